@@ -1,0 +1,1 @@
+"""The outside world: files, MQTT, payload formats and Home Assistant."""

@@ -1,0 +1,1 @@
+"""Forecasts and rows in; alerts and live scores out."""

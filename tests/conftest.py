@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=50, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+pytest_plugins = [f"tests.fixtures.{path.stem}" for path in (Path(__file__).parent / "fixtures").glob("*.py")]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of third-party recordings, exports and payloads, which we may not ship."""
+    folder = os.environ.get("STREAMFORECAST_DATA")
+    if not folder:
+        pytest.skip("set STREAMFORECAST_DATA to a folder of real data")
+    return Path(folder)
