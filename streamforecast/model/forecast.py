@@ -1,0 +1,43 @@
+"""What one update returns."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from streamforecast.model.kernel import Array
+
+
+@dataclass(eq=False)
+class Forecast:
+    """`point`, `lower` and `upper` are (horizon, channels), and row 0 is the next step. The arrays are the caller's.
+
+    The rest shows what lies behind them, and is None where its expert is not in use:
+
+    sources   The newest value of each separated source.
+    mixing    (channels, sources), in the channels' units; `unmixing` is its inverse.
+    hurst     Each channel's Hurst exponent; `delay` is the length of its network's delay line.
+    """
+
+    channels: tuple[str, ...]
+    point: Array
+    lower: Array
+    upper: Array
+    _names: tuple[str, ...] = field(repr=False)
+    _signals: Array = field(repr=False)
+    _weights: Array = field(repr=False)
+    _offset: Array = field(repr=False)
+    sources: Array | None = field(default=None, repr=False)
+    mixing: Array | None = field(default=None, repr=False)
+    unmixing: Array | None = field(default=None, repr=False)
+    hurst: Array | None = field(default=None, repr=False)
+    delay: Array | None = field(default=None, repr=False)
+
+    @cached_property
+    def experts(self) -> dict[str, Array]:
+        """Each expert's own forecast, (horizon, channels), before bounds are applied."""
+        unstarted = 0 * self.point  # NaN for a channel that has had no value.
+        return {name: self._signals[e].T - self._offset + unstarted for e, name in enumerate(self._names)}
+
+    @cached_property
+    def weights(self) -> dict[str, Array]:
+        """Each expert's share of the blend, (horizon, channels). They sum to one."""
+        return {name: self._weights[e].T.astype(float) for e, name in enumerate(self._names)}

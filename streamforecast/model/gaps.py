@@ -1,0 +1,44 @@
+"""What stands in for a missing value."""
+
+import numpy as np
+
+from streamforecast.model.history import CAPACITY, History
+from streamforecast.model.kernel import Array
+
+FILLS = ("forecast", "previous", "next", "mean", "zero")
+
+# How much of a repaired value comes from the season after it.
+_SHARE_OF_NEXT = {"next": 1.0, "mean": 0.5}
+
+
+def fills(method: str, history: History, expected: Array) -> Array:
+    """Stand-ins for the coming row. `expected` is the model's own forecast of it."""
+    if method == "forecast":
+        return expected
+    if method == "zero":
+        return np.zeros_like(expected)
+    return history.values[np.arange(len(expected)), history.end - _lags(history)]
+
+
+def repair(method: str, history: History) -> None:
+    """Revise the provisional fills of one season ago, now that the same point of the next season is known."""
+    if method in _SHARE_OF_NEXT:
+        now = history.end - 1
+        for c, lag in enumerate(_lags(history)):
+            if lag < history.age[c] and history.measured[c, now] and not history.measured[c, now - lag]:
+                first_season = history.age[c] <= 2 * lag  # It had no previous season to be filled from.
+                share = 1.0 if first_season else _SHARE_OF_NEXT[method]
+                history.values[c, now - lag] += share * (history.values[c, now] - history.values[c, now - lag])
+
+
+def outage(history: History, steps: int) -> Array:
+    """Stand-ins for an outage's last rows, (channels, at most CAPACITY): the last season, over and over."""
+    lags = _lags(history)[:, None]
+    ahead = np.arange(max(steps - CAPACITY, 0), steps)
+    return np.take_along_axis(history.values, history.end - lags + ahead % lags, axis=1)
+
+
+def _lags(history: History) -> Array:
+    """Each channel's main season, or 1 while it has not lived through one."""
+    season = history.seasons[:, 0]
+    return np.where((season > 0) & (season <= history.age), season, 1)

@@ -1,0 +1,72 @@
+"""How hot loops are compiled, and the few primitives that they share.
+
+Numba's cache notices a change in a kernel's own file only: after editing a kernel that other files call, delete the
+`__pycache__` folders.
+"""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, release the GIL, and cache the machine code on disk."""
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True)(function)
+    with suppress(RuntimeError):  # No folder is writable: compile in each process.
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+class _CompilationNotice(event.Listener):
+    """Explains the one long wait that a new installation has."""
+
+    given = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith("streamforecast."):
+            self.given = True
+            logging.getLogger(__name__).info("Compiling the model for this machine; this takes up to a minute, once.")
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())
+
+
+@kernel
+def dot(left: Array, right: Array) -> float:
+    """The inner product over `left`'s length, in float32 if both are."""
+    total: Any = np.float32(0)
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@kernel
+def clip(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)
+
+
+@kernel
+def exp_negative(x: Any) -> Any:
+    """exp(-x) for a float32 x >= 0, to within 1e-5, in arithmetic that vectorises. It never reaches zero."""
+    y: Any = min(x, np.float32(32)) * np.float32(1 / 16)
+    series = np.float32(1 / 6) + y * (np.float32(1 / 24) + y * np.float32(1 / 120))
+    root = np.float32(1) / (np.float32(1) + y * (np.float32(1) + y * (np.float32(1 / 2) + y * series)))
+    root *= root
+    root *= root
+    root *= root
+    return root * root

@@ -1,0 +1,77 @@
+"""Rows as users give them, and the record of the latest ones."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from streamforecast.model.kernel import Array
+
+Row = Sequence[float | None] | Mapping[str, float | None] | Array
+
+STORED_ROWS = 8192
+LARGEST = 1e150  # Larger readings are clipped, so that their squares stay finite.
+
+
+def parse(row: Any, channels: tuple[str, ...]) -> Array:
+    """A new float64 vector in the order of `channels`, with NaN for None and for absent keys."""
+    if not isinstance(row, np.ndarray | list | tuple) and hasattr(row, "keys"):
+        row = _in_order(row, channels)
+    if isinstance(row, np.ma.MaskedArray):
+        row = row.tolist()
+    try:
+        values = np.array(row)
+    except ValueError:
+        raise ValueError("a row must be flat, with one number for each channel") from None
+    if values.ndim == 0 and not (len(channels) == 1 and values.dtype.kind in "fiub"):
+        raise TypeError(f"a row must be a sequence, array or mapping of numbers, not {type(row).__name__}")
+    if values.ndim > 1 or values.size != len(channels):
+        raise ValueError(f"a row needs {len(channels)} values, one for each channel; this has shape {values.shape}")
+    if values.dtype.kind not in "fiub":
+        return np.array([_number(value, name) for value, name in zip(row, channels, strict=True)])
+    return values.astype(np.float64, copy=False).reshape(-1)
+
+
+def _in_order(row: Any, channels: tuple[str, ...]) -> list[Any]:
+    if unknown := set(row.keys()).difference(channels):
+        raise ValueError(f"unknown channel {min(unknown, key=str)!r}: call add_channel first, or leave it out")
+    return [row.get(name) for name in channels]
+
+
+def _number(value: Any, channel: str) -> float:
+    if value is None or type(value).__name__ == "NAType":  # pandas' NA, without importing pandas.
+        return np.nan
+    if not isinstance(value, Real | Decimal | np.bool_):
+        raise TypeError(f"channel {channel!r} needs a number or None, not {value!r:.40}")
+    try:
+        return float(value)
+    except OverflowError:
+        return np.nan
+
+
+class Record:
+    """The latest rows as they were given, with the step of each. A model can be rebuilt from them."""
+
+    def __init__(self, channels: int) -> None:
+        self._rows = np.empty((STORED_ROWS, channels))
+        self._steps = np.empty(STORED_ROWS, np.int64)
+        self._count = 0
+
+    def append(self, step: int, values: Array) -> None:
+        slot = self._count % STORED_ROWS
+        self._rows[slot], self._steps[slot] = values, step
+        self._count += 1
+
+    def latest(self) -> tuple[Array, Array]:
+        """Steps (n,) and rows (n, channels), oldest first."""
+        slots = np.arange(max(self._count - STORED_ROWS, 0), self._count) % STORED_ROWS
+        return self._steps[slots], self._rows[slots]
+
+    def restore(self, steps: Array, rows: Array) -> None:
+        """Take over rows, which may lack the newest channels."""
+        self._count, channels = rows.shape
+        self._steps[: self._count] = steps
+        self._rows[: self._count, :channels] = rows
+        self._rows[: self._count, channels:] = np.nan

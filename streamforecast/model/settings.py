@@ -1,0 +1,76 @@
+"""What a user chooses about a model, checked."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from streamforecast.model.gaps import FILLS
+from streamforecast.model.history import LONGEST_SEASON
+from streamforecast.model.kinds import KINDS
+
+MAX_CHANNELS, MAX_HORIZON = 1024, 1000
+MIN_WINDOW, MAX_WINDOW = 8, 4096
+
+Bounds = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True)
+class Settings:
+    channels: tuple[str, ...]
+    horizon: int
+    level: float
+    period: float | None
+    kinds: dict[str, str]
+    bounds: dict[str, Bounds]
+    window: int | None
+    fill: str
+    season: int | None
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(name, str) for name in self.channels):
+            raise TypeError("channels must be a list of names, such as ['flow', 'pressure']")
+        check_count("the number of channels", len(self.channels), 1, MAX_CHANNELS)
+        if len(set(self.channels)) < len(self.channels):
+            repeated = next(name for name in self.channels if self.channels.count(name) > 1)
+            raise ValueError(f"channel {repeated!r} is named twice")
+        check_count("horizon", self.horizon, 1, MAX_HORIZON)
+        if not (isinstance(self.level, Real) and 0 < self.level < 1):
+            raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {self.level!r}")
+        if self.period is not None and not (isinstance(self.period, Real) and 0 < self.period < math.inf):
+            raise ValueError(f"period must be a positive number of seconds, not {self.period!r}")
+        if self.window is not None:
+            check_count("window", self.window, MIN_WINDOW, MAX_WINDOW)
+        if self.season is not None:
+            check_count("season", self.season, 2, LONGEST_SEASON)
+        check_choice("fill", self.fill, FILLS)
+        for name, kind in self.kinds.items():
+            check_choice("channel in kinds", name, self.channels)
+            check_choice("kind", kind, KINDS)
+        for name, bounds in self.bounds.items():
+            check_choice("channel in bounds", name, self.channels)
+            _check_bounds(name, bounds)
+
+
+def check_count(what: str, value: Any, least: int, most: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise TypeError(f"{what} must be a whole number, not {value!r}")
+    if not least <= int(value) <= most:
+        raise ValueError(f"{what} must be from {least} to {most:,}, not {value}")
+
+
+def check_choice(what: str, value: Any, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"unknown {what}: {value!r}; choose from {', '.join(choices)}")
+
+
+def _check_bounds(name: str, bounds: Any) -> None:
+    try:
+        low, high = bounds
+        ordered = (-math.inf if low is None else low) <= (math.inf if high is None else high)
+        ordered = ordered and low != math.inf and high != -math.inf
+    except (TypeError, ValueError):
+        ordered = False
+    if not ordered:
+        raise ValueError(f"the bounds of {name!r} must be (low, high), with None for an open end, not {bounds!r}")
