@@ -1,0 +1,34 @@
+"""The interface that every expert has."""
+
+from typing import NamedTuple
+
+from streamforecast.model.history import History
+from streamforecast.model.kernel import Array
+from streamforecast.model.state import Stateful
+
+
+class Setup(NamedTuple):
+    channels: int
+    horizon: int
+    window: int | None = None  # Samples that an SVR holds; None for its default.
+
+
+class Expert(Stateful):
+    """One way to forecast all channels. Subclass it, and write `step`."""
+
+    #: False if the public attributes are not the whole state. A loaded model then relearns from its stored rows.
+    resumable = True
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+
+    def step(self, history: History, out: Array) -> None:
+        """Learn from the newest row, and write the forecasts into `out`, (channels, horizon), in history's units."""
+        raise NotImplementedError
+
+    def skip(self, history: History, steps: int) -> None:
+        """Hear that `history` has just crossed an outage, with no `step` for its rows."""
+
+    def details(self) -> dict[str, Array]:
+        """New arrays for the fields of `Forecast` that this expert fills."""
+        return {}
