@@ -1,0 +1,29 @@
+"""What a user can say about a file. Whatever is left unset is worked out from the file."""
+
+from dataclasses import dataclass
+
+
+class FileError(ValueError):
+    """A file that cannot be read, or that can be read in two ways. The message names the cause and the cure."""
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """Each field is the command-line flag of the same name. Columns are given by name, or by number from 1."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header: int | None = None
+    """The line that holds the column names; 0 if there is none."""
+    time: tuple[str, ...] = ()
+    """The column or columns that hold the time; ("none",) to take the rows as steps."""
+    time_format: str | None = None
+    timezone: str | None = None
+    missing: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    entity: tuple[str, ...] = ()
+    """The columns that say which sensor a row is from; ("none",) for a wide table."""
+    order: str | None = None
+    """"file" to take the rows as they stand, "time" to sort them."""

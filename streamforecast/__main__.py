@@ -1,0 +1,3 @@
+from streamforecast.cli import main
+
+main(prog_name="streamforecast")

@@ -1,0 +1,111 @@
+"""Options that several commands share. Each group reaches its command as one argument."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+
+
+def _group(argument: str, build: Callable[..., Any], *options: click.Option) -> Callable[[Command], Command]:
+    """A decorator that adds `options`, and passes `build(**those given)` to the command as `argument`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gather(**values: Any) -> Any:
+            taken = {str(option.name): values.pop(str(option.name)) for option in options}
+            given = {name: value for name, value in taken.items() if value not in (None, (), {})}
+            return command(**values, **{argument: build(**given)})
+
+        gather.__dict__["__click_params__"] = [*getattr(command, "__click_params__", []), *reversed(options)]
+        return gather
+
+    return decorate
+
+
+def _by_channel(parse: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
+    def callback(ctx: click.Context, option: click.Option, pairs: tuple[str, ...]) -> dict[str, Any]:
+        parsed = {}
+        for pair in pairs:
+            name, _, text = pair.rpartition("=")
+            try:
+                if not name:
+                    raise ValueError(pair)
+                parsed[name] = parse(text)
+            except ValueError:
+                raise click.BadParameter(f"write {option.metavar}, not {pair!r}") from None
+        return parsed
+
+    return callback
+
+
+def _range(text: str) -> tuple[float | None, float | None]:
+    low, high = (float(end) if end.strip() else None for end in text.split(":"))
+    return low, high
+
+
+def _steps_or_span(ctx: click.Context, option: click.Option, text: str | None) -> int | str | None:
+    return int(text) if text and text.removeprefix("-").isdecimal() else text
+
+
+def _names(ctx: click.Context, option: click.Option, text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
+def _file_options(**given: Any) -> Any:
+    from streamforecast_connectors.files import FileOptions
+
+    return FileOptions(**given)
+
+
+def _option(*names: str, **attributes: Any) -> click.Option:
+    return click.Option(names, **attributes)
+
+
+def _per_channel(flag: str, name: str, metavar: str, parse: Callable[[str], Any], help: str) -> click.Option:
+    return _option(flag, name, metavar=f"NAME={metavar}", multiple=True, callback=_by_channel(parse), help=help)
+
+
+_CLOCK = (
+    _option("--period", metavar="SPAN", help="Length of a step, such as 10s or 5m.  [default: found from the times]"),
+    _option("--clock", type=click.Choice(["grid", "sequence"]), help="A step is one period, or one row."),
+)
+
+model_options = _group(
+    "settings",
+    dict,
+    _option("--horizon", metavar="N", callback=_steps_or_span, help="Steps ahead, or a span like 30m.  [default: 12]"),
+    _option("--level", type=float, metavar="P", help="Share of readings that the intervals hold.  [default: 0.9]"),
+    *_CLOCK,
+    _per_channel("--kind", "kinds", "KIND", str, "A channel is a gauge, counter, rate, angle or state."),
+    _per_channel("--bounds", "bounds", "LOW:HIGH", _range, "Values that a channel cannot leave; one end may be empty."),
+    _per_channel("--limit", "limits", "LOW:HIGH", _range, "Warn before a channel crosses these; one end may be empty."),
+    _option("--experts", metavar="A,B", callback=_names, help="Use only these experts."),
+)
+"""Passes `settings`: a dict of the stream settings that were given."""
+
+clock_options = _group("settings", dict, *_CLOCK)
+
+file_options = _group(
+    "options",
+    _file_options,
+    _option("--channel", "channels", metavar="NAME", multiple=True, help="Take only this channel; may be repeated."),
+    _option("--ignore", metavar="NAME", multiple=True, help="Leave this channel out; may be repeated."),
+    _option("--missing", metavar="VALUE", multiple=True, help="A number or word that means no reading, such as -200."),
+    _option("--time", metavar="COLUMN", multiple=True, help="The time column (twice for date and time), or none."),
+    _option(
+        "--time-format",
+        metavar="FORMAT",
+        help="day-first, month-first, year-first, epoch, excel, s, ms, us, ns, min, h, d, or a strptime format.",
+    ),
+    _option("--timezone", metavar="ZONE", help="Zone of times that name none.  [default: this machine's]"),
+    _option("--entity", metavar="COLUMN", multiple=True, help="The column that names each row's sensor, or none."),
+    _option("--order", type=click.Choice(["file", "time"]), help="Take the rows as they stand, or sort them by time."),
+    _option("--header", type=click.IntRange(min=0), metavar="LINE", help="Line of the column names; 0 for none."),
+    _option("--separator", metavar="CHAR", help="What parts the fields: a character, tab or space."),
+    _option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    _option("--encoding", metavar="NAME", help="Text encoding, if not Unicode or Windows-1252."),
+)
+"""Passes `options`: a FileOptions."""
