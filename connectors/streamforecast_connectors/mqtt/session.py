@@ -1,0 +1,227 @@
+"""One network connection to the broker, from its handshake to its end."""
+
+import contextlib
+import socket
+import ssl
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import paho.mqtt.client as paho
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from .broker import PASSWORD_VARIABLE, Broker, BrokerError
+from .topics import may_overlap
+
+KEEPALIVE_SECONDS = 30
+ANSWER_SECONDS = 20
+SESSION_EXPIRY_SECONDS = 30 * 86_400
+RECEIVE_WINDOW = 1000
+SEND_WINDOW = 100
+
+_BAD_PROTOCOL, _BAD_CLIENT_ID, _BAD_LOGIN, _NOT_AUTHORIZED, _BANNED = 132, 133, 134, 135, 138
+
+
+class NotUnderstood(BrokerError):
+    """The broker may speak only an older MQTT."""
+
+
+@dataclass(slots=True)
+class Message:
+    topic: str
+    payload: bytes
+    retained: bool
+    qos: int
+    packet_id: int
+    dup: bool
+    arrival: float
+    _client: paho.Client = field(repr=False, compare=False)
+
+    def ack(self) -> None:
+        """Let the broker forget the message; from any thread.
+
+        This goes to the connection that brought the message, so after a reconnection it does nothing: the packet id
+        may by then stand for another message, and this one comes again.
+        """
+        if self._client.is_connected():
+            self._client.ack(self.packet_id, self.qos)
+
+
+class Session:
+    """Each has a paho client of its own, so that no packet id or queue outlives its connection."""
+
+    def __init__(
+        self, broker: Broker, client_id: str, *, mqtt5: bool, persistent: bool, on_message: Callable[[Message], None]
+    ) -> None:
+        self.broker, self.mqtt5, self._persistent, self._on_message = broker, mqtt5, persistent, on_message
+        self.resumed = False
+        self.limits: Any = None  # The properties of the broker's CONNACK.
+        self.farewell = "the connection was lost"
+        self.confirmed: deque[tuple[int, ReasonCode]] = deque()
+        self._answer: ReasonCode | None = None
+        self._granted: dict[int, ReasonCode] = {}
+        self._latest: tuple[str, bytes] | None = None
+        self._latest_filters: set[int] = set()
+        self._socket: socket.socket | None = None
+        self._heard = 0.0
+        self.client = client = paho.Client(
+            CallbackAPIVersion.VERSION2,
+            client_id=client_id,
+            clean_session=None if mqtt5 else not persistent,
+            protocol=paho.MQTTv5 if mqtt5 else paho.MQTTv311,
+            transport="websockets" if broker.websockets else "tcp",
+            reconnect_on_failure=False,
+            manual_ack=True,
+        )
+        client.max_inflight_messages = 0
+        if broker.username:
+            client.username_pw_set(broker.username, broker.password)  # type: ignore[arg-type]
+        if broker.tls:
+            client.tls_set_context(broker.tls)
+        if broker.path:
+            client.ws_set_options(broker.path)
+        client.on_socket_open = self._opened
+        client.on_socket_register_write = lambda *_: None  # With this set, only the thread in `loop` writes.
+        client.on_connect = self._answered
+        client.on_disconnect = self._disconnected
+        client.on_subscribe = lambda _client, _data, packet_id, codes, _: self._granted.update({packet_id: codes[0]})
+        client.on_publish = lambda _client, _data, packet_id, code, _: self.confirmed.append((packet_id, code))
+        client.on_message = self._received
+
+    def connect(self, cancelled: Callable[[], bool]) -> None:
+        broker = self.broker
+        options: dict[str, Any] = {}
+        if self.mqtt5:
+            properties = Properties(PacketTypes.CONNECT)
+            properties.ReceiveMaximum = RECEIVE_WINDOW
+            properties.SessionExpiryInterval = SESSION_EXPIRY_SECONDS if self._persistent else 0
+            options = {"clean_start": not self._persistent, "properties": properties}
+        try:
+            self.client.connect(broker.host, broker.port, KEEPALIVE_SECONDS, **options)
+        except OSError as error:
+            raise _explain(broker, error) from None
+        if not self._run_until(lambda: self._answer is not None, cancelled):
+            hint = "want a client certificate" if broker.tls else f"expect {broker.scheme}s://"
+            raise NotUnderstood(f"{broker} gave no MQTT answer; is that the right port, or does it {hint}?")
+        if self._answer is not None and self._answer.is_failure:
+            raise _refusal(broker, self._answer)
+
+    def subscribe(
+        self, filters: list[str], obsolete: list[str], cancelled: Callable[[], bool]
+    ) -> dict[str, ReasonCode]:
+        """Return the broker's answer for each filter. QoS is 1 because paho confirms QoS 2 before we have stored it."""
+        if obsolete:
+            self.client.unsubscribe(obsolete)
+        numbered = self.mqtt5 and getattr(self.limits, "SubscriptionIdentifierAvailable", 1) and may_overlap(filters)
+        requests: dict[str, Any] = {}
+        for number, topic_filter in enumerate(filters, start=1):
+            options: dict[str, Any] = {"options": SubscribeOptions(qos=1, noLocal=True)} if self.mqtt5 else {"qos": 1}
+            if numbered:
+                options["properties"] = Properties(PacketTypes.SUBSCRIBE)
+                options["properties"].SubscriptionIdentifier = number
+            _, requests[topic_filter] = self.client.subscribe(topic_filter, **options)
+        if not self._run_until(lambda: len(self._granted) == len(filters), cancelled):
+            raise BrokerError(f"{self.broker} did not answer the subscription: {self.farewell}")
+        return {topic_filter: self._granted[packet_id] for topic_filter, packet_id in requests.items()}
+
+    def turn(self) -> bool:
+        """Send and receive what is ready, waiting a little if nothing is. False once the connection has ended."""
+        alive = self.client.loop(0.2) == paho.MQTT_ERR_SUCCESS
+        if self.confirmed and hasattr(socket, "TCP_QUICKACK"):
+            # A broker without TCP_NODELAY would hold the next reading until our kernel acknowledged its PUBACK.
+            self._set_option(socket.TCP_QUICKACK)
+        return alive
+
+    def leave(self) -> None:
+        """Send what is queued, acknowledgements too, and say goodbye."""
+        self.client.disconnect()
+        deadline = time.monotonic() + 2
+        while self.turn() and time.monotonic() < deadline:
+            pass
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+
+    def _run_until(self, done: Callable[[], bool], cancelled: Callable[[], bool]) -> bool:
+        self._heard = time.monotonic()
+        while not done() and not cancelled() and time.monotonic() < self._heard + ANSWER_SECONDS and self.turn():
+            pass
+        return done()
+
+    def _set_option(self, option: int) -> None:
+        if self._socket:
+            with contextlib.suppress(OSError):
+                self._socket.setsockopt(socket.IPPROTO_TCP, option, 1)
+
+    def _opened(self, _client: paho.Client, _data: None, stream: Any) -> None:
+        self._socket = stream._socket if self.broker.websockets else stream
+        self._set_option(socket.TCP_NODELAY)
+
+    def _answered(self, _client: paho.Client, _data: None, flags: Any, code: ReasonCode, limits: Any) -> None:
+        self._answer, self.resumed, self.limits = code, flags.session_present, limits
+
+    def _disconnected(self, _client: paho.Client, _data: None, flags: Any, code: ReasonCode, _: Any) -> None:
+        if flags.is_disconnect_packet_from_server:
+            self.farewell = f"the broker ended the connection ({code})"
+
+    def _received(self, client: paho.Client, _data: None, raw: paho.MQTTMessage) -> None:
+        try:
+            topic = raw.topic
+        except UnicodeDecodeError:
+            client.ack(raw.mid, raw.qos)
+            return
+        message = Message(topic, raw.payload, bool(raw.retain), raw.qos, raw.mid, bool(raw.dup), time.time(), client)
+        if self._is_second_copy(message, getattr(raw.properties, "SubscriptionIdentifier", ())):
+            message.ack()
+        else:
+            self._on_message(message)
+        self._heard = time.monotonic()  # An answer may be queued behind a long backlog.
+
+    def _is_second_copy(self, message: Message, filter_numbers: Any) -> bool:
+        """Copies for overlapping filters come back to back. A true repeat comes through the same filter again."""
+        if not filter_numbers:
+            return False
+        content = (message.topic, message.payload)
+        is_copy = content == self._latest and self._latest_filters.isdisjoint(filter_numbers)
+        if not is_copy:
+            self._latest, self._latest_filters = content, set()
+        self._latest_filters.update(filter_numbers)
+        return is_copy
+
+
+def _explain(broker: Broker, error: OSError) -> BrokerError:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        cure = "use the host name that it was issued for" if "mismatch" in str(error) else "check the CA file"
+        return BrokerError(
+            f"the certificate of {broker} is not trusted ({error.verify_message.rstrip('.')}); {cure}", refused=True
+        )
+    if isinstance(error, ssl.SSLError) or (broker.tls and isinstance(error, ConnectionResetError)):
+        return BrokerError(
+            f"the TLS handshake with {broker} failed ({getattr(error, 'reason', None) or error.strerror}); "
+            "is that its TLS port, and does it accept our client certificate?"
+        )
+    if isinstance(error, paho.WebsocketConnectionError):
+        return BrokerError(f"{broker} did not accept a WebSocket; check the port and the path")
+    return BrokerError(f"cannot reach {broker} ({error.strerror or error}); is the broker running there?")
+
+
+def _refusal(broker: Broker, code: ReasonCode) -> BrokerError:
+    if code.value == _BAD_PROTOCOL:
+        return NotUnderstood(f"{broker} speaks neither MQTT 5 nor 3.1.1", refused=True)
+    if code.value not in (_BAD_LOGIN, _NOT_AUTHORIZED):
+        return BrokerError(f"{broker} refused the connection ({code})", refused=code.value in (_BAD_CLIENT_ID, _BANNED))
+    if broker.password:
+        return BrokerError(
+            f"{broker} refused the login of {broker.username!r}: wrong user name or password", refused=True
+        )
+    return BrokerError(
+        f"{broker} wants a user name and password: write {broker.scheme}://USER@{broker.host} and set {PASSWORD_VARIABLE}",
+        refused=True,
+    )

@@ -1,0 +1,195 @@
+import logging
+
+import pytest
+
+from streamforecast_connectors.mqtt import PASSWORD_VARIABLE, Broker, BrokerError, Connection
+from tests.fixtures.mosquitto import wait_until
+
+
+@pytest.fixture
+def connect():
+    """Starts connections that collect their messages in `.got`."""
+    connections = []
+
+    def start(server, *filters, wait=True, **options):
+        got = []
+        broker = server if isinstance(server, Broker) else Broker.from_url(server.url)
+        connection = Connection(broker, filters, options.pop("on_message", got.append), **options)
+        connection.got = got
+        connections.append(connection)
+        connection.start()
+        if wait:
+            connection.wait_ready(60)
+        return connection
+
+    yield start
+    for connection in connections:
+        connection.stop()
+
+
+def received(connection, count):
+    wait_until(lambda: len(connection.got) >= count)
+    return [message.payload for message in connection.got]
+
+
+@pytest.mark.parametrize("websockets", [False, True])
+@pytest.mark.parametrize("tls", [False, True])
+def test_each_transport_carries_messages_both_ways(make_mosquitto, connect, monkeypatch, tls, websockets):
+    server = make_mosquitto(tls=tls, websockets=websockets, password="s3cret é")
+    monkeypatch.setenv(PASSWORD_VARIABLE, "s3cret é")
+    connection = connect(Broker.from_url(server.url, username="tester", ca_file=server.ca_file if tls else None), "in")
+    other = server.client("out")
+    other.publish("in", "1")
+    connection.publish("out", "2" * 100_000)
+    assert received(connection, 1) == [b"1"]
+    assert other.wait_for("out") == [b"2" * 100_000]
+
+
+def test_a_wrong_password_says_so_and_is_never_shown(make_mosquitto, connect, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG)
+    server = make_mosquitto(password="right")
+    with pytest.raises(BrokerError, match="wants a user name and password"):
+        connect(server)
+    monkeypatch.setenv(PASSWORD_VARIABLE, "hunter2")
+    broker = Broker.from_url(server.url, username="tester")
+    with pytest.raises(BrokerError, match="wrong user name or password") as error:
+        connect(broker)
+    assert error.value.refused
+    assert "hunter2" not in caplog.text + str(error.value) + repr(broker) + str(broker)
+
+
+def test_certificates_are_verified_both_ways(make_mosquitto, connect):
+    server = make_mosquitto(client_certificates=True)
+    identity = {"cert_file": server.cert_file, "key_file": server.key_file}
+    with pytest.raises(BrokerError, match=r"not trusted.*CA file"):
+        connect(Broker.from_url(server.url, **identity))
+    with pytest.raises(BrokerError, match=r"not trusted.*host name"):
+        connect(Broker.from_url(f"mqtts://localhost:{server.port}", ca_file=server.ca_file, **identity))
+    with pytest.raises(BrokerError, match="client certificate"):
+        connect(Broker.from_url(server.url, ca_file=server.ca_file))
+    assert connect(Broker.from_url(server.url, ca_file=server.ca_file, **identity)).ready
+
+
+@pytest.mark.parametrize(
+    ("tls", "scheme", "advice"), [(True, "mqtt", "mqtts://"), (False, "mqtts", "TLS port"), (False, "ws", "WebSocket")]
+)
+def test_the_wrong_scheme_gets_advice(make_mosquitto, connect, tls, scheme, advice):
+    server = make_mosquitto(tls=tls)
+    with pytest.raises(BrokerError, match=advice):
+        connect(Broker.from_url(f"{scheme}://127.0.0.1:{server.port}"))
+
+
+def test_a_persistent_session_gets_again_just_what_it_did_not_acknowledge(mosquitto, connect):
+    first, device = connect(mosquitto, "in", client_id="me"), mosquitto.client()
+    device.publish("in", "stored")
+    device.publish("in", "in hand")
+    received(first, 2)
+    first.got[0].ack()
+    first.stop()
+    device.publish("in", "while away")
+    resumed = []
+    second = connect(mosquitto, "in", client_id="me", on_ready=resumed.append)
+    assert received(second, 2) == [b"in hand", b"while away"]
+    assert second.got[0].dup
+    assert wait_until(lambda: resumed) == [True]
+
+
+def test_a_late_acknowledgement_confirms_nothing_on_the_next_connection(mosquitto, connect):
+    connection = connect(mosquitto, "in", client_id="me")
+    mosquitto.client().publish("in", "1")
+    received(connection, 1)
+    mosquitto.restart()
+    received(connection, 2)
+    connection.got[0].ack()
+    connection.stop()
+    assert received(connect(mosquitto, "in", client_id="me"), 1) == [b"1"]
+
+
+def test_filters_of_an_earlier_run_are_dropped(mosquitto, connect):
+    connect(mosquitto, "old", "kept", client_id="me").stop()
+    connection = connect(mosquitto, "kept", "quiet", client_id="me", old_filters=["old", "kept"])
+    device = mosquitto.client()
+    device.publish("old", "1")
+    device.publish("kept", "2")
+    assert received(connection, 1) == [b"2"]
+    assert connection.silent_filters == ["quiet"]
+
+
+@pytest.mark.parametrize("filters", [("a/+/c", "a/b/+"), ("a/#", "a/b/c", "a/+/c")])
+def test_overlapping_filters_deliver_once_but_repeats_all_count(mosquitto, connect, filters):
+    connection, device = connect(mosquitto, *filters), mosquitto.client()
+    for payload in "1112":
+        device.publish("a/b/c", payload)
+    assert received(connection, 4) == [b"1", b"1", b"1", b"2"]
+
+
+def test_a_broker_that_starts_late_gets_the_newest_forecasts_and_every_alert(make_mosquitto, connect):
+    server = make_mosquitto()
+    listener = server.client("out/#")
+    server.stop()
+    connection = connect(server, wait=False)
+    with pytest.raises(BrokerError, match="cannot reach") as error:
+        connection.wait_ready()
+    assert not error.value.refused
+    delivered = []
+    for step in range(500):
+        connection.publish(f"out/forecast/{step % 2}", str(step))
+        connection.deliver("out/alert", str(step), lambda step=step: delivered.append(step))
+    assert (connection.waiting, connection.dropped) == (502, 498)
+    server.start()
+    assert listener.wait_for("out/alert", 500) == [b"%d" % step for step in range(500)]
+    assert listener.payloads("out/forecast/+") == [b"498", b"499"]
+    assert connection.flush(60)
+    assert delivered == list(range(500))
+
+
+@pytest.mark.parametrize("qos", [0, 1])
+def test_a_burst_arrives_whole_while_connected(mosquitto, connect, qos):
+    connection, listener = connect(mosquitto), mosquitto.client("out")
+    for step in range(1000):
+        connection.publish("out", str(step), qos=qos)
+    assert listener.wait_for("out", 1000) == [b"%d" % step for step in range(1000)]
+
+
+def test_the_status_follows_the_connection(mosquitto, connect):
+    listener = mosquitto.client("status")
+    connection = connect(mosquitto, status_topic="status")
+    assert listener.wait_for("status") == [b"online"]
+    connection.stop()
+    assert listener.wait_for("status", 2) == [b"online", b"offline"]
+    assert mosquitto.client("status").wait_for("status") == [b"offline"]
+
+
+def test_two_clients_with_one_id_are_reported(mosquitto, connect, caplog, monkeypatch):
+    monkeypatch.setattr("streamforecast_connectors.mqtt.connection.LAST_RETRY_SECONDS", 0.1)
+    connect(mosquitto, client_id="twin")
+    connect(mosquitto, client_id="twin", wait=False)
+    wait_until(lambda: "another client use the id twin" in caplog.text)
+    assert len(caplog.records) <= 6
+
+
+def test_a_callback_that_raises_stalls_nothing(mosquitto, connect, caplog):
+    good = []
+
+    def choosy(message):
+        good.append(float(message.payload))
+
+    connect(mosquitto, "in", client_id="me", on_message=choosy)
+    device = mosquitto.client()
+    for _ in range(1001):
+        device.publish("in", "junk", wait=False)
+    device.publish("in", "7")
+    assert wait_until(lambda: good) == [7]
+    assert len(caplog.records) == 1
+
+
+def test_messages_that_the_broker_will_not_take_block_no_others(make_mosquitto, connect, caplog):
+    server = make_mosquitto(acl="topic readwrite open", config="max_packet_size 2000")
+    connection, listener, delivered = connect(server), server.client("open"), []
+    connection.deliver("closed", "1", lambda: delivered.append("closed"))
+    connection.deliver("open", "x" * 3000, lambda: delivered.append("large"))
+    connection.deliver("open", "3", lambda: delivered.append("small"))
+    assert connection.flush(60)
+    assert (delivered, listener.wait_for("open"), connection.dropped) == (["small"], [b"3"], 2)
+    assert "refused a message for 'closed'" in caplog.text
+    assert "larger than" in caplog.text
