@@ -1,6 +1,7 @@
 """The table of experts."""
 
 from collections.abc import Callable
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -12,6 +13,14 @@ Factory = Callable[[Setup], Expert]
 # Name to "module:factory" in this package. A module is imported only if its expert is used.
 EXPERTS = {
     "last": "last:Last",
+    "closest": "regression:BY_NAME.closest",
+    "knn": "regression:BY_NAME.knn",
+    "similarity": "regression:BY_NAME.similarity",
+    "kernel": "regression:BY_NAME.kernel",
+    "cluster": "regression:BY_NAME.cluster",
+    "linear": "regression:BY_NAME.linear",
+    "glm": "regression:BY_NAME.glm",
+    "rbf_network": "regression:BY_NAME.rbf_network",
 }
 DEFAULTS = [
     "last",
@@ -25,4 +34,6 @@ def resolve(choice: Any) -> tuple[str, Factory]:
         return choice, resolve_name(f"{__name__}.{EXPERTS[choice]}")
     if isinstance(choice, type) and issubclass(choice, Expert):
         return choice.__name__, choice
+    if not isinstance(choice, type) and all(hasattr(choice, verb) for verb in ("clone", "learn_one", "predict_one")):
+        return str(choice), partial(resolve_name(f"{__name__}.river:RiverExpert"), choice)
     raise TypeError(f"an expert is a name, a subclass of Expert or a river regressor, not {choice!r}")

@@ -1,0 +1,65 @@
+"""Any regression as an expert: from a channel's lags straight to its change at each step ahead."""
+
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from streamforecast.model.experts.base import Expert, Setup
+from streamforecast.model.history import History
+from streamforecast.model.kernel import Array
+from streamforecast.model.regressions import REGRESSIONS
+from streamforecast.model.state import State
+
+LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24])
+ANCHORS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 192, 384)  # Steps between these are interpolated.
+REACH = 6.0  # No forecast moves further from the last value than this many spreads.
+
+
+class OnLags(Expert):
+    """One regression for each channel. Its inputs are the last value, and how far it lies from each of LAGS."""
+
+    def __init__(self, make: Callable[[int, int], Any], setup: Setup) -> None:
+        super().__init__(setup)
+        self._steps = np.array([step for step in ANCHORS if step < setup.horizon] + [setup.horizon])
+        ahead = np.arange(1, setup.horizon + 1)
+        self._interpolation = np.array([np.interp(ahead, self._steps, unit) for unit in np.eye(len(self._steps))])
+        self._models = [make(1 + len(LAGS), len(self._steps)) for _ in range(setup.channels)]
+
+    def step(self, history: History, out: Array) -> None:
+        self._learn(history, self.setup.horizon)
+        inputs = self._inputs(history, history.end - 1)
+        changes = np.array([model.predict(x) for model, x in zip(self._models, inputs, strict=True)])
+        changes = np.where(np.isfinite(changes), changes * self._units(history), 0)
+        reach = REACH * history.spread[:, None]
+        out[:] = history.recent(1) + changes.clip(-reach, reach) @ self._interpolation
+
+    def _learn(self, history: History, back: int) -> None:
+        """Learn what followed the row that lies `back` rows before the newest."""
+        origin = history.end - 1 - back
+        targets = origin + self._steps
+        changes = (history.values[:, targets] - history.values[:, origin, None]) / self._units(history)
+        changes[~history.measured[:, targets]] = np.nan
+        inputs = self._inputs(history, origin)
+        for c in np.flatnonzero(history.measured[:, origin]):
+            self._models[c].learn(inputs[c], changes[c])
+
+    def _inputs(self, history: History, origin: int) -> Array:
+        last = history.values[:, origin, None]
+        return np.hstack((last, last - history.values[:, origin - LAGS]))
+
+    def _units(self, history: History) -> Array | float:
+        """What the changes are measured in. Our regressions find their own units."""
+        return 1.0
+
+    def state(self) -> State:
+        return {str(c): model.state() for c, model in enumerate(self._models)}
+
+    def restore(self, state: State) -> None:
+        for c, learned in state.items():
+            self._models[int(c)].restore(learned)
+
+
+BY_NAME = SimpleNamespace(**{name: partial(OnLags, regression) for name, regression in REGRESSIONS.items()})

@@ -1,0 +1,65 @@
+"""Any river regressor as an expert."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from streamforecast.model.experts.base import Setup
+from streamforecast.model.experts.regression import LAGS, OnLags
+from streamforecast.model.history import History
+from streamforecast.model.kernel import Array
+
+NAMES = ("level", *(f"change_{lag}" for lag in LAGS))
+LIMIT = 5.0  # Gradient descent diverges on large values, so it sees none.
+CATCH_UP = 512  # Rows of history that fresh clones learn, as when a channel joins.
+
+
+class _Clones:
+    """A fresh clone of the regressor for each output."""
+
+    def __init__(self, regressor: Any, inputs: int, outputs: int) -> None:
+        self.clones = [regressor.clone() for _ in range(outputs)]
+
+    def learn(self, x: Array, y: Array) -> None:
+        for clone, target in zip(self.clones, y.clip(-LIMIT, LIMIT).tolist(), strict=True):
+            if not np.isnan(target):
+                clone.learn_one(_named(x), target)
+
+    def predict(self, x: Array) -> Array:
+        return np.array([clone.predict_one(_named(x)) for clone in self.clones], float)
+
+
+def _named(x: Array) -> dict[str, float]:
+    return dict(zip(NAMES, x.tolist(), strict=True))
+
+
+class RiverExpert(OnLags):
+    """Inputs and targets are scaled to about one, so the regressor needs no scaler of its own."""
+
+    resumable = False
+
+    def __init__(self, regressor: Any, setup: Setup) -> None:
+        super().__init__(partial(_Clones, regressor), setup)
+        self._fresh = True
+
+    def step(self, history: History, out: Array) -> None:
+        if self._fresh:
+            self._fresh = False
+            for back in range(min(history.steps, CATCH_UP), 0, -1):
+                self._learn(history, self.setup.horizon + back)
+        super().step(history, out)
+
+    def _inputs(self, history: History, origin: int) -> Array:
+        inputs = super()._inputs(history, origin)
+        inputs[:, 0] = (inputs[:, 0] - history.centre) / history.spread
+        inputs[:, 1:] /= _usual_changes(history, LAGS)
+        return inputs.clip(-LIMIT, LIMIT)
+
+    def _units(self, history: History) -> Array:
+        return _usual_changes(history, self._steps)
+
+
+def _usual_changes(history: History, steps: Array) -> Array:
+    """Roughly how far each channel moves in so many steps, (channels, steps)."""
+    return 2 * np.minimum(history.scale[:, None] * steps, history.spread[:, None])
