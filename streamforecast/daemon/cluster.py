@@ -1,0 +1,40 @@
+"""Opens a Dask client, on workers of our own or on somebody's cluster."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+CONNECT_SECONDS = 10
+_LOCAL = "127.0.0.1"
+
+
+def require_dask() -> None:
+    if find_spec("distributed") is None:
+        raise ValueError('workers need Dask: run `pip install ".[fleet]"` in a clone of streamforecast')
+
+
+@contextmanager
+def open_client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
+    """A `distributed.Client` of `scheduler`, or else of that many local processes, which end with it."""
+    require_dask()
+    from distributed import Client, LocalCluster
+
+    with ExitStack() as stack:
+        address = scheduler or stack.enter_context(
+            LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                processes=True,
+                host=_LOCAL,
+                # Dask runs whatever a peer sends. Throw-away TLS keys keep the machine's other users out.
+                security=True,
+                # Dask always listens for HTTP. It gets a free local port, and no dashboard to serve on it.
+                dashboard_address=f"{_LOCAL}:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,  # Models cannot be spilled, so pausing a worker would only stall its streams.
+                silence_logs=logging.ERROR,
+            )
+        )
+        yield stack.enter_context(Client(address, timeout=CONNECT_SECONDS, set_as_default=False))

@@ -1,0 +1,218 @@
+"""The SQLite journal: everything that a restart needs, except the learned arrays."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+FORMAT = 1
+ENTRY_BYTES = 60  # what an entry takes on disk besides its data
+
+_SCHEMA = """
+-- Small pages, since a commit writes whole ones and most commits hold one reading.
+PRAGMA page_size = 1024;
+PRAGMA journal_mode = WAL;
+BEGIN;
+CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+-- `saved` is the last entry in the stream's snapshot. `records` is that snapshot less what `chunks` can rebuild.
+CREATE TABLE streams (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE NOT NULL, about TEXT NOT NULL,
+    saved INTEGER NOT NULL DEFAULT 0, deadline REAL
+);
+CREATE TABLE records (stream INTEGER PRIMARY KEY, content BLOB NOT NULL);
+-- `told` is the stream's last entry whose results had gone out when this one came. `receipt` names the MQTT message.
+CREATE TABLE entries (
+    id INTEGER PRIMARY KEY, stream INTEGER NOT NULL, kind TEXT NOT NULL, time REAL NOT NULL, data TEXT NOT NULL,
+    told INTEGER NOT NULL, receipt INTEGER
+);
+CREATE INDEX entries_by_stream ON entries (stream);
+-- The rows between two snapshots. `total` counts the stream's rows up to the end of the chunk.
+CREATE TABLE chunks (stream INTEGER NOT NULL, total INTEGER NOT NULL, content BLOB NOT NULL, UNIQUE (stream, total));
+CREATE TABLE alerts (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, stream INTEGER NOT NULL, alert INTEGER NOT NULL, closes INTEGER NOT NULL,
+    entry INTEGER NOT NULL, message TEXT NOT NULL, published INTEGER NOT NULL, UNIQUE (stream, alert, closes)
+);
+-- Left here by the `control` command, for the daemon to turn into entries.
+CREATE TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, stream TEXT NOT NULL, action TEXT NOT NULL, seconds REAL);
+PRAGMA user_version = 1;
+COMMIT;
+"""
+
+
+class Entry(NamedTuple):
+    """Something that happened to a stream. Given the same entries, a pipeline does the same again."""
+
+    id: int
+    kind: str  # reading, tick, resume, offline, accept, mute or reset
+    time: float
+    data: str  # JSON
+
+
+class StoredStream(NamedTuple):
+    id: int
+    name: str
+    about: dict[str, Any]
+    saved: int
+    deadline: float | None
+
+
+class Journal:
+    """One connection, which any thread may use. Trouble with the disk is raised as OSError."""
+
+    def __init__(self, path: Path, *, create: bool = False) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        if not path.is_file():
+            raise ValueError(f"{path.parent} holds no streamforecast state; give the daemon's --state-dir")
+        with self._plain_errors():
+            self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+        try:
+            self._check_format(create)
+        except BaseException:
+            self.close()
+            raise
+
+    def _check_format(self, create: bool) -> None:
+        [(version,)] = self._query("PRAGMA user_version")
+        if version > FORMAT:
+            raise ValueError(f"{self.path} has format {version} and this release reads {FORMAT}: upgrade streamforecast")
+        if version < 1 and (not create or self._query("SELECT 1 FROM sqlite_master")):
+            raise ValueError(f"{self.path} is not a streamforecast journal; give another --state-dir")
+        if version < 1:
+            with self._plain_errors():
+                self._db.executescript(_SCHEMA)
+        self._query("PRAGMA journal_size_limit = 16777216")
+        self._query("PRAGMA wal_autocheckpoint = 4000")
+        self._query("PRAGMA secure_delete = FAST")  # Some builds would write zeros over all that is pruned.
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise OSError(f"cannot use the journal {self.path}: {error}") from error
+        except sqlite3.DatabaseError as error:
+            raise OSError(f"the journal {self.path} is damaged ({error}); restore it, or move it away") from error
+
+    def _query(self, statement: str, *values: Any) -> list[Any]:
+        with self._lock, self._plain_errors():
+            return self._db.execute(statement, values).fetchall()
+
+    @contextmanager
+    def transaction(self, *, sync: bool = True, write: bool = True) -> Iterator[None]:
+        """All or nothing. Without `sync` it survives a crash, but a power cut only after the next one that syncs."""
+        with self._lock, self._plain_errors(), self._db:
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield
+
+    def fact(self, key: str, default: Any = None) -> Any:
+        found = self._query("SELECT value FROM facts WHERE key = ?", key)
+        return json.loads(found[0][0]) if found else default
+
+    def set_fact(self, key: str, value: Any) -> None:
+        if self.fact(key) != value:
+            with self.transaction():
+                self._query("REPLACE INTO facts VALUES (?, ?)", key, json.dumps(value))
+
+    def streams(self) -> dict[str, StoredStream]:
+        found = self._query("SELECT id, name, about, saved, deadline FROM streams ORDER BY id")
+        return {name: StoredStream(id, name, json.loads(about), *rest) for id, name, about, *rest in found}
+
+    def describe(self, name: str, about: dict[str, Any]) -> int:
+        """Add a stream, or replace what is known about it, and return its id."""
+        text = json.dumps(about)
+        self._query("UPDATE streams SET about = ? WHERE name = ?", text, name)
+        self._query("INSERT OR IGNORE INTO streams (name, about) VALUES (?, ?)", name, text)
+        return int(self._query("SELECT id FROM streams WHERE name = ?", name)[0][0])
+
+    def forget(self, stream: int) -> None:
+        with self.transaction():
+            self._query("DELETE FROM streams WHERE id = ?", stream)
+            for table in ("records", "entries", "chunks", "alerts"):
+                self._query(f"DELETE FROM {table} WHERE stream = ?", stream)
+
+    def append(self, stream: int, entry: Entry, told: int, receipt: int | None) -> None:
+        self._query("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", entry.id, stream, *entry[1:], told, receipt)
+
+    def entries(self, stream: int, after: int, limit: int) -> list[Entry]:
+        statement = "SELECT id, kind, time, data FROM entries WHERE stream = ? AND id > ? ORDER BY id LIMIT ?"
+        return [Entry(*found) for found in self._query(statement, stream, after, limit)]
+
+    def tail(self, stream: int, after: int) -> tuple[int, int, int]:
+        """Of a stream's entries after one: the last id, the last whose results went out, and their characters."""
+        statement = "SELECT max(id), max(told), total(length(data) + ?) FROM entries WHERE stream = ? AND id > ?"
+        [(newest, told, size)] = self._query(statement, ENTRY_BYTES, stream, after)
+        return newest or after, max(told or 0, after), int(size)
+
+    def receipts(self, count: int) -> dict[int, int]:
+        """The receipts of the last `count` messages, oldest first, each with its first entry."""
+        found: dict[int, int] = {}
+        with self._lock, self._plain_errors():
+            statement = "SELECT receipt, id FROM entries WHERE receipt IS NOT NULL ORDER BY id DESC"
+            for receipt, entry in self._db.execute(statement):
+                if receipt not in found and len(found) == count:
+                    break
+                found[receipt] = entry
+        return dict(reversed(found.items()))
+
+    def mark_saved(self, stream: int, entry: int, deadline: float | None, records: bytes) -> None:
+        self._query("UPDATE streams SET saved = ?, deadline = ? WHERE id = ?", entry, deadline, stream)
+        self._query("REPLACE INTO records VALUES (?, ?)", stream, records)
+
+    def records(self, stream: int) -> bytes:
+        return bytes(self._query("SELECT content FROM records WHERE stream = ?", stream)[0][0])
+
+    def add_chunk(self, stream: int, rows: int, content: bytes, keep_rows: int) -> None:
+        [(before,)] = self._query("SELECT ifnull(max(total), 0) FROM chunks WHERE stream = ?", stream)
+        self._query("INSERT INTO chunks VALUES (?, ?, ?)", stream, before + rows, content)
+        self._query("DELETE FROM chunks WHERE stream = ? AND total <= ?", stream, before + rows - keep_rows)
+
+    def chunks(self, stream: int, last_rows: int | None = None) -> list[bytes]:
+        """A stream's chunks, oldest first: all, or enough to hold its last rows."""
+        statement = """SELECT content FROM chunks WHERE stream = ?1
+            AND (?2 IS NULL OR total > (SELECT max(total) FROM chunks WHERE stream = ?1) - ?2) ORDER BY total"""
+        return [content for (content,) in self._query(statement, stream, last_rows)]
+
+    def prune(self, stream: int, saved: int, needed_from: int) -> None:
+        """Drop what a snapshot has made needless. Entries from `needed_from` on are kept for their receipts."""
+        self._query("DELETE FROM entries WHERE stream = ? AND id <= ?", stream, min(saved, needed_from - 1))
+        ended = "SELECT alert FROM alerts WHERE stream = ?1 AND closes AND published AND entry <= ?2"
+        self._query(f"DELETE FROM alerts WHERE stream = ?1 AND published AND alert IN ({ended})", stream, saved)
+
+    def add_alert(self, stream: int, entry: int, message: dict[str, Any], *, published: bool) -> bool:
+        """False if an earlier run has stored it already."""
+        values = (stream, message["id"], bool(message["closed"]), entry, json.dumps(message), published)
+        with self._lock:
+            self._query("INSERT OR IGNORE INTO alerts VALUES (NULL, ?, ?, ?, ?, ?, ?)", *values)
+            return bool(self._query("SELECT changes()")[0][0])
+
+    def open_alerts(self) -> list[dict[str, Any]]:
+        statement = "SELECT message FROM alerts GROUP BY stream, alert HAVING NOT max(closes) ORDER BY id"
+        return [json.loads(message) for (message,) in self._query(statement)]
+
+    def unpublished_alerts(self, after: int, limit: int) -> list[tuple[int, str]]:
+        statement = "SELECT id, message FROM alerts WHERE id > ? AND NOT published ORDER BY id LIMIT ?"
+        return self._query(statement, after, limit)
+
+    def mark_published(self, alerts: Iterable[int]) -> None:
+        with self.transaction(sync=False):
+            for alert in alerts:
+                self._query("UPDATE alerts SET published = 1 WHERE id = ?", alert)
+
+    def add_command(self, stream: str, action: str, seconds: float | None) -> None:
+        with self.transaction():
+            self._query("INSERT INTO commands VALUES (NULL, ?, ?, ?)", stream, action, seconds)
+
+    def commands(self) -> list[tuple[int, str, str, float | None]]:
+        return self._query("SELECT id, stream, action, seconds FROM commands ORDER BY id")
+
+    def remove_command(self, command: int) -> None:
+        self._query("DELETE FROM commands WHERE id = ?", command)

@@ -1,0 +1,92 @@
+"""Counts, standing problems, and a log that bad input cannot flood."""
+
+import logging
+import threading
+import time
+from collections import Counter
+
+log = logging.getLogger("streamforecast.daemon")
+
+QUIET_SECONDS = 600
+LINES_PER_QUIET = 20
+_MAX_LINE = 400
+
+COUNTERS = (
+    "messages",
+    "duplicates",
+    "ignored_messages",
+    "bad_messages",
+    "dropped_messages",
+    "refused_readings",
+    "readings",
+    "forecasts",
+    "alerts",
+    "snapshots",
+    "rebuilt_snapshots",
+    "stream_errors",
+    "callback_errors",
+    "lost_sessions",
+    "lost_workers",
+)
+
+
+class Vitals:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._counts = Counter(dict.fromkeys(COUNTERS, 0))
+        self._problems: dict[str, str] = {}
+        self._said: set[str] = set()
+        self._unsaid = 0
+        self._since = time.monotonic()
+
+    @property
+    def counts(self) -> dict[str, int]:
+        with self._lock:
+            return dict(self._counts)
+
+    @property
+    def problems(self) -> list[str]:
+        with self._lock:
+            return list(self._problems.values())
+
+    def count(self, counter: str, amount: int = 1) -> None:
+        with self._lock:
+            self._counts[counter] += amount
+
+    def complain(self, counter: str, text: str, *, key: str | None = None, exc_info: bool = False) -> None:
+        """Count a mishap, and log it unless its like, or too much else, was logged in the last ten minutes."""
+        line = _printable(text)
+        key = key or line
+        with self._lock:
+            self._counts[counter] += 1
+            if key in self._said or len(self._said) >= LINES_PER_QUIET:
+                self._unsaid += 1
+                return
+            self._said.add(key)
+        log.warning("%s", line, exc_info=exc_info)
+
+    def summarise(self) -> None:
+        """Call this often. Every ten minutes it says how much was kept out of the log."""
+        with self._lock:
+            if time.monotonic() < self._since + QUIET_SECONDS:
+                return
+            unsaid, self._unsaid, self._said, self._since = self._unsaid, 0, set(), time.monotonic()
+        if unsaid:
+            log.warning("%d more warnings in the last ten minutes were counted but not logged", unsaid)
+
+    def set_problem(self, subject: str, text: str | None) -> None:
+        """Log a state of affairs when it begins and when it ends (None). Until then, the daemon is unhealthy."""
+        with self._lock:
+            before = self._problems.pop(subject, None)
+            if text:
+                self._problems[subject] = text = _printable(text)
+        if text and not before:
+            log.warning("%s", text)
+        elif before and not text:
+            log.info("over: %s", before)
+
+
+def _printable(text: str) -> str:
+    """Topics and names come from outside, and must not forge lines or steer a terminal."""
+    short = text if len(text) <= _MAX_LINE else f"{text[: _MAX_LINE // 2]}...{text[-_MAX_LINE // 2 :]}"
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in short)
