@@ -1,0 +1,208 @@
+"""The probability of crossing a limit within the horizon, by online logistic regression on the forecast.
+
+The interval gives a chance of being past the limit at each step ahead. If the errors at all steps moved together, the
+chance of a crossing would be the largest of these; if they were independent, it would be their union. The regression
+starts halfway between the two, in log-odds, and so works before the first crossing. Outcomes then correct it.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
+
+import numpy as np
+
+from streamforecast.model import Forecast, Forecaster
+from streamforecast.model.kernel import Array, clip, dot, kernel
+from streamforecast.model.settings import Bounds, check_choice
+from streamforecast.monitor.alerts import Alert, figures
+from streamforecast.monitor.cells import CHANGED, UNCHANGED, Detector, cells
+from streamforecast.monitor.report import CROSSING, CROSSING_STEPS, VALUE
+
+OPEN_AT, CLOSE_AT = 0.6, 0.2
+CALM = 12  # Rows under CLOSE_AT that close an alert.
+LEAST_READINGS = 50  # Before these, intervals are guesses, and only a reading past the limit opens an alert.
+PRIOR_WEIGHTS = (0.0, 0.5, 0.5)  # Of a constant, the largest chance and the union.
+PRIOR_VARIANCES = (1.0, 0.1, 0.1)
+FADE = 0.002  # The share of the way back to the prior's uncertainty, for each unit of evidence.
+SUREST = 12.0  # In log-odds.
+SIDES = (-1.0, 1.0)
+
+
+def check_limits(limits: Mapping[str, Bounds] | None, channels: Sequence[str]) -> dict[str, Bounds]:
+    checked = {}
+    for name, pair in dict(limits or {}).items():
+        check_choice("channel in limits", name, channels)
+        ends = list(pair) if isinstance(pair, tuple | list | np.ndarray) else []
+        numbers = len(ends) == 2 and all(end is None or isinstance(end, Real) for end in ends)
+        low, high = spread((ends[0], ends[1])) if numbers else (0, 0)
+        if not low < high:
+            raise ValueError(f"the limits of {name!r} must be (low, high), with None for an open end, not {pair!r}")
+        checked[name] = (low if low > -math.inf else None, high if high < math.inf else None)
+    return checked
+
+
+def spread(pair: Bounds | None) -> tuple[float, float]:
+    """(low, high), with infinities for open ends."""
+    low, high = pair or (None, None)
+    return -math.inf if low is None else float(low), math.inf if high is None else float(high)
+
+
+class Crossings(Detector):
+    """Arrays are (channels, 2, ...), for the low and the high limit."""
+
+    kind = "limit"
+
+    def __init__(self, model: Forecaster) -> None:
+        shape = (len(model.channels), 2)
+        self._edge = math.log((1 + model.level) / (1 - model.level))  # The log-odds at the end of an interval.
+        self.cells = cells(shape, limit=np.nan, seen=0, chance=0, steps=0, crossed=-1, blind=-1, calm=0, since=-1)
+        self.weights = np.full((*shape, 3), PRIOR_WEIGHTS)
+        self.covariance = np.full((*shape, 3, 3), np.diag(PRIOR_VARIANCES))
+        self._pending = np.full((*shape, model.horizon, 3), np.nan)
+
+    def state(self) -> dict[str, Array]:
+        return super().state() | {"pending": self._pending.copy()}
+
+    def restore(self, state: dict[str, Array]) -> None:
+        """What was learned for another horizon is dropped."""
+        pending = state["pending"]
+        if pending.shape[2] == self._pending.shape[2]:
+            self._pending[: len(pending)] = pending
+        else:
+            state = {name: array for name, array in state.items() if name.startswith("cells.")}
+        super().restore(state)
+
+    def set_limits(self, limits: Array) -> None:
+        """Take (channels, 2), with infinities for none."""
+        moved = self.cells["limit"] != limits
+        self.cells["limit"], self.cells["since"][moved], self._pending[moved] = limits, -1, np.nan
+
+    def skip(self) -> None:
+        self._pending[:] = np.nan
+
+    def step(self, table: Array, forecast: Forecast, step: int) -> int:
+        band = forecast.point, forecast.lower, forecast.upper
+        return _step(self.cells, self.weights, self.covariance, self._pending, *band, self._edge, table, step)
+
+    def findings(self, names: Sequence[str], table: Array, forecast: Forecast) -> list[Alert]:
+        found = []
+        for c, side in np.argwhere(self.cells["since"] >= 0):
+            cell, name, seen = self.cells[c, side], names[c], float(table[VALUE, c])
+            limit, chance, steps = float(cell["limit"]), float(cell["chance"]), int(cell["steps"])
+            reads, bound = figures(seen, limit)
+            if steps:
+                message = (
+                    f"{name} is likely to {('fall below', 'rise above')[side]} {bound} in about {steps} "
+                    f"step{'s' * (steps > 1)} ({min(chance, 0.99):.0%} within the horizon)."
+                )
+            else:
+                message = f"{name} reads {reads}, {('below', 'above')[side]} its limit of {bound}."
+            expected = float(forecast.point[max(steps - 1, 0), c])
+            found.append(
+                Alert("limit", message, int(cell["since"]), name, (name,), expected, seen, None, limit, chance, steps)
+            )
+        return found
+
+
+@kernel
+def _step(
+    cells: Array,
+    weights: Array,
+    covariance: Array,
+    pending: Array,
+    point: Array,
+    lower: Array,
+    upper: Array,
+    edge: float,
+    table: Array,
+    step: int,
+) -> int:
+    outcome, horizon = UNCHANGED, len(point)
+    for c in range(len(cells)):
+        for side in range(2):
+            cell, value = cells[c, side], table[VALUE, c]
+            if np.isinf(cell.limit) or np.isnan(point[0, c]):
+                continue
+            past = SIDES[side] * (value - cell.limit) > 0
+            if np.isnan(value):
+                cell.blind = step
+            else:
+                cell.seen += 1
+                cell.crossed = step if past else cell.crossed
+
+            features = pending[c, side, step % horizon]  # Those of a horizon ago, whose outcome is now known.
+            crossed = cell.crossed > step - horizon
+            if not np.isnan(features[0]) and (crossed or cell.blind <= step - horizon):
+                learn(weights[c, side], covariance[c, side], features, crossed, 1 / np.sqrt(horizon))
+            cell.steps = _features(point[:, c], lower[:, c], upper[:, c], cell.limit, SIDES[side], edge, features)
+            cell.chance = _sigmoid(dot(weights[c, side], features))
+            if past:
+                cell.chance, cell.steps = 1.0, 0
+            if past or np.isnan(value) or cell.seen < LEAST_READINGS:
+                features[0] = np.nan
+
+            if not cell.chance <= table[CROSSING, c]:
+                table[CROSSING, c], table[CROSSING_STEPS, c] = cell.chance, cell.steps
+            if not np.isnan(value):
+                outcome = max(outcome, _flag(cell, past, step))
+    return outcome
+
+
+@kernel
+def _flag(cell: np.record, past: bool, step: int) -> int:
+    cell.calm = cell.calm + 1 if cell.chance < CLOSE_AT else 0
+    if cell.since < 0 and (past or (cell.chance >= OPEN_AT and cell.seen >= LEAST_READINGS)):
+        cell.since = step
+    elif cell.since >= 0 and cell.calm >= CALM:
+        cell.since = -1
+    else:
+        return UNCHANGED
+    return CHANGED
+
+
+@kernel
+def _features(point: Array, lower: Array, upper: Array, limit: float, side: float, edge: float, out: Array) -> int:
+    """Fill in the features, and return the step by which half of the largest chance is reached."""
+    largest, inside = 0.0, 1.0
+    for h in range(len(point)):
+        chance = _chance(point[h], lower[h], upper[h], limit, side, edge)
+        largest, inside = max(largest, chance), inside * (1 - chance)
+    out[0], out[1], out[2] = 1.0, _log_odds(largest), _log_odds(1 - inside)
+    for h in range(len(point)):
+        if _chance(point[h], lower[h], upper[h], limit, side, edge) >= largest / 2:
+            return h + 1
+    return len(point)
+
+
+@kernel
+def _chance(point: float, lower: float, upper: float, limit: float, side: float, edge: float) -> float:
+    """Of being past the limit at one step, if the error is logistic with this interval."""
+    width = upper - point if limit >= point else point - lower
+    excess = side * (point - limit)
+    return _sigmoid(edge * excess / width) if width > 0 else 1.0 * (excess > 0)
+
+
+@kernel
+def learn(weights: Array, covariance: Array, features: Array, happened: bool, worth: float) -> None:
+    """One Newton step of Bayesian logistic regression. Overlapping horizons make a sample `worth` less than one."""
+    chance, gain = _sigmoid(dot(weights, features)), np.empty(len(weights))
+    for i in range(len(gain)):
+        gain[i] = dot(covariance[i], features)
+    # A surprise counts as evidence too; else a confident mistake would move the weights without bound.
+    evidence = worth * max(chance * (1 - chance), (happened - chance) ** 2 / 4)
+    damping = 1 / (1 + evidence * dot(gain, features))
+    for i in range(len(gain)):
+        weights[i] += worth * (happened - chance) * damping * gain[i]
+        for j in range(len(gain)):
+            covariance[i, j] -= evidence * damping * gain[i] * gain[j]
+            covariance[i, j] += FADE * evidence * ((i == j) * PRIOR_VARIANCES[i] - covariance[i, j])
+
+
+@kernel
+def _sigmoid(x: float) -> float:
+    return 1 / (1 + np.exp(-clip(x, 3 * SUREST)))
+
+
+@kernel
+def _log_odds(chance: float) -> float:
+    return clip(np.log(chance / (1 - chance)), SUREST)

@@ -1,0 +1,204 @@
+"""The monitor as users meet it."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from streamforecast.model import Forecaster, archive
+from streamforecast.model.kernel import Array
+from streamforecast.model.kinds import KINDS as CHANNEL_KINDS
+from streamforecast.model.rows import Row, parse
+from streamforecast.model.settings import Bounds, check_count
+from streamforecast.model.state import State
+from streamforecast.monitor.alerts import KINDS, Alert, Ledger, Moment
+from streamforecast.monitor.cells import ACCEPTED, UNCHANGED, WARM_UP, Part
+from streamforecast.monitor.crossing import Crossings, check_limits, spread
+from streamforecast.monitor.report import READING, Report
+from streamforecast.monitor.scores import Scores
+from streamforecast.monitor.stuck import Stuck
+
+VERSION = 1
+
+
+class Monitor:
+    """Feeds a model, and says when its stream needs attention. Give rows to the monitor in place of the model.
+
+    `limits` are {channel: (low, high)}, with None for an open end. `virtual` names the regression behind the virtual
+    sensors, or is None for none. A `time`, in epoch seconds, is only ever used to stamp alerts.
+    """
+
+    def __init__(
+        self, model: Forecaster, limits: Mapping[str, Bounds] | None = None, *, virtual: str | None = "linear"
+    ) -> None:
+        if not isinstance(model, Forecaster):
+            raise TypeError(f"a Monitor watches a Forecaster, not {type(model).__name__}")
+        self.model, self.virtual = model, virtual
+        self.limits = check_limits(limits, model.channels)
+        self._ledger = Ledger()
+        self._muted_until: float = 0
+        self._silent = False
+        self._started = model.steps_seen
+        self._build({})
+
+    def _build(self, learned: State) -> None:
+        """Make the parts for the model's present channels, and give them what was learned."""
+        model = self.model
+        kinds = np.array([CHANNEL_KINDS.index(model.kinds.get(name, "gauge")) for name in model.channels])
+        bounds = np.array([spread(model.bounds.get(name)) for name in model.channels])
+        self._none_held = np.zeros(len(kinds), bool)
+        self._scores, self._crossings, self._stuck = Scores(kinds), Crossings(model), Stuck(kinds, bounds)
+        self._detectors = (self._crossings, self._stuck)
+        for name, part in self._parts().items():
+            if name in learned:
+                part.restore(learned[name])
+        self.set_limits(self.limits)
+
+    def _parts(self) -> dict[str, Part]:
+        return {"scores": self._scores} | {detector.kind: detector for detector in self._detectors}
+
+    def _learned(self) -> State:
+        return {name: part.state() for name, part in self._parts().items()}
+
+    @property
+    def alerts(self) -> tuple[Alert, ...]:
+        return self._ledger.open
+
+    @property
+    def muted(self) -> bool:
+        return self.model.steps < self._muted_until
+
+    @property
+    def warming_up(self) -> bool:
+        """Whether it is too early to know the stream's habits. Limits are watched meanwhile."""
+        return self.model.steps_seen - self._started < WARM_UP
+
+    def update(self, row: Row, *, held: Sequence[bool] | Array | None = None, time: float | None = None) -> Report:
+        """Take the next row. `held` marks values that are only carried over, and so say nothing of being stuck."""
+        model = self.model
+        readings, step = parse(row, model.channels), model.steps
+        held = self._none_held if held is None else np.array(held, bool)
+        if held.shape != readings.shape:
+            raise ValueError(f"held needs {len(readings)} booleans, one for each channel")
+        if len(readings) != len(self._none_held):  # A channel was added to the model itself.
+            self._build(self._learned())
+            return self.update(readings, time=time)
+
+        forecast = model.update(readings)
+        table = self._scores.step(readings, forecast, step)
+        outcomes = (
+            self._crossings.step(table, forecast, step) if self.limits else UNCHANGED,
+            self._stuck.step(table, held, step),
+        )
+
+        changes: list[Alert] = []
+        if self._silent and np.isfinite(table[READING, ~held]).any():
+            self._silent = False
+            changes += self._close(["silent"], "recovered", time)
+        if step < self._muted_until:
+            self._review = True
+        elif self._review or any(outcomes):
+            now = self._now(time)
+            for detector, outcome in zip(self._detectors, outcomes, strict=True):
+                if outcome or self._review:
+                    findings = detector.findings(model.channels, table, forecast)
+                    ending = "accepted" if outcome == ACCEPTED else "recovered" if outcome else "reset"
+                    changes += self._ledger.settle(detector.kind, findings, ending, now)
+            self._review = False
+        return Report(forecast, self._ledger.open, tuple(changes), table)
+
+    def skip(self, steps: int) -> None:
+        """Cross an outage. Open alerts stay open."""
+        self.model.skip(steps)
+        if steps:
+            self._crossings.skip()
+
+    def add_channel(
+        self, name: str, kind: str | None = None, bounds: Bounds | None = None, limits: Bounds | None = None
+    ) -> None:
+        """Append a channel, which has a warm-up of its own."""
+        added = check_limits(None if limits is None else {name: limits}, [name])
+        self.model.add_channel(name, kind, bounds)
+        self.limits |= added
+        self._build(self._learned())
+
+    def set_limits(self, limits: Mapping[str, Bounds] | None) -> None:
+        """Replace all limits. The alert of one that has gone closes on the next row."""
+        self.limits = check_limits(limits, self.model.channels)
+        self._crossings.set_limits(np.array([spread(self.limits.get(name)) for name in self.model.channels]))
+        self._review = True
+
+    def silence(self, time: float | None = None) -> tuple[Alert, ...]:
+        """Say that no reading has come since `time`. The next reading closes the alert."""
+        if self.muted:
+            return ()
+        self._silent, now = True, self._now(time)
+        finding = Alert("silent", "The stream has gone silent: readings were expected, and none has come.", now.step)
+        return tuple(self._ledger.settle("silent", [finding], "recovered", now))
+
+    def accept(self, time: float | None = None) -> tuple[Alert, ...]:
+        """Take the present as normal, and return the alerts that this closes. Limits stay as they were set."""
+        self._stuck.accept()
+        return self._close([kind for kind in KINDS if kind != "limit"], "accepted", time)
+
+    def mute(self, steps: int | None = None, time: float | None = None) -> tuple[Alert, ...]:
+        """Close all alerts and open none for `steps`, or until `unmute`. What is still wrong then opens anew."""
+        if steps is not None:
+            check_count("steps", steps, 0, 10**15)
+        self._muted_until = math.inf if steps is None else self.model.steps + steps
+        self._review = True
+        return self._close(KINDS, "muted", time)
+
+    def unmute(self) -> None:
+        self._muted_until = 0
+
+    def reset(self, time: float | None = None) -> tuple[Alert, ...]:
+        """Forget what was normal and warm up again, as after maintenance. The model keeps what it has learned."""
+        self._build({"scores": self._scores.state()})
+        self._started = self.model.steps_seen
+        return self._close(KINDS, "reset", time)
+
+    def _close(self, kinds: Iterable[str], ending: str, time: float | None) -> tuple[Alert, ...]:
+        return tuple(alert for kind in kinds for alert in self._ledger.settle(kind, [], ending, self._now(time)))
+
+    def _now(self, time: float | None) -> Moment:
+        return Moment(max(self.model.steps - 1, 0), time, self.model.period)
+
+    def state(self) -> State:
+        """The model's state and our own. Ours does not depend on the model's internals, and outlives them."""
+        return {
+            "monitor_version": VERSION,
+            "model": self.model.state(),
+            "limits": self.limits,
+            "virtual": self.virtual,
+            "alerts": self._ledger.state(),
+            "muted_until": None if math.isinf(self._muted_until) else self._muted_until,
+            "started": self._started,
+            "baselines": self._learned(),
+        }
+
+    @classmethod
+    def from_state(cls, state: State, experts: Sequence[Any] | None = None, model: Forecaster | None = None) -> Self:
+        """Resume. `model` replaces the stored one, and must begin with the same channels."""
+        if "monitor_version" not in state:
+            raise ValueError("this is not a saved Monitor")
+        if state["monitor_version"] > VERSION:
+            raise archive.NewerFormat("a later release saved this monitor: upgrade streamforecast")
+        monitor = cls(
+            model or Forecaster.from_state(state["model"], experts), state["limits"], virtual=state["virtual"]
+        )
+        monitor._build(state["baselines"])
+        monitor._ledger.restore(state["alerts"])
+        monitor._silent = any(alert.kind == "silent" for alert in monitor.alerts)
+        monitor._muted_until = math.inf if state["muted_until"] is None else state["muted_until"]
+        monitor._started = state["started"]
+        return monitor
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        archive.save(self.state(), path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], experts: Sequence[Any] | None = None) -> Self:
+        return cls.from_state(archive.load(path), experts)

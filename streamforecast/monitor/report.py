@@ -1,0 +1,62 @@
+"""What one update of a monitor returns."""
+
+from dataclasses import dataclass
+
+from streamforecast.model import Forecast
+from streamforecast.model.kernel import Array
+from streamforecast.monitor.alerts import Alert
+
+# The lines of the table that the parts of a monitor fill in for each row, one column a channel.
+READING, SIGNAL, VALUE, ESTIMATE, CROSSING, CROSSING_STEPS, SKILL, COVERAGE = range(LINES := 8)
+
+
+@dataclass(eq=False, slots=True)
+class Report:
+    """`alerts` are open now; `changes` were closed or opened by this row. Arrays are (channels,), NaN if unknown."""
+
+    forecast: Forecast
+    alerts: tuple[Alert, ...]
+    changes: tuple[Alert, ...]
+    _table: Array
+
+    @property
+    def opened(self) -> tuple[Alert, ...]:
+        return tuple(alert for alert in self.changes if not alert.closed)
+
+    @property
+    def closed(self) -> tuple[Alert, ...]:
+        return tuple(alert for alert in self.changes if alert.closed)
+
+    @property
+    def readings(self) -> Array:
+        return self._table[READING]
+
+    @property
+    def estimates(self) -> Array:
+        """Each channel's virtual sensor: its value as estimated from the other channels."""
+        return self._table[ESTIMATE]
+
+    @property
+    def values(self) -> Array:
+        """The readings in the forecast's units, with the estimate for a sensor that is out, stuck or disagrees."""
+        return self._table[VALUE]
+
+    @property
+    def crossing(self) -> Array:
+        """The probability of being past a limit at some step of the horizon; 1 for a reading that is past it now."""
+        return self._table[CROSSING]
+
+    @property
+    def crossing_steps(self) -> Array:
+        """In how many steps the limit will be crossed, if it is."""
+        return self._table[CROSSING_STEPS]
+
+    @property
+    def skill(self) -> Array:
+        """The share of the last value's recent error that the forecast has saved, one step ahead. 0 is no skill."""
+        return self._table[SKILL]
+
+    @property
+    def coverage(self) -> Array:
+        """The share of recent readings that fell within the interval given one step before."""
+        return self._table[COVERAGE]
