@@ -1,0 +1,96 @@
+"""A stream's model and monitor, kept in line with its settings, channels and period."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from math import nan
+from typing import Any
+
+from streamforecast.model import Forecaster, archive
+from streamforecast.monitor import Monitor, Report
+from streamforecast.streams.grid import Row
+from streamforecast.streams.pace import REVIEW
+from streamforecast.streams.settings import MAX_HORIZON, StreamSettings
+from streamforecast.streams.stored import State
+
+_DEFAULTS: State = {"horizon": 12, "level": 0.9, "window": None, "experts": None, "kinds": {}, "bounds": {}}
+
+
+class Learner:
+    """`base` holds what applies where the settings are silent: the defaults, a saved model's, and devices' hints."""
+
+    def __init__(self, settings: StreamSettings, model: Forecaster | None = None) -> None:
+        self._settings = settings
+        self.monitor = None if model is None else Monitor(model)
+        self.base = dict(_DEFAULTS)
+        if model is not None:
+            self.base = _choices(model.state()) | {"period": model.period}
+        self._fitted: tuple[int, float | None, float | None] | None = None
+        self._in_order = True
+
+    def hint(self, kinds: Mapping[str, str]) -> None:
+        """Kinds for channels that are yet to join."""
+        self.base["kinds"] = dict(kinds) | self.base["kinds"]
+
+    def update(self, row: Row, missed: int, channels: Sequence[str]) -> Report:
+        assert self.monitor
+        values, held = row.values, row.held
+        if not self._in_order:  # A saved model has its own order, and perhaps channels that this stream lacks.
+            names = self.monitor.model.channels
+            by_name, holding = dict(zip(channels, values, strict=True)), dict(zip(channels, held or (), strict=False))
+            values, held = [by_name.get(name, nan) for name in names], [holding.get(name, False) for name in names]
+        if missed:
+            self.monitor.skip(missed)
+        return self.monitor.update(values, held=held, time=row.time)
+
+    def fit(self, channels: Sequence[str], period: float | None, pace: float | None) -> None:
+        """Have a model for these channels and this period. `pace` turns a horizon that is a span into steps."""
+        if self._fitted == (len(channels), period, pace):
+            return
+        if self.monitor is None:
+            self.monitor = Monitor(Forecaster(channels, period=period, **self._wanted(channels, pace)))
+        for name in [name for name in channels if name not in self.monitor.model.channels]:
+            wanted = self._wanted([name], pace)
+            self.monitor.add_channel(name, wanted["kinds"].get(name), wanted["bounds"].get(name))
+        self._adjust(period, pace)
+        names = self.monitor.model.channels
+        if (limits := _among(self._settings.limits, names)) != self.monitor.limits:
+            self.monitor.set_limits(limits)
+        self._fitted, self._in_order = (len(channels), period, pace), names == tuple(channels)
+
+    def _adjust(self, period: float | None, pace: float | None) -> None:
+        assert self.monitor
+        model = self.monitor.model
+        wanted, state = self._wanted(model.channels, pace), model.state()
+        # A young model starts again with a new period, so that it ends up as one that knew the period all along.
+        if wanted == _choices(state) and (period == model.period or model.steps_seen > 2 * REVIEW):
+            if period != model.period:
+                model.set_period(period)
+            return
+        del state[archive.LEARNED]
+        state["experts"] = wanted.pop("experts")
+        state["settings"] = asdict(model.settings) | wanted | {"period": period}
+        self.monitor = Monitor.from_state(self.monitor.state(), model=Forecaster.from_state(state))
+
+    def _wanted(self, channels: Sequence[str], pace: float | None) -> State:
+        settings, base = self._settings, self.base
+        return {
+            "horizon": min(settings.horizon_steps(pace) or base["horizon"], MAX_HORIZON),
+            "level": settings.level or base["level"],
+            "window": settings.window or base["window"],
+            "experts": list(settings.experts) if settings.experts else base["experts"],
+            "kinds": _among({**base["kinds"], **settings.kinds}, channels),
+            "bounds": _pairs(_among({**base["bounds"], **settings.bounds}, channels)),
+        }
+
+
+def _choices(model: State) -> State:
+    choices = {key: model["settings"][key] for key in _DEFAULTS if key != "experts"}
+    return choices | {"experts": model["experts"], "bounds": _pairs(choices["bounds"])}
+
+
+def _pairs(ranges: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(ends) for name, ends in ranges.items()}
+
+
+def _among(by_channel: Mapping[str, Any], channels: Sequence[str]) -> dict[str, Any]:
+    return {name: by_channel[name] for name in channels if name in by_channel}

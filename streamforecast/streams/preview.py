@@ -1,0 +1,66 @@
+"""A look at the first readings of a recording, whose period need not be guessed as a live stream's must."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from streamforecast.streams.pace import REVIEW, Beat, Pace, find_beat
+from streamforecast.streams.stored import Stored
+from streamforecast.streams.timeline import Timeline
+
+ROWS, MOST_READINGS = 500, 50_000
+
+Waiting = tuple[Mapping[str, float], float | None]
+
+
+class Preview(Stored):
+    """Only times are looked at, and which cells are empty: no value reaches a forecast early."""
+
+    def __init__(self, recorded: bool) -> None:
+        self.open = recorded
+        self.sparse = False  # Each line of the table holds a few channels, so an empty cell says nothing.
+        self.waiting: list[Waiting] = []
+        self.reports: Counter[str] = Counter()
+
+    def add(self, values: Mapping[str, float], stamp: float | None) -> bool:
+        """Keep a reading, and say whether enough are kept."""
+        self.waiting.append((values, stamp))
+        self.reports[name := next(iter(values))] += 1
+        return self.waiting[0][1] is None or self.reports[name] >= ROWS or len(self.waiting) >= MOST_READINGS
+
+    def end(self, pace: Pace) -> list[Waiting]:
+        """Tell `pace` what the readings showed, and give them back."""
+        readings, self.waiting, self.open = self.waiting, [], False
+        self.reports.clear()
+        beat = _beat(readings)
+        if beat and not beat.steady:
+            thinned = [(self.thin(values), stamp) for values, stamp in readings]
+            self.sparse = sum(len(values) for values, _ in thinned) <= 0.6 * sum(len(values) for values, _ in readings)
+            beat = _beat(thinned) if self.sparse else beat
+        if beat:
+            pace.adopt(beat)
+            pace.count = REVIEW
+        return readings
+
+    @staticmethod
+    def thin(values: Mapping[str, float]) -> dict[str, float]:
+        return {name: value for name, value in values.items() if value == value}
+
+
+class _Collector(Pace):
+    def __init__(self) -> None:
+        super().__init__(None)
+        self.seen: list[float] = []
+
+    def observe(self, interval: float) -> None:
+        self.seen.append(interval)
+        super().observe(interval)
+
+
+def _beat(readings: list) -> Beat | None:
+    collector = _Collector()
+    timeline = Timeline(collector, Counter())
+    for values, stamp in readings:
+        if values and stamp is not None:
+            timeline.take(values, stamp, None)
+    timeline.flush()
+    return find_beat(collector.seen) if collector.seen else None

@@ -1,0 +1,180 @@
+"""What a user chooses about one stream, checked."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from streamforecast.streams.durations import format_duration, parse_duration
+
+# The model's own limits, repeated so that reading the settings does not wait for Numba.
+MAX_CHANNELS, MAX_HORIZON = 1024, 1000
+CLOCKS = ("sequence", "grid")
+
+Range = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True)
+class StreamSettings:
+    """None leaves a choice to the data, to the saved model that the stream starts from, or to the model's default.
+
+    `channels` and the keys of `rename` are names as the source gives them; all others are names after renaming.
+    Spans may be given as text, such as "10s", and are kept as seconds. A ValueError starts with the key at fault.
+    """
+
+    horizon: int | str | None = None
+    level: float | None = None
+    period: Any = None
+    clock: str | None = None
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    bounds: Mapping[str, Range] = field(default_factory=dict)
+    limits: Mapping[str, Range] = field(default_factory=dict)
+    experts: Sequence[str] | None = None
+    window: int | None = None
+    channels: Sequence[str] | None = None
+    rename: Mapping[str, str] = field(default_factory=dict)
+    joined: bool = False
+    hold: bool | Sequence[str] | None = None
+    stale_after: Any = None
+    silent_after: Any = None
+    timezone: str | None = None
+
+    def __post_init__(self) -> None:
+        for key, check in _CHECKS.items():
+            if (value := getattr(self, key)) is not None:
+                with _blame(key):
+                    object.__setattr__(self, key, check(value))
+        if self.joined and self.clock == "sequence":
+            raise ValueError("clock: a stream of several topics needs the grid clock")
+        if self.period:
+            self.check_horizon(self.period)
+
+    def horizon_steps(self, period: float | None) -> int | None:
+        """The horizon in steps, if it is set and, where it is a span, the period is known."""
+        if not isinstance(self.horizon, str):
+            return self.horizon
+        return None if period is None else max(math.ceil(parse_duration(self.horizon) / period - 0.05), 1)
+
+    def check_horizon(self, period: float | None) -> None:
+        """Refuse a horizon that is a span and cannot be met, now that the period is known for good."""
+        if not isinstance(self.horizon, str):
+            return
+        if period is None:
+            raise ValueError(f"horizon: {self.horizon} needs times or a period; set the period, or give it in steps")
+        if (steps := self.horizon_steps(period) or 0) > MAX_HORIZON:
+            raise ValueError(
+                f"horizon: {self.horizon} is {steps:,} steps of {format_duration(period)}, and the most is "
+                f"{MAX_HORIZON:,}; shorten it, or set a longer period"
+            )
+
+
+@contextmanager
+def _blame(key: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{key}: {str(error).removeprefix(f'{key} ')}") from None
+
+
+def _horizon(value: Any) -> int | str:
+    if isinstance(value, str) and not value.strip().isdecimal():
+        parse_duration(value)
+        return value
+    if isinstance(value, bool) or not isinstance(value, Integral | str) or not 1 <= int(value) <= MAX_HORIZON:
+        raise ValueError(f"must be from 1 to {MAX_HORIZON:,} steps, or a span such as 30m, not {value!r}")
+    return int(value)
+
+
+def _level(value: Any) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise ValueError(f"must lie between 0 and 1, such as 0.9, not {value!r}")
+    return float(value)
+
+
+def _clock(value: Any) -> str:
+    if value not in CLOCKS:
+        raise ValueError(f"must be {' or '.join(CLOCKS)}, not {value!r}")
+    return value
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    if isinstance(value, str) or not all(isinstance(name, str) for name in value):
+        raise ValueError(f"must be a list of names, not {value!r:.60}")
+    if not 0 < len(value) <= MAX_CHANNELS:
+        raise ValueError(f"must hold from 1 to {MAX_CHANNELS:,} names")
+    if len(set(value)) < len(value):
+        raise ValueError(f"{max(value, key=list(value).count)!r} is named twice")
+    return tuple(value)
+
+
+def _rename(value: Any) -> dict[str, str]:
+    if names := dict(value):
+        _names(list(names.values()))
+    return names
+
+
+def _ranges(value: Any) -> dict[str, Range]:
+    ranges = {}
+    for name, ends in dict(value).items():
+        if not (isinstance(ends, list | tuple) and len(ends) == 2 and all(isinstance(e, Real | None) for e in ends)):
+            raise ValueError(f"{name!r} needs a low and a high end, either of which may be open, not {ends!r}")
+        low, high = -math.inf if ends[0] is None else float(ends[0]), math.inf if ends[1] is None else float(ends[1])
+        if not (low <= high and low < math.inf and high > -math.inf):
+            raise ValueError(f"the low end of {name!r} must not be above its high end, as in {ends!r}")
+        ranges[name] = (low if low > -math.inf else None, high if high < math.inf else None)
+    return ranges
+
+
+def _kinds(value: Any) -> dict[str, str]:
+    kinds = dict(value)
+    for kind in kinds.values():
+        from streamforecast.model.kinds import KINDS
+        from streamforecast.model.settings import check_choice
+
+        check_choice("kind", kind, KINDS)
+    return kinds
+
+
+def _experts(value: Any) -> tuple[str, ...]:
+    from streamforecast.model.experts import EXPERTS
+    from streamforecast.model.settings import check_choice
+
+    for name in _names(value):
+        check_choice("expert", name, EXPERTS)
+    return tuple(value)
+
+
+def _window(value: Any) -> int:
+    from streamforecast.model.settings import MAX_WINDOW, MIN_WINDOW, check_count
+
+    check_count("window", value, MIN_WINDOW, MAX_WINDOW)
+    return int(value)
+
+
+def _timezone(value: Any) -> str:
+    try:
+        return ZoneInfo(value).key
+    except (KeyError, OSError, ValueError):
+        raise ValueError(f"{value!r} is not a zone: write one such as Europe/Berlin or UTC") from None
+
+
+_CHECKS = {
+    "horizon": _horizon,
+    "level": _level,
+    "period": parse_duration,
+    "clock": _clock,
+    "kinds": _kinds,
+    "bounds": _ranges,
+    "limits": _ranges,
+    "experts": _experts,
+    "window": _window,
+    "channels": _names,
+    "rename": _rename,
+    "hold": lambda value: value if isinstance(value, bool) else _names(value) if len(value) else False,
+    "stale_after": parse_duration,
+    "silent_after": parse_duration,
+    "timezone": _timezone,
+}
