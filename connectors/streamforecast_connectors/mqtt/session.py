@@ -118,7 +118,7 @@ class Session:
         """Return the broker's answer for each filter. QoS is 1 because paho confirms QoS 2 before we have stored it."""
         if obsolete:
             self.client.unsubscribe(obsolete)
-        numbered = self.mqtt5 and getattr(self.limits, "SubscriptionIdentifierAvailable", 1) and may_overlap(filters)
+        numbered = self.mqtt5 and getattr(self.limits, "SubscriptionIdentifierAvailable", True) and may_overlap(filters)
         requests: dict[str, Any] = {}
         for number, topic_filter in enumerate(filters, start=1):
             options: dict[str, Any] = {"options": SubscribeOptions(qos=1, noLocal=True)} if self.mqtt5 else {"qos": 1}
@@ -177,7 +177,7 @@ class Session:
         except UnicodeDecodeError:
             client.ack(raw.mid, raw.qos)
             return
-        message = Message(topic, raw.payload, bool(raw.retain), raw.qos, raw.mid, bool(raw.dup), time.time(), client)
+        message = Message(topic, bytes(raw.payload), raw.retain, raw.qos, raw.mid, raw.dup, time.time(), client)
         if self._is_second_copy(message, getattr(raw.properties, "SubscriptionIdentifier", ())):
             message.ack()
         else:
@@ -222,6 +222,7 @@ def _refusal(broker: Broker, code: ReasonCode) -> BrokerError:
             f"{broker} refused the login of {broker.username!r}: wrong user name or password", refused=True
         )
     return BrokerError(
-        f"{broker} wants a user name and password: write {broker.scheme}://USER@{broker.host} and set {PASSWORD_VARIABLE}",
+        f"{broker} wants a user name and password: "
+        f"write {broker.scheme}://USER@{broker.host}:{broker.port} and set {PASSWORD_VARIABLE}",
         refused=True,
     )

@@ -1,8 +1,8 @@
 import logging
 
 import pytest
-
 from streamforecast_connectors.mqtt import PASSWORD_VARIABLE, Broker, BrokerError, Connection
+
 from tests.fixtures.mosquitto import wait_until
 
 

@@ -1,0 +1,101 @@
+"""From one MQTT message to the readings in it."""
+
+import contextlib
+import json
+import math
+import time
+from collections.abc import Container, Iterable
+from datetime import tzinfo
+
+from ..reading import Reading
+from .devices import Device, Table
+from .formats import FORMATS
+from .record import BARE, MAX_PAYLOAD_BYTES, MAX_TOPIC_LENGTH, MAX_UNIT_LENGTH, Unreadable
+from .selection import TEXT, Decoded, Selection
+from .unread import name_format
+from .values import as_label
+
+
+class Decoder:
+    """Times without a zone are in `timezone`, or the machine's. `devices` extends the table of device families."""
+
+    def __init__(
+        self,
+        *,
+        timezone: tzinfo | None = None,
+        own_prefixes: Iterable[str] = ("streamforecast",),
+        devices: Iterable[Device] = (),
+    ) -> None:
+        self._zone = timezone
+        self._own = tuple(prefix.rstrip("/") + "/" for prefix in own_prefixes)
+        self._table = Table(devices)
+
+    def decode(
+        self,
+        topic: str,
+        payload: bytes,
+        retained: bool = False,
+        arrival: float | None = None,
+        named: Container[str] = (),
+    ) -> Decoded:
+        """Never raises for what a message holds. States, positions and diagnostics become channels only if `named`."""
+        try:
+            return self._decode(topic, payload, retained, time.time() if arrival is None else arrival, named)
+        except Unreadable as error:
+            return Decoded(ignored=str(error), bad=True)
+
+    def _decode(self, topic: str, payload: bytes, retained: bool, arrival: float, named: Container[str]) -> Decoded:
+        if topic.startswith(self._own):
+            return Decoded(ignored="our own output")
+        if len(topic) > MAX_TOPIC_LENGTH:
+            raise Unreadable(f"a topic longer than {MAX_TOPIC_LENGTH:,} characters")
+        rules = self._table.rules(topic)
+        if rules.availability and (verdict := _availability(topic, payload, rules.availability)):
+            return verdict
+        if rules.ignore:
+            return Decoded(ignored=rules.ignore)
+        text = _as_text(payload)
+        if not text:
+            return Decoded(ignored="an empty payload", missing=(Reading(topic, {BARE: math.nan}),))
+        if rules.unit_of:
+            sibling = f"{topic.rpartition('/')[0]}/{rules.unit_of}"
+            return Decoded(ignored="the unit of another topic", units={(sibling, BARE): _unit(text)})
+        for read in FORMATS:
+            if (records := read(text)) is not None:
+                return Selection(self._table, self._zone, topic, retained, arrival, named).run(records)
+        if name := name_format(payload):
+            raise Unreadable(f"{name}, a format that is not read")
+        if not text.replace("\n", "").replace("\r", "").replace("\t", "").isprintable():
+            raise Unreadable("binary data, such as Protocol Buffers")
+        return Decoded(ignored=TEXT)
+
+
+def _as_text(payload: bytes) -> str:
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise Unreadable(f"a payload larger than {MAX_PAYLOAD_BYTES >> 20} MiB")
+    try:
+        return payload.decode().strip("\ufeff\0 \t\r\n")
+    except UnicodeDecodeError:
+        name = name_format(payload)
+        raise Unreadable(f"{name}, a format that is not read" if name else "binary data, not UTF-8 text") from None
+
+
+def _availability(topic: str, payload: bytes, rows: list[Device]) -> Decoded | None:
+    """The payload is a word, alone or as the one field of an object."""
+    if len(payload) > 64 or b"," in payload:
+        return None
+    word = payload.decode(errors="replace").rpartition(":")[2].strip('"} \r\n\0').lower()
+    for row in rows:
+        if word in row.offline:
+            return Decoded(ignored="availability", offline=topic.rsplit("/", row.levels_up)[0])
+        if word in row.online:
+            return Decoded(ignored="availability")
+    return None
+
+
+def _unit(text: str) -> str:
+    """A unit that was published as a JSON string may have its degree sign escaped."""
+    if text.startswith('"'):
+        with contextlib.suppress(ValueError):
+            text = json.loads(text)
+    return as_label(text[:MAX_UNIT_LENGTH])

@@ -1,0 +1,161 @@
+"""The table of what is particular to each family of devices, and what its rows say about a message."""
+
+import fnmatch
+import functools
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from importlib import resources
+from typing import NamedTuple
+
+from .record import BARE
+from .times import DOUBTFUL_NAMES, TIME_NAMES
+
+TIME = "a time"
+POSITION = "a position, which the config does not name"
+DIAGNOSTIC = "a diagnostic or an identifier, which the config does not name"
+
+_CACHED = 8192
+_WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_NAMELESS = re.compile(rf"{BARE}|val|v|state|[0-9]+")
+_POSITION = re.compile(
+    r"(?<![a-z])(?:(?:gps|geo)?(?:lat|lon|lng|latlon|latlng)|easting|northing|geohash)(?![a-z])[^.]*(?:\.(?:\d+|va?l?|value))?$"
+    r"|(?:latitude|longitude)|(?<![a-z])(?:gps)?long$"
+    r"|(?<![a-z])(?:coordinates?|coords?|location|loc|geo|gps|gnss|position|pos)(?:\.value)?(?:\.\d+)+$"
+    r"|(?<![a-z])(?:location|geo|gps|gnss)\.[xy]$"
+)
+
+
+@dataclass(frozen=True)
+class Device:
+    """One row of the table. Every row that applies to a message has its say; docs/payloads.md explains each key."""
+
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+
+    name: str
+    topics: tuple[str, ...] = ()
+    marks: tuple[str, ...] = ()
+    has: tuple[str, ...] = ()
+    ignore: str = ""
+    keep: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    if_empty: str = ""
+    time: tuple[str, ...] = ()
+    key: tuple[str, ...] = ()
+    counters: tuple[str, ...] = ()
+    angles: tuple[str, ...] = ()
+    on_change: bool = False
+    online: tuple[str, ...] = ()
+    offline: tuple[str, ...] = ()
+    levels_up: int = 1
+    unit_of: str = ""
+
+
+class Role(NamedTuple):
+    """What a field's name says about it."""
+
+    withheld: str | None
+    kind: str | None
+    time_rank: int | None  # The lowest is the best.
+
+
+@functools.lru_cache(_CACHED)
+def plain(name: str) -> str:
+    """One spelling for deviceId, Device_ID and device-id."""
+    return _WORD_START.sub("_", name).lower().replace("-", "_").replace(" ", "_")
+
+
+def _field_matcher(patterns: Iterable[str]) -> Callable[[str], object]:
+    """A pattern matches a whole name, or the end of one from a dot on."""
+    choices = "|".join(fnmatch.translate(plain(pattern)) for pattern in patterns)
+    return re.compile(rf"(?:^|\.)(?:{choices or '(?!)'})").search
+
+
+class Rules:
+    """The rows that apply to a message, taken together."""
+
+    def __init__(self, rows: list[Device]) -> None:
+        self.ignore = next((row.ignore for row in rows if row.ignore), None)
+        self.if_empty = next((row.if_empty for row in rows if row.if_empty), None)
+        self.unit_of = next((row.unit_of for row in rows if row.unit_of), None)
+        self.on_change = any(row.on_change for row in rows)
+        self.availability = [row for row in rows if row.offline]
+        self.keys = next((row.key for row in rows if row.key), ())
+        self._times = [plain(name) for row in rows for name in row.time]
+        self._keep = _field_matcher([pattern for row in rows for pattern in row.keep] or ["*"])
+        self._skip = _field_matcher(pattern for row in rows for pattern in row.skip)
+        self._counter = _field_matcher(pattern for row in rows for pattern in row.counters)
+        self._angle = _field_matcher(pattern for row in rows for pattern in row.angles)
+
+    def key_of(self, fields: Mapping[str, object]) -> list[object]:
+        """The values that tell this device from others on its topic."""
+        names = [name for key in self.keys for name in (sorted(fnmatch.filter(fields, key)) if "*" in key else [key])]
+        return [fields[name] for name in names if fields.get(name) is not None]
+
+    def role(self, name: str, label: str) -> Role:
+        """`label` is what the topic calls a value that has no name of its own."""
+        spelling = plain(name)
+        if _NAMELESS.fullmatch(spelling):
+            spelling = f"{plain(label)}.{spelling}" if spelling.isdigit() else plain(label)
+            time_rank = None
+        else:
+            time_rank = self._time_rank(spelling)
+        is_key = any(fnmatch.fnmatchcase(name, key) for key in self.keys)
+        last = spelling.rpartition(".")[2]
+        withheld = None
+        if not name or _UNPRINTABLE.search(name):
+            withheld = "a name that is empty or holds control characters"
+        elif _POSITION.search(spelling):
+            withheld = POSITION
+        elif spelling in self._times or (last in TIME_NAMES and last not in DOUBTFUL_NAMES):
+            withheld = TIME
+        elif is_key or self._skip(spelling) or not self._keep(spelling):
+            withheld = DIAGNOSTIC
+        kind = "counter" if self._counter(spelling) else "angle" if self._angle(spelling) else None
+        return Role(withheld, kind, time_rank)
+
+    def _time_rank(self, spelling: str) -> int | None:
+        """Negative for a time that the table names, which is trusted wherever it lies."""
+        if spelling in self._times:
+            return self._times.index(spelling) - len(self._times)
+        last = spelling.rpartition(".")[2]
+        return spelling.count(".") * len(TIME_NAMES) + TIME_NAMES.index(last) if last in TIME_NAMES else None
+
+
+class Table:
+    """The user's rows, then ours. A user's row replaces ours of the same name."""
+
+    def __init__(self, extra: Iterable[Device]) -> None:
+        rows = list(extra)
+        replaced = {row.name for row in rows}
+        self._rows = rows + [row for row in _built_in() if row.name not in replaced]
+        self._patterns = [re.compile("|".join(map(fnmatch.translate, row.topics)) or "(?!)") for row in self._rows]
+        self._telling = frozenset(name for row in self._rows for name in (*row.marks, *row.has))
+        self._by_topic = functools.lru_cache(_CACHED)(self._match)
+        self._by_rows = functools.lru_cache(256)(lambda numbers: Rules([self._rows[number] for number in numbers]))
+        self.role = functools.lru_cache(4 * _CACHED)(Rules.role)
+
+    def rules(self, topic: str, fields: Iterable[str] = ()) -> Rules:
+        return self._by_topic(topic, self._telling.intersection(fields))
+
+    def _match(self, topic: str, fields: frozenset[str]) -> Rules:
+        numbers = (
+            number
+            for number, (row, pattern) in enumerate(zip(self._rows, self._patterns, strict=True))
+            if fields.issuperset(row.has) and (pattern.match(topic) or not fields.isdisjoint(row.marks))
+        )
+        return self._by_rows(tuple(numbers))
+
+
+def topic_label(topic: str) -> str:
+    """The last level that is a name: `soil_moisture` in `greenhouse/sensor/soil_moisture/state`."""
+    parent, _, last = topic.rpartition("/")
+    return parent.rpartition("/")[2] if last in ("state", BARE) else last
+
+
+@functools.cache
+def _built_in() -> list[Device]:
+    table = tomllib.loads(resources.files(__package__).joinpath("devices.toml").read_text(encoding="utf-8"))
+    return [Device(**row) for row in table["devices"]]

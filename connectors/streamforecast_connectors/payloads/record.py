@@ -1,0 +1,42 @@
+"""What a payload format produces, and the limits on it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+MAX_PAYLOAD_BYTES = 1 << 20
+MAX_TOPIC_LENGTH = 1024
+MAX_DEPTH = 16
+MAX_NAME_LENGTH = 256
+MAX_UNIT_LENGTH = 32
+MAX_CHANNELS = 1024
+MAX_NAMES = 4 * MAX_CHANNELS
+MAX_VALUES = 50_000
+
+BARE = "value"  # The name of a value that came with none.
+
+Value = float | bool | str | None
+
+
+class Unreadable(ValueError):
+    """A malformed payload, or one past a limit. Messages are counted by this text, so it never quotes the payload."""
+
+
+class Record(NamedTuple):
+    """The fields that a message gives for one moment, before any is judged to be a channel."""
+
+    fields: Mapping[str, Value]
+    time: float | None = None  # Epoch seconds, where the format itself has a place for the time.
+    units: Mapping[str, str] = {}
+    envelope: Mapping[str, Value] | None = None  # For one of a batch: the fields around it, which name the device.
+    age: float | None = None  # Seconds before now, where the time is relative.
+
+
+def checked_name(name: str) -> str:
+    if len(name) > MAX_NAME_LENGTH:
+        raise Unreadable(f"a field's name is longer than {MAX_NAME_LENGTH} characters")
+    return name
+
+
+def check_count(values: int) -> None:
+    if values > MAX_VALUES:
+        raise Unreadable(f"more than {MAX_VALUES:,} values in one message")

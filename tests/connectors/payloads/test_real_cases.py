@@ -1,0 +1,23 @@
+import base64
+import json
+import math
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from streamforecast_connectors.payloads import Decoder
+
+
+def test_each_case_gives_its_expected_result(real_data):
+    decoder = Decoder(timezone=ZoneInfo("Europe/Berlin"))
+    cases = [json.loads(line) for line in (real_data / "payloads.jsonl").read_text(encoding="utf-8").splitlines()]
+    assert cases
+    for case in cases:
+        payload = base64.b64decode(case["payload"]) if "encoding" in case else case["payload"].encode()
+        decoded, expected = decoder.decode(case["topic"], payload, case["retained"]), case["expect"]
+        if "ignored" in expected:
+            assert decoded.ignored and not decoded.readings, case
+            assert bool(decoded.offline) or "offline" not in expected["ignored"], case
+            continue
+        (reading,) = decoded.readings
+        assert {name: value for name, value in reading.values.items() if not math.isnan(value)} == expected["readings"]
+        assert reading.time == (expected["time"] and datetime.fromisoformat(expected["time"]).timestamp()), case
