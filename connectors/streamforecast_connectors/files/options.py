@@ -23,6 +23,8 @@ class FileOptions:
     missing: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    states: tuple[str, ...] = ()
+    """Channels of on and off to take as 1 and 0; the flag is `--kind NAME=state`."""
     entity: tuple[str, ...] = ()
     """The columns that say which sensor a row is from; ("none",) for a wide table."""
     order: str | None = None

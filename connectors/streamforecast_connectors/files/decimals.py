@@ -1,0 +1,42 @@
+"""Which decimal mark each column uses."""
+
+from collections import Counter
+from functools import cached_property
+
+from streamforecast_connectors.files.layout import Layout
+from streamforecast_connectors.files.numbers import decimal_marks
+from streamforecast_connectors.files.options import FileError
+
+_CELLS_JUDGED = 200
+
+
+class Decimals:
+    """A column's own numbers decide. Where all of them read both ways, as 1,234 does, the other columns do."""
+
+    def __init__(self, layout: Layout, given: str | None) -> None:
+        self._layout, self._given = layout, given
+
+    @cached_property
+    def _votes(self) -> list[Counter[str]]:
+        rows = self._layout.rows
+        return [decimal_marks(set(column)) for column in zip(*rows[:: len(rows) // _CELLS_JUDGED + 1], strict=True)]
+
+    def of(self, index: int) -> str | None:
+        """None while the file has shown only whole numbers."""
+        if self._given:
+            return self._given
+        own = self._votes[index]
+        for votes in (own, sum(self._votes, Counter())):
+            if votes["."] or votes[","]:
+                return "." if votes["."] >= votes[","] else ","
+        whole = any(cell.isdecimal() and 100 <= int(cell[:4]) < 1000 for cell in self._layout.column(index))
+        semicolons = self._layout.separator == ";"
+        if own["?,"] and semicolons:
+            return ","
+        if own["?,"] or (own["?."] and semicolons and whole):
+            example = next(cell for cell in self._layout.column(index) if "," in cell or "." in cell)
+            raise FileError(
+                f"{example!r} in column {self._layout.title(index)} may have decimals or thousands: "
+                "name the decimal mark with `--decimal ,` or `--decimal .`"
+            )
+        return "." if own["?."] else None

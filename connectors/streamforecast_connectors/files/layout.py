@@ -1,0 +1,241 @@
+"""Where the table is in a file: its separator, its header and its first row."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+from streamforecast_connectors.files import vocabulary
+from streamforecast_connectors.files.cells import TYPED, WORDS, Kind, is_blank, kind_of, kind_of_column, used_width
+from streamforecast_connectors.files.numbers import label_of
+from streamforecast_connectors.files.options import FileError, FileOptions
+from streamforecast_connectors.files.records import ONE_COLUMN, SPACES, Record, from_text, records
+from streamforecast_connectors.files.vocabulary import words_of
+
+SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", SPACES: "space", ONE_COLUMN: "none"}
+MAX_COLUMNS = 4096
+_ROWS_JUDGED = 40
+_COMMENT_MARK = re.compile(r"^\s*(?:#+|//|%|;)\s*(?=\w)")
+
+
+class NoTable(FileError):
+    """No row of numbers was found."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header_line: int | None
+    names: list[str]
+    """One for each column; empty where the file gives none."""
+    first_line: int
+    rows: list[list[str]]
+    """The first rows of data, stripped, each with a cell for every name."""
+    preamble: list[Record]
+    """The other lines above the data that are not blank."""
+    ragged: bool
+    """Whether rows commonly leave out their last cells."""
+
+    def column(self, index: int) -> list[str]:
+        return [row[index] for row in self.rows]
+
+    def title(self, index: int) -> str:
+        return self.names[index] or f"column_{index + 1}"
+
+    def find(self, wanted: str) -> int | None:
+        """The column that a flag means by its name or number."""
+        titles = [self.title(index) for index in range(len(self.names))]
+        for same in (str, str.casefold):
+            if same(wanted) in (spelled := [same(title) for title in titles]):
+                return spelled.index(same(wanted))
+        return int(wanted) - 1 if wanted.isdecimal() and 0 < int(wanted) <= len(titles) else None
+
+    def require(self, flag: str, wanted: str) -> int:
+        if (index := self.find(wanted)) is None:
+            titles = ", ".join(map(self.title, range(min(len(self.names), 30))))
+            raise FileError(f"{flag} {wanted}: there is no such column. The columns are {titles}")
+        return index
+
+
+def find_layout(lines: list[str], options: FileOptions) -> Layout:
+    if not any(line.strip() for line in lines):
+        raise NoTable("the file is empty: export it again")
+    if next(line for line in lines if line.strip()).lstrip().startswith(('{"', "[{", "<?xml", "<!DOCTYPE", "<html")):
+        raise FileError("the file is JSON or markup, not a table: export it as CSV")
+    separator = _given_separator(options.separator) if options.separator else _find_separator(lines)
+    filled = [(line, cells) for line, cells in records(lines, separator) if used_width(cells)]
+    below = [record for record in filled if record[0] > (options.header or 0)]
+    kinds = _body_kinds([cells for _, cells in below])
+    if len(kinds) > MAX_COLUMNS:
+        raise FileError(f"the table has more than {MAX_COLUMNS:,} columns: it needs one row for each time")
+    first_line = _first_data_line(below, kinds)
+    above = [record for record in filled if record[0] < first_line]
+    body = [cells for line, cells in below if line >= first_line and not _is_heading(cells, kinds)]
+    header = _choose_header(above, kinds, options.header)
+    names = header_names(header[1] if header else [], separator)
+    widths = sorted(map(used_width, body))
+    names = _aligned(names, max(widths[len(widths) * 9 // 10], len(names)), body, kinds)
+    lengths = Counter(map(len, body))
+    ragged = sum(count for length, count in lengths.items() if length < len(names)) > len(body) / 10
+    whole = [cells for cells in body if ragged or len(cells) >= len(names)]
+    rows = [[cell.strip() for cell in (cells + [""] * len(names))[: len(names)]] for cells in whole]
+    names = [name or label_of(cell) or "" for name, cell in zip(names, rows[len(rows) // 2], strict=True)]
+    preamble = [record for record in above if record is not header]
+    return Layout(separator, header[0] if header else None, _unique(names), first_line, rows, preamble, ragged)
+
+
+def header_names(cells: list[str], separator: str) -> list[str]:
+    names = ["" if is_blank(cell) else from_text(" ".join(cell.strip().splitlines())) for cell in cells]
+    if separator == SPACES:  # "# time flow (l/s)" names two columns
+        names = re.findall(r"[^\0]+(?:\0[(\[][^\0]*)?", "\0".join(names[1:] if names[:1] == ["#"] else names))
+        names = [name.replace("\0", " ") for name in names]
+    if names and (separator == SPACES or re.match(r"#\s", names[0]) or names_time(_COMMENT_MARK.sub("", names[0]))):
+        names[0] = _COMMENT_MARK.sub("", names[0])
+    return names[: used_width(names)]
+
+
+def _given_separator(text: str) -> str:
+    separator = {"\\t": "\t", **{name: mark for mark, name in SEPARATORS.items()}}.get(text, text)
+    if len(separator) != 1 or separator in '"\r\n':
+        raise FileError(f"--separator {text}: give one character, or tab or space")
+    return separator
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The separator that leaves most of the text as numbers and times."""
+    if declared := re.fullmatch(r'"?sep=(.)"?[,;]*', lines[0], re.IGNORECASE):
+        return _given_separator(declared[1])
+    with_digits = [line for line in lines if re.search(r"\d", line)]
+    later = with_digits[len(with_digits) // 2 :]
+    judged = later[:: len(later) // _ROWS_JUDGED + 1]
+    scores = {}
+    for separator in SEPARATORS:
+        rows = [cells for _, cells in records(judged, separator)]
+        if separator == ONE_COLUMN or 2 * sum(len(cells) > 1 for cells in rows) >= len(rows):
+            typed = (cell for cells in rows for cell in cells if kind_of(cell) in TYPED)
+            scores[separator] = sum(character.isdigit() for cell in typed for character in cell)
+    best = next(separator for separator, score in scores.items() if score >= 0.9 * max(scores.values()))
+    if best == "," and scores[ONE_COLUMN] >= scores[best] and all(line.count(",") <= 1 for line in judged):
+        # "1,5" is one number if the header is one name, or if other lines are just "2".
+        headings = [line for line in lines[: len(lines) // 2 + 1] if kind_of(line) is Kind.TEXT]
+        if not all("," in line for line in headings[-1:] or judged):
+            return ONE_COLUMN
+    return best
+
+
+def _body_kinds(rows: list[list[str]]) -> list[Kind]:
+    """The kind of each column, from the later rows of the width that holds the most data."""
+    typed = [(cells, count) for cells in rows if (count := sum(kind_of(cell) in TYPED for cell in cells))]
+    if not typed:
+        raise NoTable("no row of numbers was found: check that the export holds data, or give --separator or --header")
+    weights: Counter[int] = Counter()
+    for position, (cells, count) in enumerate(typed, 1):
+        weights[len(cells)] += count * position
+    width = max(weights, key=lambda length: weights[length])
+    body = [cells for cells, _ in typed if len(cells) == width]
+    return [kind_of_column(column) for column in zip(*body[len(body) // 3 :], strict=True)]
+
+
+def _fit(cells: list[str], kinds: list[Kind]) -> tuple[int, int]:
+    """How many cells hold what their column does, and how many hold words where it holds numbers or times."""
+    pairs = [(kind_of(cell), kind) for cell, kind in zip(cells, kinds, strict=False) if kind in TYPED]
+    return sum(found in (kind, Kind.MISSING) for found, kind in pairs), sum(found in WORDS for found, _ in pairs)
+
+
+def _is_heading(cells: list[str], kinds: list[Kind]) -> bool:
+    agree, words = _fit(cells, kinds)
+    return not agree and words > 0
+
+
+def _is_data(cells: list[str], kinds: list[Kind]) -> bool:
+    if len(cells) == 1 < len(kinds):
+        return False
+    if Kind.TIME in kinds:
+        found = (kind_of(cell) for cell, kind in zip(cells, kinds, strict=False) if kind is Kind.TIME)
+        return Kind.TIME in found and not (cells[0].startswith("#") and kind_of(cells[0]) is Kind.TEXT)
+    agree, words = _fit(cells, kinds)
+    return agree > words and (kind_of(cells[0]) is not Kind.TEXT or not _could_head(cells, kinds))
+
+
+def _could_head(cells: list[str], kinds: list[Kind]) -> bool:
+    """Whether this is a comment, or a header like "time,10,20" whose other names are numbers."""
+    return cells[0].startswith("#") or (kinds[0] is Kind.NUMBER and names_time(cells[0]))
+
+
+def _first_data_line(filled: list[Record], kinds: list[Kind]) -> int:
+    """The first row of data that has no fuller header close below it, as a row of export details has."""
+    widest = 0
+    for position, (line, cells) in enumerate(filled):
+        if not _is_data(cells, kinds) or (position == 0 and _counts_columns(cells, filled[1:4])):
+            widest = max(widest, _fit(cells, kinds)[1])
+            continue
+        following = [_fit(row, kinds)[1] for _, row in filled[position + 1 : position + 4] if _is_heading(row, kinds)]
+        if max(following, default=0) <= max(widest, sum(kind in TYPED for kind in kinds) - 1, 1):
+            return line
+    raise NoTable("no row of numbers was found under the header: give --header or --separator")
+
+
+def _counts_columns(cells: list[str], following: list[Record]) -> bool:
+    """Whether this is the "0,1,2" with which pandas heads unnamed columns."""
+    names = cells[1:] if cells[0] == "" else cells
+    fractions = any("." in cell for _, row in following for cell in row)
+    return len(names) > 1 and fractions and names == [str(index) for index in range(len(names))]
+
+
+def names_time(name: str) -> bool:
+    return len(name) < 80 and vocabulary.TIME.fullmatch(words_of(name)) is not None
+
+
+def _choose_header(above: list[Record], kinds: list[Kind], given: int | None) -> Record | None:
+    """Of the lines above the data, the one that names most columns; the last of equals."""
+    if given is not None:
+        header = next((record for record in above if record[0] == given), None)
+        if given and header is None:
+            raise FileError(f"--header {given}: that line is blank. Lines count from 1")
+        return header
+    used = [index for index, kind in enumerate(kinds) if kind is not Kind.EMPTY]
+
+    def worth(record: Record) -> float:
+        cells = [cell.strip() for cell in record[1]]
+        names = {cells[index] for index in used if index < len(cells) and not is_blank(cells[index])}
+        if len(names) < min(len(used) - 1, len(used) // 2 + 1) or (len(cells) == 1 < len(used) and " " in cells[0]):
+            return 0
+        weak = sum(len(name) > 200 or kind_of(name) in TYPED or bool(_is_unit(name)) for name in names)
+        timed = any(names_time(name) and not _is_unit(name) for name in names)
+        return len(names) - 0.6 * weak + 2 * timed
+
+    return max((record for record in reversed(above) if worth(record)), key=worth, default=None)
+
+
+def _is_unit(name: str) -> bool:
+    return len(name) < 22 and " " not in name.strip("[]()") and vocabulary.UNIT.fullmatch(name) is not None
+
+
+def _aligned(names: list[str], width: int, body: list[list[str]], kinds: list[Kind]) -> list[str]:
+    """A name for each column. A header that is one short leaves out the first, if that holds labels or times."""
+    whole = all(
+        re.fullmatch(r"\s*-?\d*", cell) for row in body[:50] for cell in row[1:] if kind_of(cell) is Kind.NUMBER
+    )
+    numeric = kinds.count(Kind.NUMBER)
+    if names and whole and numeric == 2 * (width - len(names)) > 0 and kinds[0] is not Kind.NUMBER:
+        raise FileError(
+            "rows have more fields than the header, as if commas were both decimal marks and separators: "
+            "export with semicolons, or give --header 0 if the fields are whole numbers"
+        )
+    if names and len(names) == width - 1 and not (names_time(names[0]) and kinds[1] is not Kind.TIME):
+        first = [float(row[0]) for row in body if re.fullmatch(r"\s*\d+(\.\d+)?\s*", row[0])]
+        rising = len(first) > len(body) / 2 and sum(b > a for a, b in pairwise(first)) >= 0.9 * (len(first) - 1)
+        if rising or kinds[0] in (Kind.TIME, Kind.TEXT):
+            return ["", *names]
+    return names + [""] * (width - len(names))
+
+
+def _unique(names: list[str]) -> list[str]:
+    taken: set[str] = set()
+    unique = []
+    for index, name in enumerate(names):
+        while name and name in taken:
+            name = f"{name}_{index + 1}"
+        taken.add(name)
+        unique.append(name)
+    return unique

@@ -1,0 +1,114 @@
+"""Numbers as people and loggers write them: decimal commas, grouped thousands, units, and words for no reading."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+_MISSING = re.compile(
+    r"[-+]?(nan|inf|infinity|∞)|-nan\(ind\)|-?1\.#(inf|qnan|ind)|n[./]?[ad]\.?|k\.a\.|<?(na|nil|null)>?|\\n|none"
+    r"|undefined|unknown|unavailable|not available|missing|no[ _]?data|void|invalid|err|error|ovf"
+    r"|[-–—_.*?#/ ]*|#[^\W\d][\w/]*[!?]|#n/?[a-z]",  # dashes, and a spreadsheet's errors
+    re.IGNORECASE,
+)
+STATES = {"on": 1.0, "off": 0.0, "true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "open": 1.0, "closed": 0.0}
+
+_NUMBER = re.compile(
+    r"(?:(?P<label>[^\W\d][\w .()/%°-]{0,40}?) ?[:=] ?)?"
+    r"(?P<sign>[-+\u2212]?)[$€£]?(?P<digits>[.,]?\d(?:[\d.,'’\s]{0,400}\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
+    r"\s?(?P<unit>(?:[^\W\d_]|[°%‰€$℃℉])(?:[^\W\d]|[°%/*·.^ ]|(?<=[ms^])[23]){0,12})?"
+)
+_GROUPED = {
+    ".": re.compile(r"[1-9]\d{0,2}(?:(?:,\d\d)*(?:[,'’\s]\d{3})+)(?:\.\d*)?"),
+    ",": re.compile(r"[1-9]\d{0,2}(?:[.'’\s]\d{3})+(?:,\d*)?"),
+}
+_PLAIN = re.compile(r"\d*[.,]?\d*")
+_TWO_WAYS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_PREFIXES = {"": 1.0, "n": 1e-9, "µ": 1e-6, "μ": 1e-6, "m": 1e-3, "h": 1e2, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+_PREFIXES |= {"Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30, "Ti": 2.0**40}
+
+
+def is_missing(cell: str) -> bool:
+    return _MISSING.fullmatch(cell) is not None
+
+
+def is_number(cell: str) -> bool:
+    match = _NUMBER.fullmatch(cell)
+    return match is not None and _without_groups(match["digits"], None) is not None
+
+
+def label_of(cell: str) -> str | None:
+    """The "Temp" of "Temp:21.5", as serial plotters print it."""
+    match = _NUMBER.fullmatch(cell)
+    return match["label"] if match else None
+
+
+def decimal_marks(cells: Iterable[str]) -> Counter[str]:
+    """Votes for "." and ",". A number that reads both ways, such as 1,234, votes for "?,"."""
+    votes: Counter[str] = Counter()
+    for cell in cells:
+        match = _NUMBER.fullmatch(cell)
+        digits = match["digits"] if match else ""
+        mark = max(".,", key=digits.rfind)
+        if mark not in digits:
+            continue
+        if digits.count(mark) > 1:
+            votes["." if mark == "," else ","] += 1
+        elif _TWO_WAYS.fullmatch(digits) and not (match and match["exponent"]):
+            votes[f"?{mark}"] += 1
+        else:
+            votes[mark] += 1
+    return votes
+
+
+class NumberReader:
+    """Reads the cells of one channel. Its first number fixes the unit; later ones are converted, as kW to W."""
+
+    def __init__(self, decimal: str | None, missing: frozenset[str] = frozenset(), *, states: bool = False) -> None:
+        self.decimal = decimal
+        self.unit: str | None = None
+        self._words = dict.fromkeys({"", *missing}, math.nan) | (STATES if states else {})
+
+    def __call__(self, cell: str) -> float:
+        """NaN for a missing value; ValueError for what is not a number."""
+        cell = cell.strip()
+        if (word := self._words.get(cell.lower())) is not None:
+            return word
+        if "_" not in cell and not (self.decimal == "," and "." in cell):
+            try:
+                value = float(cell.replace(",", ".") if self.decimal == "," else cell)
+            except ValueError:
+                pass
+            else:
+                return value if math.isfinite(value) else math.nan
+        return math.nan if is_missing(cell) else self._dressed(cell)
+
+    def _dressed(self, cell: str) -> float:
+        match = _NUMBER.fullmatch(cell)
+        digits = match and _without_groups(match["digits"], self.decimal)
+        if not match or not digits:
+            raise ValueError(cell)
+        value = float(digits + (match["exponent"] or "")) * (1 if match["sign"] in "+" else -1)
+        if unit := match["unit"]:
+            self.unit = self.unit or unit
+            value *= _factor(unit, self.unit)
+        return value if math.isfinite(value) else math.nan
+
+
+def _without_groups(digits: str, decimal: str | None) -> str | None:
+    """The digits as Python spells them. The column's decimal mark decides only where they read both ways."""
+    if decimal and _GROUPED[decimal].fullmatch(digits):
+        return re.sub(rf"[^\d{decimal}]", "", digits).replace(",", ".")
+    if _PLAIN.fullmatch(digits):
+        return digits.replace(",", ".")
+    return next((_without_groups(digits, mark) for mark in ".," if _GROUPED[mark].fullmatch(digits)), None)
+
+
+def _factor(unit: str, wanted: str) -> float:
+    if unit == wanted:
+        return 1.0
+    for prefix, size in _PREFIXES.items():
+        base = unit.removeprefix(prefix)
+        if base and unit.startswith(prefix) and wanted.endswith(base) and wanted[: -len(base)] in _PREFIXES:
+            return size / _PREFIXES[wanted[: -len(base)]]
+    raise ValueError(unit)

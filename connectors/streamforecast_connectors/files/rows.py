@@ -1,0 +1,115 @@
+"""The rows of a table, each checked for its shape and given its time."""
+
+from collections.abc import Iterator
+
+from streamforecast_connectors.files import vocabulary
+from streamforecast_connectors.files.cells import TYPED, Kind, kind_of, used_width
+from streamforecast_connectors.files.layout import header_names
+from streamforecast_connectors.files.options import FileError
+from streamforecast_connectors.files.records import ONE_COLUMN, Record
+from streamforecast_connectors.files.table import Table
+from streamforecast_connectors.files.tally import Tally
+from streamforecast_connectors.files.vocabulary import words_of
+
+Row = tuple[int, float | None, list[str]]
+"""A line's number, its time, and a cell for each column."""
+
+
+class Rows:
+    """Lines that are not rows go to the tally."""
+
+    def __init__(self, table: Table, tally: Tally) -> None:
+        self._table, self._layout, self._tally = table, table.layout, tally
+        self._width = len(table.layout.names)
+        self._needed = max([*table.values, *table.time_columns], default=0) + 1
+        self._positions: list[int | None] | None = None
+        """Where our columns are under a later header that orders them otherwise."""
+
+    def __call__(self, records: Iterator[Record]) -> Iterator[Row]:
+        timeline, width, first_line = self._table.timeline, self._width, self._layout.first_line
+        read_time = timeline.reader() if timeline else None
+        first_value = (self._table.values or [0])[0]
+        for line, found in records:
+            if line < first_line:
+                continue
+            cells = found if len(found) == width and self._positions is None else self._fitted(line, found)
+            if cells is None:
+                continue
+            if read_time is None:
+                if (
+                    cells[0][-1:].isdigit() and cells[0][0] != "#" and cells[first_value][-1:].isdigit()
+                ) or self._is_row(cells):
+                    yield line, None, cells
+                else:
+                    self._skip(line, found, "it holds no readings")
+                continue
+            try:
+                time = read_time(cells)
+            except FileError:
+                raise
+            except ValueError:
+                self._skip(line, found, "its time cannot be read")
+                continue
+            if cells[0][:1] == "#" and self._is_comment(cells):
+                self._skip(line, found, "it is a comment")
+            else:
+                yield line, time, cells
+
+    def _is_comment(self, cells: list[str]) -> bool:
+        first = cells[0].lstrip()
+        return first[:1] == "#" and kind_of(first) is not Kind.MISSING and self._layout.rows[0][0][:1] != "#"
+
+    def _is_row(self, cells: list[str]) -> bool:
+        """For a table with no times to go by."""
+        if self._is_comment(cells) or vocabulary.SUMMARY.fullmatch(words_of(cells[0][:30])):
+            return False
+        if self._width == 1 and not used_width(cells):
+            return False
+        picked = [cells[index] for index in self._table.values or range(self._width)]
+        kinds = {kind_of(cell) for cell in picked}
+        declared = any(cell.strip().lower() in self._table.missing_words for cell in picked)
+        labelled = kinds == {Kind.EMPTY} and used_width(cells) > 0 and kind_of(cells[0]) is self._table.kinds[0]
+        return declared or labelled or not kinds.isdisjoint((Kind.NUMBER, Kind.MISSING, Kind.STATE))
+
+    def _fitted(self, line: int, cells: list[str]) -> list[str] | None:
+        if self._positions is not None:
+            return [cells[at] if at is not None and at < len(cells) else "" for at in self._positions]
+        if len(cells) > self._width:
+            if not any(kind_of(cell) in TYPED for cell in cells[self._width :]):
+                if used_width(cells) > self._width and kind_of(cells[(self._table.values or [0])[0]]) in TYPED:
+                    self._tally.add("text after the last column was left out", line, cells[self._width], harmless=True)
+                return cells[: self._width]
+            self._skip(line, cells, "it has more fields than the table has columns")
+            return None
+        if len(cells) < self._needed and not self._layout.ragged:
+            # A line that was cut may have lost its start, or the last digits of a number.
+            self._skip(line, cells, "it has fewer fields than the table has columns")
+            return None
+        return cells + [""] * (self._width - len(cells))
+
+    def _skip(self, line: int, cells: list[str], reason: str) -> None:
+        separator = self._layout.separator
+        text = separator.replace(ONE_COLUMN, "").join(cells).strip()
+        if not used_width(cells):
+            self._tally.add("an empty line was skipped", line, harmless=True)
+        elif self._follow_header(line, header_names(cells, separator)):
+            self._tally.add("a repeated header was skipped", line, harmless=True)
+        elif self._is_comment(cells):
+            self._tally.add("a comment was skipped", line, text, harmless=True)
+        else:
+            self._tally.add(f"a line was skipped because {reason}", line, text)
+
+    def _follow_header(self, line: int, names: list[str]) -> bool:
+        """Files that were joined repeat their header, and not always with the same columns."""
+        ours = self._layout.names
+        named = [name for name in ours if name]
+        if [name for name in names if name] == named and (names == ours[: len(names)] or names == named):
+            self._positions = None
+            return bool(named)
+        if len(set(names) & set(named)) < 2 or any(kind_of(name) in TYPED for name in set(names) - set(named)):
+            return False
+        self._positions = [names.index(name) if name and name in names else None for name in ours]
+        for name in names:
+            if name and name not in ours:
+                self._tally.add(f"column {name} was left out, as the first header lacks it: split the file", line)
+        return True

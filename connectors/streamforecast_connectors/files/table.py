@@ -1,0 +1,137 @@
+"""What each column of a table becomes."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+from streamforecast_connectors.files import vocabulary
+from streamforecast_connectors.files.cells import Kind, kind_of_column
+from streamforecast_connectors.files.decimals import Decimals
+from streamforecast_connectors.files.entities import Entities, candidates, find_entities, names_quantity
+from streamforecast_connectors.files.layout import Layout
+from streamforecast_connectors.files.numbers import NumberReader
+from streamforecast_connectors.files.options import FileError, FileOptions
+from streamforecast_connectors.files.time_columns import TimeColumns
+from streamforecast_connectors.files.timeline import Timeline
+from streamforecast_connectors.files.vocabulary import words_of
+
+_REASONS = {
+    Kind.EMPTY: "empty",
+    Kind.MISSING: "no readings",
+    Kind.TEXT: "text",
+    Kind.STATE: "on and off: name it with --channel or `--kind NAME=state` to take it as 1 and 0",
+}
+
+
+class Table:
+    """Every column is one of: time, entity, value, dormant (no numbers yet) or skipped."""
+
+    def __init__(
+        self, layout: Layout, options: FileOptions, all_rows: Callable[[], Iterator[list[str]]], *, live: bool
+    ) -> None:
+        self.layout, self.options = layout, options
+        self.decimals = Decimals(layout, options.decimal)
+        self.missing_words = frozenset(text.strip().lower() for text in options.missing)
+        self.missing_numbers = frozenset(_numbers_among(options.missing))
+        columns = range(len(layout.names))
+        self.kinds = [
+            kind_of_column(
+                cell
+                for cell in layout.column(index)
+                if cell.lower() not in self.missing_words or _numbers_among((cell,))
+            )
+            for index in columns
+        ]
+        times = TimeColumns(layout, self.kinds, self.decimals, options)
+        spelling = times.find(all_rows())
+        self.time_columns = spelling.columns if spelling else ()
+        self.time_title = " ".join(map(layout.title, self.time_columns))
+        self.timeline = Timeline(spelling, layout.rows, self.time_title, options.timezone) if spelling else None
+        self.skipped: dict[int, str] = {}
+        self._chosen = [index for name in options.channels if (index := layout.find(name)) is not None]
+        ignored = {layout.find(name) for name in options.ignore}
+        for index in columns:
+            if index in self.time_columns or index in self._chosen:
+                continue
+            if index in ignored:
+                self.skipped[index] = "left out by --ignore"
+            elif times.is_time(index):
+                self.skipped[index] = "a time, but not the one in use: choose it with --time"
+            elif self._is_index(index):
+                self.skipped[index] = "an index: take it with --channel"
+        free = [index for index in columns if index not in self.time_columns and index not in self.skipped]
+        self.entities = self._find_entities(free, all_rows, live)
+        self.values: list[int] = []
+        self.dormant: list[int] = []
+        self._find_values([index for index in free if not self.entities or index not in self.entities.columns])
+
+    def reader(self, index: int, channel: str, *, states: bool = False) -> NumberReader:
+        named = channel in self.options.channels or channel in self.options.states
+        return NumberReader(self.decimals.of(index), self.missing_words, states=states or named)
+
+    def _is_index(self, index: int) -> bool:
+        name = self.layout.names[index]
+        words, cells = words_of(name), self.layout.column(index)
+        if self.kinds[index] is not Kind.NUMBER or self.kinds.count(Kind.NUMBER) + self.kinds.count(Kind.STATE) == 1:
+            return words == "table" and any(words_of(other) == "field" for other in self.layout.names)
+        if words == "table":  # InfluxDB numbers its series
+            return self.layout.names[:2] == ["", "result"]
+        if not (vocabulary.INDEX.fullmatch(words) or (not words and index == 0)):
+            return False
+        counts = [int(whole) for cell in cells if (whole := cell.removesuffix(".0")).isdecimal() and len(cell) < 30]
+        steps = [after - before for before, after in pairwise(counts)]
+        one_way = max(sum(step > 0 for step in steps), sum(step < 0 for step in steps)) >= 0.9 * len(steps)
+        return len(counts) >= 0.9 * len(cells) and one_way
+
+    def _value_column(self, free: list[int]) -> int | None:
+        named = [index for index in free if vocabulary.VALUE.fullmatch(words_of(self.layout.names[index]))]
+        named = [index for index in named if self.kinds[index] is not Kind.EMPTY]
+        return max(named, key=lambda index: self.kinds[index] is Kind.NUMBER, default=None)
+
+    def _find_entities(
+        self, free: list[int], all_rows: Callable[[], Iterator[list[str]]], live: bool
+    ) -> Entities | None:
+        given = self.options.entity
+        if given == ("none",):
+            return None
+        columns = [self.layout.require("--entity", name) for name in given]
+        columns = columns or candidates(self.layout, self.kinds, [index for index in free if index not in self._chosen])
+        numeric = [index for index in free if self.kinds[index] is Kind.NUMBER and index not in columns]
+        if not columns or not (numeric or self._value_column(free) is not None):
+            return None
+        one_value = len(numeric) <= 1 or self._value_column(free) is not None
+        return find_entities(
+            self.layout, columns, all_rows(), self.timeline, one_value=one_value, given=bool(given), live=live
+        )
+
+    def _find_values(self, free: list[int]) -> None:
+        layout, options = self.layout, self.options
+        if not self.entities:
+            for flag, names in (("--channel", options.channels), ("--ignore", options.ignore)):
+                for name in names:
+                    layout.require(flag, name)
+        numeric = [i for i in free if self.kinds[i] is Kind.NUMBER or layout.title(i) in options.states]
+        by_quantity = self.entities and names_quantity(layout.names[self.entities.columns[-1]])
+        value = self._value_column(free) if by_quantity else None
+        states = [index for index in free if self.kinds[index] is Kind.STATE]
+        self.values = [index for index in dict.fromkeys(self._chosen) if index in free]
+        self.values = self.values or sorted({*numeric, *([] if value is None else [value])}) or states
+        self.only_states = self.values == states
+        for index in free:
+            if index in self.values:
+                continue
+            self.skipped[index] = "not named by --channel" if self._chosen else _REASONS[self.kinds[index]]
+            quiet = self.kinds[index] in (Kind.EMPTY, Kind.MISSING) or len(set(layout.column(index))) <= 2
+            if quiet and not self._chosen and self.kinds[index] is not Kind.STATE:
+                self.dormant.append(index)
+        if not self.values and not self.dormant:
+            raise FileError("no column holds numbers to forecast: check --separator and --header, or give --channel")
+
+
+def _numbers_among(texts: tuple[str, ...]) -> list[float]:
+    numbers = []
+    for text in texts:
+        try:
+            numbers.append(NumberReader(None)(text))
+        except ValueError:
+            continue
+    return [number for number in numbers if number == number]

@@ -1,0 +1,156 @@
+"""The ways in which columns spell a time. Each function builds the parser of one."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
+from itertools import chain
+from operator import itemgetter
+
+from streamforecast_connectors.files.date_order import ambiguous, find_orders
+from streamforecast_connectors.files.options import FileError
+from streamforecast_connectors.files.stamps import DAY, ORDERS, Stamp, midnight, split_stamp
+from streamforecast_connectors.files.timeline import Parse, TimeFormat
+from streamforecast_connectors.files.zones import WALL_EPOCH
+
+EXCEL_EPOCH = -25_569 * DAY
+_YEAR_1000, _YEAR_3000 = -3.06e10, 3.25e10
+_ROWS_CHECKED = 50
+
+Rows = list[list[str]]
+Number = Callable[[str], float]
+
+
+def written(columns: tuple[int, ...], rows: Rows, later_rows: Iterable[list[str]], given: str | None) -> TimeFormat:
+    """Dates, times of day or both, as text in one column or in several side by side."""
+    pick = itemgetter(*columns)
+    text: Callable[[list[str]], str] = pick if len(columns) == 1 else lambda cells: " ".join(pick(cells))
+    if given and "%" in given:
+        return TimeFormat(columns, f"a time like {given}", lambda cells: _wall(_strptime(text(cells).strip(), given)))
+
+    stamps = list(_stamps(rows, text))
+    clocks = {clock for _, clock, _ in stamps}
+    if 2 * sum(not day for day, _, _ in stamps) > len(stamps):
+        wraps = max(clock or 0 for clock in clocks) <= DAY
+        return TimeFormat(columns, "a time of day", lambda cells: _time_of_day(text(cells)), dated=False, wraps=wraps)
+
+    dates = (day for day, _, _ in chain(stamps, _stamps(later_rows, text)) if day)
+    orders = (ORDERS[given],) if given else find_orders(dates, within_days=len(clocks) > 2)
+    parse = _stamp_parser(text, orders)
+
+    def parse_iso(cells: list[str]) -> tuple[float, float | None]:
+        try:
+            return _wall(datetime.fromisoformat(text(cells)))
+        except ValueError:
+            return parse(cells)
+
+    if all(_is_iso(text(row), row, parse) for row in rows[:: len(rows) // _ROWS_CHECKED + 1]):
+        return TimeFormat(columns, "an ISO 8601 time", parse_iso)
+    order = [f", {name}" for name, order in ORDERS.items() if orders == (order,)]
+    return TimeFormat(columns, f"a date{''.join(order)}", parse)
+
+
+def counted(column: int, number: Number, unit: float, origin: float | None, description: str) -> TimeFormat:
+    """A count of `unit` seconds since `origin`; elapsed time if there is none."""
+    per_second = round(1 / unit) if unit < 1 else 0  # dividing by 1,000 is exact where multiplying by 0.001 is not
+    local = origin == EXCEL_EPOCH
+
+    def parse(cells: list[str]) -> tuple[float, float | None]:
+        count = number(cells[column])
+        seconds = (count / per_second if per_second else count * unit) + (origin or 0)
+        if not _YEAR_1000 < seconds < _YEAR_3000:
+            raise ValueError(cells[column])
+        if local:  # five decimals of a day, as spreadsheets show them, are only good to a second
+            return round(seconds, 3 if len(cells[column].strip()) > 13 else 0), None
+        return seconds, 0
+
+    return TimeFormat((column,), description, parse, dated=origin is not None)
+
+
+def in_parts(parts: dict[str, int], number: Number, hour_digits: int) -> TimeFormat:
+    """Year, month, day, hour and so on, each in a column."""
+
+    def parse(cells: list[str]) -> tuple[float, float | None]:
+        value = {part: number(cells[index]) for part, index in parts.items()}
+        day = midnight(f"{value['year']:02.0f}-{value.get('month', 1):.0f}-{value.get('day', 1):.0f}", "ymd")
+        if day is None:
+            raise ValueError(value)
+        clock = _packed_clock(value.get("hour", 0), hour_digits) + value.get("minute", 0) * 60 + value.get("second", 0)
+        return _checked(day + (value.get("day of year", 1) - 1) * DAY + clock), None
+
+    return TimeFormat(tuple(parts.values()), f"a time in parts: {', '.join(parts)}", parse)
+
+
+def with_hour(date: TimeFormat, column: int, number: Number, hour_digits: int) -> TimeFormat:
+    """A date, and a number for the time of day: 18, 1800 or 180000."""
+
+    def parse(cells: list[str]) -> tuple[float, float | None]:
+        return _checked(date.parse(cells)[0] + _packed_clock(number(cells[column]), hour_digits)), None
+
+    return TimeFormat((*date.columns, column), f"{date.description}, with {'HHMMSS'[:hour_digits]}", parse)
+
+
+def _packed_clock(value: float, digits: int) -> float:
+    if digits == 2:
+        return value * 3600
+    hours, rest = divmod(value * 10 ** (6 - digits), 10_000)
+    return hours * 3600 + rest // 100 * 60 + rest % 100
+
+
+def _checked(seconds: float) -> float:
+    if not _YEAR_1000 < seconds < _YEAR_3000:
+        raise ValueError(seconds)
+    return seconds
+
+
+def _wall(moment: datetime) -> tuple[float, float | None]:
+    offset = moment.utcoffset()
+    if offset is None:
+        return _checked((moment - WALL_EPOCH).total_seconds()), None
+    return _checked(moment.timestamp() + offset.total_seconds()), offset.total_seconds()
+
+
+def _strptime(text: str, pattern: str) -> datetime:
+    try:
+        return datetime.strptime(text, pattern)
+    except re.error:
+        raise FileError(f"--time-format {pattern} names a field twice: minutes are %M, and months %m") from None
+
+
+def _time_of_day(text: str) -> tuple[float, float | None]:
+    day, clock, _ = split_stamp(text if ":" in text else text.replace(".", ":", 2))
+    if day or clock is None:
+        raise ValueError(text)
+    return clock, 0
+
+
+def _stamps(rows: Iterable[list[str]], text: Callable[[list[str]], str]) -> Iterator[Stamp]:
+    for row in rows:
+        with suppress(ValueError, IndexError):
+            yield split_stamp(text(row))
+
+
+def _stamp_parser(text: Callable[[list[str]], str], orders: tuple[str, ...]) -> Parse:
+    @lru_cache(maxsize=16)
+    def start_of(day: str) -> int:
+        starts = {start for order in orders if (start := midnight(day, order)) is not None}
+        if len(starts) > 1:
+            raise ambiguous(day.strip(), orders)
+        if not starts:
+            raise ValueError(day)
+        return starts.pop()
+
+    def parse(cells: list[str]) -> tuple[float, float | None]:
+        day, clock, offset = split_stamp(text(cells))
+        return start_of(day) + (clock or 0), offset
+
+    return parse
+
+
+def _is_iso(text: str, row: list[str], parse: Parse) -> bool:
+    """Whether the standard library's fast parser reads this as we do. It takes 18.30 for a fraction of a second."""
+    try:
+        return abs(_wall(datetime.fromisoformat(text))[0] - parse(row)[0]) < 1e-5
+    except ValueError:
+        return False

@@ -1,0 +1,185 @@
+"""From rows to readings, for wide tables and for long ones."""
+
+import math
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
+from operator import itemgetter
+
+from streamforecast_connectors.files.cells import Kind, kind_of
+from streamforecast_connectors.files.entities import MAX_ENTITIES, Entities
+from streamforecast_connectors.files.numbers import NumberReader
+from streamforecast_connectors.files.options import FileError
+from streamforecast_connectors.files.rows import Row
+from streamforecast_connectors.files.table import Table
+from streamforecast_connectors.files.tally import Tally
+
+Values = tuple[float | None, dict[str, float]]
+"""A time, and the channels that were read at it."""
+
+
+class _Cells:
+    def __init__(self, table: Table, tally: Tally) -> None:
+        self._table, self._tally = table, tally
+        self.channels: list[str] = []
+
+    def _read(self, reader: NumberReader, channel: str, line: int, cell: str) -> float:
+        try:
+            value = reader(cell)
+        except ValueError:
+            self._tally.add(f"a cell of {channel} is not a number, and was taken as missing", line, cell)
+            return math.nan
+        return math.nan if value in self._table.missing_numbers else value
+
+    def _wake(self, cells: list[str]) -> bool:
+        """Take up the dormant columns that now hold a number."""
+        table = self._table
+        woken = [index for index in table.dormant if kind_of(cells[index]) is Kind.NUMBER]
+        for index in woken:
+            table.dormant.remove(index)
+            table.values.append(index)
+            del table.skipped[index]
+        return bool(woken)
+
+
+class Wide(_Cells):
+    """A column for each channel."""
+
+    def __init__(self, table: Table, tally: Tally) -> None:
+        super().__init__(table, tally)
+        self._readers: list[NumberReader] = []
+        self._add_channels()
+
+    def _add_channels(self) -> None:
+        table = self._table
+        for index in table.values[len(self.channels) :]:
+            self.channels.append(table.layout.title(index))
+            self._readers.append(table.reader(index, self.channels[-1], states=table.only_states))
+        self._pick = _picker(table.values)
+        self._pick_dormant = _picker(table.dormant)
+        self._commas = any(reader.decimal == "," for reader in self._readers)
+        self._mixed = self._commas and any(reader.decimal != "," for reader in self._readers)
+
+    def __call__(self, rows: Iterable[Row]) -> Iterator[Values]:
+        channels, table, quiet = self.channels, self._table, None
+        for line, time, cells in rows:
+            if table.dormant and (dormant := self._pick_dormant(cells)) != quiet:
+                quiet = dormant
+                if self._wake(cells):
+                    self._add_channels()
+            picked = self._pick(cells)
+            values = self._plain(picked)
+            if values is None:
+                values = list(map(self._read, self._readers, channels, repeat(line), picked))
+            if values:
+                yield time, dict(zip(channels, values, strict=True))
+
+    def _plain(self, cells: tuple[str, ...]) -> list[float] | None:
+        """The fast way, for a row of plain finite numbers and blanks."""
+        text = "\0".join(cells)
+        if "_" in text or (self._commas and ("." in text or self._mixed)):
+            return None
+        try:
+            if self._commas:
+                cells = tuple(text.replace(",", ".").split("\0", len(cells) - 1))
+            values = [float(cell) if cell else math.nan for cell in cells]
+        except ValueError:
+            return None
+        if not math.isfinite(sum(values)) and (math.inf in values or -math.inf in values):
+            return None
+        missing = self._table.missing_numbers
+        return [math.nan if value in missing else value for value in values] if missing else values
+
+
+class Long(_Cells):
+    """A row for each sensor and time. A sensor becomes a channel with its first number."""
+
+    def __init__(self, table: Table, tally: Tally, entities: Entities) -> None:
+        super().__init__(table, tally)
+        self._entities = entities
+        self._one_value = len(table.values) == 1
+        self._sensors: dict[tuple[tuple[str, ...], int], tuple[str, NumberReader | None]] = {}
+        self._known: set[str] = set()
+        self.names: set[str] = set()
+        """Of all sensors, channels or not."""
+
+    def __call__(self, rows: Iterable[Row]) -> Iterator[Values]:
+        table, pick = self._table, _picker(self._entities.columns)
+        for line, time, cells in rows:
+            if table.dormant:
+                self._wake(cells)
+            key, values = pick(cells), {}
+            for index in table.values:
+                channel, reader = self._sensors.get((key, index)) or self._meet(key, index, cells)
+                cell = cells[index]
+                if reader is None or not (cell or self._one_value):
+                    continue
+                if channel in self._known or self._admit(channel, reader, line, cell):
+                    values[channel] = self._read(reader, channel, line, cell)
+            if values:
+                yield time, values
+
+    def _meet(self, key: tuple[str, ...], index: int, cells: list[str]) -> tuple[str, NumberReader | None]:
+        if len(self._sensors) >= MAX_ENTITIES * len(self._table.values):
+            raise FileError(f"the table names more than {MAX_ENTITIES:,} sensors: check --entity, or export fewer")
+        table, entity = self._table, self._entities.name(cells)
+        title = table.layout.title(index)
+        alone = self._one_value and index == table.values[0]
+        channel = (entity or title) if alone else f"{entity}/{title}".removeprefix("/")
+        names = {channel, entity}
+        self.names |= names
+        wanted = {name for name in table.options.channels if table.layout.find(name) is None}
+        taken = names.isdisjoint(table.options.ignore) and (not wanted or not names.isdisjoint(wanted))
+        self._sensors[key, index] = channel, table.reader(index, channel) if taken else None
+        return self._sensors[key, index]
+
+    def _admit(self, channel: str, reader: NumberReader, line: int, cell: str) -> bool:
+        try:
+            value = reader(cell)
+        except ValueError:
+            cure = ": name it with --channel or --kind to take it as 1 and 0" if kind_of(cell) is Kind.STATE else ""
+            self._tally.add(f"a row of {channel} was skipped because it holds no number{cure}", line, cell)
+            return False
+        if math.isnan(value):
+            self._tally.add(f"a row of {channel} came before its first reading", line, cell, harmless=True)
+            return False
+        self._known.add(channel)
+        self.channels.append(channel)
+        return True
+
+
+def _picker(columns: list[int]) -> Callable[[list[str]], tuple[str, ...]]:
+    if len(columns) > 1:
+        return itemgetter(*columns)
+    return (lambda cells: (cells[columns[0]],)) if (columns := list(columns)) else lambda cells: ()
+
+
+def by_time(readings: Iterable[Values], *, newest_first: bool) -> Iterator[Values]:
+    """Sort, holding 8 bytes a value and about 40 a row. Rows of one time keep the order in which they happened."""
+    import numpy as np
+
+    times, numbers, ends, shapes = array("d"), array("d"), array("q", [0]), array("q")
+    names: dict[tuple[str, ...], int] = {}
+    for time, values in readings:
+        times.append(time or 0)
+        numbers.extend(values.values())
+        ends.append(len(numbers))
+        shapes.append(names.setdefault(tuple(values), len(names)))
+    stamps, channels = np.frombuffer(times), list(names)
+    order = np.lexsort((np.arange(len(stamps)) * (-1 if newest_first else 1), stamps))
+    for row in memoryview(order):
+        yield times[row], dict(zip(channels[shapes[row]], numbers[ends[row] : ends[row + 1]], strict=True))
+
+
+def merged(readings: Iterable[Values]) -> Iterator[Values]:
+    """One reading for the rows of a long table that share a time."""
+    pending: Values | None = None
+    for time, values in readings:
+        if pending and time == pending[0] and pending[1].keys().isdisjoint(values):
+            pending[1].update(values)
+            continue
+        if pending:
+            yield pending
+        pending = time, values
+    if pending:
+        yield pending

@@ -1,0 +1,70 @@
+"""What columns are commonly called. A name only ever counts together with what its column holds."""
+
+import re
+
+_ASIDE = re.compile(r"\(.*?\)|\[.*?\]")
+
+
+def words_of(name: str) -> str:
+    """ "Time (s)" as "time", "lastChanged" and "last_changed" as "last changed"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _ASIDE.sub(" ", name))
+    return " ".join(re.findall(r"[^\W_]+|#", spaced.lower()))
+
+
+def _one_of(names: str) -> re.Pattern[str]:
+    return re.compile("|".join(name.replace("_", " ?") for name in names.split()))
+
+
+SECONDS_IN = {
+    unit: seconds
+    for seconds, units in {
+        1e-9: "ns nanos nanoseconds",
+        1e-6: "us µs μs micros microseconds",
+        1e-3: "ms msec millis milliseconds",
+        1.0: "s sec secs second seconds",
+        60.0: "min mins minute minutes",
+        3600.0: "h hr hrs hour hours",
+        86400.0: "d day days",
+    }.items()
+    for unit in units.split()
+}
+DATE = _one_of("date datum data fecha dato day tag jour 日期 日付 дата")
+_TIME = (
+    "time times time_stamp date_time ts epoch unix elapsed uptime zeit uhrzeit zeitstempel zeitpunkt temps heure "
+    "horodatage tiempo hora tempo ora tijd tid czas čas aika время 时间 時間 時刻 日時 "
+    "created_at recorded_at last_changed last_updated last_reported millis micros seconds secs sec ms"
+)
+_BESIDE_TIME = "t in of utc gmt local unix posix epoch rel relative abs absolute sample system log device experiment"
+_TIME_WORD = f"(?:{_one_of(_TIME).pattern}|{DATE.pattern})"
+_BESIDE = f"(?:{_one_of(_BESIDE_TIME).pattern}|{'|'.join(SECONDS_IN)}|\\d+)"
+TIME = re.compile(f"(?:{_BESIDE} ?){{0,2}}{_TIME_WORD}(?: ?(?:{_TIME_WORD}|{_BESIDE})){{0,4}}")
+TIME_PARTS = {
+    "year": _one_of("year yr yy yyyy jahr année año anno ano rok jaar"),
+    "month": _one_of("month mo mon mm monat mois mes mese maand"),
+    "day": _one_of("day dd dy da tag jour día dia giorno dag"),
+    "day of year": _one_of("doy day_of_year julian_day jday"),
+    "hour": _one_of("hour hr hh hour_ending stunde heure hora ora godzina uur"),
+    "minute": _one_of("minute min mi mn mm"),
+    "second": _one_of("second sec ss sekunde"),
+}
+INDEX = _one_of(
+    r"# n no nr num number id idx index row row_(id|no|number) line record rec record_(id|no|number) entry entry_id "
+    r"seq sequence sample sample_(no|number|index) scan step unnamed_\d+ sr_no s_no"
+)
+VALUE = _one_of("value values val state reading measurement result wert messwert valeur valor valore waarde")
+# Those that name the quantity come first: they give a channel its name.
+QUANTITY = _one_of(
+    "field (entity|statistic|metric|variable|parameter|channel|tag|point|item|series|signal|sensor)(_(id|name))? "
+    "name topic key quantity"
+)
+PLACE = _one_of(
+    "(device|station|node|machine|meter|site|location|room|host|asset|logger|probe|mote)(_(id|name|no))? "
+    "measurement id mac address serial source type"
+)
+REMARK = _one_of("units? uom unit_of_measurement quality status flags? comments? notes? result")
+SUMMARY = _one_of("(grand_)?totals? sum summe gesamt average avg mean mittelwert min max minimum maximum count std")
+UNIT = re.compile(
+    r"[\[(].*[\])]|.*[°%²³].*|\w{1,4}/\w{1,4}|deg ?\w?|degrees?|units?|-+|[mkMhµu]?(?:[smgVAWJNKCFlL]|Pa|Wh|Hz|bar|VA)"
+    r"|psi|ppm|ppb|rpm|lux|lx|dB|sec|min|h|TS|RN|Avg|Smp|Min|Max|Tot|Std|volts?"
+    r"|[ymdhsYMDHS]{2,4}([-/.: ][ymdhsYMDHS]+)+"
+)
