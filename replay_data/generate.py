@@ -1,0 +1,94 @@
+"""Writes plant.csv and mackey_glass.csv: `python generate.py [FOLDER]`.
+
+Chaos magnifies the last bit, so the systems use only + - * / on Python floats, which give the same on every machine.
+"""
+
+import random
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+PLANT_ROWS, MACKEY_GLASS_ROWS, SETTLING_ROWS = 3000, 3000, 500
+START, PERIOD = datetime(2026, 3, 2, 6, tzinfo=UTC), timedelta(seconds=10)
+FAULT_BEGINS, FAULT_ENDS, FAULT_RAMP = 1500, 1800, 20
+NOISE = 0.02
+
+# For each sensor: its normal level, its scale, its share of the three subsystems, and what the fault does to it.
+SENSORS = {
+    "flow": (42.0, 2.0, (0.9, 0.3, 0.2), -3.0),
+    "pressure": (6.2, 0.25, (-0.5, 0.8, 0.1), -4.0),
+    "temperature": (68.0, 1.5, (0.2, 0.9, -0.3), 0.0),
+    "vibration": (2.8, 0.3, (0.4, -0.2, 0.8), 6.0),
+    "current": (31.0, 1.2, (0.7, 0.4, 0.5), 0.0),
+}
+
+Point = tuple[float, ...]
+
+
+def mackey_glass(rows: int, delay: int = 17, every: int = 1) -> list[float]:
+    """dx/dt = 0.2 x(t - delay) / (1 + x(t - delay)^10) - 0.1 x(t) by Heun's method, sampled each `every` time units."""
+    substeps = 10
+    past = [1.2] * (delay * substeps + 1)
+
+    def slope(now: float, then: float) -> float:
+        fifth = then * then * then * then * then
+        return 0.2 * then / (1 + fifth * fifth) - 0.1 * now
+
+    for _ in range((SETTLING_ROWS + rows) * every * substeps):
+        first = slope(past[-1], past[-delay * substeps - 1])
+        second = slope(past[-1] + first / substeps, past[-delay * substeps])
+        past.append(past[-1] + (first + second) / (2 * substeps))
+    return past[:: every * substeps][-rows:]
+
+
+def orbit(slope: Callable[..., Point], rows: int, interval: float) -> list[float]:
+    """The first coordinate of a system of three equations, by the midpoint method."""
+    substeps, samples = 20, []
+    step = interval / substeps
+    point: Point = (1.0, 1.0, 1.0)
+    for _ in range(SETTLING_ROWS + rows):
+        for _ in range(substeps):
+            middle = [value + step / 2 * rate for value, rate in zip(point, slope(*point), strict=True)]
+            point = tuple(value + step * rate for value, rate in zip(point, slope(*middle), strict=True))
+        samples.append(point[0])
+    return samples[-rows:]
+
+
+def rossler(x: float, y: float, z: float) -> Point:
+    return -y - z, x + 0.2 * y, 0.2 + z * (x - 5.7)
+
+
+def lorenz(x: float, y: float, z: float) -> Point:
+    return 10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z
+
+
+def plant() -> list[str]:
+    """Five sensors that each see a mixture of three chaotic subsystems. For a while the pump cavitates."""
+    noise = random.Random(1)
+    subsystems = zip(
+        [x / 5 for x in orbit(rossler, PLANT_ROWS, 0.2)],
+        [(x - 0.93) / 0.23 for x in mackey_glass(PLANT_ROWS)],
+        [x / 8 for x in orbit(lorenz, PLANT_ROWS, 0.025)],
+        strict=True,
+    )
+    lines = [",".join(["time", *SENSORS])]
+    for row, sources in enumerate(subsystems):
+        fault = max(0.0, min(1.0, (row + 1 - FAULT_BEGINS) / FAULT_RAMP, (FAULT_ENDS - row) / FAULT_RAMP))
+        cells = [f"{START + row * PERIOD:%Y-%m-%dT%H:%M:%SZ}"]
+        for level, scale, shares, effect in SENSORS.values():
+            mixture = sum(share * source for share, source in zip(shares, sources, strict=True))
+            shaking = 1 + 2 * fault * abs(effect)
+            cells.append(f"{level + scale * (mixture + fault * effect + noise.gauss(0, NOISE) * shaking):.3f}")
+        lines.append(",".join(cells))
+    return lines
+
+
+def main(folder: Path) -> None:
+    series = ["x", *(f"{x:.6f}" for x in mackey_glass(MACKEY_GLASS_ROWS))]
+    for name, lines in {"plant.csv": plant(), "mackey_glass.csv": series}.items():
+        (folder / name).write_text("\n".join(lines) + "\n", encoding="ascii", newline="\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent)
