@@ -1,0 +1,166 @@
+"""Shows each stream in Home Assistant as a device: a sensor for each forecast, and problem sensors for alerts."""
+
+import hashlib
+import json
+import re
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .mqtt import Connection
+
+BIRTH_TOPIC = "homeassistant/status"
+THROTTLE_SECONDS = 30.0  # Home Assistant's recorder writes a row for each change.
+# It records no attributes past 16 kB.
+MAX_POINTS, MAX_MESSAGES, MAX_TEXT = 100, 10, 200
+
+
+@dataclass
+class _Stream:
+    name: str
+    id: str
+    units: dict[str, str | None] = field(default_factory=dict)  # By channel.
+    open_kinds: list[str] | None = None
+    open_alerts: dict[int, tuple[str, str]] = field(default_factory=dict)  # Kind and message, by id.
+    shown_at: float = -THROTTLE_SECONDS
+
+
+class Discovery:
+    """Takes the daemon's forecast and alert messages, from any thread.
+
+    Call `announce()` after each connection and when BIRTH_TOPIC says `online`, and `tick()` every few seconds.
+    """
+
+    def __init__(self, connection: Connection, prefix: str, alert_kinds: Iterable[str]) -> None:
+        self._connection, self._prefix, self._kinds = connection, prefix, tuple(alert_kinds)
+        self._streams: dict[str, _Stream] = {}
+        self._held: dict[str, Mapping[str, Any]] = {}
+        self._lock = threading.Lock()
+
+    def forecast(self, message: Mapping[str, Any], units: Mapping[str, str] | None = None) -> None:
+        """`units` are by channel, and are remembered."""
+        with self._lock:
+            stream = self._stream(message["stream"])
+            known = {name: (units or {}).get(name) or stream.units.get(name) for name in message["channels"]}
+            if known != stream.units:
+                stream.units, stream.shown_at = known, -THROTTLE_SECONDS
+                self._describe(stream)
+            if stream.open_kinds != (kinds := sorted(message["alerts"])):
+                stream.open_kinds = kinds
+                self._show_alerts(stream)
+            self._held[stream.name] = message
+            self._show_forecast(stream)
+
+    def alert(self, message: Mapping[str, Any]) -> None:
+        """Alerts are never throttled."""
+        with self._lock:
+            stream, kind = self._stream(message["stream"]), message["kind"]
+            if message["closed"]:
+                stream.open_alerts.pop(message["id"], None)
+            else:
+                stream.open_alerts[message["id"]] = (kind, message["message"][:MAX_TEXT])
+            others = set(stream.open_kinds or ()) - {kind}
+            stream.open_kinds = sorted(others | {kind for kind, _ in stream.open_alerts.values()})
+            self._show_alerts(stream)
+
+    def tick(self) -> None:
+        """Show the forecasts that the throttle has held for long enough."""
+        with self._lock:
+            for name in list(self._held):
+                self._show_forecast(self._streams[name])
+
+    def announce(self) -> None:
+        """Say everything again, for a broker or a Home Assistant that has forgotten it."""
+        with self._lock:
+            for stream in self._streams.values():
+                stream.shown_at = -THROTTLE_SECONDS
+                if stream.units:
+                    self._describe(stream)
+                self._show_alerts(stream)
+
+    def _stream(self, name: str) -> _Stream:
+        if name not in self._streams:
+            self._streams[name] = _Stream(name, f"streamforecast_{_identifier(name, self._prefix)}")
+        return self._streams[name]
+
+    def _topic(self, stream: _Stream, part: str) -> str:
+        return f"{self._prefix}/home-assistant/{stream.id}/{part}"
+
+    def _describe(self, stream: _Stream) -> None:
+        """Only identifiers go into templates, so no name can be run as one."""
+        forecasts, alerts = self._topic(stream, "forecasts"), self._topic(stream, "alerts")
+        problem = {"platform": "binary_sensor", "device_class": "problem", "state_topic": alerts}
+        components: dict[str, dict[str, Any]] = {}
+        for channel, unit in stream.units.items():
+            key = _identifier(channel)
+            components[key] = {
+                "platform": "sensor",
+                "name": "Forecast" if channel == "value" else f"{channel} forecast",
+                "icon": "mdi:chart-timeline-variant",
+                "state_topic": forecasts,
+                "value_template": f"{{{{ value_json['{key}'].state }}}}",
+                "json_attributes_topic": forecasts,
+                "json_attributes_template": f"{{{{ value_json['{key}'].attributes | tojson }}}}",
+            } | ({"unit_of_measurement": unit} if unit else {})
+        components["alert"] = problem | {
+            "name": "Alert",
+            "value_template": "{{ 'ON' if value_json.kinds else 'OFF' }}",
+            "json_attributes_topic": alerts,
+        }
+        for kind in self._kinds:
+            components[f"alert_{kind}"] = problem | {
+                "name": f"{kind.capitalize()} alert",
+                "value_template": f"{{{{ 'ON' if '{kind}' in value_json.kinds else 'OFF' }}}}",
+                "enabled_by_default": False,
+            }
+        description = {
+            "device": {"identifiers": [stream.id], "name": stream.name, "manufacturer": "streamforecast"},
+            "origin": {"name": "streamforecast"},
+            "availability_topic": f"{self._prefix}/status",
+            "components": {key: entity | {"unique_id": f"{stream.id}_{key}"} for key, entity in components.items()},
+        }
+        self._publish(f"homeassistant/device/{stream.id}/config", description)
+
+    def _show_alerts(self, stream: _Stream) -> None:
+        kinds = stream.open_kinds or []
+        messages = [text for kind, text in stream.open_alerts.values() if kind in kinds]
+        self._publish(self._topic(stream, "alerts"), {"kinds": kinds, "messages": messages[:MAX_MESSAGES]})
+
+    def _show_forecast(self, stream: _Stream) -> None:
+        if (now := time.monotonic()) - stream.shown_at < THROTTLE_SECONDS:
+            return
+        message, stream.shown_at = self._held.pop(stream.name), now
+        sensors = {_identifier(name): _sensor(message, channel) for name, channel in message["channels"].items()}
+        self._publish(self._topic(stream, "forecasts"), sensors)
+
+    def _publish(self, topic: str, content: object) -> None:
+        self._connection.publish(topic, json.dumps(content), retain=True)
+
+
+def _sensor(message: Mapping[str, Any], channel: Mapping[str, Any]) -> dict[str, Any]:
+    """The state is the forecast at the end of the horizon. None shows as unknown."""
+    point, period = channel["point"], message["period_seconds"]
+    stride = -(-len(point) // MAX_POINTS)
+    steps = list(range(len(point), 0, -stride))[::-1]
+    attributes = {
+        "made_at": message["time"],
+        "seconds_ahead": period and _short(period * len(point)),
+        "lower": _short(channel["lower"][-1]),
+        "upper": _short(channel["upper"][-1]),
+        "path": [_short(point[step - 1]) for step in steps],
+        "path_steps": steps,
+    }
+    attributes |= {name: _short(channel.get(name)) for name in ("skill", "coverage", "crossing_probability")}
+    return {"state": _short(point[-1]), "attributes": attributes}
+
+
+def _short(number: float | None) -> float | None:
+    return None if number is None else float(f"{number:.7g}")
+
+
+def _identifier(name: str, scope: str = "") -> str:
+    """Readable, of the characters that Home Assistant allows, and different for different names."""
+    digest = hashlib.sha256(json.dumps([scope, name]).encode()).hexdigest()
+    return f"{re.sub(r'[^a-z0-9]+', '_', name.lower()).strip('_')[:40]}_{digest[:10]}"
