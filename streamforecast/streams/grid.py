@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from math import floor, inf
+from math import floor, inf, sqrt
 from typing import NamedTuple
 
 from streamforecast.streams.durations import DAY
@@ -35,7 +35,7 @@ class Grid(Stored):
         self.period: float | None = None  # None while rows simply follow the readings.
         self.centre = self.anchor = self.previous_centre = -inf
         self.anchor_number = 0
-        self.stride = self.jitter = 0.0
+        self.stride = self.jitter = self.error = 0.0
         self.followed = 0
         self.after_gap = False
         self.pending: dict[str, float] = {}  # With values carried over from between steps.
@@ -140,7 +140,7 @@ class Grid(Stored):
             return 0
         steps = (time - self.previous_centre) / period
         plain = self._pace.count > PROOF and self._pace.steady
-        exact = steps < 4.5 and abs(steps - round(steps)) < 0.02
+        exact = steps < 4.5 and abs(steps - round(steps)) < 0.005
         return round(steps) - 1 if steps > 1.75 and (self._pace.known or plain or exact) else 0
 
     def _add(self, values: Mapping[str, float], time: float, hurry: bool) -> list[Row]:
@@ -184,7 +184,9 @@ class Grid(Stored):
             self.stride = min(max(self.stride + RATE_GAIN * error, 0.85 * period), 1.15 * period)
         if period >= DAY or abs(self.opened - label) > min(max(0.03 * period, 5 * self.jitter), 0.6 * period):
             label, self.anchor, self.anchor_number = self.opened, self.opened, self.number
-        self.jitter += (min(abs(error), 4 * self.jitter + 0.02 * period) - self.jitter) / 16
+        # Drift moves the error slowly, and jitter from one reading to the next.
+        wobble, self.error = abs(error - self.error) / sqrt(2), error
+        self.jitter += (min(wobble, 4 * self.jitter + 0.02 * period) - self.jitter) / 16
         return label
 
 

@@ -31,13 +31,15 @@ def find_beat(intervals: Sequence[float]) -> Beat:
     """The period of some positive intervals, through jitter, lost readings and outages."""
     ordered = sorted(intervals)
     count, median = len(ordered), ordered[(len(ordered) - 1) // 2]
+    if len(near := _around(ordered, median, 0.5)) >= 0.75 * count:
+        return _beat(near, steady=True)
     shortest = _around(ordered, ordered[(count - 1) // 8], 0.15)
     base = sum(shortest) / len(shortest)
     on_lattice = sum(abs(math.remainder(interval, base)) < 0.15 * base < interval for interval in ordered)
     if on_lattice >= 0.9 * count and len(shortest) >= 0.2 * count:
         return _beat(shortest, steady=2 * len(shortest) > count)
-    if len(near := _around(ordered, median, 0.5)) >= 0.75 * count:
-        return _beat(near, steady=True)
+    if 2 * len(exact := _around(ordered, median, 0.05)) > count:
+        return _beat(exact, steady=True)
     # No beat. Where readings come in bursts the median is tiny, and would make nearly every step an empty one.
     typical = max(median, _mean_without_longest(ordered) / 4)
     return Beat(_nearest_round(typical) if typical < 21 * DAY else _rounded(typical, typical / 4), False, 0.0)
@@ -104,7 +106,7 @@ class Pace(Stored):
 
     @property
     def _leeway(self) -> float:
-        return 0.1 if self.known else 0.4
+        return 0.1 if self.known else 0.25
 
     def observe(self, interval: float) -> None:
         self.intervals.append(interval)

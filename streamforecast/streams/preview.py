@@ -1,7 +1,7 @@
 """A look at the first readings of a recording, whose period need not be guessed as a live stream's must."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from streamforecast.streams.pace import REVIEW, Beat, Pace, find_beat
 from streamforecast.streams.stored import Stored
@@ -32,10 +32,10 @@ class Preview(Stored):
         readings, self.waiting, self.open = self.waiting, [], False
         self.reports.clear()
         beat = _beat(readings)
-        if beat and not beat.steady:
-            thinned = [(self.thin(values), stamp) for values, stamp in readings]
-            self.sparse = sum(len(values) for values, _ in thinned) <= 0.6 * sum(len(values) for values, _ in readings)
-            beat = _beat(thinned) if self.sparse else beat
+        thinned = [(self.thin(values), stamp) for values, stamp in readings]
+        if beat and _cells(thinned) <= 0.6 * _cells(readings) and (by_channel := _beat(thinned)):
+            self.sparse = not beat.steady or by_channel.period > 2.5 * beat.period
+            beat = by_channel if self.sparse else beat
         if beat:
             pace.adopt(beat)
             pace.count = REVIEW
@@ -56,7 +56,11 @@ class _Collector(Pace):
         super().observe(interval)
 
 
-def _beat(readings: list) -> Beat | None:
+def _cells(readings: Sequence[Waiting]) -> int:
+    return sum(len(values) for values, _ in readings)
+
+
+def _beat(readings: Sequence[Waiting]) -> Beat | None:
     collector = _Collector()
     timeline = Timeline(collector, Counter())
     for values, stamp in readings:

@@ -1,0 +1,104 @@
+"""Finding the period, and keeping to it through jitter and drift."""
+
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+
+from streamforecast.streams.durations import DAY, MONTH
+from tests.fixtures.timing import EPOCH
+
+
+@pytest.mark.parametrize("period", [0.001, 0.004, 1 / 256, 0.1, 1, 7, 60, 1234, 3600, DAY, 7 * DAY, 28 * DAY])
+def test_each_regular_reading_is_a_row_at_once(driver, period):
+    stream, times = driver(), [period * step for step in range(200)]
+    assert [len(made) for made in stream.live(times)] == [1] * 200
+    assert stream.numbers == stream.column() == list(range(200))
+    assert stream.assembler.period == pytest.approx(period, rel=1e-4)
+    assert stream.times == pytest.approx(times, abs=period * 0.031)
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+@pytest.mark.parametrize("jitter", [0.02, 0.1, 0.2, 0.3])
+@pytest.mark.parametrize("seed", range(10))
+def test_jitter_neither_merges_readings_nor_opens_gaps(driver, recorded, jitter, seed):
+    times = 10 * (np.arange(600) + np.random.default_rng(seed).uniform(-jitter, jitter, 600))
+    stream = driver(recorded).file(times)
+    assert stream.numbers == stream.column() == list(range(600))
+    assert stream.assembler.period == 10
+    assert np.abs(np.array(stream.times) - times).max() < 6.1
+
+
+def test_slight_jitter_leaves_the_rows_on_whole_periods(driver):
+    times = [60 * step - (step % 5 == 4) for step in range(300)]
+    assert driver(True).file(times).times == [60 * step for step in range(300)]
+
+
+@pytest.mark.parametrize("period", [None, 10])
+@pytest.mark.parametrize("rate", [0.96, 0.9999, 1.003, 1.04])
+def test_the_grid_follows_a_drifting_clock(driver, period, rate):
+    times = 10 * rate * np.arange(6000) + np.random.default_rng(1).normal(0, 0.1, 6000)
+    stream = driver(period=period).file(times)
+    assert stream.numbers == list(range(6000))
+    assert np.abs(np.array(stream.times) - times).max() < 2
+
+
+@pytest.mark.parametrize("loss", [0.05, 0.3])
+@pytest.mark.parametrize("seed", range(5))
+def test_lost_readings_are_gaps(driver, loss, seed):
+    steps = [0, *(np.flatnonzero(np.random.default_rng(seed).random(1000) > loss) + 1).tolist()]
+    assert driver(True).file([5 * step for step in steps]).numbers == steps
+
+
+def test_an_early_gap_counts_live_as_in_a_file(driver):
+    times = [0, 1, 3, 4, 5, 6, 7, 30, *range(31, 50)]
+    live = driver()
+    live.live(times)
+    assert live.numbers == driver(True).file(times).numbers == times
+
+
+@pytest.mark.parametrize(("before", "after"), [(60, 10), (10, 60)])
+def test_a_new_pace_becomes_the_period(driver, before, after):
+    stream = driver()
+    stream.live([before * step for step in range(300)] + [before * 300 + after * step for step in range(400)])
+    assert stream.assembler.period == after
+    assert stream.column()[-200:] == list(range(500, 700))
+    assert set(np.diff(stream.numbers[-200:])) == {1}
+
+
+def test_a_longer_period_takes_the_reading_of_each_steps_own_time(driver):
+    stream = driver(period="1m").file(range(3601))
+    assert stream.times == stream.column() == list(range(0, 3601, 60))
+    assert stream.assembler.counts["merged"] > 3000
+
+
+def test_a_period_that_is_set_is_kept_whatever_the_device_does(driver):
+    stream = driver(period=60).file(range(0, 60_000, 40))
+    assert stream.times == [60 * step for step in range(len(stream.rows))]
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+@pytest.mark.parametrize("months", [1, 3, 12])
+def test_calendar_months_are_steps(driver, recorded, months):
+    steps = [step for step in range(150) if not 40 <= step < 47]
+    dates = [datetime(1850 + step * months // 12, step * months % 12 + 1, 1, tzinfo=UTC) for step in steps]
+    times = [date.timestamp() - EPOCH for date in dates]
+    stream = driver(recorded).file(times)
+    assert (stream.numbers, stream.times, stream.assembler.period) == (steps, times, months * MONTH)
+
+
+@pytest.mark.parametrize("hours", [6, 24])
+def test_local_days_keep_their_time_through_daylight_saving(driver, hours):
+    start = datetime(2024, 1, 1, tzinfo=ZoneInfo("Europe/Berlin"))
+    times = [(start + timedelta(hours=hours * step)).timestamp() - EPOCH for step in range(366 * 24 // hours)]
+    stream = driver(True).file(times)
+    assert (stream.numbers, stream.times) == (list(range(len(times))), times)
+
+
+def test_a_table_with_one_channel_on_each_line_makes_whole_rows(driver):
+    stream, nan = driver(True), float("nan")
+    for step in range(100):
+        stream.send({"a": step, "b": nan}, 10 * step)
+        stream.send({"a": nan, "b": -step}, 10 * step + 0.2)
+    assert [row.values for row in stream.flush().rows] == [[step, -step] for step in range(100)]
