@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import re
 import time
 from collections.abc import Container, Iterable
 from datetime import tzinfo
@@ -14,6 +15,8 @@ from .record import BARE, MAX_PAYLOAD_BYTES, MAX_TOPIC_LENGTH, MAX_UNIT_LENGTH, 
 from .selection import TEXT, Decoded, Selection
 from .unread import name_format
 from .values import as_label
+
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a]")
 
 
 class Decoder:
@@ -63,21 +66,25 @@ class Decoder:
         for read in FORMATS:
             if (records := read(text)) is not None:
                 return Selection(self._table, self._zone, topic, retained, arrival, named).run(records)
-        if name := name_format(payload):
-            raise Unreadable(f"{name}, a format that is not read")
-        if not text.replace("\n", "").replace("\r", "").replace("\t", "").isprintable():
-            raise Unreadable("binary data, such as Protocol Buffers")
+        if name_format(payload) or _CONTROL.search(text):
+            raise _not_read(payload)
         return Decoded(ignored=TEXT)
 
 
 def _as_text(payload: bytes) -> str:
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise Unreadable(f"a payload larger than {MAX_PAYLOAD_BYTES >> 20} MiB")
-    try:
-        return payload.decode().strip("\ufeff\0 \t\r\n")
-    except UnicodeDecodeError:
-        name = name_format(payload)
-        raise Unreadable(f"{name}, a format that is not read" if name else "binary data, not UTF-8 text") from None
+    with contextlib.suppress(UnicodeDecodeError):
+        text = payload.decode().strip("\ufeff\0 \t\r\n")
+        if "\0" not in text:
+            return text
+    raise _not_read(payload)
+
+
+def _not_read(payload: bytes) -> Unreadable:
+    if name := name_format(payload):
+        return Unreadable(f"{name}, a format that is not read")
+    return Unreadable("not UTF-8 text: another encoding, or binary data such as Protocol Buffers")
 
 
 def _availability(topic: str, payload: bytes, rows: list[Device]) -> Decoded | None:

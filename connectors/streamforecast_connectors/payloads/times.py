@@ -15,6 +15,7 @@ DOUBTFUL_NAMES = ("t", "dt")
 
 _YEAR_2000, _YEAR_2286 = 946_684_800, 1e10
 _FIRST_SET_YEAR, _LAST_YEAR = 1972, 9000
+_LONGEST = 96
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 _TIME_OF_DAY = re.compile(r"[0-9]:[0-9]{2}|[0-9]T[0-9]{4}")
 _FULL_DATE = re.compile(r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]|[0-9][-/.][0-9]{1,2}[-/.][0-9]{2}|[A-Za-z]{3}.* [0-9]{4}")
@@ -40,7 +41,7 @@ def read_time(value: object, zone: tzinfo | None, near: float) -> float | None:
             return from_epoch(value)
         digits = f"{value:.0f}"
         value = f"{digits[:8]}T{digits[8:]}"
-    if not isinstance(value, str) or len(value) > 64 or not _TIME_OF_DAY.search(value):
+    if not isinstance(value, str) or len(value) > _LONGEST or not _TIME_OF_DAY.search(value):
         return None
     candidates = []
     for moment in _parse(value.strip()):

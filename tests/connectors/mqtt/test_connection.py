@@ -1,4 +1,6 @@
 import logging
+import subprocess
+import sys
 
 import pytest
 from streamforecast_connectors.mqtt import PASSWORD_VARIABLE, Broker, BrokerError, Connection
@@ -193,3 +195,15 @@ def test_messages_that_the_broker_will_not_take_block_no_others(make_mosquitto, 
     assert (delivered, listener.wait_for("open"), connection.dropped) == (["small"], [b"3"], 2)
     assert "refused a message for 'closed'" in caplog.text
     assert "larger than" in caplog.text
+
+
+def test_the_will_speaks_for_a_process_that_is_killed(mosquitto):
+    listener = mosquitto.client("status")
+    program = (
+        "import sys; from streamforecast_connectors.mqtt import Broker, Connection; "
+        "Connection(Broker.from_url(sys.argv[1]), status_topic='status').start(); sys.stdin.read()"
+    )
+    with subprocess.Popen([sys.executable, "-c", program, mosquitto.url], stdin=subprocess.PIPE) as process:
+        listener.wait_for("status")
+        process.kill()
+    assert listener.wait_for("status", 2) == [b"online", b"offline"]

@@ -6,8 +6,8 @@ from ..record import Record, Unreadable, Value, check_count, checked_name
 from ..times import from_epoch
 
 _KEY = r"(?:[^\\,= ]|\\.){1,256}"
-_VALUE = r'"(?:[^\\"]|\\.)*"|[^," ]+'
-_SERIES = re.compile(rf"({_KEY})((?:,{_KEY}={_KEY})*) +(?={_KEY}=)")
+_VALUE = r'"(?:[^\\"]|\\.)*+"|[^," ]+'
+_SERIES = re.compile(rf"({_KEY})((?:,{_KEY}={_KEY}){{0,64}}) +(?={_KEY}=)")
 _TAG = re.compile(rf",{_KEY}={_KEY}")
 _FIELD = re.compile(rf"({_KEY})=({_VALUE})(,?)")
 _END = re.compile(r"(?: +(-?[0-9]+))?\s*")
