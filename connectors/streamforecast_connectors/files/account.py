@@ -79,8 +79,8 @@ def _doubts(table: Table, source: Source, sentinels: Sentinels) -> list[str]:
             f"if it is, give `--missing {value:.10g}`"
         )
     timeline = table.timeline
-    if timeline and not table.options.time and not timeline.format.dated and not any(table.layout.names[:1]):
-        doubts.append(f"The unnamed first column was taken as {timeline.format.description}: `--time none` keeps it")
+    if timeline and timeline.format.doubt:
+        doubts.append(timeline.format.doubt)
     if timeline and timeline.zone_in_force is not timeline.zone:
         doubts.append(
             f"The times run through an hour that {timeline.zone} skips, so from there on they were read as "

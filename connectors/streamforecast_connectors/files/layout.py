@@ -111,6 +111,8 @@ def _find_separator(lines: list[str]) -> str:
     scores = {}
     for separator in SEPARATORS:
         rows = [cells for _, cells in records(judged, separator)]
+        if separator == SPACES and len(judged) == 1 and re.search("[,;]", judged[0]):
+            continue  # a header alone, with a number among its words
         if separator == ONE_COLUMN or 2 * sum(len(cells) > 1 for cells in rows) >= len(rows):
             typed = (cell for cells in rows for cell in cells if kind_of(cell) in TYPED)
             scores[separator] = sum(character.isdigit() for cell in typed for character in cell)
@@ -154,6 +156,8 @@ def _is_data(cells: list[str], kinds: list[Kind]) -> bool:
         found = (kind_of(cell) for cell, kind in zip(cells, kinds, strict=False) if kind is Kind.TIME)
         return Kind.TIME in found and not (cells[0].startswith("#") and kind_of(cells[0]) is Kind.TEXT)
     agree, words = _fit(cells, kinds)
+    if all(_is_unit(cell.strip()) for cell in cells) and not any(kind_of(cell) in TYPED for cell in cells):
+        return False
     return agree > words and (kind_of(cells[0]) is not Kind.TEXT or not _could_head(cells, kinds))
 
 
@@ -200,7 +204,10 @@ def _choose_header(above: list[Record], kinds: list[Kind], given: int | None) ->
         names = {cells[index] for index in used if index < len(cells) and not is_blank(cells[index])}
         if len(names) < min(len(used) - 1, len(used) // 2 + 1) or (len(cells) == 1 < len(used) and " " in cells[0]):
             return 0
-        weak = sum(len(name) > 200 or kind_of(name) in TYPED or bool(_is_unit(name)) for name in names)
+        weak = sum(
+            len(name) > 200 or bool(re.search(r" \d+[.,]\d+$", name)) or kind_of(name) in TYPED or bool(_is_unit(name))
+            for name in names
+        )
         timed = any(names_time(name) and not _is_unit(name) for name in names)
         return len(names) - 0.6 * weak + 2 * timed
 

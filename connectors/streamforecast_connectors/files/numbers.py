@@ -22,10 +22,15 @@ _GROUPED = {
     ".": re.compile(r"[1-9]\d{0,2}(?:(?:,\d\d)*(?:[,'’\s]\d{3})+)(?:\.\d*)?"),
     ",": re.compile(r"[1-9]\d{0,2}(?:[.'’\s]\d{3})+(?:,\d*)?"),
 }
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _PLAIN = re.compile(r"\d*[.,]?\d*")
 _TWO_WAYS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _PREFIXES = {"": 1.0, "n": 1e-9, "µ": 1e-6, "μ": 1e-6, "m": 1e-3, "h": 1e2, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _PREFIXES |= {"Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30, "Ti": 2.0**40}
+
+
+def _match(cell: str) -> re.Match[str] | None:
+    return _NUMBER.fullmatch(cell if cell.isascii() else cell.translate(_FULL_WIDTH))
 
 
 def is_missing(cell: str) -> bool:
@@ -33,13 +38,13 @@ def is_missing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    match = _NUMBER.fullmatch(cell)
+    match = _match(cell)
     return match is not None and _without_groups(match["digits"], None) is not None
 
 
 def label_of(cell: str) -> str | None:
     """The "Temp" of "Temp:21.5", as serial plotters print it."""
-    match = _NUMBER.fullmatch(cell)
+    match = _match(cell)
     return match["label"] if match else None
 
 
@@ -47,7 +52,7 @@ def decimal_marks(cells: Iterable[str]) -> Counter[str]:
     """Votes for "." and ",". A number that reads both ways, such as 1,234, votes for "?,"."""
     votes: Counter[str] = Counter()
     for cell in cells:
-        match = _NUMBER.fullmatch(cell)
+        match = _match(cell)
         digits = match["digits"] if match else ""
         mark = max(".,", key=digits.rfind)
         if mark not in digits:
@@ -84,7 +89,7 @@ class NumberReader:
         return math.nan if is_missing(cell) else self._dressed(cell)
 
     def _dressed(self, cell: str) -> float:
-        match = _NUMBER.fullmatch(cell)
+        match = _match(cell)
         digits = match and _without_groups(match["digits"], self.decimal)
         if not match or not digits:
             raise ValueError(cell)

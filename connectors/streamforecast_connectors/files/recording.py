@@ -34,7 +34,9 @@ class Recording:
         self.source = Source(path, options.encoding)
         try:
             self._layout = self._find_layout()
-            self._table = Table(self._layout, options, self._rows_ahead, live=self.source.live)
+            self.live = self.source.paused
+            """Whether rows come from a pipe as they happen, so that they cannot be looked through first."""
+            self._table = Table(self._layout, options, self._rows_ahead, live=self.live)
         except BaseException:
             self.source.close()
             raise
@@ -66,7 +68,7 @@ class Recording:
         if self.sorted and self._table.timeline:
             readings = by_time(readings, newest_first=self._table.timeline.newest_first)
         name, watch = self.name, self._sentinels.watch
-        for time, values in merged(readings) if self.long and not self.source.live else readings:
+        for time, values in merged(readings) if self.long and not self.live else readings:
             watch(values)
             yield Reading(name, values, time)
         if isinstance(self._values, Long):
@@ -83,6 +85,10 @@ class Recording:
     @property
     def zone(self) -> tzinfo | None:
         return self._table.timeline.zone_in_force if self._table.timeline and self.dated else None
+
+    @property
+    def columns(self) -> list[str]:
+        return [self._layout.title(index) for index in range(len(self._layout.names))]
 
     def describe(self) -> dict[str, Any]:
         """How the file was read, as JSON values. Complete once the readings have been taken."""

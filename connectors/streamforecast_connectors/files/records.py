@@ -31,7 +31,7 @@ def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     dialect = csv.reader((), delimiter=separator, skipinitialspace=True, strict=True).dialect
     for number, line in numbered:
         if '"' not in line:
-            yield number, line.split(plain)
+            yield number, line.split(plain) if line else []
             continue
         waiting = deque([(number, line.strip() if plain is None else line)])
         while waiting:

@@ -64,7 +64,7 @@ class Rows:
         if self._is_comment(cells) or vocabulary.SUMMARY.fullmatch(words_of(cells[0][:30])):
             return False
         if self._width == 1 and not used_width(cells):
-            return False
+            return not cells[0]  # the "" with which a single column marks a blank
         picked = [cells[index] for index in self._table.values or range(self._width)]
         kinds = {kind_of(cell) for cell in picked}
         declared = any(cell.strip().lower() in self._table.missing_words for cell in picked)
@@ -72,6 +72,9 @@ class Rows:
         return declared or labelled or not kinds.isdisjoint((Kind.NUMBER, Kind.MISSING, Kind.STATE))
 
     def _fitted(self, line: int, cells: list[str]) -> list[str] | None:
+        if not cells:
+            self._skip(line, cells, "it is empty")
+            return None
         if self._positions is not None:
             return [cells[at] if at is not None and at < len(cells) else "" for at in self._positions]
         if len(cells) > self._width:

@@ -44,6 +44,7 @@ class _Pipe:
         self._patience = PIPE_PATIENCE
         self._start = 0
         threading.Thread(target=self._pump, args=(os.dup(descriptor),), daemon=True).start()
+        self.wait()
 
     def _pump(self, descriptor: int) -> None:
         with suppress(OSError), io.FileIO(descriptor) as pipe:  # an unplugged serial port ends with an error
@@ -110,7 +111,7 @@ class Source:
         self._pass = _Pass(self._file, self._pipe, looking=True)
         self._given_encoding = encoding
         self.status = os.fstat(self._file.fileno())
-        self.live = self._pipe is not None
+        self.piped = self._pipe is not None
         self.encoding = ""
         self.compressed = False
         self.paused = False
@@ -122,7 +123,7 @@ class Source:
 
     @property
     def share_read(self) -> float | None:
-        return None if self.live else self._pass.position / max(self.status.st_size, 1)
+        return None if self.piped else self._pass.position / max(self.status.st_size, 1)
 
     def wait(self) -> None:
         """Wait until a paused pipe has sent more."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
@@ -187,8 +188,14 @@ class TimeColumns:
             return None
         if not chosen and not _runs_one_way(steps, strictly=words == "t"):
             return None
-        unit_name = given or _unit_in(name) or _unit_in(self._cell(index)) or self._unit_below(index) or "s"
-        return time_formats.counted(index, read, SECONDS_IN[unit_name], None, f"elapsed time in {unit_name}")
+        unit_name = given or _unit_in(name) or _unit_in(self._cell(index)) or self._unit_below(index)
+        if unit_name:
+            return time_formats.counted(index, read, SECONDS_IN[unit_name], None, f"elapsed time in {unit_name}")
+        doubt = (
+            f"Column {self._layout.title(index)} was taken as elapsed seconds: "
+            "if it is not, give --time-format (ms, min, excel...) or `--time none`"
+        )
+        return replace(time_formats.counted(index, read, 1, None, "elapsed time in s"), doubt=doubt)
 
     def _unit_below(self, index: int) -> str | None:
         below = (cells for line, cells in self._layout.preamble if line > (self._layout.header_line or 0))

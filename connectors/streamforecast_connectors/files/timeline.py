@@ -23,6 +23,7 @@ class TimeFormat:
     dated: bool = True
     wraps: bool = False
     """A time of day alone, which starts again at midnight."""
+    doubt: str | None = None
 
 
 class Timeline:

@@ -1,0 +1,82 @@
+"""The file half of `inspect`: the reader and the time grid, with no model."""
+
+import json
+from typing import Any
+
+import click
+
+from streamforecast.cli._recording import open_recording, printable, stream_settings, with_progress
+from streamforecast.cli._tables import table
+from streamforecast.streams import Assembler, format_duration
+from streamforecast_connectors.files import FileOptions
+
+_MOST_SKIPPED = 40
+
+
+def inspect_file(path: str, options: FileOptions, settings: dict[str, Any], *, as_json: bool) -> None:
+    facts = _facts(path, options, settings)
+    click.echo(json.dumps(facts, indent=2) if as_json else _as_text(facts))
+
+
+def _facts(path: str, options: FileOptions, settings: dict[str, Any]) -> dict[str, Any]:
+    with open_recording(path, options, settings) as recording:
+        assembler = Assembler(stream_settings(recording, settings), recorded=not recording.live)
+        last, readings = [], 0
+        for reading in with_progress(recording):
+            last, readings = assembler.take(reading) or last, readings + 1
+        last = assembler.flush() or last
+    start, end = assembler.start, last[-1].time if last else None
+    return {
+        "rows": assembler.rows,
+        "channels": list(assembler.channels),
+        "start": recording.format_time(start) if recording.dated and start is not None else None,
+        "end": recording.format_time(end) if recording.dated and end is not None else None,
+        "period_seconds": assembler.period,
+        "clock": assembler.clock,
+        "gaps": assembler.gaps,
+        "steps_in_gaps": assembler.missed,
+        "held": assembler.held,
+        "readings": readings,
+        "set_aside": assembler.notes(),
+        **recording.describe(),
+    }
+
+
+def _as_text(facts: dict[str, Any]) -> str:
+    header = f"names on line {facts['header_line']}" if facts["header_line"] else "no header"
+    dialect = (
+        f"{'gzip, ' * facts['gzip']}{facts['encoding']}, separator {facts['separator']}, decimal {facts['decimal']}"
+    )
+    time = facts["time_format"] or "none, so each row is a step"
+    summary = [
+        ("Rows", f"{facts['rows']:,} steps hold a reading"),
+        ("Channels", f"{len(facts['channels']):,}"),
+        ("Format", dialect),
+        ("Table", f"{facts['shape']}, {header}, data from line {facts['first_data_line']}"),
+        ("Time", time + f", in {facts['timezone']}" * bool(facts["timezone"]) + ", sorted" * facts["sorted"]),
+        ("Span", f"{facts['start']} to {facts['end']}" if facts["start"] else ""),
+        ("Period", format_duration(facts["period_seconds"]) if facts["period_seconds"] else "unknown"),
+        ("Clock", facts["clock"]),
+        ("Gaps", f"{facts['gaps']:,}, of {facts['steps_in_gaps']:,} steps in all" if facts["gaps"] else "none"),
+        ("Held", ", ".join(facts["held"])),
+    ]
+    columns = [
+        (str(c["number"]), c["name"], ": ".join(filter(None, (c["role"], c["detail"])))) for c in facts["columns"]
+    ]
+    skipped = [_skipped(entry) for entry in facts["skipped"]]
+    if len(skipped) > _MOST_SKIPPED:
+        skipped[_MOST_SKIPPED:] = [f"and {len(skipped) - _MOST_SKIPPED:,} more, which --json lists"]
+    parts = [table([row for row in summary if row[1]], "<<"), table([("#", "Column", "Read as"), *columns], "><<")]
+    for title, lines in (
+        ("Channels", facts["channels"] if facts["shape"] == "long" else []),
+        ("Skipped", skipped + facts["set_aside"]),
+        ("Check", facts["warnings"]),
+    ):
+        if lines:
+            parts.append("\n  ".join([title, *map(printable, lines)]))
+    return "\n\n".join(parts)
+
+
+def _skipped(entry: dict[str, Any]) -> str:
+    more = f" and {entry['count'] - 1:,} more" if entry["count"] > 1 else ""
+    return f"line {entry['first_line']}{more}: {entry['reason']}" + f": {entry['example']}" * bool(entry["example"])
