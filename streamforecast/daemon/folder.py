@@ -1,5 +1,6 @@
 """The state folder: private to its user, and owned by one process at a time."""
 
+import contextlib
 import os
 import stat
 from pathlib import Path
@@ -36,18 +37,22 @@ class StateFolder:
             ) from None
         try:
             # A folder that holds other things, such as a home folder, keeps its mode. Our files are private anyway.
-            ours = all(item.name.startswith((_JOURNAL, _LOCK, _SNAPSHOTS)) for item in self.path.iterdir())
+            ours = all(map(self.owns, self.path.iterdir()))
             if ours and stat.S_IMODE(self.path.stat().st_mode) != 0o700:
                 self.path.chmod(0o700)
             self.snapshots.mkdir(mode=0o700, exist_ok=True)
             if not self.journal.exists():
                 self.journal.touch(mode=0o600)
         except OSError:
-            self.release()
+            self.close()
             raise
 
-    def release(self) -> None:
+    def close(self) -> None:
         self._lock.release()
+
+    def owns(self, path: Path) -> bool:
+        folder, path = self.path.resolve(), path.resolve()
+        return folder in path.parents and path.relative_to(folder).parts[0].startswith((_JOURNAL, _LOCK, _SNAPSHOTS))
 
     def snapshot(self, stream: int, entry: int) -> Path:
         """Where the state of a stream after a journal entry is kept."""
@@ -70,6 +75,10 @@ class StateFolder:
                 os.fsync(directory)
             finally:
                 os.close(directory)
+
+    def discard_snapshot(self, stream: int, entry: int) -> None:
+        with contextlib.suppress(OSError):  # What stays is removed at the next start.
+            self.snapshot(stream, entry).unlink()
 
     def keep_only(self, wanted: set[Path]) -> None:
         """Remove the snapshots that a crash left behind."""

@@ -1,5 +1,6 @@
 """The SQLite journal: everything that a restart needs, except the learned arrays."""
 
+import difflib
 import json
 import sqlite3
 import threading
@@ -78,7 +79,9 @@ class Journal:
     def _check_format(self, create: bool) -> None:
         [(version,)] = self._query("PRAGMA user_version")
         if version > FORMAT:
-            raise ValueError(f"{self.path} has format {version} and this release reads {FORMAT}: upgrade streamforecast")
+            raise ValueError(
+                f"{self.path} has format {version} and this release reads {FORMAT}: upgrade streamforecast"
+            )
         if version < 1 and (not create or self._query("SELECT 1 FROM sqlite_master")):
             raise ValueError(f"{self.path} is not a streamforecast journal; give another --state-dir")
         if version < 1:
@@ -121,6 +124,15 @@ class Journal:
         if self.fact(key) != value:
             with self.transaction():
                 self._query("REPLACE INTO facts VALUES (?, ?)", key, json.dumps(value))
+
+    def stream(self, name: str) -> StoredStream:
+        """Raises ValueError, with the nearest names, if there is none of this name."""
+        streams = self.streams()
+        if name not in streams:
+            close = difflib.get_close_matches(name, streams, 5, cutoff=0)
+            known = f"did you mean {' or '.join(map(repr, close))}?" if close else "it has none yet"
+            raise ValueError(f"{self.path.parent} has no stream called {name!r}; {known}")
+        return streams[name]
 
     def streams(self) -> dict[str, StoredStream]:
         found = self._query("SELECT id, name, about, saved, deadline FROM streams ORDER BY id")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from streamforecast_connectors.mqtt import check_filter, filter_pattern
 
 STREAM, CHANNEL = "{stream}", "{channel}"
+_VARYING = (STREAM, CHANNEL, "+", "#")
 
 
 class Match(NamedTuple):
@@ -24,6 +25,9 @@ class Pattern:
         self.filter = check_filter("/".join("+" if level in (STREAM, CHANNEL) else level for level in self._levels))
         self.names_stream = STREAM in self._levels
         self.names_channel = CHANNEL in self._levels
+        self.literals = [level for level in self._levels if level not in _VARYING]
+        self.gathers = self.names_channel or "+" in self._levels or "#" in self._levels
+        self.spells_out_channel = not self.gathers and self._levels[-1] != STREAM
         self._regex = filter_pattern(self.filter)
 
     def match(self, topic: str) -> Match | None:

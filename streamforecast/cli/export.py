@@ -1,0 +1,72 @@
+"""`streamforecast export`: a stream's stored rows as CSV."""
+
+import csv
+import math
+import shlex
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from streamforecast.cli._errors import Mistake
+from streamforecast.cli._state import state_options
+
+if TYPE_CHECKING:
+    from streamforecast.daemon.history import History
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+@click.command()
+@click.argument("stream", required=False)
+@click.option("--output", "-o", default="-", metavar="OUT.csv", help="Where to write.  [default: standard output]")
+@state_options
+def export(stream: str | None, output: str, state_dir: Path) -> None:
+    """Write a stream's stored rows as CSV, for replay or backtest.
+
+    The daemon may be running. Without STREAM, list the streams.
+    """
+    from streamforecast.daemon.folder import StateFolder
+    from streamforecast.daemon.journal import Journal
+
+    folder = StateFolder(state_dir)
+    with closing(Journal(folder.journal)) as journal:
+        if stream is None:
+            click.echo("".join(f"{name}\n" for name in journal.streams()), nl=False)
+            return
+        journal.stream(stream)
+    if folder.owns(Path(output)):
+        raise Mistake(f"{output} is part of the daemon's state; write somewhere else")
+
+    from streamforecast_connectors.files import as_text
+
+    from streamforecast.daemon.history import read_history
+
+    history = read_history(state_dir, stream)
+    with click.open_file(output, "w", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["time"] * history.timed + [as_text(name) for name in history.pipeline.channels])
+        for time, values in history.table():
+            stamp = [] if time is None else [(_EPOCH + timedelta(seconds=time)).isoformat(timespec="microseconds")]
+            writer.writerow(stamp + [repr(value) if math.isfinite(value) else "NaN" for value in values])
+    if flags := _replay_flags(history):
+        click.echo(f"To repeat the live forecasts, replay with: {shlex.join(flags)}", err=True)
+
+
+def _replay_flags(history: "History") -> list[str]:
+    model, settings = history.pipeline.model, history.pipeline.settings
+    if model is None:
+        return []
+    chosen = {
+        "--horizon": settings.horizon and model.horizon,
+        "--level": settings.level,
+        "--period": settings.period,
+        "--experts": ",".join(settings.experts or ()),
+    }
+    flags = [f"{flag}={value}" for flag, value in chosen.items() if value]
+    flags += [f"--kind={name}={kind}" for name, kind in model.kinds.items()]
+    for name, ends in model.bounds.items():
+        flags.append(f"--bounds={name}={':'.join('' if end is None else repr(end) for end in ends)}")
+    return flags

@@ -1,0 +1,55 @@
+"""A stream's stored rows, read from the state folder whether or not its daemon is running."""
+
+import itertools
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from streamforecast.daemon.folder import StateFolder
+from streamforecast.daemon.host import Resident, Start
+from streamforecast.daemon.journal import Journal
+from streamforecast.daemon.snapshots import StoredRow, load_state, stored_rows
+from streamforecast.daemon.store import read_model
+from streamforecast.streams import Pipeline, StreamSettings, replayable_times
+
+_ENTRIES_AT_ONCE = 1000
+
+
+class History(NamedTuple):
+    pipeline: Pipeline  # as it stands after the last row
+    rows: list[StoredRow]
+
+    @property
+    def timed(self) -> bool:
+        return self.pipeline.clock == "grid"
+
+    def table(self) -> Iterator[tuple[float | None, list[float]]]:
+        """Times and values, such that a replay makes the same steps of them."""
+        channels = self.pipeline.channels
+        if self.timed:
+            steps, times = [row.step for row in self.rows], [row.time or 0.0 for row in self.rows]
+            times = replayable_times(steps, times, self.pipeline.period)
+            yield from zip(times, (row.in_order(channels) for row in self.rows), strict=True)
+            return
+        for before, row in zip([None, *self.rows], self.rows, strict=False):
+            yield from itertools.repeat((None, [math.nan] * len(channels)), row.step - before.step - 1 if before else 0)
+            yield None, row.in_order(channels)
+
+
+def read_history(state_dir: Path, name: str) -> History:
+    """The rows up to the stream's snapshot are stored. Those after it are made again from the journal."""
+    folder = StateFolder(state_dir)
+    with closing(Journal(folder.journal)) as journal, journal.transaction(write=False):
+        stream = journal.stream(name)
+        start = Start(StreamSettings(**stream.about["settings"]))
+        if stream.saved:
+            start.state, _ = load_state(folder, journal, stream.id, stream.saved)
+        elif stream.about["model"]:
+            start.model = read_model(Path(stream.about["model"]))
+        resident = Resident(name, start, stream.saved)
+        while entries := journal.entries(stream.id, resident.position, _ENTRIES_AT_ONCE):
+            resident.take(entries, told=sys.maxsize)
+        return History(resident.pipeline, [*stored_rows(journal, stream.id), *resident.rows])

@@ -1,0 +1,119 @@
+"""A host of many streams: batches of journal entries in, messages and snapshots out.
+
+It touches no clock, disk or network, so it does the same in the daemon's process as it does as a Dask actor.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic_core import to_json
+from streamforecast_connectors.reading import Reading
+
+from streamforecast.daemon.journal import Entry
+from streamforecast.daemon.snapshots import Snapshot, StoredRow, take_snapshot
+from streamforecast.model import Forecaster
+from streamforecast.model.state import State
+from streamforecast.streams import Pipeline, Result, StreamSettings, alert_message, forecast_message
+
+Message = dict[str, Any]
+
+
+@dataclass
+class Start:
+    settings: StreamSettings
+    state: State | None = None  # of a pipeline
+    model: State | None = None  # of a Forecaster, for a stream that has no state yet
+
+
+@dataclass
+class Job:
+    stream: str
+    after: int  # the entry that the stream must have reached
+    told: int = 0  # Forecasts up to this entry went out before a restart.
+    entries: list[Entry] = field(default_factory=list)
+    start: Start | None = None
+    save: bool = False
+    release: bool = False
+
+
+@dataclass
+class Outcome:
+    forecasts: list[tuple[Message, bytes]] = field(default_factory=list)
+    alerts: list[tuple[int, Message]] = field(default_factory=list)  # each with the entry that caused it
+    rows: int = 0
+    deadline: float | None = None
+    errors: list[str] = field(default_factory=list)
+    refusal: str | None = None  # why the stream could not start
+    snapshot: Snapshot | None = None
+
+
+class Resident:
+    """A stream in memory, and its rows since its last snapshot."""
+
+    def __init__(self, name: str, start: Start, position: int) -> None:
+        if start.state:
+            self.pipeline = Pipeline.from_state(start.state, start.settings)
+        else:
+            self.pipeline = Pipeline(name, start.settings, Forecaster.from_state(start.model) if start.model else None)
+        self.position = position
+        self.rows: list[StoredRow] = []
+
+    def take(self, entries: list[Entry], told: int) -> Outcome:
+        outcome, ticks_work = Outcome(), True
+        for entry in entries:
+            self.position = entry.id
+            try:
+                result = self._apply(entry)
+                outcome.rows += len(result.steps)
+                self.rows += [StoredRow(step.row, step.time, step.channels, step.values) for step in result.steps]
+                outcome.alerts += [(entry.id, alert_message(event)) for event in result.alerts]
+                if entry.id > told:
+                    outcome.forecasts += [
+                        (message, to_json(message)) for message in map(forecast_message, result.steps)
+                    ]
+            except Exception as error:  # The same entry fails again after a restart, so recovery stays exact.
+                outcome.errors.append(f"a {entry.kind} could not be taken: {error}")
+                ticks_work = entry.kind != "tick"
+        outcome.deadline = self.pipeline.deadline if ticks_work else None
+        return outcome
+
+    def _apply(self, entry: Entry) -> Result:
+        pipeline, data = self.pipeline, json.loads(entry.data)
+        match entry.kind:
+            case "reading":
+                reading = Reading(pipeline.stream, data.pop("values"), data.pop("time", None))
+                return pipeline.take(reading, entry.time, **data)
+            case "tick":
+                return pipeline.tick(entry.time)
+            case "resume":
+                return pipeline.resume(entry.time)
+            case "offline":
+                return pipeline.offline(entry.time, data)
+            case action:
+                return pipeline.command(action, entry.time, data)
+
+
+class Host:
+    def __init__(self) -> None:
+        self._residents: dict[str, Resident] = {}
+
+    def run(self, jobs: list[Job]) -> list[Outcome]:
+        return [self._run(job) for job in jobs]
+
+    def _run(self, job: Job) -> Outcome:
+        if job.start:
+            try:
+                self._residents[job.stream] = Resident(job.stream, job.start, job.after)
+            except Exception as error:
+                return Outcome(refusal=str(error) or repr(error))
+        resident = self._residents[job.stream]
+        if resident.position != job.after:  # Dask may repeat a call whose answer was lost.
+            raise RuntimeError(f"{job.stream} is at entry {resident.position}, not {job.after}")
+        outcome = resident.take(job.entries, job.told)
+        if job.save:
+            outcome.snapshot = take_snapshot(resident.pipeline.state(), resident.rows)
+            resident.rows = []
+        if job.release:
+            del self._residents[job.stream]
+        return outcome

@@ -1,0 +1,109 @@
+"""The thread that keeps one host supplied from the journal, and passes on what comes back."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from streamforecast.daemon.host import Job, Outcome
+from streamforecast.daemon.journal import ENTRY_BYTES
+from streamforecast.daemon.outputs import Outputs
+from streamforecast.daemon.schedule import SNAPSHOT_ROWS, Share, Stream, Turn
+from streamforecast.daemon.store import Store
+from streamforecast.daemon.vitals import Vitals
+
+_ENTRIES_PER_ROW = 8  # Replaying this many entries that make no row costs about as much as one that does.
+
+
+class Batching(NamedTuple):
+    streams: int  # in one call
+    values: int  # entries times channels in one call, which bounds how long a turn takes
+
+
+class Lane:
+    def __init__(
+        self,
+        name: str,
+        call: Callable[[list[Job]], list[Outcome]],
+        batching: Batching,
+        share: Share,
+        store: Store,
+        outputs: Outputs,
+        vitals: Vitals,
+    ) -> None:
+        self._name, self._call, self._batching, self._share = name, call, batching, share
+        self._store, self._schedule, self._outputs, self._vitals = store, store.schedule, outputs, vitals
+        self.busy_since: float | None = None
+        self.thread = threading.Thread(target=self._run, name=f"streamforecast-{name}", daemon=True)
+        self.thread.start()
+
+    def dismiss(self) -> None:
+        self._schedule.dismiss(self._share)
+
+    def _run(self) -> None:
+        turns: list[Turn] = []
+        try:
+            while turns := self._schedule.take(self._share, self._batching.streams):
+                self.busy_since = time.monotonic()
+                self._serve(turns)
+                self.busy_since = None
+        except Exception as error:
+            if not self._store.giving_up.is_set():
+                text = f"lost {self._name} ({error!r}); its streams go on from their snapshots and the journal"
+                self._vitals.complain("lost_workers", text, exc_info=not isinstance(error, OSError))
+        finally:
+            for turn in turns:
+                if turn.save:
+                    self._schedule.end_save(turn.stream)
+            self._schedule.leave(self._share)
+
+    def _serve(self, turns: list[Turn]) -> None:
+        """Each turn is removed from the list as it ends, so that a failure leaves just the unfinished ones."""
+        jobs = []
+        for turn in list(turns):
+            try:
+                jobs.append(self._job(turn, self._batching.values // len(turns)))
+            except ValueError as error:
+                self._refuse(turn.stream, str(error))
+                self._schedule.finish(turn)
+                turns.remove(turn)
+        for job, outcome in zip(jobs, self._call(jobs), strict=True):
+            if outcome.refusal:
+                self._refuse(turns[0].stream, outcome.refusal)
+            else:
+                self._accept(turns[0].stream, job, outcome)
+            self._schedule.finish(turns.pop(0))
+
+    def _job(self, turn: Turn, values: int) -> Job:
+        stream = turn.stream
+        if turn.save or turn.release:
+            return Job(stream.name, stream.done, save=turn.save, release=turn.release)
+        start = None
+        if not stream.loaded:
+            start = self._store.load(stream)
+            stream.done, stream.unsaved_rows, stream.unsaved_bytes = stream.saved, 0, 0
+        entries = self._store.reader.entries(stream.id, stream.done, max(1, values // max(1, len(stream.channels))))
+        return Job(stream.name, stream.done, stream.told, entries, start)
+
+    def _accept(self, stream: Stream, job: Job, outcome: Outcome) -> None:
+        for error in outcome.errors:
+            self._vitals.complain("stream_errors", f"{stream.name!r}: {error}", key=f"error {stream.name}")
+        self._outputs.emit(stream, outcome)
+        stream.loaded = True
+        if job.entries:
+            stream.deadline = outcome.deadline
+            stream.unsaved_rows += max(outcome.rows, len(job.entries) / _ENTRIES_PER_ROW)
+            stream.unsaved_bytes += sum(len(entry.data) + ENTRY_BYTES for entry in job.entries)
+            stream.told = max(stream.told, job.entries[-1].id)
+            stream.waiting_since = max(stream.waiting_since, job.entries[-1].time)
+            stream.done = job.entries[-1].id
+        if job.start and job.start.model:  # Save soon, so as not to depend on the user's file.
+            stream.unsaved_rows += SNAPSHOT_ROWS
+        if outcome.snapshot:
+            stream.unsaved_rows, size, stream.unsaved_bytes = 0, stream.unsaved_bytes, 0
+            self._store.save(stream, outcome.snapshot, size)
+
+    def _refuse(self, stream: Stream, cause: str) -> None:
+        stream.refused = True
+        text = f"{stream.name!r} cannot start, so its readings wait in the journal: {cause}"
+        self._vitals.set_problem(f"stream {stream.name}", text)

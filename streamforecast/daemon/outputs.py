@@ -1,0 +1,104 @@
+"""Where forecasts and alerts go: the broker, Home Assistant, the live page, and callbacks."""
+
+import functools
+import json
+import threading
+from collections import deque
+from typing import Protocol
+
+from streamforecast_connectors.mqtt import Connection, escape
+
+from streamforecast.daemon.callbacks import Callbacks
+from streamforecast.daemon.host import Message, Outcome
+from streamforecast.daemon.schedule import Stream
+from streamforecast.daemon.store import Store
+from streamforecast.daemon.vitals import Vitals, log
+
+_ALERTS_AT_ONCE = 500
+
+
+class Display(Protocol):
+    """Shows the latest state. It is told again of the open alerts at each start."""
+
+    def forecast(self, message: Message) -> object: ...
+    def alert(self, message: Message) -> object: ...
+
+
+class Outputs:
+    """An alert is stored before it goes anywhere, and stays until the broker has confirmed it."""
+
+    def __init__(
+        self,
+        prefix: str,
+        connection: Connection | None,
+        displays: list[Display],
+        callbacks: Callbacks,
+        store: Store,
+        vitals: Vitals,
+    ) -> None:
+        self._prefix, self._connection, self._displays = prefix, connection, displays
+        self._callbacks, self._store, self._vitals = callbacks, store, vitals
+        self._lock = threading.Lock()
+        self._handed_over = 0  # the last stored alert that the connection has been given
+        self._unsent = True
+        self._confirmed: deque[int] = deque()
+        for message in store.journal.open_alerts():
+            for display in displays:
+                display.alert(message)
+
+    def emit(self, stream: Stream, outcome: Outcome) -> None:
+        alerts = self._store_alerts(stream, outcome) if outcome.alerts else []
+        for message, payload in outcome.forecasts:
+            if self._connection:
+                self._connection.publish(self._topic("forecast", stream.name), payload)
+            for display in self._displays:
+                display.forecast(message)
+            self._callbacks.call("forecast", payload)
+        self._vitals.count("forecasts", len(outcome.forecasts))
+        if alerts:
+            self._vitals.count("alerts", len(alerts))
+            self._unsent = True
+            self._send_alerts()
+        for message in alerts:
+            log.info("%r: alert %s: %r", stream.name, message["closed"] or "opened", message["message"])
+            for display in self._displays:
+                display.alert(message)
+            self._callbacks.call("alert", json.dumps(message))
+
+    def tend_alerts(self) -> None:
+        """Call this often. It sends the alerts that had to wait, and notes those that the broker has confirmed."""
+        self._send_alerts()
+        if confirmed := list(self._confirmed):
+            self._store.journal.mark_published(confirmed)
+            for _ in confirmed:
+                self._confirmed.popleft()
+
+    def _store_alerts(self, stream: Stream, outcome: Outcome) -> list[Message]:
+        """Return those that are new: recovery repeats the alerts since the snapshot."""
+        journal, new = self._store.journal, list[Message]()
+
+        def write() -> None:
+            with journal.transaction():
+                new[:] = [
+                    message
+                    for entry, message in outcome.alerts
+                    if journal.add_alert(stream.id, entry, message, published=self._connection is None)
+                ]
+
+        if not self._store.insist("alerts", write):
+            raise OSError("the daemon stopped before an alert could be stored; it is raised again at the next start")
+        return new
+
+    def _send_alerts(self) -> None:
+        with self._lock:
+            while self._connection and self._connection.ready and self._unsent:
+                self._unsent = False
+                for number, payload in self._store.reader.unpublished_alerts(self._handed_over, _ALERTS_AT_ONCE):
+                    self._unsent = True
+                    topic = self._topic("alert", json.loads(payload)["stream"])
+                    if not self._connection.deliver(topic, payload, functools.partial(self._confirmed.append, number)):
+                        return
+                    self._handed_over = number
+
+    def _topic(self, kind: str, stream: str) -> str:
+        return f"{self._prefix}/{kind}/{escape(stream)}"

@@ -1,0 +1,136 @@
+"""Which streams a message belongs to, what its channels are called there, and how each stream is set up."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from streamforecast_connectors.mqtt import filter_pattern
+from streamforecast_connectors.payloads import Decoded, Decoder
+from streamforecast_connectors.reading import Reading
+
+from streamforecast.daemon.config import Config, StreamTable
+from streamforecast.daemon.patterns import STREAM, Pattern
+from streamforecast.streams import StreamSettings
+
+BARE = "value"  # the channel of a payload that is just a value
+_CACHED = 20_000
+
+
+class Routed(NamedTuple):
+    """A reading under its stream's name. Its channels are chosen, but not yet renamed."""
+
+    reading: Reading
+    topic: str | None = None  # None for a reading that was fed
+    device: str | None = None
+    kinds: Mapping[str, str] = {}
+    units: Mapping[str, str] = {}
+    on_change: bool = False
+
+
+class Routes(NamedTuple):
+    decoded: Decoded
+    readings: list[Routed]
+
+
+class Setup(NamedTuple):
+    settings: StreamSettings
+    model: Path | None
+
+
+class _Target(NamedTuple):
+    table: StreamTable | None = None
+    stream: str | None = None  # None: each device is a stream
+    label: str = ""  # what tells this topic from the others of its stream
+    listed: bool = False  # the config spells out the topic's last level
+
+    def channel(self, field: str, device: str = "") -> str:
+        label = f"{self.label}{device}".strip("/") if self.stream else ""
+        return field if not label else label if field in (BARE, label) else f"{label}.{field}"
+
+
+class Router:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._decoder = Decoder(timezone=config.zone, own_prefixes=(config.prefix,), devices=config.devices)
+        self._taken = [filter_pattern(text) for text in config.topics]
+        self._ignored = [filter_pattern(text) for text in config.ignore]
+        self._by_name = {table.name: [table] for table in config.streams}
+        self._targets = functools.lru_cache(_CACHED)(self._find_targets)
+        self._named = functools.lru_cache(_CACHED)(self._find_named)
+        self.setup = functools.lru_cache(_CACHED)(self._find_setup)
+
+    def route(self, topic: str, payload: bytes, retained: bool, arrival: float) -> Routes:
+        decoded, readings = Decoded(ignored="the config leaves this topic out"), list[Routed]()
+        for target in self._targets(topic):
+            named = self._named(topic, target.stream or topic, target.label, target.listed)
+            decoded = self._decoder.decode(topic, payload, retained, arrival, named)
+            if target.stream is None and decoded.readings:  # The device's own table may name more.
+                more = self._named(topic, decoded.readings[0].stream, "", target.listed)
+                if more != named:
+                    decoded = self._decoder.decode(topic, payload, retained, arrival, more)
+            readings += self._place(topic, target, decoded)
+        return Routes(decoded, readings)
+
+    def _place(self, topic: str, target: _Target, decoded: Decoded) -> Iterator[Routed]:
+        for device, values, time in (*decoded.readings, *decoded.missing):
+            stream = target.stream or device
+            chosen = self.setup(stream, topic).settings.channels
+            names = {field: target.channel(field, device.removeprefix(topic)) for field in values}
+            if names := {field: name for field, name in names.items() if chosen is None or name in chosen}:
+                yield Routed(
+                    Reading(stream, {name: values[field] for field, name in names.items()}, time),
+                    topic,
+                    device,
+                    {names[field]: kind for field, kind in decoded.kinds.items() if field in names},
+                    {name: unit for field, name in names.items() if (unit := decoded.units.get((device, field)))},
+                    decoded.on_change,
+                )
+
+    def _find_targets(self, topic: str) -> list[_Target]:
+        if any(pattern.match(topic) for pattern in self._ignored):
+            return []
+        found: dict[str | None, _Target] = {}
+        for target in self._matches(topic):
+            found.setdefault(target.stream, target)
+        if not found and any(pattern.match(topic) for pattern in self._taken):
+            return [_Target()]
+        return list(found.values())
+
+    def _matches(self, topic: str) -> Iterator[_Target]:
+        for table in self._config.streams:
+            for pattern in table.patterns:
+                if match := pattern.match(topic):
+                    stream = (table.name or STREAM).replace(STREAM, match.stream) or None
+                    label = match.channel or "/".join(filter(None, (_own_label(pattern, table), match.rest)))
+                    yield _Target(table, stream, label if stream else "", pattern.spells_out_channel)
+                    break
+
+    def _find_setup(self, stream: str, topic: str | None) -> Setup:
+        """The top of the config, then the tables whose topics make this stream, then those of its very name."""
+        matched = [
+            target.table
+            for target in self._matches(topic or stream)
+            if target.table and (target.stream == stream or (not target.stream and stream.startswith(topic or stream)))
+        ]
+        tables = [*matched, *self._by_name.get(stream, ())]
+        model = next((table.model for table in reversed(tables) if table.model), None)
+        return Setup(self._config.settings(tables), model)
+
+    def _find_named(self, topic: str, stream: str, label: str, listed: bool) -> frozenset[str]:
+        """The fields of a payload that the config names: only those may be booleans, positions or diagnostics."""
+        settings = self.setup(stream, topic).settings
+        names = {*(settings.channels or ()), *settings.rename, *settings.kinds}
+        if label:
+            listed = listed or label in names
+            names = {name.removeprefix(f"{label}.") for name in names if name == label or name.startswith(f"{label}.")}
+        return frozenset(names | {BARE} if listed else names)
+
+
+def _own_label(pattern: Pattern, table: StreamTable) -> str:
+    """In a list, a topic goes by its last fixed level or, if another shares that, by all of them."""
+    if len(table.patterns) == 1:
+        return ""
+    last = pattern.literals[-1:]
+    shared = sum(other.literals[-1:] == last for other in table.patterns) > 1
+    return "/".join(pattern.literals if shared else last)

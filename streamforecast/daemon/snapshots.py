@@ -1,0 +1,94 @@
+"""A stream's state on disk.
+
+The snapshot is a file. Its records (settings, counts, baselines, alerts) and the stream's rows also go into the
+journal, so that a damaged file costs only what can be learned again.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamforecast.daemon.folder import StateFolder
+from streamforecast.daemon.journal import Journal
+from streamforecast.model import archive
+from streamforecast.model.kernel import Array
+from streamforecast.model.state import State
+
+_ROWS, _ROW_STEPS = "rows", "row_steps"  # where a Forecaster's state has its rows
+
+
+class StoredRow(NamedTuple):
+    step: int
+    time: float | None
+    channels: Sequence[str]
+    values: Array
+
+    def in_order(self, channels: Sequence[str]) -> list[float]:
+        """With NaN for a channel that joined later."""
+        named = dict(zip(self.channels, self.values.tolist(), strict=True))
+        return [named.get(name, np.nan) for name in channels]
+
+
+class Snapshot(NamedTuple):
+    content: bytes
+    records: bytes
+    chunks: list[tuple[int, bytes]]  # the rows since the last snapshot: how many, and an archive of them
+
+
+def take_snapshot(state: State, rows: list[StoredRow]) -> Snapshot:
+    chunks = []
+    for channels, group in itertools.groupby(rows, lambda row: row.channels):
+        steps, times, _, values = zip(*group, strict=True)
+        chunk = {
+            "channels": channels,
+            "steps": np.array(steps, np.int64),
+            "times": np.array(times, float),
+            "values": np.array(values, float),
+        }
+        chunks.append((len(steps), archive.dumps(chunk)))
+    return Snapshot(archive.dumps(state), archive.dumps(_records(state)), chunks)
+
+
+def stored_rows(journal: Journal, stream: int, last_rows: int | None = None) -> Iterator[StoredRow]:
+    for chunk in map(archive.loads, journal.chunks(stream, last_rows)):
+        for step, time, values in zip(chunk["steps"].tolist(), chunk["times"].tolist(), chunk["values"], strict=True):
+            yield StoredRow(step, None if np.isnan(time) else time, chunk["channels"], values)
+
+
+def load_state(folder: StateFolder, journal: Journal, stream: int, entry: int) -> tuple[State, bool]:
+    """A pipeline's state, and whether its snapshot was damaged. Raises NewerFormat."""
+    try:
+        state = archive.load(folder.snapshot(stream, entry))
+    except (archive.DamagedArchive, OSError):
+        state = archive.loads(journal.records(stream))
+        if model := find_model(state):
+            _put_back_rows(model, list(stored_rows(journal, stream, model[_ROWS])))
+    model = find_model(state)
+    return state, model is not None and archive.LEARNED not in model
+
+
+def find_model(state: Any) -> State | None:
+    """The Forecaster's state within that of a monitor or a pipeline."""
+    if not isinstance(state, dict):
+        return None
+    return state if _is_model(state) else next(filter(None, map(find_model, state.values())), None)
+
+
+def _is_model(state: State) -> bool:
+    return {_ROWS, _ROW_STEPS, "settings", "steps_seen"} <= state.keys()
+
+
+def _records(state: Any) -> Any:
+    if not isinstance(state, dict):
+        return state
+    records = {key: _records(value) for key, value in state.items() if key != archive.LEARNED}
+    # Of a model's rows, only their number is kept.
+    return records | {_ROWS: len(state[_ROWS]), _ROW_STEPS: None} if _is_model(state) else records
+
+
+def _put_back_rows(model: State, rows: list[StoredRow]) -> None:
+    rows, channels = rows[max(0, len(rows) - model[_ROWS]) :], model["settings"]["channels"]
+    model[_ROW_STEPS] = np.array([row.step for row in rows], np.int64)
+    model[_ROWS] = np.array([row.in_order(channels) for row in rows]).reshape(-1, len(channels))
