@@ -1,0 +1,139 @@
+"""Backtests of a DataFrame or an array."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import TYPE_CHECKING, Any
+
+from streamforecast.streams import Pipeline, StreamSettings
+from streamforecast_connectors.reading import Reading
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CHUNK = 4096  # Rows that are Python objects at a time.
+
+
+def backtest(
+    data: Any,
+    horizon: int | str | None = None,
+    *,
+    report: str | os.PathLike[str] | None = None,
+    warm_up: int = 0,
+    **settings: Any,
+) -> pd.DataFrame:
+    """Forecast `data` row by row from cold, and score it: one row of the table for each channel and step ahead.
+
+    `data` is a DataFrame, a Series, or an array of shape (rows,) or (rows, channels). Times come from the index or
+    from a column of them. `settings` are a stream's, such as level, period, kinds, bounds, limits and experts.
+    `report` names an HTML file to write. The table's `attrs["summary"]` holds all that `backtest --json` prints.
+    """
+    import pandas as pd
+
+    from streamforecast.report.assets import plotly_script
+    from streamforecast.report.page import write_page
+    from streamforecast.report.run import Backtest
+
+    if report is not None:
+        plotly_script()
+    frame, times, notes = _read(data)
+    zone = getattr(times, "tz", None)
+    stream = StreamSettings(horizon, **{"timezone": getattr(zone, "key", "UTC")} | settings)
+    check_names(stream, list(frame.columns))
+    dated = isinstance(times, pd.DatetimeIndex)
+    pipeline = Pipeline("data", stream, recorded=True)
+    run = Backtest(pipeline, (lambda time: _iso(time, zone)) if dated else float, warm_up, report is not None)
+    notes += _feed(frame, times, pipeline, run)
+
+    summary = run.summary(notes)
+    for warning in summary["warnings"]:
+        warnings.warn(warning, stacklevel=2)
+    if report is not None:
+        write_page(report, [(summary, run.charts())])
+    table = pd.DataFrame(
+        {"channel": name, **step, **{f"skill_{e}": own["steps"][h]["skill"] for e, own in scores["experts"].items()}}
+        for name, scores in summary["channels"].items()
+        for h, step in enumerate(scores["steps"])
+    )
+    table = table.astype(dict.fromkeys(table.columns[3:], float))
+    table["verdict"] = table["channel"].map({name: scores["verdict"] for name, scores in summary["channels"].items()})
+    table.attrs["summary"] = summary
+    return table
+
+
+def check_names(settings: StreamSettings, columns: list[str]) -> None:
+    """A stream waits for a channel that its settings name. A table has all its channels, so that is a mistake."""
+    renamed = [settings.rename.get(name, name) for name in columns]
+    for key, known in (("channels", columns), ("kinds", renamed), ("bounds", renamed), ("limits", renamed)):
+        for name in getattr(settings, key) or ():
+            if name not in known:
+                raise ValueError(f"{key}: there is no channel {name!r}; there are {', '.join(known):.300}")
+
+
+def _feed(frame: pd.DataFrame, times: Any, pipeline: Pipeline, run: Any) -> list[str]:
+    import pandas as pd
+
+    from streamforecast_connectors.files.sentinels import Sentinels
+
+    names, sentinels, seconds = list(frame.columns), Sentinels(), None
+    if isinstance(times, pd.DatetimeIndex):
+        times = times.as_unit("us") - pd.Timestamp(0, tz=times.tz and UTC).as_unit("us")
+    if times is not None:
+        seconds = times.total_seconds().to_numpy()
+    for start in range(0, len(frame), _CHUNK):
+        rows = frame.iloc[start : start + _CHUNK].to_numpy(float, na_value=float("nan")).tolist()
+        stamps = [None] * len(rows) if seconds is None else seconds[start : start + _CHUNK].tolist()
+        for row, time in zip(rows, stamps, strict=True):
+            sentinels.watch(values := dict(zip(names, row, strict=True)))
+            run.add(pipeline.take(Reading(pipeline.stream, values, time)))
+    run.add(pipeline.flush())
+    return [
+        f"{value:g} in {', '.join(channels)} looks like a code for a missing value: if so, replace it with NaN"
+        for value, channels in sentinels.likely().items()
+    ]
+
+
+def _read(data: Any) -> tuple[pd.DataFrame, Any, list[str]]:
+    """The columns of numbers, oldest first; their times, if any; and what was left out."""
+    import numpy as np
+    import pandas as pd
+
+    if not isinstance(data, pd.DataFrame | pd.Series | np.ndarray | list | tuple | dict):
+        raise TypeError(f"backtest takes a DataFrame or an array, not {type(data).__name__}")
+    frame = pd.DataFrame(data).infer_objects().rename(columns=str)
+    if frame.columns.has_duplicates:
+        raise ValueError(f"column {frame.columns[frame.columns.duplicated()][0]!r} is named twice")
+    numbers, times, others = frame.select_dtypes(["number", "bool"], "timedelta"), _as_times(frame.index), []
+    for name in frame.columns.difference(numbers.columns, sort=False):
+        if times is not None or (times := _as_times(pd.Index(frame[name]))) is None:
+            others.append(name)
+    if numbers.empty:
+        raise ValueError("there is nothing to forecast: the data needs rows, and a column of numbers")
+    notes = [f"left out, as they do not hold numbers: {', '.join(others)}"] if others else []
+    if times is not None and not times.is_monotonic_increasing:
+        order = times.argsort(kind="stable")
+        order = order[times[order].notna()]
+        if len(order) < len(times):
+            notes.append(f"left out, as they have no time: {len(times) - len(order):,} rows")
+        numbers, times = numbers.iloc[order], times[order]
+    return numbers, times, notes
+
+
+def _as_times(index: pd.Index) -> Any:
+    import pandas as pd
+
+    if isinstance(index, pd.PeriodIndex):
+        return index.to_timestamp()
+    if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):
+        return index
+    if index.inferred_type not in ("string", "date", "datetime"):
+        return None
+    times = pd.to_datetime(index, format="ISO8601", utc=True, errors="coerce")
+    return times if times.notna().sum() > 0.9 * index.notna().sum() else None
+
+
+def _iso(time: float, zone: tzinfo | None) -> str:
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=time)
+    return (moment.astimezone(zone) if zone else moment.replace(tzinfo=None)).isoformat()
