@@ -13,6 +13,7 @@ Factory = Callable[[Setup], Expert]
 # Name to "module:factory" in this package. A module is imported only if its expert is used.
 EXPERTS = {
     "last": "last:Last",
+    "neural": "neural:Neural",
     "closest": "regression:BY_NAME.closest",
     "knn": "regression:BY_NAME.knn",
     "similarity": "regression:BY_NAME.similarity",
@@ -24,6 +25,7 @@ EXPERTS = {
 }
 DEFAULTS = [
     "last",
+    "neural",
 ]
 
 

@@ -1,0 +1,24 @@
+"""A `Forecaster` in the shape that river's forecast evaluation expects."""
+
+from typing import Any
+
+from river.time_series.base import Forecaster as RiverBase
+
+from streamforecast.model.forecaster import Forecaster
+from streamforecast.model.settings import check_count
+
+
+class RiverForecaster(RiverBase):
+    """Forecasts one series. `options` go to `Forecaster`, whose one channel is named "y". Features are ignored."""
+
+    def __init__(self, horizon: int = 12, **options: Any) -> None:
+        self.horizon, self.options = horizon, options
+        self._model = Forecaster(["y"], horizon, **options)
+        self._points = [float("nan")] * horizon
+
+    def learn_one(self, y: float | None, x: dict | None = None) -> None:
+        self._points = self._model.update([y]).point[:, 0].tolist()
+
+    def forecast(self, horizon: int, xs: list[dict] | None = None) -> list[float]:
+        check_count("horizon", horizon, 1, self.horizon)
+        return self._points[:horizon]
