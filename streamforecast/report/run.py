@@ -26,6 +26,7 @@ class Backtest:
         if warm_up < 0:
             raise ValueError(f"the warm-up must be 0 rows or more, not {warm_up}")
         self._pipeline, self._label, self._warm_up, self._with_charts = pipeline, label, warm_up, charts
+        self._scores = Scores(warm_up, by_expert=True)
         self._newest: Step | None = None
         self._trace: Trace | None = None
         self._alerts: dict[int, AlertEvent] = {}
@@ -99,14 +100,13 @@ class Backtest:
         if self._newest is None:
             self._experts = list(forecast.experts)
             sizes = (len(forecast.point), len(step.channels), len(self._experts))
-            self._scores, self._weights = Scores(*sizes, self._warm_up), np.zeros((sizes[2], 0))
+            self._weights = np.zeros((len(self._experts), 0))
             self._readings = np.zeros(0, np.int64)
             self._trace = Trace(*sizes) if self._with_charts else None
-        if new := step.channels[len(self._readings) :]:
-            self._scores.add_channels([model.kinds.get(name, "gauge") for name in new])
+        if len(step.channels) > len(self._readings):
             self._weights = widened(self._weights, len(step.channels), 0.0)
             self._readings = widened(self._readings, len(step.channels), 0)
-        values = self._scores.step(step.row, step.values, forecast)
+        values = self._scores.add(step, model.kinds)
         self._readings += np.isfinite(step.values)
         if self._rows >= self._warm_up and (self._rows - self._warm_up) % WEIGHTS_EVERY == 0:
             self._weights += np.nan_to_num(np.mean(list(forecast.weights.values()), axis=1))
@@ -132,7 +132,8 @@ class Backtest:
 
     def _alert(self, event: AlertEvent) -> dict[str, Any]:
         alert = event.alert
-        return alert.as_dict() | {"since_time": self._shown(alert.since_time), "until_time": self._shown(alert.until_time)}
+        opening = alert.message.partition(": ")[2] if alert.closed else alert.message
+        return alert.as_dict() | {"message": opening, "since_time": self._shown(alert.since_time), "until_time": self._shown(alert.until_time)}
 
     def _shown(self, time: float | None) -> str | float | None:
         return None if time is None else self._label(time)

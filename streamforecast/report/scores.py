@@ -1,54 +1,68 @@
 """Every forecast scored against what then happened, in memory that does not grow with the recording."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from streamforecast.model import Forecast
 from streamforecast.model.kernel import Array, kernel
 from streamforecast.model.kinds import ANGLE, COUNTER, KINDS, RATE, STATE, TURN
+from streamforecast.streams import Step
 
 MOST_KEPT = 20_000_000  # Numbers in the forecasts that wait to be scored.
 LARGEST = 1e100
 # What is kept of a forecast. Each expert's own follows, here and in the sums.
 POINT, LOWER, UPPER, LAST, EXPERT = range(5)
+# What is known of each channel: its newest reading, and values, which are readings in the forecast's units.
+READING, READ_AT, VALUE, FIRST_VALUE = range(4)
 # What is summed for each step ahead and channel.
 COUNT, ABSOLUTE, SQUARED, RELATIVE, BASELINE, INSIDE, LEVEL, LEVEL_SQUARED, OF_EXPERT = range(9)
 
 
 class Scores:
-    """Where horizon and channels are so many that the waiting forecasts would not fit, every `stride`-th is scored."""
+    """Forecasts made in the first `warm_up` rows are not scored; `by_expert` scores each expert's too.
 
-    def __init__(self, horizon: int, channels: int, experts: int, warm_up: int) -> None:
-        self.horizon, self._warm_up = horizon, warm_up
-        self.stride = min(horizon**2 * channels * (EXPERT + experts) // MOST_KEPT + 1, horizon)
-        slots = -(-horizon // self.stride)
-        self._waiting = np.full((slots, EXPERT + experts, horizon, 0), np.nan)
-        self._origins = np.full(slots, -1 - horizon)
-        self._recent = np.empty((4, 0))  # The last reading, its step, the last value and the first value.
+    Where the forecasts that wait for their rows would not fit in memory, every `stride`-th is scored.
+    """
+
+    def __init__(self, warm_up: int = 0, by_expert: bool = False) -> None:
+        self._warm_up, self._by_expert, self._rows = warm_up, by_expert, 0
         self._kinds = np.empty(0, np.int64)
-        self._rows = 0
-        self.sums = np.zeros((OF_EXPERT + experts, horizon, 0))
+        self._recent = np.empty((4, 0))
+        self.channels: tuple[str, ...] = ()
 
-    def add_channels(self, kinds: list[str]) -> None:
-        self._kinds = np.append(self._kinds, [KINDS.index(kind) for kind in kinds])
-        self._waiting = widened(self._waiting, len(self._kinds), np.nan)
-        self._recent = widened(self._recent, len(self._kinds), np.nan)
-        self.sums = widened(self.sums, len(self._kinds), 0.0)
-
-    def step(self, row: int, readings: Array, forecast: Forecast) -> Array:
+    def add(self, step: Step, kinds: Mapping[str, str]) -> Array:
         """Score what was forecast for this row, and keep its forecast. Returns the row in the forecast's units."""
-        values = _values(readings, row, self._kinds, self._recent)
-        _score(values, row, self._kinds, self._recent[3], self._origins, self._waiting, self.sums)
+        forecast = step.forecast
+        if len(forecast.channels) > len(self.channels):
+            self._make_room(forecast, kinds)
+        values = _values(step.values, step.row, self._kinds, self._recent)
+        _score(values, step.row, self._kinds, self._recent, self._origins, self._waiting, self.sums)
         scored, self._rows = self._rows - self._warm_up, self._rows + 1
         if scored >= 0 and scored % self.stride == 0:
-            slot, steps = scored // self.stride % len(self._origins), min(len(forecast.point), self.horizon)
-            kept = self._waiting[slot]
-            kept[LAST], kept[:, steps:] = self._recent[2], np.nan
-            kept[POINT, :steps], kept[LOWER, :steps] = forecast.point[:steps], forecast.lower[:steps]
-            kept[UPPER, :steps] = forecast.upper[:steps]
-            for line, own in enumerate(forecast.experts.values(), EXPERT):
-                kept[line, :steps] = own[:steps]
-            self._origins[slot] = row
+            slot = scored // self.stride % len(self._origins)
+            kept, self._origins[slot] = self._waiting[slot], step.row
+            _keep(forecast.point, forecast.lower, forecast.upper, self._recent, kept)
+            if self._by_expert:
+                kept[EXPERT:, : len(forecast.point)] = [own[: self.horizon] for own in forecast.experts.values()]
         return values
+
+    def overall(self) -> dict[str, Array]:
+        """Each measure over all steps ahead, with a value for each of `channels`."""
+        return measures(self.sums.sum(axis=1))
+
+    def _make_room(self, forecast: Forecast, kinds: Mapping[str, str]) -> None:
+        channels = len(forecast.channels)
+        if not self.channels:
+            self.horizon, experts = len(forecast.point), len(forecast.experts) * self._by_expert
+            self.stride = min(self.horizon**2 * channels * (EXPERT + experts) // MOST_KEPT + 1, self.horizon)
+            self._origins = np.full(-(-self.horizon // self.stride), -1 - self.horizon)
+            self._waiting = np.empty((len(self._origins), EXPERT + experts, self.horizon, 0))
+            self.sums = np.empty((OF_EXPERT + experts, self.horizon, 0))
+        self.channels = forecast.channels
+        self._kinds = np.array([KINDS.index(kinds.get(name, "gauge")) for name in self.channels])
+        self._waiting, self._recent = widened(self._waiting, channels, np.nan), widened(self._recent, channels, np.nan)
+        self.sums = widened(self.sums, channels, 0.0)
 
 
 def measures(sums: Array) -> dict[str, Array]:
@@ -88,21 +102,30 @@ def _values(readings: Array, row: int, kinds: Array, recent: Array) -> Array:
             continue
         value = reading = min(max(readings[c], -LARGEST), LARGEST)
         if kinds[c] == RATE:
-            value = (reading - recent[0, c]) / (row - recent[1, c]) if reading >= recent[0, c] else np.nan
+            value = (reading - recent[READING, c]) / (row - recent[READ_AT, c]) if reading >= recent[READING, c] else np.nan
         elif kinds[c] == STATE:
             value = 1.0 * (reading != 0)
         elif kinds[c] == ANGLE:
             value = reading % TURN
-        values[c], recent[0, c], recent[1, c] = value, reading, row
+        values[c], recent[READING, c], recent[READ_AT, c] = value, reading, row
         if np.isfinite(value):
-            recent[2, c] = value
-            if np.isnan(recent[3, c]):
-                recent[3, c] = value
+            recent[VALUE, c] = value
+            if np.isnan(recent[FIRST_VALUE, c]):
+                recent[FIRST_VALUE, c] = value
     return values
 
 
 @kernel
-def _score(values: Array, row: int, kinds: Array, first: Array, origins: Array, waiting: Array, sums: Array) -> None:
+def _keep(point: Array, lower: Array, upper: Array, recent: Array, kept: Array) -> None:
+    kept[POINT] = np.nan  # A horizon that is a span has fewer steps once the period grows.
+    for h in range(min(len(point), kept.shape[1])):
+        for c in range(point.shape[1]):
+            kept[POINT, h, c], kept[LOWER, h, c], kept[UPPER, h, c] = point[h, c], lower[h, c], upper[h, c]
+            kept[LAST, h, c] = recent[VALUE, c]
+
+
+@kernel
+def _score(values: Array, row: int, kinds: Array, recent: Array, origins: Array, waiting: Array, sums: Array) -> None:
     for slot in range(len(origins)):
         h = row - origins[slot] - 1
         if not 0 <= h < sums.shape[1]:
@@ -121,7 +144,7 @@ def _score(values: Array, row: int, kinds: Array, first: Array, origins: Array, 
             sums[BASELINE, h, c] += abs(_difference(value, last, wraps))
             sums[INSIDE, h, c] += waiting[slot, LOWER, h, c] <= nearest <= waiting[slot, UPPER, h, c]
             # Taken from the first value, so that a large offset does not cancel the variance away.
-            level = _difference(value, first[c], wraps)
+            level = _difference(value, recent[FIRST_VALUE, c], wraps)
             sums[LEVEL, h, c] += level
             sums[LEVEL_SQUARED, h, c] += level**2
             for e in range(waiting.shape[1] - EXPERT):

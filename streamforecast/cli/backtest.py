@@ -1,0 +1,86 @@
+"""`streamforecast backtest`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streamforecast.cli._errors import Mistake
+from streamforecast.cli._fleet import fleet_options
+from streamforecast.cli._options import file_options, model_options
+
+if TYPE_CHECKING:
+    from streamforecast_connectors.files import FileOptions
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--report", metavar="OUT.html", help="Write a page of charts, which needs no network.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON: an object for one file, a list for several.")
+@click.option("--steps", "every_step", is_flag=True, help="Print every score for every channel and step ahead.")
+@click.option("--warm-up", type=click.IntRange(0), default=0, metavar="ROWS", help="Learn this many rows unscored.")
+@model_options
+@file_options
+@fleet_options
+def backtest(
+    files: tuple[str, ...],
+    report: str | None,
+    as_json: bool,
+    every_step: bool,
+    warm_up: int,
+    settings: dict[str, Any],
+    options: "FileOptions",
+    workers: int | None,
+    scheduler: str | None,
+) -> None:
+    """Say how well recordings can be forecast.
+
+    Each FILE is forecast row by row from cold, and every forecast is scored against what came next.
+    """
+    import json
+
+    from streamforecast.cli._backtest_files import Job, run_here, run_on_workers
+    from streamforecast.cli._backtest_text import as_text
+    from streamforecast.cli._recording import print_notes, printable
+    from streamforecast.report.page import write_page
+
+    if workers and scheduler:
+        raise Mistake("--workers starts local processes and --scheduler uses a cluster's: give only one")
+    if report:
+        _check_report(Path(report), files)
+    job, done, failed = Job(options, settings, warm_up, charts=bool(report)), [], 0
+    outcomes = run_on_workers(job, files, workers, scheduler) if workers or scheduler else run_here(job, files)
+    for file, outcome in zip(files, outcomes, strict=True):
+        if isinstance(outcome, Exception):
+            if len(files) == 1:
+                raise outcome
+            cause = outcome.strerror if isinstance(outcome, OSError) else str(outcome)
+            click.echo(printable(f"Error: {file}: {cause}"), err=True)
+            failed += 1
+            continue
+        summary = outcome[0]
+        if not as_json:
+            click.echo("\n" * bool(done) + as_text(summary, every_step))
+        print_notes(f"{file}: {note}" if len(files) > 1 else note for note in summary["warnings"])
+        done.append(outcome)
+    if as_json:
+        summaries = [summary for summary, _ in done]
+        click.echo(json.dumps(summaries if len(files) > 1 else summaries[0], indent=2, allow_nan=False))
+    if report and done:
+        write_page(report, done)
+        click.echo(f"Wrote {report}", err=True)
+    if failed:
+        raise Mistake(f"{failed} of {len(files)} files could not be backtested")
+
+
+def _check_report(report: Path, files: tuple[str, ...]) -> None:
+    """Before the work, which may take minutes."""
+    from streamforecast.report.assets import plotly_script
+
+    plotly_script()
+    if report.exists() and any(Path(file).exists() and report.samefile(file) for file in files):
+        raise Mistake(f"--report {report} would overwrite the recording: choose another name")
+    if report.suffix.lower() not in (".html", ".htm"):  # As in `--report *.csv`, where it would take a recording.
+        raise Mistake(f"--report {report}: give the page a name that ends in .html")
+    if report.is_dir() or not report.parent.is_dir():
+        raise Mistake(f"--report {report}: name a file in a folder that exists")
