@@ -13,6 +13,8 @@ Factory = Callable[[Setup], Expert]
 # Name to "module:factory" in this package. A module is imported only if its expert is used.
 EXPERTS = {
     "last": "last:Last",
+    "separated_svr": "svr:SeparatedSvr",
+    "svr": "svr:Svr",
     "neural": "neural:Neural",
     "closest": "regression:BY_NAME.closest",
     "knn": "regression:BY_NAME.knn",
@@ -25,6 +27,8 @@ EXPERTS = {
 }
 DEFAULTS = [
     "last",
+    "separated_svr",
+    "svr",
     "neural",
 ]
 

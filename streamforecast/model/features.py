@@ -1,0 +1,156 @@
+"""From a window of a source to the input of its SVR: wavelet coefficients, then their principal components."""
+
+import numpy as np
+import pywt
+
+from streamforecast.model.kernel import Array, dot, kernel
+from streamforecast.model.state import Stateful
+
+LAGS = 32
+NEWEST_DETAILS = 8  # Kept at each scale.
+COEFFICIENTS = 24
+COMPONENTS = 16
+AGE_DECAY, SCALE_DECAY = 0.88, 0.9  # A coefficient's weight falls by these for each place back, and each octave up.
+MEMORY = 512
+PCA_STEP = 1.0
+SOFT_LIMIT = 8.0  # In typical sizes. No coefficient passes it, and no step counts for more in a window's unit.
+UNIT_STEPS = 16
+
+
+def wavelet_basis() -> tuple[Array, Array]:
+    """The matrix that takes a window to its coefficients, (COEFFICIENTS - 1, LAGS), and the weight of each.
+
+    They are fine details of the newest values and coarse details of the older ones. One more weight is the level's.
+    Haar's wavelet is the one that neither wraps a window's ends together nor invents values beyond them.
+    """
+    _, *details = pywt.wavedec(np.eye(LAGS), "haar", axis=0)
+    rows, weights = [], []
+    for octave, level in enumerate(reversed(details)):
+        for age, row in enumerate(level[::-1][:NEWEST_DETAILS]):
+            rows.append(row)
+            weights.append(AGE_DECAY**age * SCALE_DECAY**octave)
+    emphasis = np.array([*weights, 1.0])
+    return np.array(rows), emphasis / np.linalg.norm(emphasis)
+
+
+class Features(Stateful):
+    """For each source, the typical size of each coefficient, and `components`, which span their principal subspace."""
+
+    def __init__(self, sources: int) -> None:
+        basis, weights = wavelet_basis()
+        self._basis, self._weights = basis.astype(np.float32), weights.astype(np.float32)
+        heaviest = np.eye(COEFFICIENTS, dtype=np.float32)[np.argsort(-weights, kind="stable")[:COMPONENTS]]
+        self.seen = np.zeros(sources, np.int64)
+        self.sizes = np.zeros((sources, COEFFICIENTS), np.float32)
+        self.moments = np.zeros((sources, COEFFICIENTS, COEFFICIENTS), np.float32)
+        self.components = np.tile(heaviest, (sources, 1, 1))
+        self._scratch = np.zeros((2, COEFFICIENTS), np.float32)
+
+    def extract(self, windows: Array, levels: Array, slots: Array, vectors: Array, units: Array) -> None:
+        """Describe a batch of each source's windows, after learning from the first if it has a slot.
+
+        windows   (sources, batch, LAGS), each less its newest value, which is in `levels`.
+        vectors   Receives the features, (sources, batch, COMPONENTS).
+        units     Receives the size of a step in each window, in which its shape and its future are measured.
+        """
+        _extract(
+            windows,
+            levels,
+            slots,
+            self._basis,
+            self._weights,
+            self.seen,
+            self.sizes,
+            self.moments,
+            self.components,
+            vectors,
+            units,
+            self._scratch,
+        )
+
+
+@kernel
+def _extract(
+    windows: Array,
+    levels: Array,
+    slots: Array,
+    basis: Array,
+    weights: Array,
+    seen: Array,
+    sizes: Array,
+    moments: Array,
+    components: Array,
+    vectors: Array,
+    units: Array,
+    scratch: Array,
+) -> None:
+    coefficients, pull = scratch[0], scratch[1]
+    for s in range(len(windows)):
+        for b in range(windows.shape[1]):
+            units[s, b] = _transform(windows[s, b], levels[s, b], basis, coefficients)
+            learning = b == 0 and slots[s, 0] >= 0
+            seen[s] += learning
+            rate = np.float32(1 / min(seen[s], MEMORY) if learning else 0.0)
+            _standardise(coefficients, weights, sizes[s], rate)
+            if learning:
+                _track(coefficients, rate, moments[s], components[s], seen[s] % COMPONENTS, pull)
+            for k in range(COMPONENTS):
+                total = np.float32(0)
+                for j in range(COEFFICIENTS):
+                    total += components[s, k, j] * coefficients[j]
+                vectors[s, b, k] = total
+
+
+@kernel
+def _transform(window: Array, level: float, basis: Array, coefficients: Array) -> float:
+    """Write a window's coefficients, and return its unit: halfway from a typical step, 1, to its own recent steps."""
+    steps = np.float32(0)
+    for t in range(LAGS - UNIT_STEPS, LAGS):
+        steps += min(abs(window[t] - window[t - 1]), np.float32(SOFT_LIMIT))
+    unit = (1 + steps / UNIT_STEPS) / 2
+    for j in range(COEFFICIENTS - 1):
+        total = np.float32(0)
+        for t in range(LAGS):
+            total += basis[j, t] * window[t]
+        coefficients[j] = total / np.float32(unit)
+    coefficients[COEFFICIENTS - 1] = level
+    return unit
+
+
+@kernel
+def _standardise(coefficients: Array, weights: Array, sizes: Array, rate: float) -> None:
+    for j in range(COEFFICIENTS):
+        sizes[j] += rate * (min(abs(coefficients[j]), np.float32(SOFT_LIMIT) * sizes[j] + np.float32(1)) - sizes[j])
+        sizes[j] = max(sizes[j], np.float32(1e-3))
+        standard = coefficients[j] / sizes[j]
+        softening = np.sqrt(np.float32(1) + standard * standard * np.float32(SOFT_LIMIT**-2))
+        coefficients[j] = weights[j] * standard / softening
+
+
+@kernel
+def _track(coefficients: Array, rate: float, moments: Array, components: Array, turn: int, pull: Array) -> None:
+    """Update the second moments, and move one component toward the principal subspace by Oja's rule.
+
+    It moves at right angles to all the components, so they never spin within the subspace, which would put the
+    stored samples out of date for nothing: a Gaussian kernel sees only the subspace.
+    """
+    trace = np.float32(1e-6)
+    for i in range(COEFFICIENTS):
+        total, value = np.float32(0), coefficients[i]
+        for j in range(COEFFICIENTS):
+            moments[i, j] += rate * (value * coefficients[j] - moments[i, j])
+            total += moments[i, j] * components[turn, j]
+        pull[i] = total
+        trace += moments[i, i]
+    along = dot(pull, components[turn])
+    for j in range(COEFFICIENTS):
+        pull[j] = components[turn, j] + (pull[j] - along * components[turn, j]) * np.float32(PCA_STEP) / trace
+    for k in range(COMPONENTS):
+        overlap = np.float32(0)
+        for j in range(COEFFICIENTS):
+            overlap += pull[j] * components[k, j]
+        for j in range(COEFFICIENTS):
+            pull[j] -= overlap * np.float32(k != turn) * components[k, j]
+    length = np.sqrt(dot(pull, pull))
+    for j in range(COEFFICIENTS):
+        components[turn, j] = pull[j] / length

@@ -1,0 +1,285 @@
+"""Kurtosis FastICA on a rolling buffer, continued from its last solution on every row."""
+
+import numpy as np
+
+from streamforecast.model.history import History
+from streamforecast.model.kernel import Array, clip, dot, kernel
+from streamforecast.model.state import Stateful
+
+GROUP = 8  # Channels that are separated together. The cost per channel grows with this, not with the stream's width.
+BUFFER = 512
+LEAST_ROWS = 32
+OUTLIER = 12.0  # In typical steps. A larger change is shortened, and keeps its direction.
+LEAST_VARIANCE = 1e-5  # An eigenvalue of the correlations below this is float32 rounding, not a source.
+JACOBI_SWEEPS = 2  # Enough, from the last row's eigenvectors.
+DAMPING = 0.015  # The share of the fixed-point step that one row takes.
+KURTOSIS_FLOOR = 0.5  # Keeps the step short between sources that are nearly Gaussian.
+LARGEST_TURN = 0.025  # Radians a row.
+# The shares of the buffer in which a channel must be measured, and must move, to be mixed with others.
+MEASURED_SHARE, MOVING_SHARE, HYSTERESIS = 0.9, 0.5, 0.1
+
+
+class Unseparated(Stateful):
+    """Each channel as its own source, in units of its typical step.
+
+    There are as many sources as channels, and the matrices are block diagonal, so each row holds its own block only:
+    `unmixing[s, k]` weighs the k-th channel of source s's group, and `mixing[c, k]` the k-th source of channel c's.
+    """
+
+    def __init__(self, channels: int) -> None:
+        self.unmixing = np.zeros((channels, GROUP))
+        self.mixing = np.zeros((channels, GROUP))
+
+    def update(self, history: History) -> None:
+        _keep_apart(history.scale, self.unmixing, self.mixing)
+
+    def details(self) -> dict[str, Array]:
+        return {}
+
+
+class Separation(Unseparated):
+    """Independent sources, found from the channels' changes: levels that drift hold too few independent samples."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels)
+        self.changes = np.full((channels, BUFFER), np.nan)
+        self.rows = np.zeros(-(-channels // GROUP), np.int64)
+        self.joined = np.zeros(channels, np.bool_)
+        self.axes = np.eye(GROUP)[np.arange(channels) % GROUP]  # The eigenvectors of the correlations, as rows.
+        self.rotation = self.axes.copy()
+        self.sources = np.zeros(channels)
+        self._signals = np.zeros((2 * GROUP + 1, BUFFER), np.float32)
+        self._squares = np.zeros((5, GROUP, GROUP))
+
+    def update(self, history: History) -> None:
+        _separate(
+            history.values,
+            history.measured,
+            history.end,
+            history.scale,
+            history.centre,
+            self.changes,
+            self.rows,
+            self.joined,
+            self.axes,
+            self.rotation,
+            self.unmixing,
+            self.mixing,
+            self.sources,
+            self._signals,
+            self._squares,
+        )
+
+    def details(self) -> dict[str, Array]:
+        return {"sources": self.sources.copy(), "mixing": _dense(self.mixing), "unmixing": _dense(self.unmixing)}
+
+
+def _dense(blocks: Array) -> Array:
+    channels = len(blocks)
+    if channels <= GROUP:
+        return blocks[:, :channels].copy()
+    matrix = np.zeros((channels, channels))
+    for first in range(0, channels, GROUP):
+        matrix[first : first + GROUP, first : first + GROUP] = blocks[first : first + GROUP, : channels - first]
+    return matrix
+
+
+@kernel
+def _keep_apart(scale: Array, unmixing: Array, mixing: Array) -> None:
+    for c in range(len(scale)):
+        for k in range(GROUP):
+            unmixing[c, k] = mixing[c, k] = 0.0
+        unmixing[c, c % GROUP], mixing[c, c % GROUP] = 1 / scale[c], scale[c]
+
+
+@kernel
+def _separate(
+    values: Array,
+    measured: Array,
+    end: int,
+    scale: Array,
+    centre: Array,
+    changes: Array,
+    rows: Array,
+    joined: Array,
+    axes: Array,
+    rotation: Array,
+    unmixing: Array,
+    mixing: Array,
+    sources: Array,
+    signals: Array,
+    squares: Array,
+) -> None:
+    standard, separated, spare = signals[:GROUP], signals[GROUP : 2 * GROUP], signals[2 * GROUP]
+    whitener, colourer, deviation, square, images = squares[0], squares[1], squares[2, 0], squares[3], squares[4]
+    _keep_apart(scale, unmixing, mixing)
+    for group in range(len(rows)):
+        first, stop = group * GROUP, min(group * GROUP + GROUP, len(scale))
+        buffer, members, turned = changes[first:stop], joined[first:stop], rotation[first:stop]
+        rows[group] += _record(values[first:stop], measured[first:stop], end, buffer, rows[group] % BUFFER)
+        mixed = _admit(buffer, min(rows[group], BUFFER), members, turned) > 1
+        complete = _standardise(buffer, scale[first:stop], members, standard, deviation, spare) if mixed else 0
+        if complete > len(members):
+            _whiten(standard, axes[first:stop], square, images, whitener, colourer)
+            _turn(standard, complete, members, whitener, turned, separated, spare, square)
+            for s in range(len(members)):
+                for c in range(len(members)):
+                    if members[s] and members[c]:
+                        unmixing[first + s, c] = dot(turned[s], whitener[c]) / deviation[c]
+                        mixing[first + c, s] = dot(turned[s], colourer[c]) * deviation[c]
+        for s in range(first, stop):
+            sources[s] = 0.0
+            for c in range(first, stop):
+                sources[s] += unmixing[s, c - first] * (values[c, end - 1] - centre[c])
+
+
+@kernel
+def _record(values: Array, measured: Array, end: int, buffer: Array, slot: int) -> bool:
+    """Store the change before the newest, by when a spike is known for one, unless no channel has it."""
+    anything = False
+    for c in range(len(buffer)):
+        anything |= measured[c, end - 2] and measured[c, end - 3]
+    if anything:
+        for c in range(len(buffer)):
+            known = measured[c, end - 2] and measured[c, end - 3]
+            buffer[c, slot] = values[c, end - 2] - values[c, end - 3] if known else np.nan
+    return anything
+
+
+@kernel
+def _admit(buffer: Array, rows: int, members: Array, rotation: Array) -> int:
+    """Decide which channels take part, and count them.
+
+    A patchy channel would cost the others their samples, and a resting one would catch their noise.
+    """
+    count = 0
+    for c in range(len(members)):
+        known = moving = 0
+        for t in range(BUFFER):
+            known += abs(buffer[c, t]) >= 0
+            moving += abs(buffer[c, t]) > 0
+        slack = HYSTERESIS * members[c]
+        fit = known >= max((MEASURED_SHARE - slack) * rows, LEAST_ROWS) and moving >= (MOVING_SHARE - slack) * rows
+        if members[c] and not fit:  # Gather the channel into its own source.
+            for s in range(len(members)):
+                if s != c and abs(rotation[s, c]) > 1e-100:
+                    _rotate(rotation, c, s, rotation[c, c], rotation[s, c])
+        members[c] = fit
+        count += fit
+    return count
+
+
+@kernel
+def _standardise(buffer: Array, scale: Array, members: Array, standard: Array, deviation: Array, excess: Array) -> int:
+    """Scale each member's changes to unit length, with incomplete rows as zeros, and count the complete rows."""
+    for t in range(BUFFER):
+        excess[t] = 1
+    for c in range(len(members)):
+        per_step = 1 / scale[c]
+        for t in range(BUFFER):
+            step = np.float32(buffer[c, t] * per_step if members[c] else 0.0)
+            usable = abs(step) < np.float32(np.inf)
+            standard[c, t] = step if usable else np.float32(0)
+            excess[t] = max(excess[t], abs(step) * np.float32(1 / OUTLIER) if usable else np.float32(np.inf))
+    complete = 0
+    for t in range(BUFFER):
+        excess[t] = np.float32(1) / excess[t]
+        complete += excess[t] > 0
+    for c in range(len(members)):
+        for t in range(BUFFER):
+            standard[c, t] *= excess[t]
+        length = max(np.sqrt(dot(standard[c], standard[c])), np.float32(1e-15))
+        for t in range(BUFFER):
+            standard[c, t] /= length
+        deviation[c] = scale[c] * length / np.sqrt(complete)
+    return complete
+
+
+@kernel
+def _whiten(standard: Array, axes: Array, correlation: Array, images: Array, whitener: Array, colourer: Array) -> None:
+    """Find the symmetric whitening, to the numerical rank, and its inverse.
+
+    Unlike whitening onto the principal axes, it has no order or signs to flip as the data moves.
+    """
+    size = len(axes)
+    for i in range(GROUP):
+        for j in range(i + 1):
+            correlation[i, j] = correlation[j, i] = dot(standard[i], standard[j]) if i < size else 0.0
+            whitener[i, j] = whitener[j, i] = colourer[i, j] = colourer[j, i] = 0.0
+    _diagonalise(correlation, axes, images)
+    for k in range(size):
+        variance = dot(axes[k], images[k])
+        if variance > LEAST_VARIANCE:
+            root = np.sqrt(variance)
+            for i in range(size):
+                for j in range(GROUP):
+                    whitener[i, j] += axes[k, i] / root * axes[k, j]
+                    colourer[i, j] += axes[k, i] * root * axes[k, j]
+
+
+@kernel
+def _diagonalise(matrix: Array, axes: Array, images: Array) -> None:
+    """Turn the rows of `axes` into eigenvectors by Jacobi's method, and leave `axes @ matrix` in `images`."""
+    for i in range(len(axes)):
+        for j in range(GROUP):
+            images[i, j] = dot(axes[i], matrix[j])
+    for _ in range(JACOBI_SWEEPS):
+        for i in range(len(axes)):
+            for j in range(i):
+                coupling, one, other = dot(images[i], axes[j]), dot(images[i], axes[i]), dot(images[j], axes[j])
+                if coupling**2 > 1e-8 * abs(one * other) + 1e-24:
+                    ratio = (one - other) / (2 * coupling)
+                    tangent = (1.0 if ratio >= 0 else -1.0) / (abs(ratio) + np.sqrt(1 + ratio**2))
+                    _rotate(axes, i, j, 1.0, tangent)
+                    _rotate(images, i, j, 1.0, tangent)
+
+
+@kernel
+def _turn(
+    standard: Array,
+    rows: int,
+    members: Array,
+    whitener: Array,
+    rotation: Array,
+    separated: Array,
+    cubes: Array,
+    cumulants: Array,
+) -> None:
+    """Take a damped step of the symmetric fixed point w <- E[z (w.z)^3] - 3w.
+
+    To first order that step, once orthogonalised, turns each pair of sources by the angle below. Turning keeps the
+    rotation orthogonal, and cannot flip or swap sources.
+    """
+    size = len(members)
+    for i in range(size):
+        for t in range(BUFFER):
+            separated[i, t] = 0
+        for c in range(size):
+            weight = np.float32(dot(rotation[i], whitener[c]))
+            for t in range(BUFFER):
+                separated[i, t] += weight * standard[c, t]
+    for i in range(size):
+        # The variance is below one only where the rank is short.
+        variance = dot(separated[i], separated[i])
+        cube, linear = np.float32(rows), np.float32(3 * variance)
+        for t in range(BUFFER):
+            cubes[t] = separated[i, t] * (cube * separated[i, t] * separated[i, t] - linear)
+        for j in range(size):
+            cumulants[i, j] = dot(cubes, separated[j])
+    for i in range(size):
+        for j in range(i):
+            if members[i] and members[j]:
+                one, other = cumulants[i, i], cumulants[j, j]
+                slope = np.sign(one) * cumulants[i, j] - np.sign(other) * cumulants[j, i]
+                angle = DAMPING * slope / (abs(one) + abs(other) + KURTOSIS_FLOOR)
+                _rotate(rotation, i, j, 1.0, clip(angle, LARGEST_TURN))
+
+
+@kernel
+def _rotate(matrix: Array, i: int, j: int, along: float, across: float) -> None:
+    """Turn rows i and j in their plane, until row i points as `along` of itself and `across` of row j did."""
+    length = np.sqrt(along**2 + across**2)
+    cosine, sine = along / length, across / length
+    for k in range(GROUP):
+        one, other = matrix[i, k], matrix[j, k]
+        matrix[i, k], matrix[j, k] = cosine * one + sine * other, cosine * other - sine * one
