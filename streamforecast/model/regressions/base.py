@@ -10,7 +10,7 @@ from streamforecast.model.state import Stateful
 
 CAPACITY = 1024  # samples kept
 LIMIT = 25.0  # no value counts as further than this many scales from its centre
-OUTLIER = 6.0  # an output enters a mean as if it were at most this many scales out
+ORDINARY = 5.0  # a value beyond this many scales loses its weight fast
 CHECK_EVERY = 4  # samples between two checks of a column's units
 NORMAL_RANGE = 3.29  # from the 5th to the 95th percentile of a standard normal
 
@@ -112,6 +112,7 @@ def standardise(samples: Array, centre: Array, scale: Array, inputs: int) -> tup
 
 
 @kernel
-def tamed(y: float) -> float:
-    """An output made fit for a plain mean: pulled in if it is far out, and NaN if it is wild."""
-    return clip(y, OUTLIER) if abs(y) < LIMIT else np.nan
+def credence(value: float) -> float:
+    """The weight of a value in standard units: 1 if it is ordinary, less further out, and 0 if wild or missing."""
+    size = abs(value)
+    return 1.0 if size <= ORDINARY else (ORDINARY / size) ** 6 if size < LIMIT else 0.0

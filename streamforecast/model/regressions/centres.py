@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamforecast.model.kernel import Array, kernel
-from streamforecast.model.regressions.base import CAPACITY, Regression, tamed
+from streamforecast.model.regressions.base import CAPACITY, Regression, credence
 from streamforecast.model.regressions.least_squares import LeastSquares, ordinariness
 from streamforecast.model.regressions.neighbours import squared_distances
 from streamforecast.model.state import Stateful
@@ -82,9 +82,10 @@ def _average(means: Array, counts: Array, y: Array, units: Array, new: Array) ->
         for j in range(y.shape[1]):
             if new[n]:
                 means[units[n], j] = counts[units[n], j] = 0.0
-            if not np.isnan(tamed(y[n, j])):
-                counts[units[n], j] = min(counts[units[n], j] + 1, MEAN_SPAN)
-                means[units[n], j] += (tamed(y[n, j]) - means[units[n], j]) / counts[units[n], j]
+            weight = credence(y[n, j])
+            if weight > 0:
+                counts[units[n], j] = min(counts[units[n], j] + weight, MEAN_SPAN)
+                means[units[n], j] += weight * (y[n, j] - means[units[n], j]) / counts[units[n], j]
 
 
 @kernel

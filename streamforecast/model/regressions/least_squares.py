@@ -3,13 +3,12 @@
 import numpy as np
 
 from streamforecast.model.kernel import Array, clip, dot, kernel
-from streamforecast.model.regressions.base import CAPACITY, Regression
+from streamforecast.model.regressions.base import CAPACITY, ORDINARY, Regression, credence
 from streamforecast.model.state import Stateful
 
 FADE = 1 - 1 / CAPACITY
 HUBER = 2.0  # an error beyond this many usual errors pulls no harder
 ERROR_RATE = 0.05
-ORDINARY = 5.0  # a sample with a value beyond this many scales loses its weight fast
 MAX_PAIRED = 16  # products are formed among this many inputs, since the work grows with their fourth power
 
 
@@ -82,15 +81,13 @@ def _polynomial(x: Array, quadratic: bool) -> Array:
 
 @kernel
 def ordinariness(x: Array, y: Array) -> Array:
-    """A weight for each sample: 1, or far less if an input or output lies far out."""
-    trust = np.empty(len(x))
+    """A weight for each sample: the least credence among the values that it has."""
+    trust = np.ones(len(x))
     for n in range(len(x)):
-        largest = ORDINARY
         for values in (x[n], y[n]):
             for value in values:
-                if abs(value) > largest:
-                    largest = abs(value)
-        trust[n] = (ORDINARY / largest) ** 6
+                if not np.isnan(value):
+                    trust[n] = min(trust[n], credence(value))
     return trust
 
 
@@ -116,7 +113,7 @@ def _fit(
                 errors[j] = y[n, j] - dot(coefficients[j], features[n])
                 squares += errors[j] ** 2
                 known += 1
-        if known:
+        if known and trust[n] > 0:
             error, limit = np.sqrt(squares / known), HUBER * usual_error
             usual_error = max(usual_error + ERROR_RATE * (min(error, limit) - usual_error), 1e-6)
             for i in range(size):

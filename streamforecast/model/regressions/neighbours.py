@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from streamforecast.model.kernel import Array, kernel
-from streamforecast.model.regressions.base import CAPACITY, Regression, tamed
+from streamforecast.model.regressions.base import CAPACITY, LIMIT, Regression, credence
 
 
 class Neighbours(Regression):
@@ -23,7 +23,14 @@ class Neighbours(Regression):
     def _predict(self, x: Array) -> Array:
         if not self.stored:
             return np.zeros(self.outputs)
-        return weighted_mean(self.targets, self._weights(self._distances(x)))
+        distances = self._distances(x)
+        estimate = weighted_mean(self.targets, self._weights(distances))
+        for j in np.isnan(estimate).nonzero()[0]:  # No neighbour has this output: ask the samples that do.
+            have = np.abs(self.targets[: len(distances), j]) < LIMIT
+            estimate[j] = (
+                weighted_mean(self.targets[: len(have)][have], self._weights(distances[have]))[j] if have.any() else 0
+            )
+        return estimate
 
     def _distances(self, x: Array) -> Array:
         return squared_distances(self.points, min(self.stored, CAPACITY), x)
@@ -125,18 +132,18 @@ def squared_distances(points: Array, count: int, x: Array) -> Array:
 
 @kernel
 def weighted_mean(targets: Array, weights: Array) -> Array:
-    """Each output's mean over the samples that have it; 0 where none has."""
+    """Each output's mean over the samples that have it; NaN where none has."""
     outputs = targets.shape[1]
     mean, total = np.zeros(outputs), np.zeros(outputs)
     for n in range(len(weights)):
         if weights[n] > 1e-9:
             for j in range(outputs):
-                if not np.isnan(targets[n, j]):
-                    mean[j] += weights[n] * targets[n, j]
-                    total[j] += weights[n]
+                weight = weights[n] * credence(targets[n, j])
+                if weight > 0:
+                    mean[j] += weight * targets[n, j]
+                    total[j] += weight
     for j in range(outputs):
-        if total[j] > 0:
-            mean[j] /= total[j]
+        mean[j] /= total[j]
     return mean
 
 
@@ -146,11 +153,11 @@ def _store(points: Array, targets: Array, stored: int, x: Array, y: Array) -> in
     for n in range(len(x)):
         known = False
         for j in range(y.shape[1]):
-            known |= not np.isnan(tamed(y[n, j]))
+            known |= credence(y[n, j]) > 0
         if known:
             for i in range(x.shape[1]):
                 points[i, stored % CAPACITY] = x[n, i]
             for j in range(y.shape[1]):
-                targets[stored % CAPACITY, j] = tamed(y[n, j])
+                targets[stored % CAPACITY, j] = y[n, j]
             stored += 1
     return stored
