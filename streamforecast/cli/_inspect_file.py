@@ -4,11 +4,11 @@ import json
 from typing import Any
 
 import click
+from streamforecast_connectors.files import FileOptions
 
 from streamforecast.cli._recording import open_recording, printable, stream_settings, with_progress
 from streamforecast.cli._tables import table
 from streamforecast.streams import Assembler, format_duration
-from streamforecast_connectors.files import FileOptions
 
 _MOST_SKIPPED = 40
 

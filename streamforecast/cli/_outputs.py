@@ -9,11 +9,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
+from streamforecast_connectors.files import Recording
+from streamforecast_connectors.files.writers import ForecastCsv, Records, format_of, json_line
+
 from streamforecast.cli._errors import Mistake
 from streamforecast.streams import Result, StreamSettings, alert_message, forecast_message, target_times
 from streamforecast.streams.settings import MAX_HORIZON
-from streamforecast_connectors.files import Recording
-from streamforecast_connectors.files.writers import ForecastCsv, Records, format_of, json_line
 
 ALERT_COLUMNS = (
     *("row", "time", "stream", "id", "state", "kind", "channel", "expected", "seen", "since_time"),

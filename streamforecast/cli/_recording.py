@@ -8,11 +8,11 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import click
+from streamforecast_connectors.files import FileOptions, Recording
+from streamforecast_connectors.reading import Reading
 
 from streamforecast.cli._errors import Mistake
 from streamforecast.streams import StreamSettings
-from streamforecast_connectors.files import FileOptions, Recording
-from streamforecast_connectors.reading import Reading
 
 
 def open_recording(path: str, options: FileOptions, settings: dict[str, Any]) -> Recording:
@@ -39,7 +39,7 @@ def stream_settings(recording: Recording, given: dict[str, Any]) -> StreamSettin
         key, _, cause = str(error).partition(":")
         raise Mistake(f"--{ {'kinds': 'kind', 'limits': 'limit'}.get(key, key) }:{cause}") from None
     if not recording.long:
-        check_names(settings, recording.columns)
+        check_names(settings, recording.value_columns)
     return settings
 
 
@@ -63,10 +63,10 @@ def with_progress(recording: Recording) -> Iterator[Reading]:
     columns = (TextColumn("{task.fields[rows]:,} rows"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=4) as progress:
-        task = progress.add_task("", total=None if recording.share_read is None else 1, rows=0)
+        task = progress.add_task("", total=None if recording.source.share_read is None else 1, rows=0)
         for rows, reading in enumerate(recording, 1):
             if recording.live or rows % 64 == 0:
-                progress.update(task, completed=recording.share_read, rows=rows)
+                progress.update(task, completed=recording.source.share_read, rows=rows)
             yield reading
 
 

@@ -1,13 +1,21 @@
 """The forecasting half of `replay`."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Generator
+from contextlib import closing
+from itertools import chain
+from math import isfinite
+
+import click
+from streamforecast_connectors.files import Recording
 
 from streamforecast.cli._errors import Mistake
 from streamforecast.cli._outputs import Outputs, check_paths
 from streamforecast.cli._recording import check_names, print_notes, with_progress
+from streamforecast.cli._tables import table
 from streamforecast.model import Forecaster
-from streamforecast.streams import Pipeline, Result, StreamSettings
-from streamforecast_connectors.files import Recording
+from streamforecast.report.scores import Scores
+from streamforecast.streams import Pipeline, Result, StreamSettings, format_duration
 
 
 def forecast_recording(
@@ -23,19 +31,71 @@ def forecast_recording(
     check_paths(recording, resume, output=output, alerts=alerts, save=save)
     model = _load(resume, recording) if resume else None
     pipeline = Pipeline(recording.name, settings, model, recorded=not recording.live)
-    with Outputs(recording, settings, output, alerts, format) as outputs:
-        for result in _results(recording, pipeline):
-            outputs.write(result)
-    print_notes(recording.warnings() + pipeline.assembler.notes())
-    if pipeline.model is None or not pipeline.steps_seen:
-        raise Mistake("the file holds no readings: `streamforecast inspect` says how it was read")
-    if save:
+    summary = _Summary(pipeline)
+    table_to_stderr = "-" in (output, alerts)
+    try:
+        with closing(_results(recording, pipeline)) as results:
+            first = next(results)  # by now any mistake has shown, and no earlier output is lost to it
+            with Outputs(recording, settings, output, alerts, format) as outputs:
+                for result in chain([first], results):
+                    outputs.write(result)
+                    summary.add(result)
+    except KeyboardInterrupt:
+        summary.show(recording, err=table_to_stderr)
+        print_notes(["Interrupted, so the model was not saved"] if save else [])
+        raise
+    if save and pipeline.model and pipeline.assembler.rows:
         pipeline.model.save(save)
+    summary.show(recording, err=table_to_stderr)
+    if not pipeline.assembler.rows:
+        raise Mistake("the file holds no readings: `streamforecast inspect` says how it was read")
     check_names(settings, pipeline.channels)
 
 
-def _results(recording: Recording, pipeline: Pipeline) -> Iterator[Result]:
-    yield from map(pipeline.take, with_progress(recording))
+class _Summary:
+    """What replay ends with: each channel's error beside the last value's, the alerts, and what was left out."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._scores = pipeline, Scores()
+        self._alerts: Counter[str] = Counter()
+
+    def add(self, result: Result) -> None:
+        model = self._pipeline.model
+        for step in result.steps:
+            self._scores.add(step, model.kinds if model else {})
+        if result.alerts:
+            self._alerts.update(event.alert.kind for event in result.alerts if not event.alert.closed)
+
+    def show(self, recording: Recording, *, err: bool) -> None:
+        if self._scores.channels:
+            click.echo(f"{self._heading()}\n\n{self._table()}", err=err)
+        if self._alerts:
+            counts = ", ".join(f"{count:,} {kind}" for kind, count in self._alerts.most_common())
+            click.echo(f"\nAlerts: {counts}. --alerts FILE lists them.", err=err)
+        print_notes(recording.warnings() + self._pipeline.assembler.notes())
+
+    def _heading(self) -> str:
+        period, horizon = self._pipeline.period, self._scores.horizon
+        rows = f"{self._pipeline.assembler.rows:,} rows" + (f", {format_duration(period)} apart" if period else "")
+        return f"{rows}. Mean absolute error, {f'1 to {horizon} steps' if horizon > 1 else '1 step'} ahead:"
+
+    def _table(self) -> str:
+        overall = self._scores.overall()
+        styles = {"mae": ".4g", "last_value_mae": ".4g", "skill": "+.0%", "coverage": ".0%"}
+        rows = [
+            [
+                name,
+                *(format(value, style) if isfinite(value := overall[key][c]) else "-" for key, style in styles.items()),
+            ]
+            for c, name in enumerate(self._scores.channels)
+        ]
+        return table([["channel", "forecast", "last value", "skill", "in interval"], *rows], "<>>>>")
+
+
+def _results(recording: Recording, pipeline: Pipeline) -> Generator[Result, None, None]:
+    for result in map(pipeline.take, with_progress(recording)):
+        if result.steps or result.alerts:
+            yield result
     yield pipeline.flush()
 
 

@@ -43,7 +43,7 @@ def names_quantity(name: str) -> bool:
     return vocabulary.QUANTITY.fullmatch(words_of(name)) is not None
 
 
-def _names_entity(name: str) -> bool:
+def names_entity(name: str) -> bool:
     return names_quantity(name) or vocabulary.PLACE.fullmatch(words_of(name)) is not None
 
 
@@ -52,7 +52,7 @@ def candidates(layout: Layout, kinds: list[Kind], free: list[int]) -> list[int]:
     found = []
     for index in free:
         cells, words = layout.column(index), words_of(layout.names[index])
-        named = _names_entity(layout.names[index])
+        named = names_entity(layout.names[index])
         numbered = named and kinds[index] is Kind.NUMBER and all(cell.isalnum() for cell in cells)
         labels = len(set(cells)) == len(cells) > (1 if numbered else 20) and not names_quantity(layout.names[index])
         other = vocabulary.REMARK.fullmatch(words) or vocabulary.VALUE.fullmatch(words)
@@ -74,13 +74,15 @@ def find_entities(
     """Go through all rows to see which of `columns` tell sensors apart. `one_value`: a lone column holds the values."""
     evidence, count, stalls, in_order = _survey(columns, rows, timeline)
 
+    named_value = any(vocabulary.VALUE.fullmatch(words_of(name)) for name in layout.names)
+
     def tells_apart(index: int) -> bool:
         seen, name = evidence[index], layout.names[index]
-        if names_quantity(name) and one_value:
+        if names_quantity(name) and one_value and (len(seen.values) > 1 or named_value):
             return True
         if len(seen.values) > min(MAX_ENTITIES, max(count / 2, 20)):
             return False
-        if _names_entity(name):
+        if names_entity(name) and (seen.changes > 0.2 * count or not vocabulary.VAGUE.fullmatch(words_of(name))):
             return len(seen.values) > 1 or live
         in_turn = one_value and seen.changes > max(0.9 * count, 20)
         return in_turn or seen.changes_in_no_time >= max(0.5 * seen.changes, 0.5 * stalls, 1)

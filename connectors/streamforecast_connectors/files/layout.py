@@ -79,7 +79,7 @@ def find_layout(lines: list[str], options: FileOptions) -> Layout:
     ragged = sum(count for length, count in lengths.items() if length < len(names)) > len(body) / 10
     whole = [cells for cells in body if ragged or len(cells) >= len(names)]
     rows = [[cell.strip() for cell in (cells + [""] * len(names))[: len(names)]] for cells in whole]
-    names = [name or label_of(cell) or "" for name, cell in zip(names, rows[len(rows) // 2], strict=True)]
+    names = [name or _label(rows[len(rows) // 2], index) for index, name in enumerate(names)]
     preamble = [record for record in above if record is not header]
     return Layout(separator, header[0] if header else None, _unique(names), first_line, rows, preamble, ragged)
 
@@ -235,6 +235,12 @@ def _aligned(names: list[str], width: int, body: list[list[str]], kinds: list[Ki
         if rising or kinds[0] in (Kind.TIME, Kind.TEXT):
             return ["", *names]
     return names + [""] * (width - len(names))
+
+
+def _label(row: list[str], index: int) -> str:
+    """The name that a row gives its own number: "Temp:21.5", or "Temp:" in the cell before."""
+    before = row[index - 1] if index and row[index - 1].endswith((":", "=")) else ""
+    return label_of(before + row[index]) or ""
 
 
 def _unique(names: list[str]) -> list[str]:

@@ -63,7 +63,9 @@ class Recording:
         self.source.close()
 
     def __iter__(self) -> Iterator[Reading]:
-        rows = Rows(self._table, self._tally)(records(self.source.lines(), self._layout.separator))
+        rows = Rows(self._table, self._tally, will_sort=self.sorted)(
+            records(self.source.lines(), self._layout.separator)
+        )
         readings = self._values(rows)
         if self.sorted and self._table.timeline:
             readings = by_time(readings, newest_first=self._table.timeline.newest_first)
@@ -76,7 +78,8 @@ class Recording:
                 if wanted not in self._values.names and self._layout.find(wanted) is None:
                     raise FileError(f"there is no column or sensor {wanted}: `streamforecast inspect` lists them")
         if not self.channels:
-            raise FileError("no column holds numbers to forecast: check --separator and --header, or give --channel")
+            cause = next(iter(self._tally.values()), "check --separator and --header, or give --channel")
+            raise FileError(f"the file holds no numbers to forecast: {cause}")
 
     def format_time(self, seconds: float) -> str:
         """ISO 8601 in the file's zone, or elapsed seconds."""
@@ -87,8 +90,9 @@ class Recording:
         return self._table.timeline.zone_in_force if self._table.timeline and self.dated else None
 
     @property
-    def columns(self) -> list[str]:
-        return [self._layout.title(index) for index in range(len(self._layout.names))]
+    def value_columns(self) -> list[str]:
+        """Those that hold numbers, or may yet."""
+        return [self._layout.title(index) for index in (*self._table.values, *self._table.dormant)]
 
     def describe(self) -> dict[str, Any]:
         """How the file was read, as JSON values. Complete once the readings have been taken."""

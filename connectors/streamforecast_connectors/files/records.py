@@ -30,6 +30,8 @@ def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     plain = None if separator == SPACES else separator
     dialect = csv.reader((), delimiter=separator, skipinitialspace=True, strict=True).dialect
     for number, line in numbered:
+        if line[12:16] == " -> ":  # a serial monitor's "12:34:56.789 -> "
+            line = line.replace(" -> ", separator, 1)
         if '"' not in line:
             yield number, line.split(plain) if line else []
             continue

@@ -1,5 +1,6 @@
 """The rows of a table, each checked for its shape and given its time."""
 
+import math
 from collections.abc import Iterator
 
 from streamforecast_connectors.files import vocabulary
@@ -14,11 +15,17 @@ from streamforecast_connectors.files.vocabulary import words_of
 Row = tuple[int, float | None, list[str]]
 """A line's number, its time, and a cell for each column."""
 
+_GOES_BACK = (
+    "time goes back: `--order time` sorts the rows, --timezone accounts for daylight saving, "
+    "and sections for different sensors need a file each"
+)
+
 
 class Rows:
     """Lines that are not rows go to the tally."""
 
-    def __init__(self, table: Table, tally: Tally) -> None:
+    def __init__(self, table: Table, tally: Tally, *, will_sort: bool) -> None:
+        self._will_sort = will_sort
         self._table, self._layout, self._tally = table, table.layout, tally
         self._width = len(table.layout.names)
         self._needed = max([*table.values, *table.time_columns], default=0) + 1
@@ -29,6 +36,7 @@ class Rows:
         timeline, width, first_line = self._table.timeline, self._width, self._layout.first_line
         read_time = timeline.reader() if timeline else None
         first_value = (self._table.values or [0])[0]
+        last = -math.inf
         for line, found in records:
             if line < first_line:
                 continue
@@ -52,8 +60,11 @@ class Rows:
                 continue
             if cells[0][:1] == "#" and self._is_comment(cells):
                 self._skip(line, found, "it is a comment")
-            else:
-                yield line, time, cells
+                continue
+            if time < last and not self._will_sort:
+                self._tally.add(_GOES_BACK, line)
+            last = time
+            yield line, time, cells
 
     def _is_comment(self, cells: list[str]) -> bool:
         first = cells[0].lstrip()

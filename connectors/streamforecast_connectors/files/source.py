@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import math
 import os
 import queue
 import sys
@@ -10,7 +11,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from charset_normalizer import from_bytes
@@ -21,8 +22,9 @@ MAX_LINE = 1_000_000  # characters
 PIPE_LOOK_AHEAD = 16_000_000  # bytes
 PIPE_PATIENCE = 0.5  # seconds spent waiting, in all, for a pipe to show more
 _CHUNK = 65_536
-# Among all code pages, a header with one degree sign would pass for Chinese.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# In order of preference. A table has too few letters to tell code pages apart: one degree sign passes for Chinese.
+_ENCODINGS = ["utf_8", "cp1252"]
+_WIDE_ENCODINGS = ["utf_32", "utf_16", "utf_16_le", "utf_16_be"]
 _FOREIGN = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a workbook or a zip archive: save it as CSV, or unpack it",
     (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed, but not with gzip: unpack it",
@@ -144,12 +146,7 @@ class Source:
             except LookupError:
                 raise FileError(f"--encoding {self._given_encoding} is unknown: try cp1250 or shift_jis") from None
             return
-        if b"\0" not in head[:100]:  # UTF-16 aside, end on a whole character, and drop what a power cut leaves
-            head = (head[: head.rfind(b"\n") + 1] or head).replace(b"\0", b"")
-        match = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-        if match is None:
-            raise FileError("the file is not Unicode or Windows-1252 text: name its encoding with --encoding")
-        self.encoding = codecs.lookup(match.encoding).name
+        self.encoding = _encoding_of(head)
 
     def look_ahead(self) -> Iterator[str]:
         """All lines of a file; of a pipe, those that come without much waiting."""
@@ -165,7 +162,7 @@ class Source:
 
     def _head(self) -> bytes:
         stream, head = self._open(looking=True), b""
-        with suppress(_Paused, EOFError, zlib.error, gzip.BadGzipFile):
+        with suppress(_Paused, EOFError), _gzip_checked():
             while len(head) < _CHUNK and (more := stream.read1(_CHUNK - len(head))):
                 head += more
         return head
@@ -173,13 +170,31 @@ class Source:
     def _lines(self, looking: bool) -> Iterator[str]:
         readline = io.TextIOWrapper(self._open(looking), self.encoding, errors="replace").readline
         try:
-            while line := readline(MAX_LINE):
-                if len(line) == MAX_LINE:
-                    raise FileError(f"a line is longer than {MAX_LINE:,} characters: is this a table?")
-                yield line.strip("\n\ufeff\0\x1a")
+            with _gzip_checked():
+                while line := readline(MAX_LINE):
+                    if len(line) == MAX_LINE:
+                        raise FileError(f"a line is longer than {MAX_LINE:,} characters: is this a table?")
+                    yield line.strip("\n\ufeff\0\x1a")
         except _Paused:
             self.paused = True
         except EOFError:
             self.cut_off = True
-        except (zlib.error, gzip.BadGzipFile) as error:
-            raise FileError(f"the gzip data is damaged ({error}): copy or export the file again") from None
+
+
+def _encoding_of(head: bytes) -> str:
+    wide = b"\0" in head[:100]
+    choices = _WIDE_ENCODINGS if wide else _ENCODINGS
+    whole = head[: len(head) // 4 * 4] if wide else head[: head.rfind(b"\n") + 1] or head  # end on a whole character
+    matches = from_bytes(whole, cp_isolation=choices, threshold=math.inf, preemptive_behaviour=False)
+    valid = [name for match in matches for name in match.could_be_from_charset]
+    if not valid:
+        raise FileError("the file is not Unicode or Windows-1252 text: name its encoding with --encoding")
+    return codecs.lookup(valid[0] if wide else min(valid, key=choices.index)).name
+
+
+@contextmanager
+def _gzip_checked() -> Iterator[None]:
+    try:
+        yield
+    except (zlib.error, gzip.BadGzipFile) as error:
+        raise FileError(f"the gzip data is damaged ({error}): copy or export the file again") from None

@@ -37,6 +37,9 @@ _ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7
 _OFFSET = re.compile(r"([-+\u2212])(\d\d?):?(\d\d)?")
 _ZONE = r"(?P<zone>(?:UTC|GMT)? ?[-+]\d\d?(?::?\d\d)?(?: [A-Z]{3,4}| \(.*\)|\[.*\])?|Z|[A-Z]{3,4})?"
 _HALF_DAY = r"\s?(?:(?P<half>[AaPp])\.?\s?[Mm]\b\.?)?\s?"
+_MORNING = ("上午", "午前", "오전")
+_HALF_DAY_FIRST = re.compile(r"(上午|下午|午前|午後|오전|오후) ?([\d:.]+)")
+_DAYS = re.compile(r"(\d{1,5}) days?,? ")
 _CLOCKS = [
     re.compile(pattern + _HALF_DAY + _ZONE + end)
     for pattern, end in (
@@ -54,6 +57,8 @@ Stamp = tuple[str, float | None, int | None]
 
 def split_stamp(text: str) -> Stamp:
     text = text.strip(" '[]")
+    if not text.isascii():
+        text = _HALF_DAY_FIRST.sub(lambda match: f" {match[2]} {'AM' if match[1] in _MORNING else 'PM'}", text)
     for clock in _CLOCKS:
         match = clock.search(text)
         if match is None:
@@ -70,6 +75,8 @@ def split_stamp(text: str) -> Stamp:
         if half and hour <= 12:
             hour = hour % 12 + (12 if half in "Pp" else 0)
         since_midnight = hour * 3600 + minute * 60 + second + (float(f".{part}") if part else 0)
+        if "day" in day and (days := _DAYS.fullmatch(day)):  # a duration
+            return "", int(days[1]) * DAY + since_midnight, None
         return day, since_midnight, zone_offset(zone) if zone else None
     return text, None, None
 
@@ -102,6 +109,10 @@ def midnight(text: str, order: str) -> int | None:
         return None
 
 
+def month_number(name: str) -> int | None:
+    return _MONTH_OF.get(_unaccented(name).strip(" ."))
+
+
 def is_stamp(text: str) -> bool:
     if len(text) > 80 or not any(character.isdigit() for character in text):
         return False
@@ -117,9 +128,12 @@ def _is_whole_date(text: str) -> bool:
     return any("d" in (_date_parts(text, order) or ()) for order in ORDERS.values())
 
 
+def _unaccented(text: str) -> str:
+    return unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.lower())))
+
+
 def _date_parts(text: str, order: str) -> dict[str, str] | None:
-    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.lower()))
-    plain = unicodedata.normalize("NFC", plain)
+    plain = _unaccented(text)
     numbers, words = re.findall(r"[0-9]+", plain), re.findall(r"[^\W\d_]+", plain)
     months = [str(_MONTH_OF[word]) for word in words if word in _MONTH_OF]
     if words == ["q"] and len(numbers) == 2:
@@ -135,6 +149,8 @@ def _date_parts(text: str, order: str) -> dict[str, str] | None:
     if len(numbers) == 1 and len(digits := numbers[0]) in (6, 8):
         numbers = [part for part in (digits[:4], digits[4:6], digits[6:]) if part]
     if len(numbers) == 3:
+        if re.search(r"\d[,;|\t]\s*\d", plain):  # fields that were not split
+            return None
         if len(numbers[0]) == 4:
             return dict(zip("ymd", numbers, strict=True))
         return dict(zip(order, numbers, strict=True))

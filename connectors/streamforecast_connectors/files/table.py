@@ -6,7 +6,7 @@ from itertools import pairwise
 from streamforecast_connectors.files import vocabulary
 from streamforecast_connectors.files.cells import Kind, kind_of_column
 from streamforecast_connectors.files.decimals import Decimals
-from streamforecast_connectors.files.entities import Entities, candidates, find_entities, names_quantity
+from streamforecast_connectors.files.entities import Entities, candidates, find_entities, names_entity, names_quantity
 from streamforecast_connectors.files.layout import Layout
 from streamforecast_connectors.files.numbers import NumberReader
 from streamforecast_connectors.files.options import FileError, FileOptions
@@ -82,6 +82,10 @@ class Table:
         one_way = max(sum(step > 0 for step in steps), sum(step < 0 for step in steps)) >= 0.9 * len(steps)
         return len(counts) >= 0.9 * len(cells) and one_way
 
+    def _is_identifier(self, index: int) -> bool:
+        cells = set(self.layout.column(index))
+        return names_entity(self.layout.names[index]) and len(cells) == 1 and cells.pop().isdecimal()
+
     def _value_column(self, free: list[int]) -> int | None:
         named = [index for index in free if vocabulary.VALUE.fullmatch(words_of(self.layout.names[index]))]
         named = [index for index in named if self.kinds[index] is not Kind.EMPTY]
@@ -109,9 +113,12 @@ class Table:
             for flag, names in (("--channel", options.channels), ("--ignore", options.ignore)):
                 for name in names:
                     layout.require(flag, name)
+        labels = [index for index in free if index not in self._chosen and self._is_identifier(index)]
+        self.skipped |= dict.fromkeys(labels, "an identifier: take it with --channel")
+        free = [index for index in free if index not in labels]
         numeric = [i for i in free if self.kinds[i] is Kind.NUMBER or layout.title(i) in options.states]
         by_quantity = self.entities and names_quantity(layout.names[self.entities.columns[-1]])
-        value = self._value_column(free) if by_quantity else None
+        self.value = value = self._value_column(free) if by_quantity else None
         states = [index for index in free if self.kinds[index] is Kind.STATE]
         self.values = [index for index in dict.fromkeys(self._chosen) if index in free]
         self.values = self.values or sorted({*numeric, *([] if value is None else [value])}) or states

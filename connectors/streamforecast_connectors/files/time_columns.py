@@ -13,7 +13,7 @@ from streamforecast_connectors.files.decimals import Decimals
 from streamforecast_connectors.files.layout import Layout, names_time
 from streamforecast_connectors.files.numbers import NumberReader
 from streamforecast_connectors.files.options import FileError, FileOptions
-from streamforecast_connectors.files.stamps import DAY, ORDERS, is_stamp, split_stamp
+from streamforecast_connectors.files.stamps import DAY, ORDERS, is_stamp, month_number, split_stamp
 from streamforecast_connectors.files.timeline import TimeFormat
 from streamforecast_connectors.files.vocabulary import SECONDS_IN, words_of
 
@@ -84,13 +84,18 @@ class TimeColumns:
         texts.sort(key=lambda i: (len(set(self._layout.column(i))), names_time(self._name(i))), reverse=True)
         clocks = [index for index in texts if self._is_clock(index, texts)]
         dates = [index for index in texts if index not in clocks and is_stamp(self._cell(index))]
+        hour = (
+            self._hour_beside(dates[0]) if dates and not clocks and not split_stamp(self._cell(dates[0]))[1] else None
+        )
+        if hour is not None:
+            return time_formats.with_hour(self._format(dates[:1], later_rows), hour, self._hour_digits(hour))
         if not texts or (self._is_still(texts) and self._counted()):
             return None
         if dates and split_stamp(self._cell(dates[0]))[1] and not (clocks and self._is_still(dates)):
             return self._format(dates[:1], later_rows)
         if clocks:
             return self._format([*dates[:1], *clocks[:1]], later_rows) if dates or not self._counted() else None
-        return self._add_hour(self._format(dates[:1], later_rows)) if dates else None
+        return self._format(dates[:1], later_rows) if dates else None
 
     def _is_split(self, columns: list[int]) -> bool:
         """Whether the given strptime format spans two columns."""
@@ -116,21 +121,23 @@ class TimeColumns:
 
     def _is_compact(self, index: int) -> bool:
         """Whether numbers are dates, as 20240131 is."""
-        if not self._chosen and not names_time(self._name(index)):
+        if not self._chosen and not vocabulary.TIME_HINT.search(words_of(self._name(index))):
             return False
         cells = [cell for cell in self._layout.column(index) if cell]
         return self._kinds[index] is Kind.NUMBER and all(map(_COMPACT.fullmatch, cells))
 
-    def _add_hour(self, date: TimeFormat) -> TimeFormat:
-        days = self._layout.column(date.columns[0])
+    def _hour_beside(self, date: int) -> int | None:
+        """A column of numbers that are the time of day: 18, 1800 or 180000."""
+        days = self._layout.column(date)
         for index in self._columns if len(set(days)) < len(days) else ():
-            name = self._name(index)
-            named = vocabulary.TIME_PARTS["hour"].fullmatch(words_of(name)) or names_time(name)
-            if named and index not in date.columns and self._kinds[index] is Kind.NUMBER:
-                hours = self._numbers(index)
-                if all(0 <= hour <= 240_000 and hour % 1 == 0 for hour in hours):
-                    return time_formats.with_hour(date, index, NumberReader(None), self._hour_digits(index))
-        return date
+            name, cells = self._name(index), self._layout.column(index)
+            if index == date or not all(re.fullmatch(r"\d{1,6}", cell) for cell in cells):
+                continue
+            packed = all(re.fullmatch(r"[0-2]?\d([0-5]\d){0,2}", cell) for cell in cells)
+            plain_time = names_time(name) and not _unit_in(name) and (len(set(days)) > 1 or len(cells[0]) > 3)
+            if packed and (plain_time or vocabulary.TIME_PARTS["hour"].fullmatch(words_of(name))):
+                return index
+        return None
 
     def _hour_digits(self, index: int) -> int:
         longest = max(map(len, self._layout.column(index)))
@@ -144,7 +151,8 @@ class TimeColumns:
                 (part, index)
                 for part in choices
                 for index in self._columns
-                if self._kinds[index] is Kind.NUMBER and index not in parts.values()
+                if index not in parts.values()
+                if self._kinds[index] is Kind.NUMBER or month_number(self._layout.rows[0][index])
                 if vocabulary.TIME_PARTS[part].fullmatch(words_of(self._name(index)))
                 if part == "second" or all(value % 1 == 0 for value in self._numbers(index))
             ]
@@ -158,7 +166,7 @@ class TimeColumns:
         if len(parts) == 1 and len(set(self._layout.column(parts["year"]))) < len(self._layout.rows) / 20:
             return None
         digits = self._hour_digits(parts["hour"]) if "hour" in parts else 2
-        return time_formats.in_parts(parts, NumberReader(None), digits)
+        return time_formats.in_parts(parts, digits)
 
     def _counted(self) -> TimeFormat | None:
         formats = [found for index in self._columns if (found := self._count_format(index, self._chosen))]
@@ -168,7 +176,7 @@ class TimeColumns:
         name = self._name(index)
         words = words_of(name)
         named = chosen or names_time(name) or (words == "t" and (index == 0 or name[0] == "t"))
-        hinted = named or re.search("time|stamp|epoch|date", words) is not None
+        hinted = named or vocabulary.TIME_HINT.search(words) is not None
         if self._kinds[index] is not Kind.NUMBER or not (hinted or (index == 0 and not name)):
             return None
         values = self._numbers(index)
@@ -187,6 +195,8 @@ class TimeColumns:
         if (name and not named) or (not name and not chosen and set(steps) <= {1}):
             return None
         if not chosen and not _runs_one_way(steps, strictly=words == "t"):
+            return None
+        if not chosen and words == "t" and name[0] == "T" and values[0] > steps[0]:  # a temperature that is rising
             return None
         unit_name = given or _unit_in(name) or _unit_in(self._cell(index)) or self._unit_below(index)
         if unit_name:

@@ -10,7 +10,7 @@ from operator import itemgetter
 
 from streamforecast_connectors.files.date_order import ambiguous, find_orders
 from streamforecast_connectors.files.options import FileError
-from streamforecast_connectors.files.stamps import DAY, ORDERS, Stamp, midnight, split_stamp
+from streamforecast_connectors.files.stamps import DAY, ORDERS, Stamp, midnight, month_number, split_stamp
 from streamforecast_connectors.files.timeline import Parse, TimeFormat
 from streamforecast_connectors.files.zones import WALL_EPOCH
 
@@ -68,8 +68,12 @@ def counted(column: int, number: Number, unit: float, origin: float | None, desc
     return TimeFormat((column,), description, parse, dated=origin is not None)
 
 
-def in_parts(parts: dict[str, int], number: Number, hour_digits: int) -> TimeFormat:
+def in_parts(parts: dict[str, int], hour_digits: int) -> TimeFormat:
     """Year, month, day, hour and so on, each in a column."""
+
+    @lru_cache(maxsize=1024)
+    def number(cell: str) -> float:
+        return month_number(cell) or float(cell.replace(",", "."))
 
     def parse(cells: list[str]) -> tuple[float, float | None]:
         value = {part: number(cells[index]) for part, index in parts.items()}
@@ -82,11 +86,11 @@ def in_parts(parts: dict[str, int], number: Number, hour_digits: int) -> TimeFor
     return TimeFormat(tuple(parts.values()), f"a time in parts: {', '.join(parts)}", parse)
 
 
-def with_hour(date: TimeFormat, column: int, number: Number, hour_digits: int) -> TimeFormat:
+def with_hour(date: TimeFormat, column: int, hour_digits: int) -> TimeFormat:
     """A date, and a number for the time of day: 18, 1800 or 180000."""
 
     def parse(cells: list[str]) -> tuple[float, float | None]:
-        return _checked(date.parse(cells)[0] + _packed_clock(number(cells[column]), hour_digits)), None
+        return _checked(date.parse(cells)[0] + _packed_clock(float(cells[column]), hour_digits)), None
 
     return TimeFormat((*date.columns, column), f"{date.description}, with {'HHMMSS'[:hour_digits]}", parse)
 

@@ -97,7 +97,8 @@ class Long(_Cells):
     def __init__(self, table: Table, tally: Tally, entities: Entities) -> None:
         super().__init__(table, tally)
         self._entities = entities
-        self._one_value = len(table.values) == 1
+        self._main = table.values[0] if len(table.values) == 1 else table.value
+        """The column whose channels take the bare name of their sensor."""
         self._sensors: dict[tuple[tuple[str, ...], int], tuple[str, NumberReader | None]] = {}
         self._known: set[str] = set()
         self.names: set[str] = set()
@@ -112,7 +113,7 @@ class Long(_Cells):
             for index in table.values:
                 channel, reader = self._sensors.get((key, index)) or self._meet(key, index, cells)
                 cell = cells[index]
-                if reader is None or not (cell or self._one_value):
+                if reader is None or not (cell or index == self._main):
                     continue
                 if channel in self._known or self._admit(channel, reader, line, cell):
                     values[channel] = self._read(reader, channel, line, cell)
@@ -124,7 +125,7 @@ class Long(_Cells):
             raise FileError(f"the table names more than {MAX_ENTITIES:,} sensors: check --entity, or export fewer")
         table, entity = self._table, self._entities.name(cells)
         title = table.layout.title(index)
-        alone = self._one_value and index == table.values[0]
+        alone = index == self._main
         channel = (entity or title) if alone else f"{entity}/{title}".removeprefix("/")
         names = {channel, entity}
         self.names |= names

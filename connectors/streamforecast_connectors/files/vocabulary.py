@@ -32,12 +32,13 @@ DATE = _one_of("date datum data fecha dato day tag jour 日期 日付 дата")
 _TIME = (
     "time times time_stamp date_time ts epoch unix elapsed uptime zeit uhrzeit zeitstempel zeitpunkt temps heure "
     "horodatage tiempo hora tempo ora tijd tid czas čas aika время 时间 時間 時刻 日時 "
-    "created_at recorded_at last_changed last_updated last_reported millis micros seconds secs sec ms"
+    "created_at recorded_at last_changed last_updated last_reported x_value millis micros seconds secs sec ms"
 )
 _BESIDE_TIME = "t in of utc gmt local unix posix epoch rel relative abs absolute sample system log device experiment"
 _TIME_WORD = f"(?:{_one_of(_TIME).pattern}|{DATE.pattern})"
 _BESIDE = f"(?:{_one_of(_BESIDE_TIME).pattern}|{'|'.join(SECONDS_IN)}|\\d+)"
 TIME = re.compile(f"(?:{_BESIDE} ?){{0,2}}{_TIME_WORD}(?: ?(?:{_TIME_WORD}|{_BESIDE})){{0,4}}")
+TIME_HINT = re.compile(f"time|stamp|epoch|date|datum|month|period|yyyy|^{TIME.pattern}$")
 TIME_PARTS = {
     "year": _one_of("year yr yy yyyy jahr année año anno ano rok jaar"),
     "month": _one_of("month mo mon mm monat mois mes mese maand"),
@@ -59,8 +60,9 @@ QUANTITY = _one_of(
 )
 PLACE = _one_of(
     "(device|station|node|machine|meter|site|location|room|host|asset|logger|probe|mote)(_(id|name|no))? "
-    "measurement id mac address serial source type"
+    "(.*\\s)?id measurement mac address serial source type"
 )
+VAGUE = _one_of("name type source key item")
 REMARK = _one_of("units? uom unit_of_measurement quality status flags? comments? notes? result")
 SUMMARY = _one_of("(grand_)?totals? sum summe gesamt average avg mean mittelwert min max minimum maximum count std")
 UNIT = re.compile(

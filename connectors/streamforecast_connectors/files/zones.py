@@ -63,10 +63,10 @@ class WallClock:
     def _on_day_of_change(self, wall: float) -> float:
         before, after = self._offset_at(wall, 0), self._offset_at(wall, 1)
         if before < after:
-            # The zone skips this hour and the logger did not, so the logger keeps to standard time.
-            self.zone = timezone(timedelta(seconds=before))
-            self._offset = before
-            return wall - before
+            # The zone skips this hour and the logger did not, so the logger never changes its clock.
+            self._offset = before if self._direction > 0 else after
+            self.zone = timezone(timedelta(seconds=self._offset))
+            return wall - self._offset
         first, second = (wall - before, wall - after)[:: self._direction]
         if self._last is None:
             return first

@@ -1,0 +1,149 @@
+"""Small files in the manner of many loggers. Each holds 21.5, 22.5, 23.5 and 40, 41, 42, a minute apart."""
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("machine_zone")
+
+
+def export(head, row, foot=""):
+    """`row` is filled with the minute m, the values a and b, a with a decimal comma as c, and epoch seconds e."""
+    rows = (
+        row.format(m=m, n=m + 1, a=21.5 + m, b=40 + m, c=f"{21 + m},5", e=1706695200 + 60 * m, s=60 * m)
+        for m in range(3)
+    )
+    return "\n".join([head, *rows, foot] if head else rows)
+
+
+DATED = {
+    "campbell, as wide as its first line": (
+        '"TOA5","Hill","CR300","1"\n"TIMESTAMP","RECORD","a","b"\n"TS","RN","Deg C","%"\n"","","Avg","Smp"',
+        '"2024-01-31 10:0{m}:00",{n},{a},{b}',
+    ),
+    "campbell, in parts": ("Year,DOY,Hour,a,b", "2024,31,100{m},{a},{b}"),
+    "hobo": ('"Plot Title: 1234"\n"#","Date Time, GMT+00:00","a","b","Stopped"', "{n},01/31/24 10:0{m}:00 AM,{a},{b},"),
+    "hobo, date and time apart": (
+        "Plot Title: x\n#\tDate\tTime, GMT+00:00\ta\tb",
+        "{n}\t31.01.24\t10:0{m}:00\t{c}\t{b}",
+    ),
+    "thingspeak": ("created_at,entry_id,a,b,latitude,status", "2024-01-31 10:0{m}:00 UTC,{n},{a},{b},,"),
+    "grafana, for excel": ('sep=,\n"Time","a","b"', "2024-01-31 10:0{m}:00,{a} °C,{b}%"),
+    "grafana, raw": ('"Time","a","b"', "{e}000,{a},{b}"),
+    "influxdb 1": ("name,tags,time,a,b", "room,,{e}000000000,{a},{b}"),
+    "influxdb 2, pivoted": (
+        "#group,false,false,true,true,false,true,false,false\n#default,_result,,,,,,,\n"
+        ",result,table,_start,_stop,_time,_measurement,a,b",
+        ",,0,2024-01-01T00:00:00Z,2024-02-01T00:00:00Z,2024-01-31T10:0{m}:00Z,room,{a},{b}",
+    ),
+    "phyphox, with system time": ('"Time (s)";"system time";"a";"b"', "{s},0E0;{e},000;{c}E0;{b},0E0"),
+    "german excel": ("Messung vom 31.01.2024;;;\n;;;\nDatum;Uhrzeit;a;b\n;;°C;%", "31.01.2024;10:0{m};{c};{b}", ";;;"),
+    "french excel": ("Date;a;b", "31 janv. 2024 10:0{m};{c};{b}"),
+    "spanish excel": ("Fecha;a;b", "31/1/2024 10:0{m}:00 a. m.;{c};{b}"),
+    "finnish excel": ("Aika;a;b", "31.1.2024 10.0{m};{c};{b}"),
+    "japanese excel": ("日時,a,b", "2024年1月31日 10:0{m},{a},{b}"),
+    "korean excel": ("time,a,b", "2024. 1. 31. 오전 10:0{m}:00,{a},{b}"),
+    "quoted decimal commas": ("time,a,b", '2024-01-31 10:0{m},"{c}",{b}'),
+    "totals": ("time,a,b", "2024-01-31T10:0{m},{a},{b}", "Total,67.5,123"),
+    "export details": (
+        "Serial,123456\nExported,2024-02-01 09:00\nInterval,60\n\ntime,a,b",
+        "2024/01/31 10:0{m},{a},{b}",
+    ),
+    "details as a table": (
+        "Site,Lat,Lon,Height\nHill,51.2,7.1,80\nYear,Month,Day,Hour,Minute,a,b",
+        "2024,1,31,10,{m},{a},{b}",
+    ),
+    "open-meteo": ("latitude,longitude,elevation\n52.5,13.4,38.0\n\ntime,a,b", "2024-01-31T10:0{m},{a},{b}"),
+    "buoy": ("#YY  MM DD hh mm a   b\n#yr  mo dy hr mn m/s degC", "2024 01 31 10 0{m} {a}   {b}"),
+    "spaces": ("date time a b", "2024-01-31 10:0{m}:00   {a}  {b}"),
+    "spaces, one name for the time": ("time a b", "2024-01-31 10:0{m}:00 {a} {b}"),
+    "spaces and half days": ("date time half a b", "1/31/2024 10:0{m}:00 AM {a} {b}"),
+    "numpy": ("# made by a script\n# time,a,b", "{e}.0,{a},{b}"),
+    "pandas": (",time,a,b", "{m},2024-01-31 10:0{m}:00+00:00,{a},{b}"),
+    "pandas, indexed by time": (",a,b", "2024-01-31 10:0{m}:00,{a},{b}"),
+    "r": ('"time","a","b"', '"{n}",2024-01-31 10:0{m}:00,{a},{b}'),
+    "bars": ("| time | a | b |\n|---|---|---|", "| 2024-01-31 10:0{m} | {a} | {b} |"),
+    "weather service": ("STATIONS_ID;MESS_DATUM;a;b;eor", "  44;20240131100{m};  {a};  {b};eor"),
+    "compact, apart": ("date,time,a,b", "20240131,100{m}00,{a},{b}"),
+    "compact iso": ("time,a,b", "20240131T100{m}00Z,{a},{b}"),
+    "file-name style": ("time,a,b", "2024-01-31_10-0{m}-00,{a},{b}"),
+    "ctime": ("time,a,b", "Wed Jan 31 10:0{m}:00 2024,{a},{b}"),
+    "javascript": ("time,a,b", "Wed Jan 31 2024 10:0{m}:00 GMT+0000 (Coordinated Universal Time),{a},{b}"),
+    "month name": ("time,a,b", '"January 31, 2024 at 10:0{m}AM",{a},{b}'),
+    "historian": ("time,a,b", "31-Jan-24 10:0{m}:00.000,{a},{b}"),
+    "time before date": ("time,date,a,b", "10:0{m}:00,31/01/2024,{a},{b}"),
+    "epoch beside text": ("unix,time,a,b", "{e},2024-01-31 10:0{m}:00,{a},{b}"),
+    "labelled cells": ("", "2024-01-31 10:0{m}:00,a:{a},b:{b}"),
+    "markdown fence": ("```csv\ntime,a,b", "2024-01-31 10:0{m},{a},{b}", "```"),
+    "events": ("time,a,note,b", '2024-01-31 10:0{m},{a},"door open,\nthen shut",{b}'),
+    "group names above": (",Room,Room\ntime,a,b", "2024-01-31 10:0{m},{a},{b}"),
+}
+ELAPSED = {
+    "arduino": ("Initializing SD card...done.\nmillis,a,b", "{s}000,{a},{b}"),
+    "putty": ("=~=~= PuTTY log 2024.01.31 10:00:00 =~=~=\nBME280 test\na,b", "{s}.0,{a},{b}"),
+    "serial monitor": ("", "00:0{m}:00.000 -> a:{a},b:{b}"),
+    "labview": (
+        "LabVIEW Measurement\t\nWriter_Version\t2\n***End_of_Header***\t\nX_Value\ta\tb\tComment",
+        "{s},0\t{c}\t{b}",
+    ),
+    "unit below": ("Time,a,b\n(min),(V),(V)", "{m},{a},{b}"),
+    "unit in the name": ("t [ms],a,b", "{s}000,{a},{b}"),
+    "stopwatch": ("time,a,b", "0{m}:00.0,{a},{b}"),
+    "durations": ("time,a,b", "0 days 00:0{m}:00,{a},{b}"),
+    "date of the run": ("date,elapsed,a,b", "2024-01-31,{s},{a},{b}"),
+}
+VALUES = [[21.5, 40], [22.5, 41], [23.5, 42]]
+
+
+@pytest.mark.parametrize("kind", DATED)
+def test_dated_exports(read_table, kind):
+    table = read_table(export(*DATED[kind]))
+    assert table.times == [f"2024-01-31T10:0{minute}:00+00:00" for minute in range(3)]
+    assert (table.channels, table.rows) == (["a", "b"], VALUES)
+
+
+@pytest.mark.parametrize("kind", ELAPSED)
+def test_exports_with_elapsed_time(read_table, kind):
+    table = read_table(export(*ELAPSED[kind]))
+    assert [reading.time for reading in table.readings] == [0, 60, 120]
+    assert (table.channels, table.rows, table.recording.dated) == (["a", "b"], VALUES, False)
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "channels"),
+    [
+        ("a,b", "{a},{b}", ["a", "b"]),
+        ("a;b\n°C;-", "{c};{b}", ["a", "b"]),
+        ("a,b\n-,-", "{a},{b}", ["a", "b"]),
+        ("Logger,Kitchen\nRate,100\n\na,b", "{a},{b}", ["a", "b"]),
+        ("index,a,b", "{m},{a},{b}", ["a", "b"]),
+        ("0,1", "{a},{b}", ["0", "1"]),
+        ("T,RH", "{a},{b}", ["T", "RH"]),
+        ("a,a", "{a},{b}", ["a", "a_2"]),
+        ("Starting up", "a: {a} C, b: {b} %", ["a", "b"]),
+        ("Starting up", "a: {a} *C  b: {b} %", ["a", "b"]),
+        ("", "a={a} b={b}", ["a", "b"]),
+    ],
+)
+def test_exports_without_time(read_table, head, row, channels):
+    table = read_table(export(head, row))
+    assert (table.channels, table.rows, table.recording.timed) == (channels, VALUES, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "channels", "readings", "first"),
+    [
+        ("air_quality_semicolons.csv", 13, 300, "2004-03-10T18:00:00+00:00"),
+        ("campbell_toa5.dat", 37, 296, "2016-08-01T00:00:00+00:00"),
+        ("hobo_hoboware.csv", 4, 298, "2017-01-13T01:00:00-08:00"),
+        ("home_assistant_history.csv", 1, 299, "2023-01-01T12:01:04+00:00"),
+        ("influxdb_annotated.csv", 3, 296, "2025-06-29T14:04:46.074823+00:00"),
+        ("jena_not_utf8.csv", 21, 300, "2024-06-09T11:40:00+00:00"),
+        ("occupancy_short_header.txt", 6, 300, "2015-02-11T14:48:00+00:00"),
+        ("phyphox_accelerometer.csv", 4, 299, "0.003541208"),
+        ("serial_putty.log", 3, 297, "0.04"),
+        ("shelly_em3.csv", 2, 299, "2025-01-11T00:00:00+00:00"),
+    ],
+)
+def test_real_exports(read_table, real_data, name, channels, readings, first):
+    table = read_table(real_data / "exports" / name)
+    assert (len(table.channels), len(table.readings), table.times[0]) == (channels, readings, first)
+    assert [found["value"] for found in table.facts["sentinels"]] == ([-200] if name.startswith("air") else [])

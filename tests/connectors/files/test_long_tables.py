@@ -1,0 +1,123 @@
+import math
+
+import pytest
+from streamforecast_connectors.files import FileError
+
+pytestmark = pytest.mark.usefixtures("machine_zone")
+
+
+def at(minute):
+    return f"2024-01-31T{minute // 60 % 24:02}:{minute % 60:02}:00Z"
+
+
+def lines(header, rows):
+    return "\n".join([header, *(",".join(map(str, row)) for row in rows)])
+
+
+def values(table):
+    return [dict(reading.values) for reading in table.readings]
+
+
+def history(*entities, minutes=3):
+    rows = ((name, state(minute), at(minute)) for name, state in entities for minute in range(minutes))
+    return lines("entity_id,state,last_changed", rows)
+
+
+def test_sensors_that_follow_one_another_are_lined_up(read_table):
+    table = read_table(history(("sensor.a", float), ("sensor.b", lambda minute: -minute), minutes=1200))
+    assert values(table) == [{"sensor.a": minute, "sensor.b": -minute} for minute in range(1200)]
+    assert table.recording.of_changes
+
+
+def test_sensors_without_numbers_are_reported(read_table):
+    text = history(
+        ("binary_sensor.door", lambda m: ["off", "on"][m % 2]), ("sun.sun", lambda m: "up"), ("sensor.a", float)
+    )
+    table = read_table(text)
+    assert table.channels == ["sensor.a"]
+    assert "binary_sensor.door" in table.warnings and "sun.sun" in table.warnings
+    assert read_table(text, states=("binary_sensor.door",)).rows == [[0, 0], [1, 1], [0, 2]]
+
+
+def test_only_on_and_off(read_table):
+    text = history(("switch.pump", lambda minute: ["off", "on"][minute % 2]))
+    with pytest.raises(FileError, match="--channel or --kind"):
+        read_table(text)
+    assert read_table(text, channels=("switch.pump",)).rows == [[0], [1], [0]]
+
+
+def test_unavailable_is_missing(read_table):
+    table = read_table(history(("sensor.a", lambda minute: "unavailable" if minute == 1 else minute)))
+    assert math.isnan(table.readings[1].values["sensor.a"]) and not table.warnings
+
+
+def test_attributes_of_some_sensors_become_channels(read_table):
+    rows = [("climate.hall", "heat", at(m), 20 + m) for m in range(3)] + [("sensor.a", m, at(m), "") for m in range(3)]
+    table = read_table(lines("entity_id,state,last_changed,current_temperature", rows))
+    assert values(table)[1] == {"climate.hall/current_temperature": 21, "sensor.a": 1}
+
+
+def test_choosing_sensors(read_table):
+    text = history(("a", float), ("b", float), ("c", float))
+    assert read_table(text, channels=("b",)).channels == ["b"]
+    assert read_table(text, ignore=("b",)).channels == ["a", "c"]
+    with pytest.raises(FileError, match="no column or sensor d"):
+        read_table(text, channels=("d",))
+
+
+def test_influxdb_series(read_table):
+    header = (
+        "#group,false,false,true,false,false,true,true,true\n,result,table,_start,_time,_value,_field,_measurement,room"
+    )
+    series = [("temp", "hall"), ("temp", "attic"), ("rh", "hall")]
+    tables = [
+        lines(header, (("", "", number, at(0), at(m), number + m / 2, field, "air", room) for m in range(3)))
+        for number, (field, room) in enumerate(series)
+    ]
+    table = read_table("\n\n".join(tables))
+    assert values(table)[1] == {"hall/temp": 0.5, "attic/temp": 1.5, "hall/rh": 2.5}
+
+
+@pytest.mark.parametrize("header", ["time,device,t,rh", "Zeit,Messstelle,t,rh"])
+def test_several_values_for_each_device(read_table, header):
+    table = read_table(lines(header, ((at(m), name, m + 0.5, 40 + m) for m in range(4) for name in ("x", "y"))))
+    assert values(table)[0] == {"x/t": 0.5, "x/rh": 40, "y/t": 0.5, "y/rh": 40}
+    assert not table.facts["sorted"]
+
+
+def test_no_header(read_table):
+    table = read_table("".join(f"{name},{m}.5,{at(m)}\n" for m in range(4) for name in ("x", "y")))
+    assert values(table)[3] == {"x": 3.5, "y": 3.5}
+
+
+def test_numbered_sensors_and_elapsed_time(read_table):
+    table = read_table(lines("time,sensor_id,value", ((m, name, m + name) for m in range(4) for name in (7, 9))))
+    assert values(table)[1] == {"7": 8, "9": 10}
+
+
+def test_units_and_quality_do_not_split_a_sensor(read_table):
+    rows = ((at(m), name, m, "kW", ["Good", "Bad"][m % 2]) for m in range(4) for name in ("x", "y"))
+    assert read_table(lines("Timestamp,TagName,Value,Unit,Quality", rows)).channels == ["x", "y"]
+
+
+@pytest.mark.parametrize("name", ["mode", "type", "name"])
+def test_a_mode_that_changes_now_and_then_is_not_a_sensor(read_table, name):
+    table = read_table(lines(f"time,{name},a,b", ((at(m), ["run", "idle"][m // 7 % 2], m, -m) for m in range(40))))
+    assert table.channels == ["a", "b"]
+
+
+def test_flags_settle_the_shape(read_table):
+    text = lines("time,what,a", ((at(m), "xy"[m // 3], m) for m in range(6)))
+    assert read_table(text).channels == ["a"]
+    assert read_table(text, entity=("what",)).channels == ["x", "y"]
+    assert read_table(history(("x", float)), entity=("none",)).channels == ["state"]
+
+
+def test_several_sensors_need_times(read_table):
+    with pytest.raises(FileError, match="--entity none"):
+        read_table("sensor,value\nx,1\ny,2\nx,3\ny,4\n")
+
+
+def test_time_that_starts_again_is_reported(read_table):
+    sections = [lines(f"Phase {name}\nTime, Wh", ((at(m), m) for m in range(30))) for name in "AB"]
+    assert "need a file each (line 36)" in read_table("\n\n".join(sections)).warnings
