@@ -10,15 +10,18 @@ import numpy as np
 from streamforecast.model import Forecaster, archive
 from streamforecast.model.kernel import Array
 from streamforecast.model.kinds import KINDS as CHANNEL_KINDS
+from streamforecast.model.regressions import REGRESSIONS
 from streamforecast.model.rows import Row, parse
-from streamforecast.model.settings import Bounds, check_count
+from streamforecast.model.settings import Bounds, check_choice, check_count
 from streamforecast.model.state import State
 from streamforecast.monitor.alerts import KINDS, Alert, Ledger, Moment
+from streamforecast.monitor.anomaly import Anomalies
 from streamforecast.monitor.cells import ACCEPTED, UNCHANGED, WARM_UP, Part
 from streamforecast.monitor.crossing import Crossings, check_limits, spread
 from streamforecast.monitor.report import READING, Report
 from streamforecast.monitor.scores import Scores
 from streamforecast.monitor.stuck import Stuck
+from streamforecast.monitor.virtual import RegressedSensors, VirtualSensors
 
 VERSION = 1
 
@@ -35,6 +38,8 @@ class Monitor:
     ) -> None:
         if not isinstance(model, Forecaster):
             raise TypeError(f"a Monitor watches a Forecaster, not {type(model).__name__}")
+        if virtual is not None:
+            check_choice("regression for virtual", virtual, REGRESSIONS)
         self.model, self.virtual = model, virtual
         self.limits = check_limits(limits, model.channels)
         self._ledger = Ledger()
@@ -50,7 +55,11 @@ class Monitor:
         bounds = np.array([spread(model.bounds.get(name)) for name in model.channels])
         self._none_held = np.zeros(len(kinds), bool)
         self._scores, self._crossings, self._stuck = Scores(kinds), Crossings(model), Stuck(kinds, bounds)
-        self._detectors = (self._crossings, self._stuck)
+        self._anomalies, self._sensors = Anomalies(kinds), VirtualSensors(kinds)
+        self._estimating = self.virtual is not None and len(kinds) > 1
+        if self._estimating and self.virtual != "linear":
+            self._sensors = RegressedSensors(kinds, str(self.virtual))
+        self._detectors = (self._crossings, self._stuck, self._anomalies, self._sensors)
         for name, part in self._parts().items():
             if name in learned:
                 part.restore(learned[name])
@@ -91,6 +100,8 @@ class Monitor:
         outcomes = (
             self._crossings.step(table, forecast, step) if self.limits else UNCHANGED,
             self._stuck.step(table, held, step),
+            self._anomalies.step(table, step),
+            self._sensors.step(table, step) if self._estimating else UNCHANGED,
         )
 
         changes: list[Alert] = []
@@ -140,7 +151,8 @@ class Monitor:
 
     def accept(self, time: float | None = None) -> tuple[Alert, ...]:
         """Take the present as normal, and return the alerts that this closes. Limits stay as they were set."""
-        self._stuck.accept()
+        for detector in (self._stuck, self._anomalies, self._sensors):
+            detector.accept()
         return self._close([kind for kind in KINDS if kind != "limit"], "accepted", time)
 
     def mute(self, steps: int | None = None, time: float | None = None) -> tuple[Alert, ...]:

@@ -1,0 +1,226 @@
+"""An anomaly: a channel has left its normal level, grown noisier, or jumped as it never has.
+
+This looks at the rows, not at the forecast, which would soon adapt to a fault. During an episode, while its flag is
+raised, a channel learns no habits.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamforecast.model import Forecast
+from streamforecast.model.kernel import Array, kernel
+from streamforecast.model.kinds import STATE
+from streamforecast.monitor import jumps
+from streamforecast.monitor import watch as w
+from streamforecast.monitor.alerts import Alert, figures
+from streamforecast.monitor.cells import (
+    ACCEPT_AFTER,
+    ACCEPTED,
+    CHANGED,
+    IGNORED,
+    REPEATS,
+    REPEATS_WITHIN,
+    UNCHANGED,
+    WARM_UP,
+    Detector,
+    cells,
+)
+from streamforecast.monitor.report import SIGNAL
+
+SPANS = (4.0, 16.0, 64.0, 16.0)  # Three watches on the level, finest first, and one on the noise.
+FLOORS = (1.2, 0.9, 0.9, 1.5)  # In usual steps: a change that is lost in the noise is not worth an alert.
+NOISE = 3
+GRACE = 48  # Rows after a switch of a state channel in which changes are learned, not reported.
+LONG_GAP = 12
+LONG_CALM = 750  # A jump that is small beside the channel's swings may seem undone for half a day of minutes.
+
+
+class Anomalies(Detector):
+    kind = "anomaly"
+
+    def __init__(self, kinds: Array) -> None:
+        self._switches = kinds == STATE
+        self.recent = np.zeros((len(kinds), 2 * jumps.SIDE))
+        self.paces = jumps.paces(len(kinds))
+        self.watches = w.watches(len(kinds), SPANS)
+        # `raised` counts the episode's rows. If it began with a jump, `judge` is the watch that can see it undone.
+        zeros = ("grace", "raised", "since", "jump", "judge", "before", "calm", "repeats", "last_size", "last_end")
+        self.episodes = cells(len(kinds), **dict.fromkeys(zeros, 0))
+
+    def step(self, table: Array, step: int) -> int:
+        return _step(self.episodes, self.paces, self.watches, self.recent, self._switches, table, step)
+
+    def accept(self) -> None:
+        for c in np.flatnonzero(self.episodes["raised"]):
+            _end(self.episodes[c], self.paces[c], self.watches[c], False)
+
+    def findings(self, names: Sequence[str], table: Array, forecast: Forecast) -> list[Alert]:
+        """One alert, named for the channel that moved first or, of several, furthest."""
+        raised, watches, since = np.flatnonzero(self.episodes["raised"]), self.watches, self.episodes["since"]
+        if not len(raised):
+            return []
+        level = np.median(self.recent[:, :3], 1)
+        finest = watches["raised"][:, :NOISE].astype(bool).argmax(1)
+        normal = watches["baseline"][np.arange(len(names)), finest]
+        jumped = (self.episodes["jump"] != 0) & (self.episodes["raised"] == 1) & (watches["raised"][:, 0] == 0)
+        moved = np.where(jumped, self.episodes["jump"], level - normal)
+
+        first, *others = sorted(raised, key=lambda c: (since[c], -abs(moved[c]) / (self.paces["usual"][c] or 1)))
+        seen, expected = float(level[first]), float(level[first] - moved[first])
+        message = "{} has left its normal behaviour: it is at {}, where about {} was expected"
+        if watches["raised"][first, NOISE] and not watches["raised"][first, :NOISE].any():
+            seen, expected = float(watches["level"][first, NOISE]), float(watches["baseline"][first, NOISE])
+            message = "{} has grown noisier: it moves by {} a step, where {} is normal"
+        channels = tuple(names[c] for c in (first, *others))
+        message = message.format(channels[0], *figures(seen, expected))
+        if others:
+            message += f"; {', '.join(channels[1:6])}{' and others' * (len(others) > 5)} changed too"
+        source = _source(forecast.unmixing, moved, raised)
+        message += "." if source is None else f" (mostly source {source})."
+        return [Alert("anomaly", message, int(since[first]), channels[0], channels, expected, seen, source)]
+
+
+def _source(unmixing: Array | None, moved: Array, raised: Array) -> int | None:
+    """The separated source that carries most of the raised channels' move."""
+    if unmixing is None or not unmixing.size:
+        return None
+    return int(np.nan_to_num(np.abs(unmixing[:, raised] @ moved[raised])).argmax())
+
+
+@kernel
+def _step(
+    episodes: Array, paces: Array, watches: Array, recent: Array, switches: Array, table: Array, step: int
+) -> int:
+    outcome, switched, cause = UNCHANGED, False, np.inf
+    for c in range(len(episodes)):
+        if switches[c] and not np.isnan(table[SIGNAL, c]):
+            switched |= table[SIGNAL, c] != recent[c, 0]
+            recent[c, 0] = table[SIGNAL, c]
+    for c in range(len(episodes)):
+        episode, pace, value = episodes[c], paces[c], table[SIGNAL, c]
+        episode.grace = GRACE if switched else max(episode.grace - 1, 0)
+        if switches[c] or np.isnan(value):
+            continue
+        if step - pace.step > LONG_GAP and not episode.raised:
+            _resume(watches[c], recent[c], value)
+        jumps.push(pace, recent[c], value, step)
+        if episode.raised:
+            outcome = max(outcome, _follow(episode, pace, watches[c], recent[c], step))
+            cause = cause if episode.raised else min(cause, episode.since)
+        elif pace.seen > IGNORED:
+            outcome = max(outcome, _look_out(episode, pace, watches[c], recent[c], step))
+    for c in range(len(episodes)):  # What followed a change that is now over, and is mostly undone, ends with it.
+        if episodes[c].raised and episodes[c].since > cause and _mostly_undone(episodes[c], watches[c, 0]):
+            _end(episodes[c], paces[c], watches[c], False)
+    return outcome
+
+
+@kernel
+def _resume(watches: Array, recent: Array, value: float) -> None:
+    """After an outage, a channel that wanders may be anywhere. A steady one should be where it was."""
+    recent[:] = value
+    for i in range(0 if w.wanders(watches[0]) else 1, NOISE):
+        w.restart(watches[i])
+
+
+@kernel
+def _look_out(episode: np.record, pace: np.record, watches: Array, recent: Array, step: int) -> int:
+    """Learn from a row, unless it starts an episode."""
+    judging, jump = pace.seen > WARM_UP and not episode.grace, jumps.find(pace, recent)
+    level, roughness, least = jumps.despiked(pace, recent), jumps.roughness(recent), jumps.least_change(pace)
+    for i in range(len(watches)):
+        watch = watches[i]
+        deviation = w.follow(watch, roughness if i == NOISE else level, True, step)
+        excess = deviation if i == NOISE else abs(deviation)
+        floor = max(least, FLOORS[i] * pace.usual, watch.baseline if i == NOISE else 0.0)  # Noise must double.
+        if not judging:
+            w.tolerate(watch, excess)
+        elif not episode.raised and excess > max(watch.threshold, floor):
+            episode.raised, episode.since = 1, watch.since
+            w.lift(watch, deviation)
+    if judging and jumps.is_unheard_of(pace, jump):
+        episode.raised, episode.since, pace.pending = 1, step - jumps.SIDE + 1, jump
+    if not episode.raised:
+        jumps.learn(pace, recent, jump)
+        return UNCHANGED
+    _note_jump(episode, watches, pace.pending if abs(pace.pending) > jumps.SPIKE * pace.usual else jump)
+    pace.pending = 0
+    for watch in watches:
+        w.discard(watch)
+        watch.largest = 0
+    return CHANGED
+
+
+@kernel
+def _note_jump(episode: np.record, watches: Array, jump: float) -> None:
+    judge = 0
+    while judge < NOISE - 1 and not w.resolves(watches[judge], jump):
+        judge += 1
+    levels = watches[judge].baseline, watches[judge].level
+    episode.jump, episode.judge, episode.calm = jump, judge, 0
+    episode.before = min(levels) if jump > 0 else max(levels)
+
+
+@kernel
+def _follow(episode: np.record, pace: np.record, watches: Array, recent: Array, step: int) -> int:
+    """An episode ends when its jump is undone, or when the finest watch that is raised sees it end."""
+    episode.raised += 1
+    jump, level, roughness = jumps.find(pace, recent), jumps.despiked(pace, recent), jumps.roughness(recent)
+    if episode.raised <= jumps.SIDE and episode.jump == 0:  # A watch may be quicker than a jump can be confirmed.
+        _note_jump(episode, watches, jump)
+    over, unwatched = False, True
+    for i in range(len(watches)):
+        watch, floor = watches[i], FLOORS[i] * pace.usual
+        deviation = w.follow(watch, roughness if i == NOISE else level, False, step)
+        watch.largest = max(watch.largest, abs(deviation))
+        if not watch.raised and i < NOISE and abs(deviation) > max(watch.threshold, floor):
+            w.lift(watch, deviation)
+        if watch.raised:
+            over |= w.has_recovered(watch, deviation, floor) and unwatched
+            unwatched = False
+    if episode.jump:
+        over |= _jumped_back(episode, watches[0], recent[0], jump) or (unwatched and _crept_back(episode, watches))
+    if not over and episode.raised <= ACCEPT_AFTER:
+        return UNCHANGED
+    habit = over and _repeats(episode, watches[0].largest, step)
+    _end(episode, pace, watches, habit)
+    return ACCEPTED if habit or not over else CHANGED
+
+
+@kernel
+def _jumped_back(episode: np.record, finest: np.record, value: float, jump: float) -> bool:
+    still_out = finest.raised > 0 and not w.wanders(finest) and w.excess(finest, value) > finest.mean_excess / 2
+    return jump / episode.jump < -0.5 and not still_out
+
+
+@kernel
+def _crept_back(episode: np.record, watches: Array) -> bool:
+    judge = watches[int(episode.judge)]
+    episode.calm = episode.calm + 1 if (judge.level - episode.before) / episode.jump < 0.5 else 0
+    return episode.calm >= (w.CALM + 2 * judge.span if w.resolves(judge, episode.jump) else LONG_CALM)
+
+
+@kernel
+def _mostly_undone(episode: np.record, finest: np.record) -> bool:
+    return w.excess(finest, finest.level) < finest.largest / 2 if finest.raised else episode.jump != 0
+
+
+@kernel
+def _repeats(episode: np.record, size: float, step: int) -> bool:
+    alike = episode.last_size / 2 < size < episode.last_size * 2 and episode.since - episode.last_end < REPEATS_WITHIN
+    episode.repeats = episode.repeats + 1 if alike else 1
+    episode.last_size, episode.last_end = size, step
+    return episode.repeats >= REPEATS
+
+
+@kernel
+def _end(episode: np.record, pace: np.record, watches: Array, habit: bool) -> None:
+    """The level as it is now becomes the baseline. With `habit`, another such episode is normal too."""
+    for watch in watches:
+        if habit:
+            w.tolerate(watch, watch.largest)
+        w.restart(watch)
+    if habit:
+        jumps.tolerate(pace, episode.jump)
+    episode.raised = episode.jump = pace.unbroken = 0

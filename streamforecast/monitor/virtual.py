@@ -1,0 +1,244 @@
+"""Virtual sensors: each channel estimated from the others, and a flag for a sensor that disagrees with its estimate."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamforecast.model import Forecast
+from streamforecast.model.kernel import Array, kernel
+from streamforecast.model.kinds import GAUGE, RATE
+from streamforecast.model.regressions import REGRESSIONS
+from streamforecast.model.state import State
+from streamforecast.monitor import peers as p
+from streamforecast.monitor.alerts import Alert, figures
+from streamforecast.monitor.cells import (
+    ACCEPT_AFTER,
+    ACCEPTED,
+    CHANGED,
+    REPEATS,
+    REPEATS_WITHIN,
+    UNCHANGED,
+    WARM_UP,
+    Detector,
+    cells,
+)
+from streamforecast.monitor.report import ESTIMATE, SIGNAL, VALUE
+from streamforecast.monitor.watch import PEAK_MARGIN, PEAK_MEMORY, median
+
+SPAN = 6.0  # Rows over which the error is smoothed.
+TRUSTED = 0.25  # An estimate is trusted if its usual error is under this share of the channel's standard deviation.
+GROWTH, NOTICEABLE = 6.0, 0.2  # The error must reach so many times its usual size, and this share of that deviation.
+FAMILIAR = 2.5  # An error counts for less where a peer is beyond this many standard deviations.
+ROUGH = 64  # The first estimates, whose errors say little of the later ones.
+BLOCK = 256  # The largest error becomes a habit a block late, so that a drifting sensor cannot raise its own threshold.
+CALM = 64  # Rows under half the threshold that lower the flag.
+OUT_AFTER = 3  # Rows for which a missing peer's last value is used, before the others are refitted without it.
+SUDDEN = 3.0  # A step of more than this many usual steps points at its channel as the culprit.
+NEIGHBOURS = 12  # Inputs of a regression other than "linear".
+
+
+class VirtualSensors(Detector):
+    kind = "disagreement"
+
+    def __init__(self, kinds: Array) -> None:
+        size = len(kinds)
+        self._estimated = np.isin(kinds, (GAUGE, RATE))
+        self.moments, self.covariance = p.moments(size), np.zeros((size, size))
+        self.peers, self.slopes = np.full((size, p.PEERS), -1), np.zeros((size, p.PEERS))
+        self.errors = np.zeros((size, 5))
+        readings = ("missing", "unchanged", "usual_step", "suddenness")
+        errors = ("judged", "error", "usual", "new_peak", "old_peak", "peak", "threshold")
+        flag = ("raised", "since", "calm", "largest", "repeats", "last_end")
+        self.cells = cells(size, reading=np.nan, estimate=np.nan, **dict.fromkeys(readings + errors + flag, 0))
+
+    def step(self, table: Array, step: int) -> int:
+        _estimate(self.cells, self.moments, self.covariance, self.peers, self.slopes, table, step)
+        self._improve(table)
+        return _judge(self.cells, self.moments, self.covariance, self.peers, self.errors, self._estimated, table, step)
+
+    def _improve(self, table: Array) -> None:
+        """A chance to replace the linear estimates."""
+
+    def accept(self) -> None:
+        for c in np.flatnonzero(self.cells["raised"]):
+            _start_again(self.cells[c], self.moments[c])
+
+    def findings(self, names: Sequence[str], table: Array, forecast: Forecast) -> list[Alert]:
+        found = []
+        for c in np.flatnonzero(self.cells["raised"]):
+            name, seen, expected = names[c], float(self.cells["reading"][c]), float(self.cells["estimate"][c])
+            reads, implied = figures(seen, expected)
+            message = f"{name} disagrees with the other sensors: it reads {reads}, where they imply {implied}."
+            found.append(Alert(self.kind, message, int(self.cells["since"][c]), name, (name,), expected, seen))
+        return found
+
+
+class RegressedSensors(VirtualSensors):
+    """Estimates by any of the model's regressions, one for each channel, on the channels next to it in order."""
+
+    def __init__(self, kinds: Array, name: str) -> None:
+        super().__init__(kinds)
+        order = np.arange(len(kinds))
+        self._inputs = [np.sort(np.argsort(abs(order - c), kind="stable")[1 : NEIGHBOURS + 1]) for c in order]
+        self._regressions = {c: REGRESSIONS[name](len(self._inputs[c]), 1) for c in np.flatnonzero(self._estimated)}
+
+    def _improve(self, table: Array) -> None:
+        values, cells = self.moments["value"], self.cells
+        doubtful = (cells["judged"] > WARM_UP) & (cells["error"] > cells["threshold"] / 2)
+        sound = ~np.isnan(table[SIGNAL]) & (cells["raised"] == 0) & ~doubtful
+        for c, regression in self._regressions.items():
+            inputs = values[self._inputs[c]]
+            table[ESTIMATE, c] = regression.predict(inputs)[0]
+            if sound[c]:
+                regression.learn(inputs, values[c])
+
+    def state(self) -> State:
+        return super().state() | {"regressions": {str(c): each.state() for c, each in self._regressions.items()}}
+
+    def restore(self, state: State) -> None:
+        """Regressions whose inputs have changed start again, and so does the warm-up."""
+        super().restore(state)
+        if "regressions" in state and len(state["covariance"]) == len(self.covariance):
+            for c, regression in self._regressions.items():
+                regression.restore(state["regressions"][str(c)])
+        else:
+            self.cells["judged"] = 0
+
+
+@kernel
+def _estimate(
+    cells: Array, moments: Array, covariance: Array, peers: Array, slopes: Array, table: Array, step: int
+) -> None:
+    for c in range(len(cells)):
+        cell, moment, signal = cells[c], moments[c], table[SIGNAL, c]
+        cell.missing = cell.missing + 1 if np.isnan(signal) else 0
+        moment.out = cell.missing >= OUT_AFTER or cell.raised > 0
+        if not cell.missing:
+            _note_step(cell, signal)
+            moment.seen += 1
+            moment.value = moment.value if moment.out else signal
+    for c in range(len(cells)):
+        stale = (step + c) % p.REFIT_EVERY == 0 or moments[c].rows == p.LEAST_ROWS
+        for k in range(p.PEERS):
+            stale |= peers[c, k] >= 0 and moments[peers[c, k]].out > 0
+        if stale:
+            _refit(cells[c], moments[c], p.fit(c, moments, covariance, peers[c], slopes[c]))
+        table[ESTIMATE, c] = p.estimate(c, moments, peers[c], slopes[c])
+
+
+@kernel
+def _note_step(cell: np.record, signal: float) -> None:
+    size = abs(signal - cell.reading)
+    cell.reading, cell.suddenness = signal, 0.95 * cell.suddenness
+    cell.unchanged = cell.unchanged + 1 if size == 0 else 0
+    if size > 0:
+        steps = min(size / cell.usual_step, 100.0) if cell.usual_step > 0 else 1.0
+        cell.suddenness = max(cell.suddenness, steps)
+        cell.usual_step = cell.usual_step * (1 + (min(steps, SUDDEN) - 1) / 32) if cell.usual_step > 0 else size
+
+
+@kernel
+def _refit(cell: np.record, moment: np.record, unexplained: float) -> None:
+    """Other peers make other errors: where a good one has gone or come back, expect that much more or less."""
+    if cell.judged > ROUGH and not moment.unexplained / 1.5 <= unexplained <= 1.5 * moment.unexplained:
+        usual = np.sqrt(unexplained)
+        factor = min(usual / cell.usual, 1.0) if cell.usual > 0 else 1.0
+        cell.usual, cell.error = usual, cell.error * factor
+        cell.new_peak, cell.old_peak, cell.peak = cell.new_peak * factor, cell.old_peak * factor, cell.peak * factor
+    moment.unexplained = unexplained
+
+
+@kernel
+def _judge(
+    cells: Array,
+    moments: Array,
+    covariance: Array,
+    peers: Array,
+    errors: Array,
+    estimated: Array,
+    table: Array,
+    step: int,
+) -> int:
+    outcome, alarmed = UNCHANGED, False
+    for c in range(len(cells)):
+        cell, spread, e = cells[c], np.sqrt(covariance[c, c]), errors[c]
+        complete = not cell.missing
+        for k in range(p.PEERS):
+            complete &= peers[c, k] < 0 or cells[peers[c, k]].missing == 0
+        if estimated[c] and complete and not np.isnan(table[ESTIMATE, c]):
+            cell.estimate, cell.judged = table[ESTIMATE, c], cell.judged + 1
+            leeway = 1.0 if cell.raised else max(p.reach(moments, covariance, peers[c]) / FAMILIAR, 1.0)
+            e[int(cell.judged) % len(e)] = abs(cell.reading - cell.estimate) / leeway
+            cell.threshold = max(GROWTH * cell.usual, NOTICEABLE * spread, PEAK_MARGIN * cell.peak)
+            error = median(e[0], e[1], e[2], e[3], e[4])
+            cell.error += (min(error, 100 * cell.threshold) - cell.error) / SPAN
+            if cell.raised:
+                outcome = max(outcome, _follow(cell, moments[c], step))
+            elif moments[c].rows > WARM_UP and cell.judged > BLOCK and cell.usual < TRUSTED * spread:
+                alarmed |= cell.error > cell.threshold
+                _learn(cell, step, False)
+            else:
+                _learn(cell, step, True)
+    if alarmed:
+        _blame(cells, errors)
+        outcome = max(outcome, CHANGED)
+    for c in range(len(cells)):
+        if (cells[c].missing or cells[c].raised) and not np.isnan(table[ESTIMATE, c]):
+            moments[c].value = table[ESTIMATE, c]
+            table[VALUE, c] = table[ESTIMATE, c] if estimated[c] else table[VALUE, c]
+        table[ESTIMATE, c] = table[ESTIMATE, c] if estimated[c] else np.nan
+    p.learn(moments, covariance)
+    return outcome
+
+
+@kernel
+def _learn(cell: np.record, step: int, at_once: bool) -> None:
+    rows = min(max(cell.judged - ROUGH, 1), p.MEMORY)
+    cell.usual += ((cell.error if at_once else min(cell.error, 2 * cell.usual)) - cell.usual) / rows
+    if cell.error <= cell.threshold / 2:
+        cell.since = step
+    if cell.judged > ROUGH:
+        cell.new_peak = max(cell.new_peak, cell.error)
+    if at_once or cell.judged % BLOCK == 0:
+        cell.peak, cell.old_peak, cell.new_peak = max(cell.peak, cell.old_peak), cell.new_peak, 0
+    cell.peak *= 1 - 1 / PEAK_MEMORY
+
+
+@kernel
+def _follow(cell: np.record, moment: np.record, step: int) -> int:
+    cell.raised += 1
+    cell.largest = max(cell.largest, cell.error)
+    cell.calm = cell.calm + 1 if cell.error <= cell.threshold / 2 else 0
+    if cell.raised > ACCEPT_AFTER:
+        _start_again(cell, moment)
+        return ACCEPTED
+    if cell.calm < CALM:
+        return UNCHANGED
+    cell.repeats = cell.repeats + 1 if cell.since - cell.last_end < REPEATS_WITHIN else 1
+    cell.raised, cell.last_end = 0, step
+    if cell.repeats < REPEATS:
+        return CHANGED
+    cell.peak = max(cell.peak, cell.largest)
+    return ACCEPTED
+
+
+@kernel
+def _blame(cells: Array, errors: Array) -> None:
+    """One bad sensor spoils the estimates of its peers too. Raise the one that is furthest out, jumped, or froze."""
+    culprit, worst = 0, -1.0
+    for c in range(len(cells)):
+        cell = cells[c]
+        if not cell.raised and cell.error > cell.threshold / 2:
+            guilt = min(cell.error / cell.usual, 1e6) * max(cell.suddenness / SUDDEN, min(cell.unchanged / 2, 2.0), 1.0)
+            if guilt > worst:
+                culprit, worst = c, guilt
+            cell.largest, cell.error = cell.error, cell.usual
+            cell.new_peak = cell.old_peak = errors[c] = 0
+    cells[culprit].raised, cells[culprit].calm, cells[culprit].error = 1, 0, cells[culprit].largest
+
+
+@kernel
+def _start_again(cell: np.record, moment: np.record) -> None:
+    """Learn the channel's relation to the others anew."""
+    moment.rows = cell.raised = cell.judged = cell.peak = cell.old_peak = cell.new_peak = 0
+    moment.value = cell.reading
