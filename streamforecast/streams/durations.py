@@ -26,7 +26,7 @@ def parse_duration(span: float | str | timedelta) -> float:
     elif isinstance(span, Real) and not isinstance(span, bool):
         seconds = float(span)
     elif isinstance(span, str) and len(span) < 100:
-        text = span.strip().lower()
+        text = span.strip() if span.strip().endswith("M") else span.strip().lower()  # "1M" may mean a month.
         if re.fullmatch(r"[\d.]*\d(e-?\d+)?", text) and text.count(".") < 2:
             seconds = float(text)
         elif re.fullmatch(f"(?:{_PART})+", text):

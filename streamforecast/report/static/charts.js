@@ -22,7 +22,7 @@ const Charts = (() => {
       const { traces, shapes = [], x = {}, y = {} } = build();
       const axis = (title) => ({
         gridcolor: colour("rule"), linecolor: colour("rule"), zerolinecolor: colour("rule"), automargin: true,
-        title: { text: escape(title ?? ""), standoff: 6 }, exponentformat: "e",
+        exponentformat: "e", ...(title && { title: { text: escape(title), standoff: 6 } }),
       });
       const layout = {
         uirevision: `view ${view}`, shapes, hovermode: "x unified", margin: { l: 48, r: 10, t: 8, b: 28 },

@@ -1,7 +1,7 @@
 // The backtest page. Names reach the document only as text.
 (() => {
   const recordings = JSON.parse(document.getElementById("data").textContent);
-  const chosen = { recording: 0, channel: 0, view: "outline", lead: 0 };
+  const chosen = { recording: 0, channel: 0, view: "outline", lead: 1 };
   const MOST_SPANS = 100;
 
   const part = (id) => document.getElementById(id);
