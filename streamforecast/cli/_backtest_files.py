@@ -34,9 +34,8 @@ class Job:
                 pipeline = Pipeline(recording.name, stream, recorded=True)
                 label = recording.format_time if recording.dated else lambda seconds: round(seconds, 6)
                 backtest = Backtest(pipeline, label, self.warm_up, self.charts)
-                for reading in with_progress(recording) if progress else recording:
-                    backtest.add(pipeline.take(reading))
-                backtest.add(pipeline.flush())
+                for result in pipeline.replay(with_progress(recording) if progress else recording):
+                    backtest.add(result)
                 check_names(stream, pipeline.channels)
                 return backtest.summary(recording.warnings()), backtest.charts() if self.charts else {}
         except (ValueError, OSError, click.ClickException) as error:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
 
 from streamforecast.streams import Pipeline, StreamSettings
+from streamforecast_connectors.files.sentinels import Sentinels
 from streamforecast_connectors.reading import Reading
 
 if TYPE_CHECKING:
@@ -45,7 +47,12 @@ def backtest(
     dated = isinstance(times, pd.DatetimeIndex)
     pipeline = Pipeline("data", stream, recorded=True)
     run = Backtest(pipeline, (lambda time: _iso(time, zone)) if dated else float, warm_up, report is not None)
-    notes += _feed(frame, times, pipeline, run)
+    for result in pipeline.replay(_readings(frame, times, sentinels := Sentinels())):
+        run.add(result)
+    notes += [
+        f"{value:g} in {', '.join(channels)} looks like a code for a missing value: if so, replace it with NaN"
+        for value, channels in sentinels.likely().items()
+    ]
 
     summary = run.summary(notes)
     for warning in summary["warnings"]:
@@ -72,27 +79,18 @@ def check_names(settings: StreamSettings, columns: list[str]) -> None:
                 raise ValueError(f"{key}: there is no channel {name!r}; there are {', '.join(known):.300}")
 
 
-def _feed(frame: pd.DataFrame, times: Any, pipeline: Pipeline, run: Any) -> list[str]:
+def _readings(frame: pd.DataFrame, times: Any, sentinels: Sentinels) -> Iterator[Reading]:
     import pandas as pd
 
-    from streamforecast_connectors.files.sentinels import Sentinels
-
-    names, sentinels, seconds = list(frame.columns), Sentinels(), None
     if isinstance(times, pd.DatetimeIndex):
         times = times.as_unit("us") - pd.Timestamp(0, tz=times.tz and UTC).as_unit("us")
-    if times is not None:
-        seconds = times.total_seconds().to_numpy()
+    names, seconds = list(frame.columns), None if times is None else times.total_seconds().to_numpy()
     for start in range(0, len(frame), _CHUNK):
         rows = frame.iloc[start : start + _CHUNK].to_numpy(float, na_value=float("nan")).tolist()
         stamps = [None] * len(rows) if seconds is None else seconds[start : start + _CHUNK].tolist()
         for row, time in zip(rows, stamps, strict=True):
             sentinels.watch(values := dict(zip(names, row, strict=True)))
-            run.add(pipeline.take(Reading(pipeline.stream, values, time)))
-    run.add(pipeline.flush())
-    return [
-        f"{value:g} in {', '.join(channels)} looks like a code for a missing value: if so, replace it with NaN"
-        for value, channels in sentinels.likely().items()
-    ]
+            yield Reading("data", values, time)
 
 
 def _read(data: Any) -> tuple[pd.DataFrame, Any, list[str]]:

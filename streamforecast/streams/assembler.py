@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from math import isfinite, nan
+from math import inf, isfinite, nan
 
 from streamforecast.streams.grid import Grid, Row
 from streamforecast.streams.holds import Holds
+from streamforecast.streams.lane import Lane
 from streamforecast.streams.pace import BURST, Pace
 from streamforecast.streams.preview import Preview
 from streamforecast.streams.settings import MAX_CHANNELS, StreamSettings
@@ -45,6 +46,7 @@ class Assembler(Stored):
         self.timeline = Timeline(self.pace, self.counts)
         self.holds = Holds(settings, self.pace, self._channels)
         self.grid = Grid(self.pace, self.holds, self.counts)
+        self._lane = Lane(self.pace, self.timeline, self.holds, self.grid)
         self.choice: str | None = None
         self.timestamped = False
         self.backlog_until: float | None = None
@@ -84,8 +86,14 @@ class Assembler(Stored):
         ]
 
     def take(self, reading: Reading, arrival: float | None = None, on_change: bool = False) -> list[Row]:
-        self.holds.on_change |= on_change
         values, stamp = self._select(reading.values), reading.time
+        if self._lane.open:
+            if arrival is None and (row := self._lane.take(values, stamp)):
+                self.rows += isfinite(row.values[0]) or any(map(isfinite, row.values))
+                self.next_number += 1
+                return [row]
+            self._lane.leave()
+        self.holds.on_change |= on_change
         if not values:
             self.counts["no_channel"] += 1
             return []
@@ -95,12 +103,15 @@ class Assembler(Stored):
             stamp = None
         if self.preview.open:
             return self._end_preview() if self.preview.add(values, stamp) else []
-        return self._take(values, stamp, arrival)
+        rows = self._take(values, stamp, arrival)
+        if arrival is None and stamp is not None and not self.preview.sparse:
+            self._lane.enter(self._channels)
+        return rows
 
     def tick(self, now: float) -> list[Row]:
         if (deadline := self.deadline) is None or now < deadline:
             return []
-        return self._finish(self.grid.tick(now - self._delay))
+        return self._finish(self.grid.tick(max(now - self._delay, self.grid.deadline or -inf)))
 
     def offline(self, now: float, channels: Iterable[str] | None = None) -> list[Row]:
         """The device has gone, and with it the values held for these channels (as the source names them) or all."""
@@ -120,12 +131,14 @@ class Assembler(Stored):
 
     def flush(self) -> list[Row]:
         """The input has ended."""
+        self._lane.leave()
         rows = self._end_preview() if self.preview.open else []
         for placed in self.timeline.flush():
             rows += self._place(placed, False)
         return rows + self._finish([self.grid.close()] if self.grid.due else [])
 
     def state(self) -> State:
+        self._lane.leave()
         return super().state() | {"channels": list(self._channels)}
 
     def restore(self, state: State) -> None:
@@ -138,7 +151,7 @@ class Assembler(Stored):
 
     @property
     def _decided(self) -> str | None:
-        return self._settings.clock or self.choice
+        return "grid" if self._settings.joined else self._settings.clock or self.choice
 
     @property
     def _delay(self) -> float:
@@ -172,10 +185,7 @@ class Assembler(Stored):
             return self._sequence(values, stamp, arrival, backlog)
         if stamp is not None:
             self.timestamped, self.holds.untimed = True, False
-            placed = self.timeline.take(values, stamp, arrival)
-            if len(placed) == 1:
-                return self._place(placed[0], False)
-            return [row for reading in placed for row in self._place(reading, False)]
+            return [row for placed in self.timeline.take(values, stamp, arrival) for row in self._place(placed, False)]
         if arrival is None and self.timestamped:
             self.counts["no_time"] += 1
             return []
@@ -207,7 +217,8 @@ class Assembler(Stored):
         """Each reading is a step. Times only label the rows and show the pace."""
         time, number = arrival if stamp is None else stamp, self.grid.number
         if time is not None:
-            self.timeline.by_arrival(values, time, stamp is not None or not backlog)
+            if (placed := self.timeline.by_arrival(values, time, stamp is not None or not backlog)).telling:
+                self.pace.observe(placed.interval)
             self.grid.previous, self.grid.previous_centre = set(values), self.timeline.last or 0.0
         if self.choice is None:
             self.holds.row(number, values)
@@ -215,9 +226,16 @@ class Assembler(Stored):
         return self._count([Row(number, time, [values.get(name, nan) for name in self._channels])])
 
     def _place(self, placed: Placed, backlog: bool) -> list[Row]:
-        (values, time, interval), grid, period = placed, self.grid, self.pace.period
+        # Steps that ended before this reading go first, just as if their deadlines had come.
+        rows = self.grid.tick(placed.time)
+        if placed.telling:
+            self.pace.observe(placed.interval)
+        return self._finish(rows + self._enter(placed, backlog))
+
+    def _enter(self, placed: Placed, backlog: bool) -> list[Row]:
+        (values, time, interval, _), grid, period = placed, self.grid, self.pace.period
         if period and period == grid.period:
-            return self._finish(grid.take(values, time, interval, not backlog))
+            return grid.take(values, time, interval, not backlog)
         if backlog:
             grid.keep(values, time)
             return []
@@ -232,7 +250,7 @@ class Assembler(Stored):
             rows = grid.take_freely(values, time, credible, hurry)
         if credible and (self._settings.period or self.pace.known):
             grid.lay(period)
-        return self._finish(rows)
+        return rows
 
     def _finish(self, rows: list[Row]) -> list[Row]:
         """Put the rows' times back on the device's clock."""

@@ -11,6 +11,7 @@ from streamforecast.streams.pace import BURST, Pace
 from streamforecast.streams.stored import Stored
 
 FIRST_WINDOW = 1.0  # Seconds that a row waits for its other channels while there is no period.
+SLACK = 0.03  # Periods by which even a reading without jitter may differ from its row's time.
 MOST_HELD_AT_ONCE = 10_000
 # How hard the grid is pulled toward each reading's time: its phase, and the length of its steps.
 PHASE_GAIN, RATE_GAIN = 0.15, 0.01
@@ -45,20 +46,21 @@ class Grid(Stored):
         self.opened = self.newest = 0.0
 
     def take(self, values: Mapping[str, float], time: float, interval: float, hurry: bool) -> list[Row]:
-        """Put a reading in its step. With `hurry`, a row that it completes goes at once."""
+        """Put a reading in its step, after a `tick` to its time. With `hurry`, a row that it completes goes at once."""
         period = self.period
         assert period
-        follows, offset, rows = self._pace.in_step, (time - self.centre) / period, []
+        follows, offset = self._pace.in_step, (time - self.centre) / period
         # A steady device's next reading is its next step, even if jitter carries it a little past the border.
         if not (-0.5 <= offset < 0.5 or (follows and not self.fresh and abs(offset) < 0.75 and _one(interval, period))):
             if offset < 0:
                 self._carry(values, due=offset > -0.75)
-                return rows
-            rows = self._advance(floor(offset + 0.5))
+                return []
+            if self.deadline is None:  # Or else it is on the very border, and the tick has found the step still open.
+                self._skip(floor(offset + 0.5))
         if not hurry or (not follows and interval <= period / 2 and time < self.centre - 1e-3 * period):
             self._carry(values, due=True)  # A newer reading is likely before the step's own time.
-            return rows
-        return rows + self._add(values, time, True)
+            return []
+        return self._add(values, time, True)
 
     def take_freely(self, values: Mapping[str, float], time: float, gaps: bool, hurry: bool) -> list[Row]:
         """Make a step of each round of the channels, for as long as the period is only a guess."""
@@ -70,7 +72,7 @@ class Grid(Stored):
                 self._carry(values, due=False)  # It belongs to the row that has gone.
                 return rows
             if gaps:
-                rows += self._advance(self._steps_missed(time))
+                self._skip(self._steps_missed(time))
             self.centre = self.anchor = time
             self.anchor_number = self.number
         return rows + self._add(values, time, hurry)
@@ -85,13 +87,13 @@ class Grid(Stored):
     @property
     def deadline(self) -> float | None:
         """When the open step ends, if a row will come of it."""
-        if self.due or self._fills():
+        if self.due or (self.period and self._holds.fills(self.number)):
             return self.centre + (self.period / 2 if self.period else self._window)
         return None
 
     def tick(self, now: float) -> list[Row]:
         rows: list[Row] = []
-        while (deadline := self.deadline) is not None and deadline <= now + 1e-6:
+        while (deadline := self.deadline) is not None and deadline <= now:
             if len(rows) == MOST_HELD_AT_ONCE:
                 return rows + self.skip_to(now)
             rows.append(self.close())
@@ -105,6 +107,13 @@ class Grid(Stored):
         if self.period:
             self._skip(floor((now - self.centre) / self.period + 0.5))
         return rows
+
+    def pass_whole(self, steps: int) -> None:
+        """Move past steps whose rows were on time, and were made elsewhere."""
+        assert self.period
+        self.number += steps
+        self.centre = self.anchor + (self.number - self.anchor_number) * self.period
+        self.previous_centre, self.stride, self.error = self.centre - self.period, self.period, 0.0
 
     def keep(self, values: Mapping[str, float], time: float) -> None:
         """Take values into the next row, without making a step of each."""
@@ -157,21 +166,11 @@ class Grid(Stored):
         self.pending.update(values)
         self.due |= due
 
-    def _advance(self, steps: int) -> list[Row]:
-        rows: list[Row] = []
-        while len(rows) < min(steps, MOST_HELD_AT_ONCE) and (self.due or self._fills()):
-            rows.append(self.close())
-        self._skip(steps - len(rows))
-        return rows
-
-    def _fills(self) -> bool:
-        return self.period is not None and self._holds.fills(self.number)
-
     def _skip(self, steps: int) -> None:
         if steps > 0:
             self.number += steps
             self.centre += steps * (self.period or 0.0)
-            self.after_gap = True
+            self.pending, self.after_gap = {}, True
 
     def _follow(self, period: float, label: float) -> float:
         """Track the device's clock with an alpha-beta filter, and give the row's label."""
@@ -182,7 +181,7 @@ class Grid(Stored):
         else:
             self.centre += error * max(PHASE_GAIN, 1 / self.followed)
             self.stride = min(max(self.stride + RATE_GAIN * error, 0.85 * period), 1.15 * period)
-        if period >= DAY or abs(self.opened - label) > min(max(0.03 * period, 5 * self.jitter), 0.6 * period):
+        if period >= DAY or abs(self.opened - label) > min(max(SLACK * period, 5 * self.jitter), 0.6 * period):
             label, self.anchor, self.anchor_number = self.opened, self.opened, self.number
         # Drift moves the error slowly, and jitter from one reading to the next.
         wobble, self.error = abs(error - self.error) / sqrt(2), error

@@ -46,25 +46,29 @@ class Holds(Stored):
         """The values of a step in which `reported` came, and which of them, if any, are held."""
         whole = len(reported) == len(self._channels)
         if whole and step == self.run_end + 1:
-            self.run, self.run_end, self.run_row = self.run + 1, step, [reported[name] for name in self._channels]
+            self.pass_whole(1, [reported[name] for name in self._channels])
             return self.run_row, None
         self._catch_up()
         self.turns += bool(reported)
         for name, value in reported.items():
             self._note(self.habits[name], value, step)
         self.run_end = step if whole else -2
-        fresh_enough = [name for name in self._channels if step - self.habits[name][STEP] <= self.patience(name)]
+        fresh_enough = self._not_stale(step)
         self.awaited = set(fresh_enough)
         held = {name for name in fresh_enough if name not in reported and self._stands(name, bool(reported))}
         values = [self.habits[name][VALUE] if name in reported or name in held else nan for name in self._channels]
         return values, [name in held for name in self._channels] if held else None
+
+    def pass_whole(self, steps: int, newest: list[float]) -> None:
+        """Note more whole rows, straight after a whole one."""
+        self.run, self.run_end, self.run_row = self.run + steps, self.run_end + steps, newest
 
     def fills(self, step: int) -> bool:
         """Whether a step in which nothing is reported still makes a row."""
         if self._settings.hold is None and self.run >= PROOF and not self._on_change():
             return False
         self._catch_up()
-        fresh_enough = [name for name in self._channels if step - self.habits[name][STEP] <= self.patience(name)]
+        fresh_enough = [name for name in self._not_stale(step) if self.habits[name][REPORTS] >= 0]
         if self._settings.hold is None and not self._on_change() and not all(map(self._skips, fresh_enough)):
             return False  # A channel that always reports has not: the device is out.
         return any(self._stands(name, False) for name in fresh_enough)
@@ -79,7 +83,10 @@ class Holds(Stored):
         """Whether it is normal for the whole stream to say nothing for a while."""
         return self._on_change() if self._settings.hold is None else bool(self._settings.hold)
 
-    def patience(self, name: str) -> float:
+    def _not_stale(self, step: int) -> list[str]:
+        return [name for name in self._channels if step - self.habits[name][STEP] <= self._patience(name)]
+
+    def _patience(self, name: str) -> float:
         """Steps after which the channel's value is stale."""
         if self._settings.stale_after:
             return self._settings.stale_after / (self._pace.period or inf) + 1e-9

@@ -135,5 +135,5 @@ class Pace(Stored):
             self.adopt(found)
         elif found.steady and change < 1.1:
             self.steady = True
-        elif not found.steady:
+        elif not found.steady and 3 * len(_around(sorted(self.intervals), self.beat, 0.25)) < REVIEW:
             self.steady = False

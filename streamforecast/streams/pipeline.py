@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, fields, replace
 from math import inf
 from typing import TYPE_CHECKING, Self
@@ -103,6 +103,14 @@ class Pipeline:
             self._unmute_by(arrival)
             self._silence.hear(arrival)
         return self._run(rows, live=arrival is not None)
+
+    def replay(self, readings: Iterable[Reading]) -> Iterator[Result]:
+        """All of a recording, a row at a time, so that a long run of held rows takes no memory."""
+        for reading in readings:
+            for row in self.assembler.take(reading):
+                yield self._run([row], live=False)
+        for row in self.assembler.flush():
+            yield self._run([row], live=False)
 
     def tick(self, now: float) -> Result:
         """Let time pass: rows at their deadline go, and a long silence is reported."""

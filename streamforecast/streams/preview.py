@@ -46,25 +46,16 @@ class Preview(Stored):
         return {name: value for name, value in values.items() if value == value}
 
 
-class _Collector(Pace):
-    def __init__(self) -> None:
-        super().__init__(None)
-        self.seen: list[float] = []
-
-    def observe(self, interval: float) -> None:
-        self.seen.append(interval)
-        super().observe(interval)
-
-
 def _cells(readings: Sequence[Waiting]) -> int:
     return sum(len(values) for values, _ in readings)
 
 
 def _beat(readings: Sequence[Waiting]) -> Beat | None:
-    collector = _Collector()
-    timeline = Timeline(collector, Counter())
+    pace, intervals = Pace(None), []
+    timeline = Timeline(pace, Counter())
     for values, stamp in readings:
-        if values and stamp is not None:
-            timeline.take(values, stamp, None)
-    timeline.flush()
-    return find_beat(collector.seen) if collector.seen else None
+        for placed in timeline.take(values, stamp, None) if values and stamp is not None else ():
+            if placed.telling:
+                pace.observe(placed.interval)
+                intervals.append(placed.interval)
+    return find_beat(intervals) if intervals else None

@@ -1,8 +1,9 @@
 """Which timestamps to believe: duplicates, late readings, impossible dates and steps of the device's clock."""
 
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import inf
+from typing import NamedTuple
 
 from streamforecast.streams.durations import DAY, HOUR, YEAR
 from streamforecast.streams.pace import Pace
@@ -10,7 +11,6 @@ from streamforecast.streams.stored import Stored
 
 Values = Mapping[str, float]
 Stamped = tuple[Values, float, float | None]  # With the device's time and the arrival time.
-Placed = tuple[Values, float, float]  # With the time on the stream's own line, and since these channels' last reading.
 
 REACH = 16  # Periods by which time may jump ahead unquestioned.
 STEP_BACK = 8  # Readings in a row that prove a clock was set back.
@@ -18,6 +18,13 @@ BACKFILL = 100  # The same, where they fall into a gap and so are more likely a 
 REMEMBERED = 512  # Readings within which a duplicate is known.
 MOST_DOUBTED = 4096
 FROZEN_FOR = 5.0  # Seconds.
+
+
+class Placed(NamedTuple):
+    values: Values
+    time: float  # On the stream's own line.
+    interval: float  # Since these channels' last reading.
+    telling: bool  # Whether that interval shows the stream's pace.
 
 
 class Timeline(Stored):
@@ -60,6 +67,13 @@ class Timeline(Stored):
             self.shift += arrival - self.lag - time
         return self._accept(values, time, arrival, measure=timely)
 
+    def pass_whole(self, readings: Sequence[tuple[Values, float]]) -> None:
+        """Note whole readings, with their places, that were never in doubt."""
+        self.times.extend(time for _, time in readings)
+        self.sums.extend(_fingerprint(values) for values, _ in readings)
+        self.last = self.round_start = self.times[-1]
+        self.heard.update(dict.fromkeys(readings[-1][0], self.last))
+
     def skip_interval(self) -> None:
         """The time from the last reading to the next will say nothing about the pace."""
         self.heard.update(dict.fromkeys(self.heard, -inf))
@@ -91,9 +105,7 @@ class Timeline(Stored):
         else:
             previous = max(heard.get(name, -inf) for name in values)
         # One interval for each round of the channels, so that the quickest of them sets the pace.
-        if self.last is None or previous >= self.round_start:
-            if measure and 0 < time - previous < inf:
-                self._pace.observe(time - previous)
+        if new_round := self.last is None or previous >= self.round_start:
             self.round_start = time
         heard.update(dict.fromkeys(values, time))
         self.times.append(time)
@@ -101,11 +113,18 @@ class Timeline(Stored):
         if self.strikes:
             self.strikes = {name: count for name, count in self.strikes.items() if name not in values}
         if self.last is None or time >= self.last:
-            self.last = time
             if arrival is not None:
-                same_lag = abs(arrival - time - self.lag) < (self._pace.period or 0) / 2
-                self.lag, self.punctual = arrival - time, self.punctual + 1 if same_lag else 0
-        return values, time, time - previous
+                self._note_lag(arrival - time, time - (self.last or time))
+            self.last = time
+        return Placed(values, time, time - previous, measure and new_round and 0 < time - previous < inf)
+
+    def _note_lag(self, lag: float, elapsed: float) -> None:
+        half_period = (self._pace.period or 0) / 2
+        if abs(lag - self.lag) >= half_period:
+            self.punctual = 0
+        elif elapsed > 1.5 * half_period:
+            self.punctual += 1
+        self.lag = lag
 
     def _ahead(self, values: Values, stamp: float, arrival: float | None) -> list[Placed]:
         reading = (values, stamp, arrival)

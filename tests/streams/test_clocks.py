@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from streamforecast.model import archive
 from streamforecast.streams import Assembler, StreamSettings, replayable_times
+from streamforecast.streams.lane import Lane
 from tests.fixtures.timing import EPOCH
 
 
@@ -254,3 +255,32 @@ def test_exported_times_replay_as_the_same_steps(driver, shift):
     assert driver(True).file(times).numbers == live.numbers
     assert times[-1] == live.times[-1]
     assert shift or times == live.times
+
+
+@pytest.mark.parametrize("settings", [{}, {"joined": True}, {"period": 30}, {"hold": True}], ids=str)
+@pytest.mark.parametrize("seed", range(8))
+def test_a_timestamped_backlog_gives_the_rows_of_an_unbroken_run(driver, settings, seed):
+    random, unbroken, broken = np.random.default_rng(seed), driver(**settings), driver(**settings)
+    pauses = [random.exponential(60, 300), random.choice([20, 20, 20, 20, 40, 700], 300)][seed % 2]
+    times, (down, up) = np.cumsum(pauses).tolist(), sorted(random.integers(1, 300, 2))
+    for index, time in enumerate(times):
+        values = dict.fromkeys(["ab", "ab", "a", "b"][random.integers(4) if index and seed > 3 else 0], float(index))
+        unbroken.send(values, time, time + 0.1)
+        if index == down:
+            broken.resume(times[up])
+        broken.send(values, time, times[up] + index / 10_000 if down <= index <= up else time + 0.1)
+    assert repr(broken.flush().rows) == repr(unbroken.flush().rows)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_quick_way_through_a_files_regular_rows_changes_nothing(driver, monkeypatch, seed):
+    def rows():
+        stream, random, step = driver(True), np.random.default_rng(seed), 0
+        for index in range(1500):
+            step += random.choice([1, 0, -3, 2, 400], p=[0.98, 0.005, 0.005, 0.005, 0.005])
+            stream.send(dict.fromkeys(random.choice(["ab", "ba", "a"], p=[0.98, 0.01, 0.01]), index), 10.0 * step)
+        return repr(stream.flush().rows), stream.assembler.counts
+
+    quick = rows()
+    monkeypatch.setattr(Lane, "enter", lambda *_: None)
+    assert rows() == quick
