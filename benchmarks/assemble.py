@@ -3,9 +3,9 @@
 import time
 
 import numpy as np
+from streamforecast_connectors.reading import Reading
 
 from streamforecast.streams import Assembler, StreamSettings
-from streamforecast_connectors.reading import Reading
 
 ROWS, START = 100_000, 1_750_000_000
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import click
+from streamforecast_connectors.files import FileOptions
 
 from streamforecast.cli._errors import Mistake
 from streamforecast.cli._recording import check_names, open_recording, stream_settings, with_progress
 from streamforecast.report.run import Backtest, Summary
 from streamforecast.streams import Pipeline
-from streamforecast_connectors.files import FileOptions
 
 Outcome = tuple[Summary, dict[str, Any]] | Exception  # A summary and its charts, or what is wrong with the file.
 

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
 
-from streamforecast.streams import Pipeline, StreamSettings
 from streamforecast_connectors.files.sentinels import Sentinels
 from streamforecast_connectors.reading import Reading
+
+from streamforecast.streams import Pipeline, StreamSettings
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -133,7 +133,11 @@ class Backtest:
     def _alert(self, event: AlertEvent) -> dict[str, Any]:
         alert = event.alert
         opening = alert.message.partition(": ")[2] if alert.closed else alert.message
-        return alert.as_dict() | {"message": opening, "since_time": self._shown(alert.since_time), "until_time": self._shown(alert.until_time)}
+        return alert.as_dict() | {
+            "message": opening,
+            "since_time": self._shown(alert.since_time),
+            "until_time": self._shown(alert.until_time),
+        }
 
     def _shown(self, time: float | None) -> str | float | None:
         return None if time is None else self._label(time)

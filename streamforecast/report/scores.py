@@ -102,7 +102,9 @@ def _values(readings: Array, row: int, kinds: Array, recent: Array) -> Array:
             continue
         value = reading = min(max(readings[c], -LARGEST), LARGEST)
         if kinds[c] == RATE:
-            value = (reading - recent[READING, c]) / (row - recent[READ_AT, c]) if reading >= recent[READING, c] else np.nan
+            value = (
+                (reading - recent[READING, c]) / (row - recent[READ_AT, c]) if reading >= recent[READING, c] else np.nan
+            )
         elif kinds[c] == STATE:
             value = 1.0 * (reading != 0)
         elif kinds[c] == ANGLE:

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from math import inf, isfinite, nan
 
+from streamforecast_connectors.reading import Reading
+
 from streamforecast.streams.grid import Grid, Row
 from streamforecast.streams.holds import Holds
 from streamforecast.streams.lane import Lane
@@ -12,7 +14,6 @@ from streamforecast.streams.preview import Preview
 from streamforecast.streams.settings import MAX_CHANNELS, StreamSettings
 from streamforecast.streams.stored import State, Stored
 from streamforecast.streams.timeline import Placed, Timeline
-from streamforecast_connectors.reading import Reading
 
 GRACE = 2.0  # Seconds that a deadline allows for a timestamped reading to travel.
 CATCH_UP = 2.0  # Seconds after a reconnection in which a backlog begins to arrive.

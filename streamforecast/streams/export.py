@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from streamforecast_connectors.reading import Reading
+
 from streamforecast.streams.assembler import Assembler
 from streamforecast.streams.settings import StreamSettings
-from streamforecast_connectors.reading import Reading
 
 
 def replayable_times(numbers: Sequence[int], times: Sequence[float], period: float | None) -> list[float]:

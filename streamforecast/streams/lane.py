@@ -33,7 +33,11 @@ class Lane:
         grid = self._grid
         number = grid.number + self._count
         label = grid.anchor + (number - grid.anchor_number) * self._period
-        if stamp is None or not abs((time := stamp - self._shift) - label) <= self._slack or tuple(values) != self._names:
+        if (
+            stamp is None
+            or not abs((time := stamp - self._shift) - label) <= self._slack
+            or tuple(values) != self._names
+        ):
             return None
         self._run.append((values, time))
         self._count += 1

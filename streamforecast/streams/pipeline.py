@@ -8,13 +8,14 @@ from dataclasses import asdict, fields, replace
 from math import inf
 from typing import TYPE_CHECKING, Self
 
+from streamforecast_connectors.reading import Reading
+
 from streamforecast.streams.assembler import Assembler
 from streamforecast.streams.grid import Row
 from streamforecast.streams.outputs import AlertEvent, Result, Step
 from streamforecast.streams.settings import StreamSettings
 from streamforecast.streams.silence import Silence
 from streamforecast.streams.stored import State
-from streamforecast_connectors.reading import Reading
 
 if TYPE_CHECKING:
     from streamforecast.model import Forecaster

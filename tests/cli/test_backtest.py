@@ -30,12 +30,18 @@ def test_the_table_has_scores_words_and_alerts(files):
 
 def test_json_has_each_channel_step_and_expert(files):
     ramp = json.loads(run(files[1], "--json", "--horizon", 3).stdout)["channels"]["ramp"]
-    assert [(step["count"], step["mae"], step["skill"]) for step in ramp["steps"]] == [(59, 2, 0), (58, 4, 0), (57, 6, 0)]
+    assert [(step["count"], step["mae"], step["skill"]) for step in ramp["steps"]] == [
+        (59, 2, 0),
+        (58, 4, 0),
+        (57, 6, 0),
+    ]
     assert (ramp["experts"]["last"]["weight"], ramp["forecastable"]) == (1, False)
 
 
 def test_a_likely_sentinel_is_warned_of_until_it_is_declared(tmp_path):
-    (path := tmp_path / "gas.csv").write_text("co\n" + "".join(f"{row % 7 + 0.5 if row % 9 else -200}\n" for row in range(90)))
+    (path := tmp_path / "gas.csv").write_text(
+        "co\n" + "".join(f"{row % 7 + 0.5 if row % 9 else -200}\n" for row in range(90))
+    )
     assert "--missing -200" in run(path).stderr
     assert "--missing" not in run(path, "--missing", "-200").stderr
 
@@ -48,7 +54,9 @@ def test_one_bad_file_does_not_stop_the_others(files, tmp_path):
     assert '"name":"two"' in (tmp_path / "all.html").read_text()
 
 
-@pytest.mark.parametrize(("name", "words"), [("one.csv", "overwrite"), ("two.csv", ".html"), ("no/page.html", "folder")])
+@pytest.mark.parametrize(
+    ("name", "words"), [("one.csv", "overwrite"), ("two.csv", ".html"), ("no/page.html", "folder")]
+)
 def test_a_report_never_takes_a_recordings_place(files, tmp_path, name, words):
     before = [path.read_bytes() for path in files]
     result = run(files[0], "--report", tmp_path / name)

@@ -27,7 +27,9 @@ def test_scores_match_the_obvious_calculation(warm_up):
         c, h = "ab".index(found.channel), found.step
         origins = [t for t in steps[warm_up:] if t + h < 300 and np.isfinite(values[t + h, c] + last[t, c])]
         truth, naive = values[np.add(origins, h), c], last[origins, c]
-        point, lower, upper = (np.array([getattr(made[t], key)[h - 1, c] for t in origins]) for key in ("point", "lower", "upper"))
+        point, lower, upper = (
+            np.array([getattr(made[t], key)[h - 1, c] for t in origins]) for key in ("point", "lower", "upper")
+        )
         error, baseline = np.abs(truth - point), np.abs(truth - naive).mean()
         expected = {
             "count": len(origins),

@@ -4,12 +4,12 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from streamforecast_connectors.reading import Reading
 
 from streamforecast import backtest
 from streamforecast.report import trace
 from streamforecast.report.run import Backtest
 from streamforecast.streams import Pipeline, StreamSettings
-from streamforecast_connectors.reading import Reading
 
 
 def test_the_outline_keeps_every_extreme_in_a_fixed_number_of_points(monkeypatch):

@@ -167,7 +167,9 @@ def test_a_topic_whose_clock_is_behind_still_counts(driver):
 def test_a_channel_that_appears_later_is_appended(driver, timestamped):
     stream = driver()
     for step in range(60):
-        stream.send({"b": -step, "a": step} if step >= 30 else {"a": step}, 10 * step if timestamped else None, 10 * step)
+        stream.send(
+            {"b": -step, "a": step} if step >= 30 else {"a": step}, 10 * step if timestamped else None, 10 * step
+        )
     assert stream.assembler.channels == ("a", "b")
     assert [row.values for row in stream.rows] == [[step] if step < 30 else [step, -step] for step in range(60)]
 
@@ -237,7 +239,9 @@ def test_any_input_gives_rising_rows_and_the_same_after_a_restore(driver, events
                 if names in ("resume", "offline"):
                     getattr(stream, names)(now)
                 else:
-                    stream.send(dict.fromkeys(names, now), now + error if timestamped and error is not None else None, now)
+                    stream.send(
+                        dict.fromkeys(names, now), now + error if timestamped and error is not None else None, now
+                    )
         state = archive.loads(archive.dumps(restored.assembler.state()))
         restored.assembler = Assembler(StreamSettings(**settings))
         restored.assembler.restore(state)

@@ -2,11 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from streamforecast_connectors.reading import Reading
 
 from streamforecast import Forecaster
 from streamforecast.model import archive
 from streamforecast.streams import Pipeline, StreamSettings, alert_message, forecast_message, replayable_times
-from streamforecast_connectors.reading import Reading
 from tests.fixtures.timing import EPOCH
 
 

@@ -11,7 +11,15 @@ from streamforecast.streams import StreamSettings, format_duration, parse_durati
 
 @pytest.mark.parametrize(
     ("text", "seconds"),
-    [("250ms", 0.25), ("10", 10), ("10s", 10), ("5 mins", 300), ("1h30m", 5400), ("1.5 Days", 129_600), ("1mo", 2_629_746)],
+    [
+        ("250ms", 0.25),
+        ("10", 10),
+        ("10s", 10),
+        ("5 mins", 300),
+        ("1h30m", 5400),
+        ("1.5 Days", 129_600),
+        ("1mo", 2_629_746),
+    ],
 )
 def test_spans_are_read_and_written(text, seconds):
     assert parse_duration(text) == parse_duration(format_duration(seconds)) == seconds
