@@ -1,11 +1,12 @@
 """A connection to an MQTT broker that looks after itself."""
 
-from .broker import PASSWORD_VARIABLE, USERNAME_VARIABLE, Broker, BrokerError
+from .broker import OLD_PROTOCOL, PASSWORD_VARIABLE, USERNAME_VARIABLE, Broker, BrokerError
 from .connection import Connection
 from .session import Message
 from .topics import check_filter, escape, filter_pattern, unescape
 
 __all__ = [
+    "OLD_PROTOCOL",
     "PASSWORD_VARIABLE",
     "USERNAME_VARIABLE",
     "Broker",

@@ -12,6 +12,7 @@ PASSWORD_VARIABLE = "STREAMFORECAST_MQTT_PASSWORD"
 
 _DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 _OTHER_SPELLINGS = {"tcp": "mqtt", "ssl": "mqtts", "tls": "mqtts"}
+OLD_PROTOCOL = "?version=3.1.1"
 
 
 class BrokerError(ConnectionError):
@@ -33,6 +34,7 @@ class Broker:
     username: str | None = None
     password: bytes | None = field(default=None, repr=False)
     tls: ssl.SSLContext | None = field(default=None, repr=False)
+    try_mqtt5: bool = True
 
     @classmethod
     def from_url(
@@ -45,8 +47,11 @@ class Broker:
         cert_file: str | Path | None = None,
         key_file: str | Path | None = None,
     ) -> Self:
-        """Read `mqtt://[USER@]HOST[:PORT]`, or mqtts, ws or wss. Raises ValueError with the cause and the cure."""
-        scheme, url_user, host, port, path = _split(url.strip())
+        """Read `mqtt://[USER@]HOST[:PORT]`, or mqtts, ws or wss. Raises ValueError with the cause and the cure.
+
+        A URL that ends in `?version=3.1.1` skips the attempt at MQTT 5.
+        """
+        scheme, url_user, host, port, path = _split(url.strip().removesuffix(OLD_PROTOCOL))
         secure = scheme in ("mqtts", "wss")
         if not secure and (ca_file or cert_file or key_file):
             raise ValueError(f"certificates are given, but {scheme}:// is not encrypted; use {scheme}s://")
@@ -55,7 +60,7 @@ class Broker:
         if password and not username:
             raise ValueError(f"the broker's password needs a user name: write {scheme}://USER@{host}")
         tls = _tls_context(ca_file, cert_file, key_file) if secure else None
-        return cls(scheme, host, port, path, username, password, tls)
+        return cls(scheme, host, port, path, username, password, tls, OLD_PROTOCOL not in url)
 
     @property
     def websockets(self) -> bool:
@@ -63,7 +68,7 @@ class Broker:
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{self.scheme}://{host}:{self.port}{self.path}"
+        return f"{self.scheme}://{host}:{self.port}{self.path}{'' if self.try_mqtt5 else OLD_PROTOCOL}"
 
 
 def _split(url: str) -> tuple[str, str, str, int, str]:

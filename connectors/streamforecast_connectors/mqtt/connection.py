@@ -58,6 +58,7 @@ class Connection:
         self._changed = threading.Condition()
         self._stopping = threading.Event()
         self._losses: deque[float] = deque(maxlen=FLAPS)
+        self._caller_waits = False  # Then the first problem is raised, and need not be logged too.
         self._warned: dict[str, float] = {}
         self._thread = threading.Thread(target=self._run, name="streamforecast-mqtt", daemon=True)
 
@@ -117,6 +118,7 @@ class Connection:
 
     def __enter__(self) -> Self:
         """For short jobs: connect, or raise BrokerError."""
+        self._caller_waits = True
         self.start()
         try:
             self.wait_ready()
@@ -134,8 +136,10 @@ class Connection:
             began = self.last_turn = time.monotonic()
             try:
                 try:
-                    self._serve(mqtt5=True)
+                    self._serve(mqtt5=self.broker.try_mqtt5)
                 except NotUnderstood:
+                    if self._stopping.is_set():
+                        return
                     self._serve(mqtt5=False)
             except BrokerError as error:
                 self._report(error)
@@ -203,7 +207,7 @@ class Connection:
         return BrokerError(f"{self.broker}: {session.farewell}")
 
     def _report(self, problem: BrokerError) -> None:
-        if not self._stopping.is_set():
+        if not self._stopping.is_set() and (self.connections or not self._caller_waits):
             self._warn(str(problem), "%s", problem)
         with self._changed:
             self.problem = problem

@@ -21,6 +21,7 @@ from .topics import may_overlap
 
 KEEPALIVE_SECONDS = 30
 ANSWER_SECONDS = 20
+MQTT5_ANSWER_SECONDS = 5  # An older broker may misread the greeting, and wait for the rest of it.
 SESSION_EXPIRY_SECONDS = 30 * 86_400
 RECEIVE_WINDOW = 1000
 SEND_WINDOW = 100
@@ -106,7 +107,8 @@ class Session:
             self.client.connect(broker.host, broker.port, KEEPALIVE_SECONDS, **options)
         except OSError as error:
             raise _explain(broker, error) from None
-        if not self._run_until(lambda: self._answer is not None, cancelled):
+        patience = MQTT5_ANSWER_SECONDS if self.mqtt5 else ANSWER_SECONDS
+        if not self._run_until(lambda: self._answer is not None, cancelled, patience):
             hint = "want a client certificate" if broker.tls else f"expect {broker.scheme}s://"
             raise NotUnderstood(f"{broker} gave no MQTT answer; is that the right port, or does it {hint}?")
         if self._answer is not None and self._answer.is_failure:
@@ -126,7 +128,7 @@ class Session:
                 options["properties"] = Properties(PacketTypes.SUBSCRIBE)
                 options["properties"].SubscriptionIdentifier = number
             _, requests[topic_filter] = self.client.subscribe(topic_filter, **options)
-        if not self._run_until(lambda: len(self._granted) == len(filters), cancelled):
+        if not self._run_until(lambda: len(self._granted) == len(filters), cancelled, ANSWER_SECONDS):
             raise BrokerError(f"{self.broker} did not answer the subscription: {self.farewell}")
         return {topic_filter: self._granted[packet_id] for topic_filter, packet_id in requests.items()}
 
@@ -149,9 +151,9 @@ class Session:
         if self._socket:
             self._socket.close()
 
-    def _run_until(self, done: Callable[[], bool], cancelled: Callable[[], bool]) -> bool:
+    def _run_until(self, done: Callable[[], bool], cancelled: Callable[[], bool], patience: float) -> bool:
         self._heard = time.monotonic()
-        while not done() and not cancelled() and time.monotonic() < self._heard + ANSWER_SECONDS and self.turn():
+        while not done() and not cancelled() and time.monotonic() < self._heard + patience and self.turn():
             pass
         return done()
 

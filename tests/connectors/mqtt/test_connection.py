@@ -1,6 +1,8 @@
 import logging
+import socketserver
 import subprocess
 import sys
+import threading
 
 import pytest
 from streamforecast_connectors.mqtt import PASSWORD_VARIABLE, Broker, BrokerError, Connection
@@ -81,8 +83,10 @@ def test_the_wrong_scheme_gets_advice(make_mosquitto, connect, tls, scheme, advi
         connect(Broker.from_url(f"{scheme}://127.0.0.1:{server.port}"))
 
 
-def test_a_persistent_session_gets_again_just_what_it_did_not_acknowledge(mosquitto, connect):
-    first, device = connect(mosquitto, "in", client_id="me"), mosquitto.client()
+@pytest.mark.parametrize("version", ["", "?version=3.1.1"])
+def test_a_persistent_session_gets_again_just_what_it_did_not_acknowledge(mosquitto, connect, version):
+    broker = Broker.from_url(mosquitto.url + version)
+    first, device = connect(broker, "in", client_id="me"), mosquitto.client()
     device.publish("in", "stored")
     device.publish("in", "in hand")
     received(first, 2)
@@ -90,7 +94,7 @@ def test_a_persistent_session_gets_again_just_what_it_did_not_acknowledge(mosqui
     first.stop()
     device.publish("in", "while away")
     resumed = []
-    second = connect(mosquitto, "in", client_id="me", on_ready=resumed.append)
+    second = connect(broker, "in", client_id="me", on_ready=resumed.append)
     assert received(second, 2) == [b"in hand", b"while away"]
     assert second.got[0].dup
     assert wait_until(lambda: resumed) == [True]
@@ -207,3 +211,19 @@ def test_the_will_speaks_for_a_process_that_is_killed(mosquitto):
         listener.wait_for("status")
         process.kill()
     assert listener.wait_for("status", 2) == [b"online", b"offline"]
+
+
+def test_a_server_that_is_no_broker_gets_advice(connect):
+    with socketserver.TCPServer(("127.0.0.1", 0), Greeter) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        try:
+            with pytest.raises(BrokerError, match="right port"):
+                connect(Broker.from_url(f"mqtt://127.0.0.1:{server.server_address[1]}"))
+        finally:
+            server.shutdown()
+
+
+class Greeter(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.request.recv(1000)
+        self.request.sendall(b"HTTP/1.0 400 Bad Request\r\n\r\n" + b"<html>" * 100)

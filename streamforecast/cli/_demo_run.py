@@ -1,0 +1,123 @@
+"""The demo's parts, wired together, and the pace at which its recording is played."""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+import webbrowser
+from importlib import resources
+
+from rich.console import Console
+from streamforecast_connectors.files import Recording
+from streamforecast_connectors.mqtt import OLD_PROTOCOL, Broker, Connection
+from streamforecast_connectors.reading import Reading
+
+from streamforecast.cli._demo_board import Board
+from streamforecast.cli._demo_broker import embedded_broker
+from streamforecast.cli._demo_view import Display, summary
+from streamforecast.cli._errors import Failure
+from streamforecast.cli._replay_broker import payload_for, topic_for
+from streamforecast.daemon import Daemon
+from streamforecast.streams import Pipeline, StreamSettings
+
+LIMITS = {"vibration": (None, 4.0)}
+REHEARSAL_ROWS = 300
+# The story: up to which row, in how many seconds, and what to say of it.
+ACTS = (
+    (1300, 8.0, "Learning from cold, in fast forward"),
+    (1500, 13.0, "Running normally; a fault is coming"),
+    (1800, 15.0, "The pump is cavitating"),
+    (2000, 10.0, "The pump has been repaired"),
+    (3000, 70.0, "Running normally"),
+)
+STORY_SECONDS = sum(seconds for _, seconds, _ in ACTS[:-1])
+MOST_HASTE = 4.0
+FRAME_SECONDS = 1 / 15
+PATIENCE_SECONDS = 120
+
+
+def run_demo(seconds: float | None) -> None:
+    console = Console(highlight=False)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the temporary folder goes either way.
+    with (
+        resources.as_file(resources.files("streamforecast_recordings") / "plant.csv") as path,
+        Recording(path) as plant,
+    ):
+        readings, topic = list(plant), topic_for(plant)
+    with console.status("Getting the model ready"):
+        _rehearse(readings[:REHEARSAL_ROWS])
+    for name in ("streamforecast", "streamforecast_connectors"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    board = Board()
+    with contextlib.ExitStack() as stack:
+        url = stack.enter_context(embedded_broker())
+        sensors = stack.enter_context(Connection(Broker.from_url(url + OLD_PROTOCOL)))
+        daemon = Daemon(
+            broker=url + OLD_PROTOCOL,
+            topics=[topic],
+            state_dir=stack.enter_context(tempfile.TemporaryDirectory(prefix="streamforecast-demo-")),
+            limits=LIMITS,
+            mqtt={"clean_session": True},
+            web={"enabled": True, "port": 0},
+        )
+        daemon.on_forecast(board.take_forecast)
+        daemon.on_alert(board.take_alert)
+        daemon.start()
+        stack.callback(daemon.stop, 1)
+        if not daemon.wait_ready(PATIENCE_SECONDS):
+            raise Failure("the daemon could not reach the demo's own broker")
+        console.print(f"Forecasting a simulated pump: [bold]{topic}[/] at {url}")
+        if daemon.page_url:
+            console.print(f"Live page: [bold link={daemon.page_url}]{daemon.page_url}[/]")
+            _open_in_browser(daemon.page_url)
+        display = stack.enter_context(Display(console, board))
+        with contextlib.suppress(KeyboardInterrupt):
+            _play(readings, sensors, topic, display, seconds, linger=console.is_terminal)
+            if not board.wait_for_forecast(PATIENCE_SECONDS):
+                raise Failure("the daemon made no forecast")
+    console.print(summary(board))
+
+
+def _rehearse(readings: list[Reading]) -> None:
+    """Any compiling happens here, and not while the sensors wait."""
+    pipeline = Pipeline("rehearsal", StreamSettings(limits=LIMITS))
+    for reading in readings:
+        pipeline.take(reading)
+
+
+def _play(
+    readings: list[Reading], sensors: Connection, topic: str, display: Display, seconds: float | None, *, linger: bool
+) -> None:
+    """A short demo is played faster, so that it still reaches the fault."""
+    haste = min(max(STORY_SECONDS / seconds, 1.0), MOST_HASTE) if seconds else 1.0
+    began, sent = time.monotonic(), 0
+    while True:
+        elapsed = time.monotonic() - began
+        for _, values, moment in readings[sent : _rows_due(elapsed * haste)]:
+            sensors.deliver(topic, payload_for(values, moment))
+            sent += 1
+        shown = display.board.rows
+        display.show(next((caption for end, _, caption in ACTS if shown < end), "The recording has ended"))
+        if elapsed >= seconds if seconds else shown == len(readings) and not linger:
+            return
+        time.sleep(FRAME_SECONDS)
+
+
+def _rows_due(elapsed: float) -> int:
+    start = 0
+    for end, seconds, _ in ACTS:
+        if elapsed < seconds:
+            return start + int((end - start) * elapsed / seconds) + 1
+        start, elapsed = end, elapsed - seconds
+    return start
+
+
+def _open_in_browser(url: str) -> None:
+    """Not without a desktop, where a text browser would take over the terminal."""
+    has_desktop = sys.platform in ("darwin", "win32") or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if sys.stdout.isatty() and has_desktop:
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()

@@ -1,0 +1,158 @@
+"""The demo on the screen: moving charts on a terminal, and a line each second elsewhere."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from typing import Any, Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from streamforecast.cli._demo_board import AHEAD, UNSCORED_ROWS, Board, Track
+
+HAPPENED, FORECAST, BAND = "default", "bold cyan", "dim cyan"
+_LABEL_WIDTH, _ALERT_LINES, _OTHER_LINES = 25, 3, 5
+# A braille character is two dots wide and four high. These are their bits.
+_BRAILLE, _DOTS = 0x2800, ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
+
+
+class Display:
+    def __init__(self, console: Console, board: Board) -> None:
+        self.board, self._console = board, console
+        can_draw = console.is_terminal and not console.is_dumb_terminal and console.encoding.startswith("utf")
+        self._live = Live(console=console, auto_refresh=False, vertical_overflow="crop") if can_draw else None
+        self._caption, self._alerts_told, self._rows_told, self._told_at = "", 0, 0, 0.0
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def show(self, caption: str) -> None:
+        with self.board.lock:
+            content = self._frame(caption) if self._live else Text("\n".join(self._news(caption)))
+        if self._live:
+            self._live.update(content, refresh=True)
+        elif content:
+            self._console.print(content, soft_wrap=True)
+
+    def _frame(self, caption: str) -> RenderableType:
+        board, (width, height) = self.board, self._console.size
+        lines = min(max((height - _OTHER_LINES - _ALERT_LINES) // max(len(board.tracks), 1), 1), 6)
+        troubled = {name for alert in board.open_alerts for name in alert["channels"]}
+        grid = Table.grid()
+        grid.add_column(width=_LABEL_WIDTH, no_wrap=True)
+        grid.add_column(no_wrap=True)
+        for name, track in board.tracks.items():
+            grid.add_row(_label(name, track, name in troubled, lines), _chart(track, width - _LABEL_WIDTH, lines))
+        title = Text.assemble((f"{_clock(board.time)}  ", "dim"), (caption, "bold"), ("   Ctrl-C ends the demo", "dim"))
+        legend = Text.assemble(
+            " " * _LABEL_WIDTH,
+            ("⠒⠒ happened  ", HAPPENED),
+            ("⠒⠒ forecast, 1 min before  ", FORECAST),
+            ("⠐⠐ 90% band", BAND),
+        )
+        shown = board.open_alerts[:_ALERT_LINES] or board.alerts[-1:]
+        alerts = [Text(_alert_line(alert), "green" if alert["closed"] else "bold red") for alert in shown]
+        texts = [title, legend, *(alerts or [Text("No alerts", "green")]), *[Text()] * _ALERT_LINES][: 2 + _ALERT_LINES]
+        for text in texts:
+            text.truncate(width, overflow="ellipsis")
+        return Group(texts[0], texts[1], grid, *texts[2:])
+
+    def _news(self, caption: str) -> list[str]:
+        board, lines = self.board, []
+        if caption != self._caption:
+            lines.append(f"-- {caption}")
+        lines += map(_alert_line, board.alerts[self._alerts_told :])
+        self._caption, self._alerts_told = caption, len(board.alerts)
+        if board.rows > max(self._rows_told, AHEAD) and time.monotonic() - self._told_at >= 1:
+            if not self._rows_told:
+                lines.append("Each channel: the forecast made 1 min before / what then happened")
+            pairs = (
+                f"{name} {track.foretold[-1]:.2f} / {track.readings[-1]:.2f}" for name, track in board.tracks.items()
+            )
+            lines.append("  ".join([_clock(board.time), *pairs]))
+            self._rows_told, self._told_at = board.rows, time.monotonic()
+        return lines
+
+
+def summary(board: Board) -> RenderableType:
+    opened = sum(not alert["closed"] for alert in board.alerts)
+    parts: list[RenderableType] = [f"\n{board.rows:,} forecasts and {opened} alert{'s' * (opened != 1)}."]
+    scores = Table(box=None, pad_edge=False)
+    scores.add_column("Channel")
+    for heading in ("Mean error", "Of the last value", "Skill", "Inside the 90% band"):
+        scores.add_column(heading, justify="right")
+    for name, track in board.tracks.items():
+        if track.skill is not None:
+            errors = (f"{error / track.scored:.3f}" for error in (track.error, track.error_of_last_value))
+            scores.add_row(name, *errors, f"{track.skill:.0%}", f"{track.covered / track.scored:.0%}")
+    if scores.rows:
+        parts += [f"1 min ahead, after the first {UNSCORED_ROWS} rows, against repeating the last value:", scores]
+    return Group(
+        *parts,
+        "\nNow with your own sensors:",
+        "  [bold]streamforecast replay[/] FILE.csv",
+        "  [bold]streamforecast inspect[/] mqtt://HOST",
+    )
+
+
+def _label(name: str, track: Track, troubled: bool, lines: int) -> Text:
+    point, skill = track.foretold[-1], track.skill
+    texts = [
+        Text.assemble((f"{name:<15}", "bold red" if troubled else "bold"), f"{track.readings[-1]:8.2f}"),
+        Text("" if point is None else f"{'  forecast was':<15}{point:8.2f}", "cyan"),
+        Text("" if skill is None else f"{'  skill':<15}{skill:8.0%}", "dim"),
+    ]
+    return Text("\n").join(texts[:lines])
+
+
+def _chart(track: Track, width: int, height: int) -> Text:
+    """Each step is a character wide. The forecast runs on past the newest reading."""
+    future = track.forecasts[-1]
+    past = max(width - len(future["point"]), 2)
+    readings, foretold = list(track.readings)[-past:], list(track.foretold)[-past:]
+    extent = [*track.readings, *future["point"]]
+    low, span = min(extent), max(extent) - min(extent) or 1.0
+    cells: dict[tuple[int, int], tuple[int, str]] = {}
+
+    def draw(values: Sequence[float | None], first: int, style: str, *, solid: bool) -> None:
+        heights = [None if value is None else (1 - (value - low) / span) * (4 * height - 1) for value in values]
+        for column, (before, now) in enumerate(itertools.pairwise(heights), first + 1):
+            if before is None or now is None:
+                continue
+            middle = (before + now) / 2
+            for side, start, end in ((0, before, middle), (1, middle, now)) if solid else ((1, now, now),):
+                for dot in (
+                    range(round(min(start, end)), round(max(start, end)) + 1) if abs(start - end) > 1 else [round(end)]
+                ):
+                    bits, owner = cells.get((dot // 4, column), (0, style))
+                    cells[dot // 4, column] = ((bits if owner == style else 0) | _DOTS[side][dot % 4], style)
+
+    first = past - len(readings)
+    for edge in ("lower", "upper"):
+        draw([readings[-1], *future[edge]], past - 1, BAND, solid=False)
+    draw(foretold, first, FORECAST, solid=False)
+    draw([readings[-1], *future["point"]], past - 1, FORECAST, solid=True)
+    draw(readings, first, HAPPENED, solid=True)
+    chart = Text()
+    for line in range(height):
+        for column in range(width):
+            bits, style = cells.get((line, column), (0, ""))
+            chart.append(chr(_BRAILLE + bits) if bits else " ", style)
+        chart.append("\n" * (line < height - 1))
+    return chart
+
+
+def _alert_line(alert: dict[str, Any]) -> str:
+    return f"{_clock(alert['time'])}  {'Closed' if alert['closed'] else 'ALERT'} ({alert['kind']}) {alert['message']}"
+
+
+def _clock(iso: str | None) -> str:
+    return (iso or "")[11:19]

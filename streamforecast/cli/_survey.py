@@ -1,0 +1,117 @@
+"""What a daemon would make of a broker's messages, found with its routing and time grid but no model."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from streamforecast_connectors.mqtt import Message
+
+from streamforecast.daemon.config import Config
+from streamforecast.daemon.routing import Routed, Router
+from streamforecast.streams import Assembler
+
+MAX_EXAMPLES, MAX_SKIPPED = 20, 200
+
+
+@dataclass
+class _Stream:
+    topic: str
+    assembler: Assembler
+    readings: int = 0
+    timestamped: bool = False
+    qos: int = 1
+    channels: dict[str, dict[str, Any]] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class _Ignored:
+    messages: int = 0
+    topics: list[str] = field(default_factory=list)
+
+
+class Survey:
+    """Bounded by the daemon's own capacity."""
+
+    def __init__(self, config: Config) -> None:
+        self._router, self._capacity = Router(config), config.capacity
+        self._streams: dict[str, _Stream] = {}
+        self._ignored: defaultdict[str, _Ignored] = defaultdict(_Ignored)
+        self._sibling_units: dict[tuple[str, str], str] = {}
+        self.messages = 0
+
+    def __len__(self) -> int:
+        return len(self._streams)
+
+    def take(self, message: Message) -> None:
+        self.messages += 1
+        decoded, readings = self._router.route(message.topic, message.payload, message.retained, message.arrival)
+        if decoded.ignored:
+            self._ignore(decoded.ignored, message.topic)
+            if len(self._sibling_units) < self._capacity.channels:
+                self._sibling_units |= decoded.units
+        for routed in readings:
+            if stream := self._add(routed, message):
+                stream.qos = min(stream.qos, message.qos)
+                if len(stream.skipped) < MAX_SKIPPED:
+                    stream.skipped |= decoded.skipped
+
+    def facts(self, seconds: float) -> dict[str, Any]:
+        ignored = sorted(self._ignored.items(), key=lambda item: -item[1].messages)
+        return {
+            "messages": self.messages,
+            "streams": [self._describe(name, seconds) for name in sorted(self._streams)],
+            "ignored": [{"reason": why, "messages": some.messages, "topics": some.topics} for why, some in ignored],
+        }
+
+    def _ignore(self, reason: str, topic: str) -> None:
+        ignored = self._ignored[reason]
+        ignored.messages += 1
+        if len(ignored.topics) < MAX_EXAMPLES and topic not in ignored.topics:
+            ignored.topics.append(topic)
+
+    def _add(self, routed: Routed, message: Message) -> _Stream | None:
+        name, values, time = routed.reading
+        measured = {channel: value for channel, value in values.items() if math.isfinite(value)}
+        if measured and name not in self._streams:
+            if len(self._streams) >= self._capacity.streams:
+                self._ignore(f"past the first {self._capacity.streams:,} streams", message.topic)
+                return None
+            self._streams[name] = _Stream(message.topic, Assembler(self._router.setup(name, message.topic).settings))
+        if not (stream := self._streams.get(name)):
+            return None
+        room = self._capacity.channels_per_stream
+        for channel, value in measured.items():
+            if channel in stream.channels or len(stream.channels) < room:
+                kind, unit = routed.kinds.get(channel, "gauge"), routed.units.get(channel)
+                stream.channels[channel] = {"kind": kind, "unit": unit, "latest": value}
+            elif len(stream.skipped) < MAX_SKIPPED:
+                stream.skipped[channel] = f"past the first {room} channels"
+        known = {channel: value for channel, value in values.items() if channel in stream.channels}
+        stream.assembler.take(routed.reading._replace(values=known), message.arrival, routed.on_change)
+        stream.readings += 1
+        stream.timestamped |= time is not None
+        return stream
+
+    def _describe(self, name: str, seconds: float) -> dict[str, Any]:
+        stream = self._streams[name]
+        assembler, channels = stream.assembler, stream.channels
+        units = {key: facts["unit"] or self._sibling_units.get((name, key)) for key, facts in channels.items()}
+        return {
+            "stream": name,
+            "topic": stream.topic,
+            "channels": list(channels),
+            "kinds": {channel: facts["kind"] for channel, facts in channels.items()},
+            "units": {channel: unit for channel, unit in units.items() if unit},
+            "latest": {channel: facts["latest"] for channel, facts in channels.items()},
+            "readings": stream.readings,
+            "readings_per_second": stream.readings / seconds,
+            "period_seconds": assembler.period,
+            "clock": assembler.clock,
+            "timestamped": stream.timestamped,
+            "qos": stream.qos,
+            "held": assembler.held,
+            "skipped": stream.skipped,
+            "set_aside": assembler.notes(),
+        }

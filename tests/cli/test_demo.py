@@ -1,0 +1,80 @@
+import io
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+from rich.console import Console
+from streamforecast_connectors.mqtt import Broker, Connection
+
+from streamforecast.cli._demo_board import AHEAD, UNSCORED_ROWS, Board
+from streamforecast.cli._demo_broker import embedded_broker
+from streamforecast.cli._demo_view import Display
+from tests.fixtures.mosquitto import wait_until
+
+DEMO = [sys.executable, "-m", "streamforecast", "demo"]
+
+
+def ramp_board(rows):
+    """A reading that rises by 1 a step, and forecasts that are 0.5 too high."""
+    board = Board()
+    for row in range(rows):
+        point = [row + step + 0.5 for step in range(1, 13)]
+        channel = {"reading": row, "point": point, "lower": [x - 1 for x in point], "upper": [x + 99 for x in point]}
+        board.take_forecast({"steps_seen": row + 1, "time": "2026-03-02T06:00:00+00:00", "channels": {"flow": channel}})
+    return board
+
+
+def test_each_forecast_is_set_beside_the_reading_that_it_foretold():
+    track = ramp_board(UNSCORED_ROWS + 10).tracks["flow"]
+    assert track.foretold[-1] == track.readings[-1] + 0.5
+    assert (track.scored, track.covered, track.skill) == (10, 10, pytest.approx(1 - 0.5 / AHEAD))
+
+
+@pytest.mark.parametrize("rows", [1, 300])
+@pytest.mark.parametrize(("width", "height"), [(80, 24), (200, 60), (20, 5)])
+def test_the_charts_fit_any_terminal(rows, width, height):
+    console = Console(file=io.StringIO(), width=width, height=height)
+    console.print(Display(console, ramp_board(rows))._frame("Running"))
+    lines = console.file.getvalue().splitlines()
+    assert max(map(len, lines)) <= width
+    assert width < 80 or (len(lines) < height and re.search(r"flow +\d+\.00", lines[2]))
+
+
+@pytest.mark.parametrize("will", [None, "status"], ids=["refuses", "stays silent"])
+def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1(caplog, monkeypatch, will):
+    monkeypatch.setattr("streamforecast_connectors.mqtt.session.MQTT5_ANSWER_SECONDS", 0.5)
+    caplog.set_level("INFO", "streamforecast_connectors")
+    got = []
+    with embedded_broker() as url, Connection(Broker.from_url(url), ["a"], got.append, status_topic=will) as connection:
+        connection.publish("a", "1")
+        assert wait_until(lambda: got)[0].payload == b"1"
+    assert "MQTT 3.1.1" in caplog.text
+
+
+def test_seconds_end_the_demo(tmp_path):
+    result = subprocess.run([*DEMO, "--seconds", "1"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert re.search(r"[1-9][\d,]* forecasts", result.stdout)
+    assert "Traceback" not in result.stderr
+
+
+def test_the_demo_shows_forecasts_and_the_fault_and_leaves_nothing_behind(tmp_path):
+    """A long limit would slow the story down, so the demo is hurried from within."""
+    program = "from streamforecast.cli import _demo_run, main; _demo_run.STORY_SECONDS = 1e9; main()"
+    command = [sys.executable, "-c", program, "demo", "--seconds", "250"]
+    environment = os.environ | {"TMPDIR": str(tmp_path), "XDG_STATE_HOME": str(tmp_path)}
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        lines = []
+        for line in process.stdout:
+            lines.append(line)
+            if "ALERT" in line:
+                break
+        process.send_signal(signal.SIGTERM)
+        ending, _ = process.communicate()
+    assert process.returncode == 0
+    assert "10:10:00" <= lines[-1][:8] < "10:20:00", "the first alert is the fault's"
+    assert re.search(r"flow [\d.]+ / [\d.]+", "".join(lines))
+    assert re.search(r"^flow .* [1-9]\d% +\d+%", ending, re.MULTILINE)
+    assert not list(tmp_path.iterdir())
