@@ -3,6 +3,7 @@
 import logging
 import signal
 import time
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +44,8 @@ def run(config: Path | None, settings: dict[str, Any], port: int | None, no_page
     """
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda received, _: _note_signal(signals, received))
+        before = signal.signal(number, lambda received, _: _note_signal(signals, received))
+        click.get_current_context().call_on_close(partial(signal.signal, number, before))
 
     from streamforecast.daemon.config import load_config
 

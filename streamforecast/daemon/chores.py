@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable, Sequence
 
 from streamforecast.daemon.intake import Event, Intake
 from streamforecast.daemon.listener import Listener
@@ -13,6 +14,7 @@ TICK_SECONDS = 0.05
 TIDY_SECONDS = 0.5
 SILENT_FILTER_SECONDS = 300
 LATE_SECONDS = 60
+LEAP_SECONDS = 5  # A longer gap between rounds means that the machine slept, or that its clock was set.
 
 
 class Chores:
@@ -24,9 +26,12 @@ class Chores:
         outputs: Outputs,
         store: Store,
         vitals: Vitals,
+        extra: Sequence[Callable[[], object]],
     ) -> None:
+        self._extra = extra
         self._idle_after, self._intake, self._listener, self._outputs = idle_after, intake, listener, outputs
         self._store, self._schedule, self._vitals = store, store.schedule, vitals
+        self._wall_clock = time.time()
         self._stopping = threading.Event()
         self.last_round = self._tidied = time.monotonic()
         self._name_filters_at = self.last_round + SILENT_FILTER_SECONDS
@@ -44,6 +49,8 @@ class Chores:
                     self._tidied = self.last_round
                     self._tidy()
                     self._report()
+                    for chore in self._extra:
+                        chore()
                     self._take_commands()
                 self._outputs.tend_alerts()
                 self._tick()
@@ -52,7 +59,9 @@ class Chores:
 
     def _tick(self) -> None:
         """Only a stream that has taken all its entries knows its deadline."""
-        fed_until = time.time()
+        before, self._wall_clock = self._wall_clock, (fed_until := time.time())
+        if fed_until > before + LEAP_SECONDS:
+            self._intake.running_since = self._intake.listening_since = fed_until
         heard_until = self._listener.heard_until() if self._listener else fed_until
         ticks = []
         for stream in self._schedule.all():
@@ -84,5 +93,5 @@ class Chores:
         self._vitals.set_problem("backlog", text if late else None)
         if self._listener and self._listener.connection.ready and self.last_round > self._name_filters_at:
             self._name_filters_at = float("inf")
-            if silent := [text for text in self._listener.connection.silent_filters if "/command/" not in text]:
+            if silent := self._listener.silent_filters:
                 log.warning("nothing has come on %s; check the spelling and the broker's access rules", silent[:10])

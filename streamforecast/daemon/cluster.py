@@ -37,4 +37,6 @@ def open_client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
                 silence_logs=logging.ERROR,
             )
         )
-        yield stack.enter_context(Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
+        # Somebody else's workers may be reachable only through their scheduler.
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False, direct_to_workers=not scheduler)
+        yield stack.enter_context(client)

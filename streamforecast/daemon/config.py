@@ -24,6 +24,8 @@ TOKEN_VARIABLE = "STREAMFORECAST_WEB_TOKEN"
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a null character")
     return Path((info.context or {}).get("folder", ""), os.path.expanduser(path))  # noqa: PTH111 (never raises)
 
 

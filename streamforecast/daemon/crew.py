@@ -77,6 +77,7 @@ class Crew:
             present.intersection_update(addresses)  # in place, and never empty in between: the lanes read it
             present.update(addresses)
             for address in self._working() - addresses:
+                log.warning("the worker at %s has gone", address)
                 self._lanes[address].dismiss()
             hosts, trouble = {}, "the Dask cluster has no workers"
             for address in sorted(addresses - self._working()):
@@ -92,7 +93,10 @@ class Crew:
             self._stopping.wait(WATCH_SECONDS)
 
     def _start_actor(self, client: Any, address: str, present: set[str]) -> Call:
-        actor = client.submit(Host, actor=True, pure=False, workers=[address]).result(timeout=60)
+        # An actor finds its client by itself, and ours is not the default: that is the embedding program's to set.
+        with client.as_current():
+            actor = client.submit(Host, actor=True, pure=False, workers=[address]).result(timeout=60)
+            actor.run([]).result(timeout=60)
 
         def call(jobs: list[Job]) -> list[Outcome]:
             try:

@@ -54,9 +54,11 @@ class Daemon:
     def stop(self, timeout: float | None = None) -> None:
         """Forecast what has been journalled, save, and let go. What `timeout` cuts short is done at the next start."""
         self._refuse_in_callback("stop")
-        running, self._started = self._started, None
-        if running:
-            running.stop(timeout)
+        try:
+            if self._started:
+                self._started.stop(timeout)
+        finally:
+            self._started = None
 
     def __enter__(self) -> Self:
         self.start()
@@ -122,7 +124,7 @@ class Daemon:
         def done() -> bool:
             while waiting and (waiting[-1][0].done >= waiting[-1][1] or waiting[-1][0].refused):
                 waiting.pop()
-            return not waiting or self._started is None
+            return not waiting or schedule.closing
 
         return schedule.wait(done, timeout) and not waiting
 

@@ -32,7 +32,7 @@ class Intake:
         self._lock = threading.Lock()
         self._last_entry = max((stream.newest for stream in self._schedule.all()), default=0)
         self._channels = sum(len(stream.channels) for stream in self._schedule.all())
-        self._started = self.listening_since = time.time()
+        self.running_since = self.listening_since = time.time()
 
     @property
     def fullness(self) -> float:
@@ -147,4 +147,4 @@ class Intake:
             yield event
 
     def _up_since(self, stream: Stream) -> float:
-        return self._started if stream.topic is None else self.listening_since
+        return self.running_since if stream.topic is None else self.listening_since

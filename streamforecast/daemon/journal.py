@@ -99,7 +99,7 @@ class Journal:
     def _plain_errors(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.OperationalError as error:
+        except (sqlite3.OperationalError, sqlite3.ProgrammingError) as error:
             raise OSError(f"cannot use the journal {self.path}: {error}") from error
         except sqlite3.DatabaseError as error:
             raise OSError(f"the journal {self.path} is damaged ({error}); restore it, or move it away") from error
@@ -141,9 +141,11 @@ class Journal:
     def describe(self, name: str, about: dict[str, Any]) -> int:
         """Add a stream, or replace what is known about it, and return its id."""
         text = json.dumps(about)
-        self._query("UPDATE streams SET about = ? WHERE name = ?", text, name)
-        self._query("INSERT OR IGNORE INTO streams (name, about) VALUES (?, ?)", name, text)
-        return int(self._query("SELECT id FROM streams WHERE name = ?", name)[0][0])
+        if not (found := self._query("SELECT id FROM streams WHERE name = ?", name)):
+            self._query("INSERT INTO streams (name, about) VALUES (?, ?)", name, text)
+            return self.describe(name, about)
+        self._query("UPDATE streams SET about = ?1 WHERE name = ?2 AND about != ?1", text, name)
+        return int(found[0][0])
 
     def forget(self, stream: int) -> None:
         with self.transaction():

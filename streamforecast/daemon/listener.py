@@ -5,6 +5,7 @@ import time
 from collections import deque
 from typing import NamedTuple
 
+from streamforecast_connectors.home_assistant import BIRTH_TOPIC
 from streamforecast_connectors.mqtt import Broker, Connection, Message, unescape
 from streamforecast_connectors.payloads import MAX_PAYLOAD_BYTES
 
@@ -17,7 +18,7 @@ from streamforecast.daemon.vitals import Vitals
 
 BATCH = 500  # messages in one commit, at most
 QUEUE_MESSAGES, QUEUE_BYTES = 10_000, 32 << 20  # Past either, QoS 0 messages are dropped.
-STALL_SECONDS = 2.0
+STALL_SECONDS = 5.0
 
 
 class _Connected(NamedTuple):
@@ -39,7 +40,10 @@ class Listener:
         self._changed = threading.Condition()
         self._announced = 0
         self._stopping = False
-        self._filters = [*config.filters, *([f"{self._commands}#"] if self._commands else [])]
+        self.home_assistant_starts = 0
+        own = {f"{self._commands}#": config.mqtt.commands, BIRTH_TOPIC: config.home_assistant}
+        self._own_filters = [text for text, wanted in own.items() if wanted]
+        self._filters = [*config.filters, *self._own_filters]
         # Until the broker has dropped the old filters, they must be remembered too.
         old_filters = store.journal.fact("filters", [])
         store.journal.set_fact("filters", sorted({*old_filters, *self._filters}))
@@ -68,6 +72,10 @@ class Listener:
     @property
     def queued(self) -> int:
         return len(self._queue)
+
+    @property
+    def silent_filters(self) -> list[str]:
+        return [text for text in self.connection.silent_filters if text not in self._own_filters]
 
     def heard_until(self) -> float | None:
         """The time up to which every message is in the journal. None while silence may be our own deafness."""
@@ -100,6 +108,7 @@ class Listener:
             self._announce(self.connection.connections, time.time())
             if not resumed and self._persistent:
                 self._queue.append(_Connected(time.time(), new_session=True))
+                self._changed.notify_all()
 
     def _announce(self, connection: int, now: float) -> None:
         if self._announced != connection:
@@ -165,6 +174,8 @@ class Listener:
         if message.dup and receipt in self._store.receipts:
             self._vitals.count("duplicates")
             return []
+        if (message.topic, message.payload) == (BIRTH_TOPIC, b"online"):
+            self.home_assistant_starts += 1
         try:
             if self._commands and message.topic.startswith(self._commands):
                 return self._command(message, unescape(message.topic.removeprefix(self._commands)), receipt)

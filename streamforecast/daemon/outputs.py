@@ -4,7 +4,7 @@ import functools
 import json
 import threading
 from collections import deque
-from typing import Protocol
+from typing import Literal, Protocol
 
 from streamforecast_connectors.mqtt import Connection, escape
 
@@ -43,16 +43,14 @@ class Outputs:
         self._unsent = True
         self._confirmed: deque[int] = deque()
         for message in store.journal.open_alerts():
-            for display in displays:
-                display.alert(message)
+            self._show("alert", message)
 
     def emit(self, stream: Stream, outcome: Outcome) -> None:
         alerts = self._store_alerts(stream, outcome) if outcome.alerts else []
         for message, payload in outcome.forecasts:
             if self._connection:
                 self._connection.publish(self._topic("forecast", stream.name), payload)
-            for display in self._displays:
-                display.forecast(message)
+            self._show("forecast", message)
             self._callbacks.call("forecast", payload)
         self._vitals.count("forecasts", len(outcome.forecasts))
         if alerts:
@@ -61,8 +59,7 @@ class Outputs:
             self._send_alerts()
         for message in alerts:
             log.info("%r: alert %s: %r", stream.name, message["closed"] or "opened", message["message"])
-            for display in self._displays:
-                display.alert(message)
+            self._show("alert", message)
             self._callbacks.call("alert", json.dumps(message))
 
     def tend_alerts(self) -> None:
@@ -72,6 +69,15 @@ class Outputs:
             self._store.journal.mark_published(confirmed)
             for _ in confirmed:
                 self._confirmed.popleft()
+
+    def _show(self, kind: Literal["forecast", "alert"], message: Message) -> None:
+        for display in self._displays:
+            try:
+                getattr(display, kind)(message)
+            except Exception:
+                self._vitals.complain(
+                    "callback_errors", f"{type(display).__name__} failed to show a {kind}", exc_info=True
+                )
 
     def _store_alerts(self, stream: Stream, outcome: Outcome) -> list[Message]:
         """Return those that are new: recovery repeats the alerts since the snapshot."""

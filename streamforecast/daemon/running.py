@@ -9,6 +9,7 @@ from streamforecast.daemon.callbacks import Callbacks
 from streamforecast.daemon.chores import Chores
 from streamforecast.daemon.config import Config
 from streamforecast.daemon.crew import Crew
+from streamforecast.daemon.discovery import HomeAssistant
 from streamforecast.daemon.intake import Intake
 from streamforecast.daemon.listener import Listener
 from streamforecast.daemon.outputs import Display, Outputs
@@ -36,10 +37,14 @@ class Running:
             listener = Listener(config, broker, router, self.intake, store, vitals) if broker else None
             self.listener = listener
             self.connection = listener.connection if listener else None
-            displays, server = self._displays(config)
+            displays, extra_chores, server = list[Display](), [], None
+            if listener and config.home_assistant:
+                displays.append(home_assistant := HomeAssistant(listener, config.prefix, store.schedule.streams))
+                extra_chores.append(home_assistant.tend)
             self._outputs = Outputs(config.prefix, self.connection, displays, callbacks, store, vitals)
             self._crew = Crew(config, store, self._outputs, vitals)
-            self._chores = Chores(config.capacity.idle_after, self.intake, listener, self._outputs, store, vitals)
+            idle_after = config.capacity.idle_after
+            self._chores = Chores(idle_after, self.intake, listener, self._outputs, store, vitals, extra_chores)
             stack.callback(self._disconnect)
             self._crew.start()
             stack.callback(self._crew.stop, 3 * STEP_SECONDS)
@@ -57,11 +62,6 @@ class Running:
     def stop(self, drain_seconds: float | None) -> None:
         self._drain_seconds = drain_seconds
         self._parts.close()
-
-    def _displays(self, config: Config) -> tuple[list[Display], Any]:
-        displays: list[Display] = []
-        server = None
-        return displays, server
 
     def _drain(self) -> None:
         def idle() -> bool:

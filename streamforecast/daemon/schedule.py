@@ -81,7 +81,7 @@ class Schedule:
         self._shares: list[Share] = []
         self._saving = 0
         self._waiting_to_save: OrderedDict[Stream, None] = OrderedDict()
-        self._closing = False
+        self.closing = False
 
     def all(self) -> list[Stream]:
         return list(self.streams.values())
@@ -146,7 +146,7 @@ class Schedule:
     def close(self) -> None:
         """Hand out no more entries, and have every stream saved."""
         with self._changed:
-            self._closing = True
+            self.closing = True
             self.request(self.all(), leave=True)
 
     @property
@@ -203,7 +203,7 @@ class Schedule:
             else:
                 self._waiting_to_save[stream] = None
         # Storing a snapshot prunes the entries that a start from the older one would need.
-        if stream.behind and not self._closing and (stream.loaded or not stream.saving):
+        if stream.behind and not self.closing and (stream.loaded or not stream.saving):
             return Turn(stream)
         return None
 
@@ -217,7 +217,7 @@ class Schedule:
         self._changed.notify_all()
 
     def _wake(self, stream: Stream) -> None:
-        has_entries = stream.behind and not self._closing
+        has_entries = stream.behind and not self.closing
         if stream.owner is None and has_entries and self._shares:
             stream.owner = min(self._shares, key=lambda share: len(share.streams))
             stream.owner.streams.add(stream)

@@ -1,0 +1,152 @@
+"""`streamforecast run` and `export` as a user runs them."""
+
+import csv
+import io
+import json
+import random
+import socket
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from streamforecast.cli import main
+from streamforecast.streams import Pipeline, StreamSettings, forecast_message
+from streamforecast_connectors.reading import Reading
+from tests.fixtures.daemons import START, feed, parsed, wave
+from tests.fixtures.mosquitto import PATIENCE, wait_until
+
+STATUS, FORECASTS = "streamforecast/status", "streamforecast/forecast/#"
+
+
+def command(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+def exported(folder, stream):
+    result = command("export", stream, "--state-dir", folder)
+    assert result.exit_code == 0, result.output
+    return list(csv.DictReader(io.StringIO(result.stdout)))
+
+
+@pytest.mark.timeout(900)
+def test_twenty_kills_lose_nothing_and_take_nothing_twice(run_daemon, mosquitto, tmp_path):
+    """Two streams of 5,000 messages each, one with timestamps and one without."""
+    kills, rows, chance = 20, 5000, random.Random(1)
+    arguments = ["--broker", mosquitto.url, "--topic", "plant/#", "--horizon", "2", "--experts", "last,linear"]
+    client = mosquitto.client(STATUS, FORECASTS)
+    for kill in range(kills):
+        process = run_daemon(*arguments)
+        wait_until(lambda: client.payloads(STATUS).count(b"online") > kill)  # noqa: B023
+        steps = range(kill * rows // kills, (kill + 1) * rows // kills)
+        fatal = chance.choice(steps)
+        for step in steps:
+            client.publish("plant/timed", json.dumps(wave(step) | {"time": START + 60 * step}), wait=False)
+            client.publish("plant/untimed", json.dumps(wave(step)), wait=step == fatal or step < 30)
+            if step == fatal:
+                # Some die in the midst of intake, and others while the models work and snapshots are written.
+                if kill % 4 == 3:
+                    wait_until(lambda seen=len(client.messages): len(client.messages) > seen + 20)
+                time.sleep(chance.random() * 0.02)
+                process.kill()
+    process = run_daemon(*arguments)
+
+    def last(stream):
+        messages = parsed(client.payloads(f"streamforecast/forecast/plant/{stream}")[-1:])
+        return messages and messages[0]["channels"]["b"]["reading"] == rows - 1 and messages[0]
+
+    finals = {stream: wait_until(lambda stream=stream: last(stream), 600) for stream in ("timed", "untimed")}
+    assert process.terminate() == 0
+    for stream, final in finals.items():
+        assert [float(row["b"]) for row in exported(tmp_path / "state", f"plant/{stream}")] == list(range(rows))
+        unbroken = Pipeline(stream, StreamSettings(horizon=2, experts=["last", "linear"]))
+        for step in range(rows):
+            result = unbroken.take(
+                Reading(stream, wave(step), START + 60 * step if stream == "timed" else None), step / 1e3
+            )
+        expected = forecast_message(result.steps[-1])
+        assert (final["steps_seen"], final["channels"]) == (rows, expected["channels"])
+
+
+def test_systemd_is_told_and_sigterm_drains(run_daemon, mosquitto, tmp_path):
+    client = mosquitto.client(STATUS, FORECASTS)
+    (tmp_path / "sf.toml").write_text(f'broker = "{mosquitto.url}"\ntopics = ["t"]\nexperts = ["last"]\n')
+    # A socket's path must be short.
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(address := str(Path(folder, "notify")))
+        systemd.settimeout(PATIENCE)
+        process = run_daemon(tmp_path / "sf.toml", NOTIFY_SOCKET=address)
+        assert systemd.recv(1000) == b"READY=1"
+        assert systemd.recv(1000).startswith(b"WATCHDOG=1")
+    client.wait_for(STATUS)
+    for step in range(300):
+        client.publish("t", json.dumps(wave(step)), wait=step == 299)
+    client.wait_for(FORECASTS)
+    assert process.terminate() == 0
+    assert client.wait_for(STATUS, 2) == [b"online", b"offline"]
+    assert len(client.payloads(FORECASTS)) == len(exported(tmp_path / "state", "t"))
+    assert "Traceback" not in process.log
+
+
+def test_a_wrong_password_says_so(run_daemon, make_mosquitto):
+    broker = make_mosquitto(password="right")
+    url = broker.url.replace("//", f"//{broker.username}@")
+    process = run_daemon("--broker", url, "--topic", "#", STREAMFORECAST_MQTT_PASSWORD="hunter2")
+    assert process.popen.wait(PATIENCE) == 2
+    assert "wrong user name or password" in process.log.splitlines()[-1]
+    assert "hunter2" not in process.log
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "--broker"),
+        (["--broker", "mqtt://127.0.0.1:1"], "--topic"),
+        (["--broker", "mqtt://127.0.0.1:1", "--topic", "a/#/b"], "topic"),
+        (["--broker", "mqtt://me:hunter2@127.0.0.1:1", "--topic", "a"], "password"),
+        (["--horizon", "0"], "horizon"),
+        (["--workers", "2", "--scheduler", "tcp://127.0.0.1:1"], "not both"),
+        (["nowhere.toml"], "nowhere.toml"),
+    ],
+)
+def test_a_mistake_gets_one_line(arguments, cause, tmp_path):
+    result = command("run", *arguments, "--state-dir", tmp_path)
+    assert (result.exit_code, len(result.output.splitlines())) == (2, 1)
+    assert cause in result.output
+    assert "hunter2" not in result.output
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_export_then_replay_reproduces_the_live_forecasts(make_daemon, tmp_path, timed):
+    steps = [step for step in range(150) if not 60 <= step < 70]
+    for part in (steps[:100], steps[100:]):
+        with make_daemon(experts=None, kinds={"=b": "counter"}) as daemon:
+            for step in part:
+                row = {"a": None if step == 30 else wave(step)["a"], "=b": step}
+                daemon.feed("s", row, START + 60 * step + step % 3 if timed else None)
+            result = command("export", "s", "--state-dir", tmp_path / "state", "--output", tmp_path / "rows.csv")
+    flags = result.stderr.split(": ")[1].split()
+    assert flags == ["--horizon=2", "--kind==b=counter"]
+    assert command("replay", tmp_path / "rows.csv", *flags, "--output", tmp_path / "out.csv").exit_code == 0
+    with (tmp_path / "out.csv").open() as file:
+        replayed = [float(row["forecast"]) for row in csv.DictReader(file) if row["channel"] == "a"]
+    live = [value for message in daemon.forecasts for value in message["channels"]["a"]["point"]]
+    assert replayed[-len(live) :] == pytest.approx(live, rel=1e-6)
+
+
+def test_export_lists_streams_and_refuses_mistakes(make_daemon, tmp_path):
+    state = ["--state-dir", tmp_path / "state"]
+    assert "holds no streamforecast state" in command("export", "s", *state).output
+    with make_daemon() as daemon:
+        feed(daemon, range(2), "plant/pump")
+    (tmp_path / "sf.toml").write_text('state_dir = "state"')
+    assert command("export", "--config", tmp_path / "sf.toml").output == "plant/pump\n"
+    assert "did you mean 'plant/pump'" in command("export", "pump", *state).output
+    assert command("export", "plant/pump", *state, "-o", tmp_path / "state" / "journal.sqlite").exit_code == 2
+    assert exported(tmp_path / "state", "plant/pump")[1] == {
+        "time": "2026-05-28T20:27:40.000000+00:00",
+        "a": str(wave(1)["a"]),
+        "b": "1.0",
+    }
