@@ -114,7 +114,7 @@ def _label(name: str, track: Track, troubled: bool, lines: int) -> Text:
 
 
 def _chart(track: Track, width: int, height: int) -> Text:
-    """Each step is a character wide. The forecast runs on past the newest reading."""
+    """Each step is a character wide. The forecast runs on past a line that marks the present."""
     future = track.forecasts[-1]
     past = max(width - len(future["point"]), 2)
     readings, foretold = list(track.readings)[-past:], list(track.foretold)[-past:]
@@ -145,7 +145,10 @@ def _chart(track: Track, width: int, height: int) -> Text:
     for line in range(height):
         for column in range(width):
             bits, style = cells.get((line, column), (0, ""))
-            chart.append(chr(_BRAILLE + bits) if bits else " ", style)
+            if column == past and not bits:
+                chart.append("│", "dim")
+            else:
+                chart.append(chr(_BRAILLE + bits), style)
         chart.append("\n" * (line < height - 1))
     return chart
 

@@ -168,7 +168,8 @@ class Connection:
                 self._settle(session)
                 if not alive:
                     raise self._lost(session)
-            session.leave()
+            if not self.waiting:  # Otherwise `offline` has not gone out, and hanging up leaves it to the will.
+                session.leave()
         finally:
             with self._changed:
                 self.ready, self._session = False, None

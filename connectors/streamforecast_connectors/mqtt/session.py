@@ -150,6 +150,7 @@ class Session:
     def close(self) -> None:
         if self._socket:
             self._socket.close()
+        del self.client  # Its callbacks refer to us, and the cycle would keep its wake-up sockets open.
 
     def _run_until(self, done: Callable[[], bool], cancelled: Callable[[], bool], patience: float) -> bool:
         self._heard = time.monotonic()

@@ -1,4 +1,6 @@
+import gc
 import logging
+import socket
 import socketserver
 import subprocess
 import sys
@@ -227,3 +229,18 @@ class Greeter(socketserver.BaseRequestHandler):
     def handle(self):
         self.request.recv(1000)
         self.request.sendall(b"HTTP/1.0 400 Bad Request\r\n\r\n" + b"<html>" * 100)
+
+
+def test_ended_connections_leave_no_sockets_open(mosquitto):
+    def sockets():
+        return sum(type(thing) is socket.socket and thing.fileno() >= 0 for thing in gc.get_objects())
+
+    gc.disable()
+    try:
+        before = sockets()
+        for _ in range(3):
+            with Connection(Broker.from_url(mosquitto.url), ["in"]):
+                pass
+        assert sockets() <= before
+    finally:
+        gc.enable()
