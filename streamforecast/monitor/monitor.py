@@ -118,7 +118,8 @@ class Monitor:
                     ending = "accepted" if outcome == ACCEPTED else "recovered" if outcome else "reset"
                     changes += self._ledger.settle(detector.kind, findings, ending, now)
             self._review = False
-        return Report(forecast, self._ledger.open, tuple(changes), table)
+        mode = "muted" if step < self._muted_until else "warming_up" if self.warming_up else "watching"
+        return Report(forecast, self._ledger.open, tuple(changes), self.limits, mode, table)
 
     def skip(self, steps: int) -> None:
         """Cross an outage. Open alerts stay open."""
@@ -132,7 +133,7 @@ class Monitor:
         """Append a channel, which has a warm-up of its own."""
         added = check_limits(None if limits is None else {name: limits}, [name])
         self.model.add_channel(name, kind, bounds)
-        self.limits |= added
+        self.limits = self.limits | added
         self._build(self._learned())
 
     def set_limits(self, limits: Mapping[str, Bounds] | None) -> None:

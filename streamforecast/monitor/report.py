@@ -1,9 +1,11 @@
 """What one update of a monitor returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from streamforecast.model import Forecast
 from streamforecast.model.kernel import Array
+from streamforecast.model.settings import Bounds
 from streamforecast.monitor.alerts import Alert
 
 # The lines of the table that the parts of a monitor fill in for each row, one column a channel.
@@ -17,6 +19,8 @@ class Report:
     forecast: Forecast
     alerts: tuple[Alert, ...]
     changes: tuple[Alert, ...]
+    limits: Mapping[str, Bounds]
+    mode: str  # "warming_up", "muted" or "watching"
     _table: Array
 
     @property

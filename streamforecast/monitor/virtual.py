@@ -52,7 +52,7 @@ class VirtualSensors(Detector):
         self.cells = cells(size, reading=np.nan, estimate=np.nan, **dict.fromkeys(readings + errors + flag, 0))
 
     def step(self, table: Array, step: int) -> int:
-        _estimate(self.cells, self.moments, self.covariance, self.peers, self.slopes, table, step)
+        _estimate(self.cells, self.moments, self.covariance, self.peers, self.slopes, self.errors, table, step)
         self._improve(table)
         return _judge(self.cells, self.moments, self.covariance, self.peers, self.errors, self._estimated, table, step)
 
@@ -107,7 +107,7 @@ class RegressedSensors(VirtualSensors):
 
 @kernel
 def _estimate(
-    cells: Array, moments: Array, covariance: Array, peers: Array, slopes: Array, table: Array, step: int
+    cells: Array, moments: Array, covariance: Array, peers: Array, slopes: Array, errors: Array, table: Array, step: int
 ) -> None:
     for c in range(len(cells)):
         cell, moment, signal = cells[c], moments[c], table[SIGNAL, c]
@@ -122,7 +122,7 @@ def _estimate(
         for k in range(p.PEERS):
             stale |= peers[c, k] >= 0 and moments[peers[c, k]].out > 0
         if stale:
-            _refit(cells[c], moments[c], p.fit(c, moments, covariance, peers[c], slopes[c]))
+            _refit(cells[c], moments[c], errors[c], p.fit(c, moments, covariance, peers[c], slopes[c]))
         table[ESTIMATE, c] = p.estimate(c, moments, peers[c], slopes[c])
 
 
@@ -138,12 +138,12 @@ def _note_step(cell: np.record, signal: float) -> None:
 
 
 @kernel
-def _refit(cell: np.record, moment: np.record, unexplained: float) -> None:
+def _refit(cell: np.record, moment: np.record, errors: Array, unexplained: float) -> None:
     """Other peers make other errors: where a good one has gone or come back, expect that much more or less."""
     if cell.judged > ROUGH and not moment.unexplained / 1.5 <= unexplained <= 1.5 * moment.unexplained:
         usual = np.sqrt(unexplained)
         factor = min(usual / cell.usual, 1.0) if cell.usual > 0 else 1.0
-        cell.usual, cell.error = usual, cell.error * factor
+        cell.usual, cell.error, errors[:] = usual, cell.error * factor, 0
         cell.new_peak, cell.old_peak, cell.peak = cell.new_peak * factor, cell.old_peak * factor, cell.peak * factor
     moment.unexplained = unexplained
 
