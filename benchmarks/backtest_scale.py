@@ -53,6 +53,4 @@ if __name__ == "__main__":
         for rows in map(int, sys.argv[1:] or (100_000, 1_000_000)):
             write_recording(recording, rows)
             memory, size = peak_megabytes(recording, page), page.stat().st_size / 1e6
-            print(
-                f"{rows:9,} rows: peak {memory:.0f} MB; the page is {size:.1f} MB, and opens in {seconds_to_open(page):.1f} s"
-            )
+            print(f"{rows:9,} rows: peak {memory:.0f} MB, page {size:.1f} MB, open in {seconds_to_open(page):.1f} s")

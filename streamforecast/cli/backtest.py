@@ -48,7 +48,8 @@ def backtest(
         raise Mistake("--workers starts local processes and --scheduler uses a cluster's: give only one")
     if report:
         _check_report(Path(report), files)
-    job, done, failed = Job(options, settings, warm_up, charts=bool(report)), [], 0
+    job, failed = Job(options, settings, warm_up, charts=bool(report)), 0
+    done: list[tuple[dict[str, Any], dict[str, Any]]] = []
     outcomes = run_on_workers(job, files, workers, scheduler) if workers or scheduler else run_here(job, files)
     for file, outcome in zip(files, outcomes, strict=True):
         if isinstance(outcome, Exception):

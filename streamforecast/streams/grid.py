@@ -50,8 +50,9 @@ class Grid(Stored):
         period = self.period
         assert period
         follows, offset = self._pace.in_step, (time - self.centre) / period
-        # A steady device's next reading is its next step, even if jitter carries it a little past the border.
-        if not (-0.5 <= offset < 0.5 or (follows and not self.fresh and abs(offset) < 0.75 and _one(interval, period))):
+        if follows and not -0.5 <= offset < 0.5 and self._is_next(values, offset, interval / period):
+            self.centre = min(max(self.centre, time - 0.75 * period), time + 0.75 * period)
+        elif not -0.5 <= offset < 0.5:
             if offset < 0:
                 self._carry(values, due=offset > -0.75)
                 return []
@@ -142,6 +143,15 @@ class Grid(Stored):
             return FIRST_WINDOW
         return period / 2
 
+    def _is_next(self, values: Mapping[str, float], offset: float, periods: float) -> bool:
+        """A steady device's next reading is its next step, even where jitter carries it past the border."""
+        if self.fresh:
+            return False
+        # A device that sleeps between readings never makes up for its delays, so they add up without limit.
+        return (abs(offset) < 0.75 and 0.4 < periods < 1.6) or (
+            0.5 < periods < 1.5 and values.keys() >= self._holds.awaited
+        )
+
     def _steps_missed(self, time: float) -> int:
         """A gap counts before the period is sure only if the evidence is plain."""
         period = self._pace.period
@@ -181,13 +191,9 @@ class Grid(Stored):
         else:
             self.centre += error * max(PHASE_GAIN, 1 / self.followed)
             self.stride = min(max(self.stride + RATE_GAIN * error, 0.85 * period), 1.15 * period)
-        if period >= DAY or abs(self.opened - label) > min(max(SLACK * period, 5 * self.jitter), 0.6 * period):
+        if period >= DAY or abs(self.opened - label) > min(max(SLACK * period, 5 * self.jitter), 0.45 * period):
             label, self.anchor, self.anchor_number = self.opened, self.opened, self.number
         # Drift moves the error slowly, and jitter from one reading to the next.
         wobble, self.error = abs(error - self.error) / sqrt(2), error
         self.jitter += (min(wobble, 4 * self.jitter + 0.02 * period) - self.jitter) / 16
         return label
-
-
-def _one(interval: float, period: float) -> bool:
-    return 0.4 * period < interval < 1.6 * period

@@ -25,6 +25,7 @@ class Holds(Stored):
         self.on_change = False  # The kind of device is known to report on change.
         # Whole rows in consecutive steps, the usual case, are only counted until the habits are next needed.
         self.run, self.run_end = 0, -2
+        self.streak = 0  # Such rows up to now, whether or not the habits have caught up with them.
         self.run_row: list[float] = []
 
     def add(self, name: str, step: int) -> None:
@@ -50,6 +51,7 @@ class Holds(Stored):
             return self.run_row, None
         self._catch_up()
         self.turns += bool(reported)
+        self.streak = 0
         for name, value in reported.items():
             self._note(self.habits[name], value, step)
         self.run_end = step if whole else -2
@@ -62,10 +64,11 @@ class Holds(Stored):
     def pass_whole(self, steps: int, newest: list[float]) -> None:
         """Note more whole rows, straight after a whole one."""
         self.run, self.run_end, self.run_row = self.run + steps, self.run_end + steps, newest
+        self.streak += steps
 
     def fills(self, step: int) -> bool:
         """Whether a step in which nothing is reported still makes a row."""
-        if self._settings.hold is None and self.run >= PROOF and not self._on_change():
+        if self._settings.hold is None and self.streak >= PROOF and not self._on_change():
             return False
         self._catch_up()
         fresh_enough = [name for name in self._not_stale(step) if self.habits[name][REPORTS] >= 0]

@@ -1,11 +1,10 @@
 """A stream's model and monitor, kept in line with its settings, channels and period."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from math import nan
 from typing import Any
 
-from streamforecast.model import Forecaster, archive
+from streamforecast.model import Forecaster
 from streamforecast.monitor import Monitor, Report
 from streamforecast.streams.grid import Row
 from streamforecast.streams.pace import REVIEW
@@ -23,7 +22,7 @@ class Learner:
         self.monitor = None if model is None else Monitor(model)
         self.base = dict(_DEFAULTS)
         if model is not None:
-            self.base = _choices(model.state()) | {"period": model.period}
+            self.base = _choices(model) | {"period": model.period}
         self._fitted: tuple[int, float | None, float | None] | None = None
         self._in_order = True
 
@@ -60,16 +59,12 @@ class Learner:
     def _adjust(self, period: float | None, pace: float | None) -> None:
         assert self.monitor
         model = self.monitor.model
-        wanted, state = self._wanted(model.channels, pace), model.state()
+        wanted = self._wanted(model.channels, pace)
         # A young model starts again with a new period, so that it ends up as one that knew the period all along.
-        if wanted == _choices(state) and (period == model.period or model.steps_seen > 2 * REVIEW):
-            if period != model.period:
-                model.set_period(period)
-            return
-        del state[archive.LEARNED]
-        state["experts"] = wanted.pop("experts")
-        state["settings"] = asdict(model.settings) | wanted | {"period": period}
-        self.monitor = Monitor.from_state(self.monitor.state(), model=Forecaster.from_state(state))
+        if wanted != _choices(model) or (period != model.period and model.steps_seen <= 2 * REVIEW):
+            self.monitor = Monitor.from_state(self.monitor.state(), model=model.relearn(**wanted, period=period))
+        elif period != model.period:
+            model.set_period(period)
 
     def _wanted(self, channels: Sequence[str], pace: float | None) -> State:
         settings, base = self._settings, self.base
@@ -83,9 +78,9 @@ class Learner:
         }
 
 
-def _choices(model: State) -> State:
-    choices = {key: model["settings"][key] for key in _DEFAULTS if key != "experts"}
-    return choices | {"experts": model["experts"], "bounds": _pairs(choices["bounds"])}
+def _choices(model: Forecaster) -> State:
+    choices = {key: getattr(model.settings, key) for key in _DEFAULTS if key != "experts"}
+    return choices | {"experts": model.state()["experts"], "bounds": _pairs(choices["bounds"])}
 
 
 def _pairs(ranges: Mapping[str, Any]) -> dict[str, Any]:

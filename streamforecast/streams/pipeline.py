@@ -210,6 +210,8 @@ class Pipeline:
         pace = period if believed and isinstance(self.settings.horizon, str) else None
         # A sequence's forecasts must not depend on when its readings happened to arrive.
         told = period if believed and self.clock == "grid" else self.settings.period
+        if self.model and self.model.period and not (assembler.pace.known or self.settings.period):
+            told = self.model.period  # The first guess will do until the period is sure.
         self._learner.fit(assembler.channels, told, pace)
         assert self.monitor
         if self._muted_until and not self.monitor.muted:

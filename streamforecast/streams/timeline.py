@@ -205,7 +205,8 @@ class Timeline(Stored):
         return self._release(measure=False)
 
     def _release(self, measure: bool = True) -> list[Placed]:
-        doubted, self.doubted, placed = self.doubted, [], []
+        placed: list[Placed] = []
+        doubted, self.doubted = self.doubted, []
         for values, stamp, arrival in doubted:
             if all(self.heard.get(name, -inf) < stamp - self.shift for name in values):
                 placed.append(self._accept(values, stamp - self.shift, arrival, measure or bool(placed)))

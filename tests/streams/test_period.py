@@ -102,3 +102,13 @@ def test_a_table_with_one_channel_on_each_line_makes_whole_rows(driver):
         stream.send({"a": step, "b": nan}, 10 * step)
         stream.send({"a": nan, "b": -step}, 10 * step + 0.2)
     assert [row.values for row in stream.flush().rows] == [[step, -step] for step in range(100)]
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_delays_that_add_up_still_leave_a_row_for_each_reading(driver, recorded, seed):
+    times = np.cumsum(np.random.default_rng(seed).uniform(7, 13, 1000))
+    stream = driver(recorded).file(times)
+    assert stream.numbers == stream.column() == list(range(1000))
+    assert np.abs(np.array(stream.times) - times).max() < 5
+    assert np.diff(stream.times).min() > 0
