@@ -1,10 +1,11 @@
 """Home Assistant as one of the daemon's displays."""
 
+from streamforecast_connectors.home_assistant import Discovery
+
 from streamforecast.daemon.host import Message
 from streamforecast.daemon.listener import Listener
 from streamforecast.daemon.schedule import Stream
 from streamforecast.monitor import KINDS
-from streamforecast_connectors.home_assistant import Discovery
 
 
 class HomeAssistant:

@@ -41,6 +41,11 @@ class Running:
             if listener and config.home_assistant:
                 displays.append(home_assistant := HomeAssistant(listener, config.prefix, store.schedule.streams))
                 extra_chores.append(home_assistant.tend)
+            if config.web.enabled:
+                from streamforecast.daemon.web import Board, WebServer
+
+                displays.append(board := Board())
+                server = WebServer(board, self.status, config.web.host, config.web.port, config.web.read_token())
             self._outputs = Outputs(config.prefix, self.connection, displays, callbacks, store, vitals)
             self._crew = Crew(config, store, self._outputs, vitals)
             idle_after = config.capacity.idle_after

@@ -4,11 +4,11 @@ import json
 import logging
 
 import pytest
+from streamforecast_connectors.mqtt import BrokerError
+from streamforecast_connectors.reading import Reading
 
 from streamforecast.daemon import listener
 from streamforecast.streams import Pipeline, StreamSettings, forecast_message
-from streamforecast_connectors.mqtt import BrokerError
-from streamforecast_connectors.reading import Reading
 from tests.fixtures.daemons import START, parsed, wave
 from tests.fixtures.mosquitto import wait_until
 

@@ -6,7 +6,9 @@ import signal
 import stat
 import threading
 import time
+import urllib.request
 from datetime import datetime
+from urllib.parse import urljoin, urlsplit
 
 import numpy as np
 import pytest
@@ -210,3 +212,19 @@ def test_a_model_that_cannot_be_read_stops_the_start(make_daemon, tmp_path):
         make_daemon(streams=[{"name": "s", "model": tmp_path / "model"}]).start()
     with make_daemon() as daemon:
         assert daemon.status()["healthy"]
+
+
+def test_the_page_is_off_unless_asked_for_and_a_taken_port_stops_nothing(make_daemon, tmp_path):
+    with make_daemon() as daemon:
+        assert daemon.page_url is None
+    with make_daemon(web={"enabled": True, "port": 0}) as daemon:
+        feed(daemon, range(3))
+        daemon.flush()
+        browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with browser.open(urljoin(daemon.page_url, "/metrics")) as metrics:
+            assert b"streamforecast_forecasts_total 3" in metrics.read()
+        taken = {"enabled": True, "port": urlsplit(daemon.page_url).port}
+        with make_daemon(web=taken, state_dir=tmp_path / "other") as other:
+            feed(other, range(3))
+            assert other.page_url is None
+        assert len(other.forecasts) == 3

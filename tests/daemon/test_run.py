@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from streamforecast_connectors.reading import Reading
 
 from streamforecast.cli import main
 from streamforecast.streams import Pipeline, StreamSettings, forecast_message
-from streamforecast_connectors.reading import Reading
 from tests.fixtures.daemons import START, feed, parsed, wave
 from tests.fixtures.mosquitto import PATIENCE, wait_until
 
