@@ -115,11 +115,15 @@ class Discovery:
                 "value_template": f"{{{{ 'ON' if '{kind}' in value_json.kinds else 'OFF' }}}}",
                 "enabled_by_default": False,
             }
+        for key, entity in components.items():
+            # The payload table knows this prefix, so that forecasts republished by Home Assistant are not forecast.
+            entity_id = f"{entity['platform']}.streamforecast_{_slug(stream.name + ' ' + entity['name'])}"
+            entity |= {"unique_id": f"{stream.id}_{key}", "default_entity_id": entity_id}
         description = {
             "device": {"identifiers": [stream.id], "name": stream.name, "manufacturer": "streamforecast"},
             "origin": {"name": "streamforecast"},
             "availability_topic": f"{self._prefix}/status",
-            "components": {key: entity | {"unique_id": f"{stream.id}_{key}"} for key, entity in components.items()},
+            "components": components,
         }
         self._publish(f"homeassistant/device/{stream.id}/config", description)
 
@@ -163,4 +167,8 @@ def _short(number: float | None) -> float | None:
 def _identifier(name: str, scope: str = "") -> str:
     """Readable, of the characters that Home Assistant allows, and different for different names."""
     digest = hashlib.sha256(json.dumps([scope, name]).encode()).hexdigest()
-    return f"{re.sub(r'[^a-z0-9]+', '_', name.lower()).strip('_')[:40]}_{digest[:10]}"
+    return f"{_slug(name)[:40]}_{digest[:10]}"
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", name.lower())[:200].strip("_")

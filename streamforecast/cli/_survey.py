@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamforecast_connectors.mqtt import Message
+from streamforecast_connectors.payloads.devices import TIME
 
 from streamforecast.daemon.config import Config
 from streamforecast.daemon.routing import Routed, Router
@@ -55,7 +56,7 @@ class Survey:
             if stream := self._add(routed, message):
                 stream.qos = min(stream.qos, message.qos)
                 if len(stream.skipped) < MAX_SKIPPED:
-                    stream.skipped |= decoded.skipped
+                    stream.skipped |= {name: why for name, why in decoded.skipped.items() if why != TIME}
 
     def facts(self, seconds: float) -> dict[str, Any]:
         ignored = sorted(self._ignored.items(), key=lambda item: -item[1].messages)

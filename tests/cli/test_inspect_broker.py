@@ -45,7 +45,7 @@ def test_json_lists_streams_and_what_was_ignored(mosquitto, inspect):
     assert streams.keys() == {"plant/pump", "ha/sensor/loop/state", "zigbee2mqtt/plug", ODD_TOPIC}
     pump = streams["plant/pump"]
     assert (pump["channels"], pump["clock"], pump["period_seconds"]) == (["flow"], "grid", 10)
-    assert (pump["readings_per_second"], pump["skipped"].keys()) == (0.1, {"ts", "on", "rssi"})
+    assert (pump["readings_per_second"], pump["skipped"].keys()) == (0.1, {"on", "rssi"})
     assert streams["ha/sensor/loop/state"]["units"] == {"value": "°C"}
     assert streams["zigbee2mqtt/plug"]["kinds"] == {"energy": "counter"}
     ignored = {some["topics"][0]: some["reason"] for some in facts["ignored"]}

@@ -126,3 +126,6 @@ def test_devices_are_retained_announced_again_and_never_taken_for_readings(home,
     assert sum(topic.endswith("/config") for topic, _ in messages) == 2
     assert mosquitto.client("#").wait_for("#", 3)
     assert not any(Decoder().decode(topic, payload).readings for topic, payload in messages)
+    entity_id = home.entities()["plant/boiler", "flow forecast"]["default_entity_id"]
+    assert entity_id == "sensor.streamforecast_plant_boiler_flow_forecast"
+    assert not Decoder().decode(f"statestream/{entity_id.replace('.', '/')}/state", b"1.0").readings

@@ -67,6 +67,10 @@ def plain(name: str) -> str:
     return _WORD_START.sub("_", name).lower().replace("-", "_").replace(" ", "_")
 
 
+def is_position(name: str) -> bool:
+    return bool(_POSITION.search(plain(name)))
+
+
 def _field_matcher(patterns: Iterable[str]) -> Callable[[str], object]:
     """A pattern matches a whole name, or the end of one from a dot on."""
     choices = "|".join(fnmatch.translate(plain(pattern)) for pattern in patterns)
@@ -107,7 +111,7 @@ class Rules:
         withheld = None
         if not name or _UNPRINTABLE.search(name):
             withheld = "a name that is empty or holds control characters"
-        elif _POSITION.search(spelling):
+        elif is_position(spelling):
             withheld = POSITION
         elif spelling in self._times or (last in TIME_NAMES and last not in DOUBTFUL_NAMES):
             withheld = TIME

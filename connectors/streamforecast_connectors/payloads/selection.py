@@ -13,6 +13,7 @@ from .values import STATES, as_label, is_serial_number, read_quantity
 
 STATE = "an on-off state, which the config does not name"
 TEXT = "text, not a number"
+NO_TIME = "not usable as the time of the reading, so the arrival time counts"
 
 
 @dataclass(slots=True)
@@ -94,7 +95,9 @@ class Selection:
             if unit:
                 decoded.units[stream, name] = as_label(unit[:MAX_UNIT_LENGTH])
         if record.time is None and times and values:
-            return values, self._best_time(record.fields, sorted(times), values)
+            if (time := self._best_time(record.fields, sorted(times), values)) is None:
+                decoded.skipped.update((name, NO_TIME) for _, name in times if decoded.skipped.get(name) == TIME)
+            return values, time
         return values, record.time
 
     def _best_time(

@@ -119,6 +119,7 @@ def test_times_in_the_usual_spellings(stamp):
 @pytest.mark.parametrize("time", [0, 14, 86_400_000, -5, None, True, "", "09:00:00", "1970-01-01T00:00:14", "soon"])
 def test_a_clock_that_is_not_set_gives_no_time(time):
     assert rows({"time": time, "flow": 1}) == [({"flow": 1}, None)]
+    assert "arrival time" in decode({"time": time, "flow": 1}).skipped["time"]
 
 
 def test_the_hour_that_daylight_saving_repeats_is_settled_by_the_arrival():
@@ -153,6 +154,7 @@ def test_the_hour_that_daylight_saving_repeats_is_settled_by_the_arrival():
         ("2026-03-10T09:00:00,1\n2026-03-10T09:00:01,2", [({"0": 1}, 0), ({"0": 2}, 1)]),
         ("1773129600.5:0.25:3\0", [({"0": 0.25, "1": 3}, 0.5)]),
         ("m v=1", [({"m.v": 1}, None)]),
+        ("m,lat=52.5,longitude=13.4,site=a v=1", [({"m,site=a.v": 1}, None)]),
         ("# note\nm v=1u 1773129601\r\nm v=2 1773129600000", [({"m.v": 2}, 0), ({"m.v": 1}, 1)]),
         (r'm\ 1,b=2,a=x\,y s="a \"b\", c=3",v\=x=-1e2', [({"m 1,a=x,y,b=2.v=x": -100}, None)]),
         ([{"n": "a", "v": 1}, {"n": "b", "s": 2}, {"n": "c", "vb": True}], [({"a": 1, "b": 2}, None)]),

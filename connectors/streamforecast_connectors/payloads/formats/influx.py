@@ -2,6 +2,7 @@
 
 import re
 
+from ..devices import is_position
 from ..record import Record, Unreadable, Value, check_count, checked_name
 from ..times import from_epoch
 
@@ -27,7 +28,9 @@ def read(text: str) -> list[Record] | None:
 def _read_line(line: str) -> Record:
     if not (series := _SERIES.match(line)):
         raise Unreadable("malformed InfluxDB line protocol")
-    prefix = checked_name(_ESCAPE.sub(r"\1", series[1] + "".join(sorted(_TAG.findall(series[2])))))
+    # Names go out with the forecasts, so a position must not become part of one.
+    tags = sorted(tag for tag in _TAG.findall(series[2]) if not is_position(tag[1:].partition("=")[0]))
+    prefix = checked_name(_ESCAPE.sub(r"\1", series[1] + "".join(tags)))
     fields: dict[str, Value] = {}
     position, more = series.end(), True
     while more and (field := _FIELD.match(line, position)):

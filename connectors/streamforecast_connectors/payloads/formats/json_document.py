@@ -11,19 +11,7 @@ from ..times import TIME_NAMES, from_epoch, read_time
 from ..values import as_label
 
 # An element of an array is known by one of these in place of its index, since a device may send any subset.
-_NAME_KEYS = (
-    "name",
-    "tag",
-    "key",
-    "id",
-    "sensor",
-    "sensor_id",
-    "sensorId",
-    "device_id",
-    "deviceId",
-    "value_type",
-    "type",
-)
+_NAME_KEYS = ("name", "n", "tag", "key", "id", "sensor", "sensor_id", "sensorId", "device_id", "value_type", "type")
 _UNIT_KEYS = ("unit", "units", "unit_of_measurement", "uom")
 _C_NAN = re.compile(r"(?<=[:,\[])\s?-?(?:nan|inf|ovf)(?=\s?[,}\]])")  # What printf makes of a failed sensor.
 _TOO_DEEP = f"JSON nested more than {MAX_DEPTH} deep"
