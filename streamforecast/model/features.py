@@ -7,18 +7,18 @@ from streamforecast.model.kernel import Array, dot, kernel
 from streamforecast.model.state import Stateful
 
 LAGS = 32
-NEWEST_DETAILS = 8  # Kept at each scale.
-COEFFICIENTS = 24
 COMPONENTS = 16
-AGE_DECAY, SCALE_DECAY = 0.88, 0.9  # A coefficient's weight falls by these for each place back, and each octave up.
-MEMORY = 512
-PCA_STEP = 1.0
+AGE_DECAY, SCALE_DECAY = 0.86, 0.9  # A coefficient's weight falls by these for each place back, and each octave up.
+NEWEST_WEIGHT = 1.5
+LEVEL_WEIGHT = 1.5
+MEMORY = 1024
+PCA_STEP = 4.0
 SOFT_LIMIT = 8.0  # In typical sizes. No coefficient passes it, and no step counts for more in a window's unit.
 UNIT_STEPS = 16
 
 
 def wavelet_basis() -> tuple[Array, Array]:
-    """The matrix that takes a window to its coefficients, (COEFFICIENTS - 1, LAGS), and the weight of each.
+    """The matrix that takes a window to its coefficients, (LAGS - 1, LAGS), and the weight of each.
 
     They are fine details of the newest values and coarse details of the older ones. One more weight is the level's.
     Haar's wavelet is the one that neither wraps a window's ends together nor invents values beyond them.
@@ -26,10 +26,10 @@ def wavelet_basis() -> tuple[Array, Array]:
     _, *details = pywt.wavedec(np.eye(LAGS), "haar", axis=0)
     rows, weights = [], []
     for octave, level in enumerate(reversed(details)):
-        for age, row in enumerate(level[::-1][:NEWEST_DETAILS]):
+        for age, row in enumerate(level[::-1]):
             rows.append(row)
-            weights.append(AGE_DECAY**age * SCALE_DECAY**octave)
-    emphasis = np.array([*weights, 1.0])
+            weights.append(AGE_DECAY**age * SCALE_DECAY**octave * (NEWEST_WEIGHT if age == 0 else 1))
+    emphasis = np.array([*weights, LEVEL_WEIGHT])
     return np.array(rows), emphasis / np.linalg.norm(emphasis)
 
 
@@ -39,12 +39,12 @@ class Features(Stateful):
     def __init__(self, sources: int) -> None:
         basis, weights = wavelet_basis()
         self._basis, self._weights = basis.astype(np.float32), weights.astype(np.float32)
-        heaviest = np.eye(COEFFICIENTS, dtype=np.float32)[np.argsort(-weights, kind="stable")[:COMPONENTS]]
+        heaviest = np.eye(LAGS, dtype=np.float32)[np.argsort(-weights, kind="stable")[:COMPONENTS]]
         self.seen = np.zeros(sources, np.int64)
-        self.sizes = np.zeros((sources, COEFFICIENTS), np.float32)
-        self.moments = np.zeros((sources, COEFFICIENTS, COEFFICIENTS), np.float32)
+        self.sizes = np.zeros((sources, LAGS), np.float32)
+        self.moments = np.zeros((sources, LAGS, LAGS), np.float32)
         self.components = np.tile(heaviest, (sources, 1, 1))
-        self._scratch = np.zeros((2, COEFFICIENTS), np.float32)
+        self._scratch = np.zeros((2, LAGS), np.float32)
 
     def extract(self, windows: Array, levels: Array, slots: Array, vectors: Array, units: Array) -> None:
         """Describe a batch of each source's windows, after learning from the first if it has a slot.
@@ -95,10 +95,7 @@ def _extract(
             if learning:
                 _track(coefficients, rate, moments[s], components[s], seen[s] % COMPONENTS, pull)
             for k in range(COMPONENTS):
-                total = np.float32(0)
-                for j in range(COEFFICIENTS):
-                    total += components[s, k, j] * coefficients[j]
-                vectors[s, b, k] = total
+                vectors[s, b, k] = dot(coefficients, components[s, k])
 
 
 @kernel
@@ -108,18 +105,15 @@ def _transform(window: Array, level: float, basis: Array, coefficients: Array) -
     for t in range(LAGS - UNIT_STEPS, LAGS):
         steps += min(abs(window[t] - window[t - 1]), np.float32(SOFT_LIMIT))
     unit = (1 + steps / UNIT_STEPS) / 2
-    for j in range(COEFFICIENTS - 1):
-        total = np.float32(0)
-        for t in range(LAGS):
-            total += basis[j, t] * window[t]
-        coefficients[j] = total / np.float32(unit)
-    coefficients[COEFFICIENTS - 1] = level
+    for j in range(LAGS - 1):
+        coefficients[j] = dot(window, basis[j]) * np.float32(1 / unit)
+    coefficients[LAGS - 1] = level
     return unit
 
 
 @kernel
 def _standardise(coefficients: Array, weights: Array, sizes: Array, rate: float) -> None:
-    for j in range(COEFFICIENTS):
+    for j in range(len(sizes)):
         sizes[j] += rate * (min(abs(coefficients[j]), np.float32(SOFT_LIMIT) * sizes[j] + np.float32(1)) - sizes[j])
         sizes[j] = max(sizes[j], np.float32(1e-3))
         standard = coefficients[j] / sizes[j]
@@ -135,22 +129,19 @@ def _track(coefficients: Array, rate: float, moments: Array, components: Array, 
     stored samples out of date for nothing: a Gaussian kernel sees only the subspace.
     """
     trace = np.float32(1e-6)
-    for i in range(COEFFICIENTS):
-        total, value = np.float32(0), coefficients[i]
-        for j in range(COEFFICIENTS):
+    for i in range(LAGS):
+        value = coefficients[i]
+        for j in range(len(pull)):
             moments[i, j] += rate * (value * coefficients[j] - moments[i, j])
-            total += moments[i, j] * components[turn, j]
-        pull[i] = total
+        pull[i] = dot(moments[i], components[turn])
         trace += moments[i, i]
     along = dot(pull, components[turn])
-    for j in range(COEFFICIENTS):
+    for j in range(len(pull)):
         pull[j] = components[turn, j] + (pull[j] - along * components[turn, j]) * np.float32(PCA_STEP) / trace
     for k in range(COMPONENTS):
-        overlap = np.float32(0)
-        for j in range(COEFFICIENTS):
-            overlap += pull[j] * components[k, j]
-        for j in range(COEFFICIENTS):
-            pull[j] -= overlap * np.float32(k != turn) * components[k, j]
+        overlap = dot(pull, components[k]) * np.float32(k != turn)
+        for j in range(len(pull)):
+            pull[j] -= overlap * components[k, j]
     length = np.sqrt(dot(pull, pull))
-    for j in range(COEFFICIENTS):
+    for j in range(len(pull)):
         components[turn, j] = pull[j] / length

@@ -117,15 +117,15 @@ def _cut(
 def _unmix(values: Array, weights: Array, centres: Array, last: int, total: Array, window: Array) -> float:
     """Write a source's window that ends in column `last`, less its last value, and return that value."""
     level = 0.0
-    for t in range(LAGS):
+    for t in range(len(total)):
         total[t] = 0.0
     for c in range(len(values)):
         if weights[c] != 0:
             weight, newest, recent = weights[c], values[c, last], values[c, last + 1 - LAGS : last + 1]
             level += weight * (newest - centres[c])
-            for t in range(LAGS):
+            for t in range(len(total)):
                 total[t] += weight * (recent[t] - newest)
-    for t in range(LAGS):
+    for t in range(len(total)):
         window[t] = clip(total[t], LARGEST)
     return clip(level, LARGEST)
 

@@ -9,14 +9,13 @@ from streamforecast.model.state import Stateful
 GROUP = 8  # Channels that are separated together. The cost per channel grows with this, not with the stream's width.
 BUFFER = 512
 LEAST_ROWS = 32
-OUTLIER = 12.0  # In typical steps. A larger change is shortened, and keeps its direction.
+OUTLIER = 6.0  # In typical steps. A larger change is shortened, and keeps its direction.
 LEAST_VARIANCE = 1e-5  # An eigenvalue of the correlations below this is float32 rounding, not a source.
-JACOBI_SWEEPS = 2  # Enough, from the last row's eigenvectors.
 DAMPING = 0.015  # The share of the fixed-point step that one row takes.
 KURTOSIS_FLOOR = 0.5  # Keeps the step short between sources that are nearly Gaussian.
 LARGEST_TURN = 0.025  # Radians a row.
 # The shares of the buffer in which a channel must be measured, and must move, to be mixed with others.
-MEASURED_SHARE, MOVING_SHARE, HYSTERESIS = 0.9, 0.5, 0.1
+MEASURED_SHARE, MOVING_SHARE, HYSTERESIS = 0.9, 0.8, 0.1
 
 
 class Unseparated(Stateful):
@@ -125,8 +124,8 @@ def _separate(
             for s in range(len(members)):
                 for c in range(len(members)):
                     if members[s] and members[c]:
-                        unmixing[first + s, c] = dot(turned[s], whitener[c]) / deviation[c]
-                        mixing[first + c, s] = dot(turned[s], colourer[c]) * deviation[c]
+                        unmixing[first + s, c] = _inner(turned, s, whitener, c) / deviation[c]
+                        mixing[first + c, s] = _inner(turned, s, colourer, c) * deviation[c]
         for s in range(first, stop):
             sources[s] = 0.0
             for c in range(first, stop):
@@ -163,7 +162,8 @@ def _admit(buffer: Array, rows: int, members: Array, rotation: Array) -> int:
         if members[c] and not fit:  # Gather the channel into its own source.
             for s in range(len(members)):
                 if s != c and abs(rotation[s, c]) > 1e-100:
-                    _rotate(rotation, c, s, rotation[c, c], rotation[s, c])
+                    cosine, sine = _direction(rotation[c, c], rotation[s, c])
+                    _rotate(rotation, c, s, cosine, sine)
         members[c] = fit
         count += fit
     return count
@@ -208,7 +208,7 @@ def _whiten(standard: Array, axes: Array, correlation: Array, images: Array, whi
             whitener[i, j] = whitener[j, i] = colourer[i, j] = colourer[j, i] = 0.0
     _diagonalise(correlation, axes, images)
     for k in range(size):
-        variance = dot(axes[k], images[k])
+        variance = _inner(axes, k, images, k)
         if variance > LEAST_VARIANCE:
             root = np.sqrt(variance)
             for i in range(size):
@@ -219,19 +219,22 @@ def _whiten(standard: Array, axes: Array, correlation: Array, images: Array, whi
 
 @kernel
 def _diagonalise(matrix: Array, axes: Array, images: Array) -> None:
-    """Turn the rows of `axes` into eigenvectors by Jacobi's method, and leave `axes @ matrix` in `images`."""
+    """Turn the rows of `axes` into eigenvectors, and leave `axes @ matrix` in `images`.
+
+    One sweep of Jacobi's method is enough from the last row's eigenvectors.
+    """
     for i in range(len(axes)):
         for j in range(GROUP):
-            images[i, j] = dot(axes[i], matrix[j])
-    for _ in range(JACOBI_SWEEPS):
-        for i in range(len(axes)):
-            for j in range(i):
-                coupling, one, other = dot(images[i], axes[j]), dot(images[i], axes[i]), dot(images[j], axes[j])
-                if coupling**2 > 1e-8 * abs(one * other) + 1e-24:
-                    ratio = (one - other) / (2 * coupling)
-                    tangent = (1.0 if ratio >= 0 else -1.0) / (abs(ratio) + np.sqrt(1 + ratio**2))
-                    _rotate(axes, i, j, 1.0, tangent)
-                    _rotate(images, i, j, 1.0, tangent)
+            images[i, j] = _inner(axes, i, matrix, j)
+    for i in range(len(axes)):
+        for j in range(i):
+            coupling, one, other = _inner(images, i, axes, j), _inner(images, i, axes, i), _inner(images, j, axes, j)
+            if coupling**2 > 1e-8 * abs(one * other) + 1e-24:
+                half = (one - other) / 2
+                along = half + np.copysign(np.sqrt(half**2 + coupling**2), half)
+                cosine, sine = _direction(abs(along), coupling * np.sign(along))
+                _rotate(axes, i, j, cosine, sine)
+                _rotate(images, i, j, cosine, sine)
 
 
 @kernel
@@ -255,7 +258,7 @@ def _turn(
         for t in range(BUFFER):
             separated[i, t] = 0
         for c in range(size):
-            weight = np.float32(dot(rotation[i], whitener[c]))
+            weight = np.float32(_inner(rotation, i, whitener, c))
             for t in range(BUFFER):
                 separated[i, t] += weight * standard[c, t]
     for i in range(size):
@@ -272,14 +275,27 @@ def _turn(
                 one, other = cumulants[i, i], cumulants[j, j]
                 slope = np.sign(one) * cumulants[i, j] - np.sign(other) * cumulants[j, i]
                 angle = DAMPING * slope / (abs(one) + abs(other) + KURTOSIS_FLOOR)
-                _rotate(rotation, i, j, 1.0, clip(angle, LARGEST_TURN))
+                cosine, sine = _direction(1.0, clip(angle, LARGEST_TURN))
+                _rotate(rotation, i, j, cosine, sine)
 
 
 @kernel
-def _rotate(matrix: Array, i: int, j: int, along: float, across: float) -> None:
-    """Turn rows i and j in their plane, until row i points as `along` of itself and `across` of row j did."""
-    length = np.sqrt(along**2 + across**2)
-    cosine, sine = along / length, across / length
+def _inner(left: Array, i: int, right: Array, j: int) -> float:
+    """The product of two rows of a group's matrices; their fixed length makes it quicker than `dot`."""
+    total = 0.0
+    for k in range(GROUP):
+        total += left[i, k] * right[j, k]
+    return total
+
+
+@kernel
+def _direction(along: float, across: float) -> tuple[float, float]:
+    inverse = 1 / np.sqrt(along**2 + across**2)
+    return along * inverse, across * inverse
+
+
+@kernel
+def _rotate(matrix: Array, i: int, j: int, cosine: float, sine: float) -> None:
     for k in range(GROUP):
         one, other = matrix[i, k], matrix[j, k]
         matrix[i, k], matrix[j, k] = cosine * one + sine * other, cosine * other - sine * one

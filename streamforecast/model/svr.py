@@ -1,5 +1,7 @@
 """Epsilon-SVR on a sliding window of samples, continued from its last solution on every row."""
 
+import math
+
 import numpy as np
 
 from streamforecast.model.features import COMPONENTS
@@ -8,15 +10,25 @@ from streamforecast.model.state import Stateful
 
 # Targets are divided by their typical size, and features have a mean square length near one.
 COST = 0.3
-EPSILON = 0.05
-GAMMA = 1.6
-FADING, FADING_IN_DRIFT = 0.1, 1.0  # The oldest share of the window, over which a sample's cost falls to zero.
-SWEPT, NEAREST = 8, 4  # Samples visited on each row: spread over the window, and like the present.
+EPSILON = 0.08
+GAMMA = 1.8
+FADING, FADING_IN_DRIFT = 0.03, 1.0  # The oldest share of the window, over which a sample's cost falls to zero.
+# Samples visited on each row: spread over the window, and like the present. Kernel rows are computed in threes, and
+# the present's own row goes with the first kind.
+SWEPT, NEAREST = 5, 3
 TREND_RATE = 0.02
-TREND_CLIP = 1.0
+TREND_CLIP = 0.7
 SIZE_MEMORY = 4096
 OUTLIER = 10.0
 GOLDEN = (5**0.5 - 1) / 2
+
+
+def aligned(shape: tuple[int, ...]) -> Array:
+    """Float32 zeros that start on a cache line. Loads that straddle two lines slow a kernel row by a quarter."""
+    count = math.prod(shape)
+    spare = np.zeros(count + 16, np.float32)
+    start = -spare.ctypes.data % 64 // 4
+    return spare[start : start + count].reshape(shape)
 
 
 class SlidingSvr(Stateful):
@@ -28,16 +40,17 @@ class SlidingSvr(Stateful):
     """
 
     def __init__(self, sources: int, slots: int, outputs: int) -> None:
-        self.inputs = np.zeros((sources, COMPONENTS, slots), np.float32)
-        self.norms = np.zeros((sources, slots), np.float32)
+        self.inputs = aligned((sources, COMPONENTS, slots))
+        self.norms = aligned((sources, slots))
         self.units = np.ones((sources, slots), np.float32)
-        self.duals = np.zeros((sources, outputs, slots), np.float32)
+        self.duals = aligned((sources, outputs, slots))
         self.trends = np.zeros((sources, outputs, COMPONENTS), np.float32)
         self.sizes = np.zeros((sources, outputs))
         self.counts = np.zeros((sources, outputs), np.int64)
         self.swept = np.zeros(sources, np.int64)
-        self._rows = np.zeros((2, slots), np.float32)
-        self._vector = np.zeros(COMPONENTS, np.float32)
+        self._visits = np.zeros(1 + SWEPT + NEAREST, np.int64)
+        self._probes = np.zeros((len(self._visits), COMPONENTS), np.float32)
+        self._rows = aligned((len(self._visits), slots))
 
     def step(
         self, slots: Array, vectors: Array, units: Array, targets: Array, added: Array, drifting: Array, out: Array
@@ -64,8 +77,9 @@ class SlidingSvr(Stateful):
             self.sizes,
             self.counts,
             self.swept,
+            self._visits,
+            self._probes,
             self._rows,
-            self._vector,
             out,
         )
 
@@ -86,26 +100,33 @@ def _step(
     sizes: Array,
     counts: Array,
     swept: Array,
+    visits: Array,
+    probes: Array,
     rows: Array,
-    vector: Array,
     out: Array,
 ) -> None:
-    likeness, row, window = rows[0], rows[1], rows.shape[1]
+    window = rows.shape[1]
     for s in range(len(slots)):
         _store(slots[s], vectors[s], new_units[s], inputs[s], norms[s], units[s], duals[s])
-        query, held = vectors[s, 0], min(added[s], window)
-        _kernel_row(inputs[s], norms[s], query, likeness)
-        fading = window * (FADING_IN_DRIFT if drifting[s] else FADING)
-        for visit in range(SWEPT + NEAREST if slots[s, 0] >= 0 else 0):
-            if visit < SWEPT:
+        held = min(added[s], window)
+        for k in range(COMPONENTS):
+            probes[0, k] = vectors[s, 0, k]
+        for v in range(1, len(visits)):
+            if v <= SWEPT:
                 swept[s] += 1
-                slot = int(swept[s] * GOLDEN % 1 * held)
+                phase = swept[s] * GOLDEN
+                visits[v] = int((phase - np.floor(phase)) * held)
             else:
-                part = visit - SWEPT
-                slot = _nearest(likeness, targets[s, 0], part * held // NEAREST, (part + 1) * held // NEAREST)
+                part = v - SWEPT - 1
+                visits[v] = _nearest(rows[0], targets[s, 0], part * held // NEAREST, (part + 1) * held // NEAREST)
             for k in range(COMPONENTS):
-                vector[k] = inputs[s, k, slot]
-            _kernel_row(inputs[s], norms[s], vector, row)
+                probes[v, k] = inputs[s, k, visits[v]]
+            if v % 3 == 2:
+                _kernel_rows(inputs[s], norms[s], probes[v - 2 : v + 1], rows[v - 2], rows[v - 1], rows[v])
+
+        fading = window * (FADING_IN_DRIFT if drifting[s] else FADING)
+        for v in range(1, len(visits) if slots[s, 0] >= 0 else 0):
+            slot, fair = visits[v], v <= SWEPT  # The nearest samples would bias an average over the window.
             life = window - (added[s] - 1 - slot) % window
             cost = COST * units[s, slot] * min(life / fading, 1.0)
             for a in range(duals.shape[1]):
@@ -113,16 +134,17 @@ def _step(
                 if np.isnan(target):
                     duals[s, a, slot] = 0
                     continue
-                if visit < SWEPT:  # Only these are a fair draw from the window.
+                if fair:
                     counts[s, a] += 1
                     size = min(abs(target), OUTLIER * sizes[s, a] + 1)
                     sizes[s, a] = max(sizes[s, a] + (size - sizes[s, a]) / min(counts[s, a], SIZE_MEMORY), 1e-6)
                 if sizes[s, a] > 0:
-                    residual = _detrend(target / sizes[s, a], vector, trends[s, a], TREND_RATE * (visit < SWEPT))
-                    free = duals[s, a, slot] + residual - dot(row, duals[s, a])
+                    residual = _detrend(target / sizes[s, a], probes[v], trends[s, a], TREND_RATE * fair)
+                    free = duals[s, a, slot] + residual - dot(rows[v], duals[s, a])
                     duals[s, a, slot] = clip(free - clip(free, EPSILON), cost)
+
         for a in range(duals.shape[1]):
-            out[s, a] = (dot(query, trends[s, a]) + dot(likeness, duals[s, a])) * sizes[s, a] * new_units[s, 0]
+            out[s, a] = (dot(probes[0], trends[s, a]) + dot(rows[0], duals[s, a])) * sizes[s, a] * new_units[s, 0]
 
 
 @kernel
@@ -141,29 +163,39 @@ def _store(
 
 
 @kernel
-def _kernel_row(inputs: Array, norms: Array, vector: Array, row: Array) -> None:
-    """The kernel between a vector and every sample."""
-    own = dot(vector, vector)
-    for i in range(len(row)):
-        row[i] = norms[i] + own
-    # Four components at a time: more would not stay in registers, and fewer would wait on stores.
-    for k in range(0, COMPONENTS, 4):
-        twice = np.float32(2)
-        a, b, c, d = twice * vector[k], twice * vector[k + 1], twice * vector[k + 2], twice * vector[k + 3]
+def _kernel_rows(inputs: Array, norms: Array, probes: Array, first: Array, second: Array, third: Array) -> None:
+    """The kernel between three vectors and every sample.
+
+    Most of the method's time is spent here. Three vectors by four components is what AVX2's registers hold.
+    """
+    half = np.float32(0.5)
+    for row, probe in ((first, probes[0]), (second, probes[1]), (third, probes[2])):
+        own = dot(probe, probe)
         for i in range(len(row)):
-            row[i] -= a * inputs[k, i] + b * inputs[k + 1, i] + c * inputs[k + 2, i] + d * inputs[k + 3, i]
-    for i in range(len(row)):
-        row[i] = exp_negative(np.float32(GAMMA) * row[i])
+            row[i] = half * (norms[i] + own)
+    for k in range(0, COMPONENTS, 4):
+        a0, a1, a2, a3 = probes[0, k], probes[0, k + 1], probes[0, k + 2], probes[0, k + 3]
+        b0, b1, b2, b3 = probes[1, k], probes[1, k + 1], probes[1, k + 2], probes[1, k + 3]
+        c0, c1, c2, c3 = probes[2, k], probes[2, k + 1], probes[2, k + 2], probes[2, k + 3]
+        for i in range(len(first)):
+            x0, x1, x2, x3 = inputs[k, i], inputs[k + 1, i], inputs[k + 2, i], inputs[k + 3, i]
+            first[i] = first[i] - a0 * x0 - a1 * x1 - a2 * x2 - a3 * x3
+            second[i] = second[i] - b0 * x0 - b1 * x1 - b2 * x2 - b3 * x3
+            third[i] = third[i] - c0 * x0 - c1 * x1 - c2 * x2 - c3 * x3
+    for row in (first, second, third):
+        for i in range(len(row)):
+            row[i] = exp_negative(np.float32(2 * GAMMA) * row[i])
 
 
 @kernel
 def _nearest(likeness: Array, targets: Array, start: int, stop: int) -> int:
     """The slot in a range that is most like the present, of those with a target."""
-    best, most = start, np.float32(0)
-    for slot in range(start, stop):
-        if likeness[slot] > most and not np.isnan(targets[slot]):
-            best, most = slot, likeness[slot]
-    return best
+    likeness, targets, best = likeness[start:stop], targets[start:stop], np.int32(0)
+    for i in range(len(likeness)):
+        # With the index in the low bits of the score, the search is one maximum, which vectorises.
+        score = np.int32(np.int32(likeness[i] * np.float32(2**18)) << 12 | i)
+        best = max(best, np.int32(0) if np.isnan(targets[i]) else score)
+    return start + best % 2**12
 
 
 @kernel

@@ -11,7 +11,7 @@ from streamforecast.model.separation import GROUP, Separation, Unseparated
 from streamforecast.model.svr import SlidingSvr
 
 DEFAULT_WINDOW = 512
-TRUST_RATE = 0.005
+TRUST_RATE = 0.004
 TRUST_CEILING = 1.2  # Above one, so that chance does not shrink a forecast that is right.
 TRUST_MEMORY = 100
 TRUST_CLIP = 3.0
@@ -36,7 +36,7 @@ class Svr(Expert):
         self.samples = Samples(channels, window, anchors)
         self.features = Features(channels)
         self.svr = SlidingSvr(channels, window, len(anchors))
-        self.trust = np.ones((channels, len(anchors)))
+        self.trust = np.full((channels, len(anchors)), TRUST_CEILING)
         self.boldness = np.zeros((channels, len(anchors)))  # The typical size of a forecast change, in steps.
         self.pending = np.zeros((channels, len(anchors), anchors[-1]), np.float32)
         self._slots = np.zeros((channels, BATCH), np.int64)
