@@ -8,7 +8,7 @@ from streamforecast_connectors.files import FileOptions
 
 from streamforecast.cli._recording import open_recording, printable, stream_settings, with_progress
 from streamforecast.cli._tables import table
-from streamforecast.streams import Assembler, format_duration
+from streamforecast.streams import Assembler, Row, format_duration
 
 _MOST_SKIPPED = 40
 
@@ -21,7 +21,7 @@ def inspect_file(path: str, options: FileOptions, settings: dict[str, Any], *, a
 def _facts(path: str, options: FileOptions, settings: dict[str, Any]) -> dict[str, Any]:
     with open_recording(path, options, settings) as recording:
         assembler = Assembler(stream_settings(recording, settings), recorded=not recording.live)
-        last, readings = [], 0
+        last, readings = list[Row](), 0
         for reading in with_progress(recording):
             last, readings = assembler.take(reading) or last, readings + 1
         last = assembler.flush() or last

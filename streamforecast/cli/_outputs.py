@@ -7,13 +7,13 @@ import sys
 from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 
 from streamforecast_connectors.files import Recording
 from streamforecast_connectors.files.writers import ForecastCsv, Records, format_of, json_line
 
 from streamforecast.cli._errors import Mistake
-from streamforecast.streams import Result, StreamSettings, alert_message, forecast_message, target_times
+from streamforecast.streams import Result, Step, StreamSettings, alert_message, forecast_message, target_times
 from streamforecast.streams.settings import MAX_HORIZON
 
 ALERT_COLUMNS = (
@@ -61,7 +61,7 @@ class Outputs(ExitStack):
         super().__init__()
         self._recording, self._timezone = recording, settings.timezone
         # Each time is first a target, many times over.
-        self._time_text = lru_cache(maxsize=2 * MAX_HORIZON)(recording.format_time)
+        self._time_cell = lru_cache(maxsize=2 * MAX_HORIZON)(self._spell)
         self._file = self._open(output) if output else None
         self._csv = ForecastCsv(self._file) if self._file and (format or format_of(output or "")) == "csv" else None
         self._alerts = None
@@ -69,26 +69,33 @@ class Outputs(ExitStack):
             self._alerts = Records(self._open(alerts), ALERT_COLUMNS, as_json=(format or format_of(alerts)) == "jsonl")
 
     def write(self, result: Result) -> None:
-        for event in result.alerts if self._alerts else ():
-            times = {"time": event.time, "since_time": event.alert.since_time, "until_time": event.alert.until_time}
-            assert self._alerts
-            self._alerts.write(alert_message(event) | {key: self._time_value(time) for key, time in times.items()})
+        if self._alerts:
+            for event in result.alerts:
+                times = {"time": event.time, "since_time": event.since, "until_time": event.alert.until_time}
+                self._alerts.write(alert_message(event) | {key: self._time_value(at) for key, at in times.items()})
         if self._file is None:
             return
         for step in result.steps:
-            if self._csv is None:
+            if self._csv:
+                self._write_lines(self._csv, step)
+            else:
                 self._file.write(json_line(forecast_message(step) | {"time": self._time_value(step.time)}))
-                continue
-            forecast, time = step.forecast, "" if step.time is None else self._time_text(step.time)
-            targets = [""] * len(forecast.point)
-            if step.time is not None and step.period:
-                targets[:] = map(self._time_text, target_times(step.time, step.period, len(targets), self._timezone))
-            self._csv.write(step.row, time, forecast.channels, targets, forecast.point, forecast.lower, forecast.upper)
         if self._recording.source.piped:
             self._file.flush()
 
-    def _time_value(self, time: float | None) -> Any:
-        return self._time_text(time) if time is not None and self._recording.dated else time
+    def _write_lines(self, lines: ForecastCsv, step: Step) -> None:
+        forecast, time, period = step.forecast, step.time, step.period
+        horizon = len(forecast.point)
+        times = target_times(time, period, horizon, self._timezone) if time is not None and period else [None] * horizon
+        targets = list(map(self._time_cell, times))
+        bands = (forecast.point, forecast.lower, forecast.upper)
+        lines.write(step.row, self._time_cell(time), forecast.channels, targets, *bands)
+
+    def _spell(self, time: float | None) -> bytes:
+        return b"," if time is None else f"{self._recording.format_time(time)},".encode()
+
+    def _time_value(self, time: float | None) -> str | float | None:
+        return self._recording.format_time(time) if time is not None and self._recording.dated else time
 
     def _open(self, path: str) -> BinaryIO:
         if path == "-":

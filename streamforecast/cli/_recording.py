@@ -24,7 +24,7 @@ def open_recording(path: str, options: FileOptions, settings: dict[str, Any]) ->
 def stream_settings(recording: Recording, given: dict[str, Any]) -> StreamSettings:
     """What the user gave, over what the file itself says."""
     zone = recording.zone
-    implied = {
+    implied: dict[str, Any] = {
         "period": recording.period,
         "hold": recording.of_changes or None,
         "timezone": zone.key

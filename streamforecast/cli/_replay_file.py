@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
-from itertools import chain
+from itertools import chain, islice
 from math import isfinite
 
 import click
@@ -16,6 +16,8 @@ from streamforecast.cli._tables import table
 from streamforecast.model import Forecaster
 from streamforecast.report.scores import Scores
 from streamforecast.streams import Pipeline, Result, StreamSettings, format_duration
+
+_FORECASTS_IN_BATCH = 4096
 
 
 def forecast_recording(
@@ -60,9 +62,9 @@ class _Summary:
         self._alerts: Counter[str] = Counter()
 
     def add(self, result: Result) -> None:
-        model = self._pipeline.model
+        kinds = self._pipeline.model.kinds if self._pipeline.model else {}
         for step in result.steps:
-            self._scores.add(step, model.kinds if model else {})
+            self._scores.add(step, kinds)
         if result.alerts:
             self._alerts.update(event.alert.kind for event in result.alerts if not event.alert.closed)
 
@@ -93,10 +95,21 @@ class _Summary:
 
 
 def _results(recording: Recording, pipeline: Pipeline) -> Generator[Result, None, None]:
-    for result in map(pipeline.take, with_progress(recording)):
+    """From a file, in batches: the reader, the model and the writer each run faster with the cache to themselves."""
+    readings = with_progress(recording)
+    while batch := list(islice(readings, 1 if recording.source.piped else _batch_size(pipeline))):
+        result = Result([], [])
+        for steps, alerts in map(pipeline.take, batch):
+            result.steps.extend(steps)
+            result.alerts.extend(alerts)
         if result.steps or result.alerts:
             yield result
     yield pipeline.flush()
+
+
+def _batch_size(pipeline: Pipeline) -> int:
+    model = pipeline.model
+    return _FORECASTS_IN_BATCH // (len(model.channels) * model.horizon) + 1 if model else 1
 
 
 def _load(path: str, recording: Recording) -> Forecaster:

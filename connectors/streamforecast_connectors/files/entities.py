@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from operator import itemgetter
+from typing import Any
 
 from streamforecast_connectors.files import vocabulary
 from streamforecast_connectors.files.cells import Kind
@@ -113,8 +114,8 @@ def _survey(
     pick = itemgetter(*columns, columns[0])  # a tuple, even of one column
     count, stalls, in_order = 0, 0, True
 
-    def stamped() -> Iterable[tuple[float, tuple[str, ...]]]:
-        yield -direction * math.inf, (None,) * len(columns)  # type: ignore[arg-type]
+    def stamped() -> Iterable[tuple[float, tuple[Any, ...]]]:
+        yield -direction * math.inf, (None,) * len(columns)
         for number, cells in enumerate(rows):
             try:
                 yield read_time(cells) if read_time else number, pick(cells)

@@ -71,7 +71,8 @@ class NumberReader:
 
     def __init__(self, decimal: str | None, missing: frozenset[str] = frozenset(), *, states: bool = False) -> None:
         self.decimal = decimal
-        self.unit: str | None = None
+        self.suffix = ""
+        """The unit as it follows a number, space and all."""
         self._words = dict.fromkeys({"", *missing}, math.nan) | (STATES if states else {})
 
     def __call__(self, cell: str) -> float:
@@ -95,8 +96,8 @@ class NumberReader:
             raise ValueError(cell)
         value = float(digits + (match["exponent"] or "")) * (1 if match["sign"] in "+" else -1)
         if unit := match["unit"]:
-            self.unit = self.unit or unit
-            value *= _factor(unit, self.unit)
+            self.suffix = self.suffix or cell[max(match.end("digits"), match.end("exponent")) :]
+            value *= _factor(unit, self.suffix.translate(_FULL_WIDTH).strip())
         return value if math.isfinite(value) else math.nan
 
 

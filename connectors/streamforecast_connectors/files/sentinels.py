@@ -26,13 +26,14 @@ class Sentinels:
                 if item[1] in SUSPECTS:
                     self._counts[item] += 1
         self._rows += 1
-        if self._rows % self._stride == 0 or not self._samples.keys() >= values.keys():
+        if self._rows % self._stride == 0:
             for channel, value in values.items():
                 self._samples[channel].append(value)
             if self._rows >= 4 * _KEPT * self._stride:
-                self._stride *= 2
+                self._stride = 2 * self._stride + 1  # odd, so that sensors that take turns are all seen
                 for sample in self._samples.values():
-                    del sample[:: 2 if len(sample) > 2 * _KEPT else len(sample) + 1]
+                    if len(sample) > 2 * _KEPT:
+                        del sample[::2]
 
     def likely(self) -> dict[float, dict[str, int]]:
         """For each likely sentinel, how often each channel holds it."""

@@ -185,9 +185,9 @@ class TimeColumns:
             return None
         read, middle = NumberReader(self._decimals.of(index)), median(values)
         given = self._given if self._given not in ORDERS else None
-        for unit_name, unit in _EPOCH_UNITS.items() if given in (None, "epoch") else ():
+        for units, unit in _EPOCH_UNITS.items() if given in (None, "epoch") else ():
             if _EPOCH_RANGE[0] < middle * unit < _EPOCH_RANGE[1] and not _is_elapsed(name, unit):
-                return time_formats.counted(index, read, unit, 0, f"epoch {unit_name}")
+                return time_formats.counted(index, read, unit, 0, f"epoch {units}")
         if given == "epoch":
             return time_formats.counted(index, read, 1, 0, "epoch seconds")
         if given == "excel" or (not given and _is_excel(name, middle, steps)):

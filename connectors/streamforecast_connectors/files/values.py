@@ -2,13 +2,13 @@
 
 import math
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from operator import itemgetter
 
 from streamforecast_connectors.files.cells import Kind, kind_of
 from streamforecast_connectors.files.entities import MAX_ENTITIES, Entities
-from streamforecast_connectors.files.numbers import NumberReader
+from streamforecast_connectors.files.numbers import NumberReader, is_missing
 from streamforecast_connectors.files.options import FileError
 from streamforecast_connectors.files.rows import Row
 from streamforecast_connectors.files.table import Table
@@ -16,6 +16,8 @@ from streamforecast_connectors.files.tally import Tally
 
 Values = tuple[float | None, dict[str, float]]
 """A time, and the channels that were read at it."""
+
+_MOST_BLANKS = 100
 
 
 class _Cells:
@@ -48,6 +50,7 @@ class Wide(_Cells):
     def __init__(self, table: Table, tally: Tally) -> None:
         super().__init__(table, tally)
         self._readers: list[NumberReader] = []
+        self._blanks = dict.fromkeys(("", *table.options.missing), "nan")
         self._add_channels()
 
     def _add_channels(self) -> None:
@@ -55,40 +58,52 @@ class Wide(_Cells):
         for index in table.values[len(self.channels) :]:
             self.channels.append(table.layout.title(index))
             self._readers.append(table.reader(index, self.channels[-1], states=table.only_states))
+        self._units: list[str] = []
         self._pick = _picker(table.values)
         self._pick_dormant = _picker(table.dormant)
         self._commas = any(reader.decimal == "," for reader in self._readers)
-        self._mixed = self._commas and any(reader.decimal != "," for reader in self._readers)
+        self._mixed = self._commas and any(reader.decimal == "." for reader in self._readers)
 
     def __call__(self, rows: Iterable[Row]) -> Iterator[Values]:
-        channels, table, quiet = self.channels, self._table, None
+        channels, dormant, quiet = self.channels, self._table.dormant, None
         for line, time, cells in rows:
-            if table.dormant and (dormant := self._pick_dormant(cells)) != quiet:
-                quiet = dormant
+            if dormant and (now := self._pick_dormant(cells)) != quiet:
+                quiet = now
                 if self._wake(cells):
                     self._add_channels()
             picked = self._pick(cells)
-            values = self._plain(picked)
-            if values is None:
-                values = list(map(self._read, self._readers, channels, repeat(line), picked))
-            if values:
-                yield time, dict(zip(channels, values, strict=True))
+            if values := self._plainly(picked) or self._carefully(line, picked):
+                yield time, dict(zip(channels, values))  # noqa: B905, as a keyword doubles the cost of the call
 
-    def _plain(self, cells: tuple[str, ...]) -> list[float] | None:
-        """The fast way, for a row of plain finite numbers and blanks."""
-        text = "\0".join(cells)
-        if "_" in text or (self._commas and ("." in text or self._mixed)):
+    def _plainly(self, cells: Sequence[str]) -> list[float] | None:
+        """The fast way, for finite numbers and for the units and missing-value words that were met before."""
+        if self._units:
+            cells = list(map(str.removesuffix, cells, self._units))
+        cells = list(map(self._blanks.get, cells, cells))
+        text = "\n".join(cells)
+        if "_" in text:
             return None
+        if self._commas:
+            if "." in text or self._mixed:
+                return None
+            cells = text.replace(",", ".").split("\n", len(cells) - 1)
         try:
-            if self._commas:
-                cells = tuple(text.replace(",", ".").split("\0", len(cells) - 1))
-            values = [float(cell) if cell else math.nan for cell in cells]
+            values = list(map(float, cells))
         except ValueError:
             return None
         if not math.isfinite(sum(values)) and (math.inf in values or -math.inf in values):
             return None
         missing = self._table.missing_numbers
         return [math.nan if value in missing else value for value in values] if missing else values
+
+    def _carefully(self, line: int, cells: Sequence[str]) -> list[float]:
+        values = list(map(self._read, self._readers, self.channels, repeat(line), cells))
+        for cell, value in zip(cells, values, strict=True):
+            if value != value and len(self._blanks) < _MOST_BLANKS and is_missing(cell.strip()):
+                self._blanks[cell] = "nan"
+        if any(reader.suffix for reader in self._readers):
+            self._units = [reader.suffix for reader in self._readers]
+        return values
 
 
 class Long(_Cells):
@@ -168,7 +183,7 @@ def by_time(readings: Iterable[Values], *, newest_first: bool) -> Iterator[Value
         shapes.append(names.setdefault(tuple(values), len(names)))
     stamps, channels = np.frombuffer(times), list(names)
     order = np.lexsort((np.arange(len(stamps)) * (-1 if newest_first else 1), stamps))
-    for row in memoryview(order):
+    for row in order.data:
         yield times[row], dict(zip(channels[shapes[row]], numbers[ends[row] : ends[row + 1]], strict=True))
 
 

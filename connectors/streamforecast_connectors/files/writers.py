@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
+import orjson  # spells floats exactly, and many times as fast as repr
 from numpy.typing import NDArray
-from pydantic_core import to_json  # spells floats exactly, several times as fast as repr
 
 from streamforecast_connectors.files.records import as_text
 
@@ -28,7 +28,7 @@ def csv_cell(value: object) -> str:
 
 
 def json_line(record: Mapping[str, Any]) -> bytes:
-    return to_json(record, inf_nan_mode="null") + b"\n"
+    return orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE)
 
 
 class ForecastCsv:
@@ -41,25 +41,29 @@ class ForecastCsv:
         file.write(",".join(FORECAST_COLUMNS).encode() + b"\n")
 
     def write(
-        self, row: int, time: str, channels: Sequence[str], targets: Sequence[str], *bands: NDArray[np.float64]
+        self, row: int, time: bytes, channels: Sequence[str], targets: list[bytes], *bands: NDArray[np.float64]
     ) -> None:
-        """`bands` are the forecast, lower and upper, each (horizon, channels); `targets` has a time for each step."""
+        """`bands` are the forecast, lower and upper, each (horizon, channels). Times end with their comma."""
         if bands[0].shape != self._shape:
             self._lay_out(channels, len(targets))
-        pieces, table = self._pieces, self._table
-        table[..., 0], table[..., 1], table[..., 2] = bands
-        numbers = to_json(self._lines.tolist(), inf_nan_mode="null").replace(b"null", b"")
-        pieces[0::5] = [f"{row},{time},".encode()] * len(self._lines)
-        pieces[2::5] = [f"{target},".encode() for target in targets] * len(channels)
-        pieces[3::5] = numbers[2:-2].split(b"],[")
+        pieces, (point, lower, upper) = self._pieces, self._columns
+        point[:], lower[:], upper[:] = bands
+        numbers = orjson.dumps(self._lines, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2]
+        if b"n" in numbers:
+            numbers = numbers.replace(b"null", b"")
+        start = b"%d,%b" % (row, time)
+        pieces[0:-1:4] = [b"\n" + start] * len(self._lines)
+        pieces[0] = start
+        pieces[2::4] = targets * len(channels)
+        pieces[3::4] = numbers.split(b"],[")
         self._file.write(b"".join(pieces))
 
     def _lay_out(self, channels: Sequence[str], horizon: int) -> None:
         self._shape = (horizon, len(channels))
         self._lines = np.empty((len(channels) * horizon, 3))
-        self._table = self._lines.reshape(len(channels), horizon, 3).transpose(1, 0, 2)
-        self._pieces = [b"\n"] * (5 * len(self._lines))
-        self._pieces[1::5] = [f"{csv_cell(name)},{step + 1},".encode() for name in channels for step in range(horizon)]
+        self._columns = list(self._lines.reshape(len(channels), horizon, 3).T)
+        self._pieces = [b"\n"] * (4 * len(self._lines) + 1)
+        self._pieces[1::4] = [f"{csv_cell(name)},{step + 1},".encode() for name in channels for step in range(horizon)]
 
 
 class Records:

@@ -185,9 +185,10 @@ def test_flags_choose_columns(read_table):
 
 
 def test_flags_override_the_dialect(read_table):
-    content = "t1:t2\nдом:сад\n1:2\n3:4\n".encode("cp1251")
+    names = ["жилище", "фильтр"]
+    content = "t1:t2\n{}:{}\n1:2\n3:4\n".format(*names).encode("cp1251")
     table = read_table(content, encoding="cp1251", separator=":", header=2)
-    assert (table.channels, table.rows) == (["дом", "сад"], [[1, 2], [3, 4]])
+    assert (table.channels, table.rows) == (names, [[1, 2], [3, 4]])
 
 
 @pytest.mark.parametrize("sentinel", ["-200", "-9999", "999.9", "65535", "-127"])

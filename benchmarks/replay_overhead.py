@@ -1,0 +1,56 @@
+"""CPU time of `replay --output` beside the same rows through the Python API, on 8 channels with the default model.
+
+All runs share a process, so none pays for imports. The API runs read and write nothing: their rows are in memory.
+"""
+
+import contextlib
+import io
+import tempfile
+import time
+from pathlib import Path
+
+from read_speed import write
+from streamforecast_connectors.files import Recording
+
+from streamforecast import Forecaster, Monitor
+from streamforecast.cli import main as command
+
+ROWS = 5000
+
+
+def through_api(path, wrap):
+    with Recording(path) as recording:
+        rows = [list(reading.values.values()) for reading in recording]
+    began = time.process_time()
+    model = wrap(Forecaster(recording.channels, period=10))
+    for row in rows:
+        model.update(row)
+    return time.process_time() - began
+
+
+def through_replay(path, output):
+    began = time.process_time()
+    with contextlib.redirect_stdout(io.StringIO()):
+        command(["replay", str(path), "--output", str(path.with_name(output))], standalone_mode=False)
+    return time.process_time() - began
+
+
+RUNS = {
+    "Forecaster.update": lambda path: through_api(path, lambda model: model),
+    "Monitor.update": lambda path: through_api(path, Monitor),
+    "replay to CSV": lambda path: through_replay(path, "out.csv"),
+    "replay to JSON Lines": lambda path: through_replay(path, "out.jsonl"),
+}
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        path = write(Path(folder, "table.csv"), ROWS)
+        rounds = [{name: run(path) for name, run in RUNS.items()} for _ in range(3)]
+    best = {name: min(seconds[name] for seconds in rounds) for name in RUNS}
+    for name, seconds in best.items():
+        print(f"{name:22}{seconds / ROWS * 1e6:7.0f} µs a row{seconds / best['Monitor.update']:6.2f}x")
+
+
+if __name__ == "__main__":
+    main()
