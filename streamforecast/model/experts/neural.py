@@ -13,7 +13,6 @@ from streamforecast.model.scenarios import paths
 SHORTEST_DELAY = 2
 HOME_DELAY = 8
 THETA = 0.01
-DIRECTION = 1
 TRAINING_SPAN = 2048  # Rows that patterns are drawn from. The quadratic model remembers half as many.
 DRIFTING_SPAN = 512
 BEND = 0.5  # The forecast lies this far from the direct path toward the one that the area forecast implies.
@@ -24,8 +23,9 @@ PERSISTENT = 0.8
 class Neural(Expert):
     """A network for each channel, whose delay line, patterns and iterations follow the Hurst exponent."""
 
-    energy = True  # A subclass may switch off the energy input and forecast,
-    adaptive = True  # or hold the delay length still.
+    # For experiments, in a subclass:
+    energy = True  # False drops the energy input and forecast, and with them the criterion.
+    direction = 1  # -1 reverses the criterion's moves, and 0 holds the delay length still.
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -48,7 +48,7 @@ class Neural(Expert):
             history.end,
             (history.centre, history.spread, history.scale),
             self.energy,
-            self.adaptive,
+            self.direction,
             (self._start, self.weights, self.curvature, self.pull, self.damping, self.usual_errors),
             self.delay,
             self.exponents,
@@ -82,7 +82,7 @@ def _step(
     end: int,
     scales: tuple[Array, ...],
     energy: bool,
-    adaptive: bool,
+    direction: int,
     learned: tuple[Array, ...],
     delay: Array,
     exponents: Array,
@@ -110,8 +110,7 @@ def _step(
 
         recent = series[end - max(min(age[c], hurst.WINDOW + 1), 1) :]
         hurst.measure(recent, scale[c], endings, tables[0], tables[1], spectra, exponents[c])
-        if adaptive:
-            delay[c] = next_delay(delay[c], exponents[c, 1], exponents[c, 2])
+        delay[c] = next_delay(delay[c], direction * (1 - exponents[c, 2] / exponents[c, 1]))
 
 
 @kernel
@@ -121,12 +120,11 @@ def effort(exponent: float) -> tuple[int, int]:
 
 
 @kernel
-def next_delay(delay: int, direct: float, implied: float) -> int:
-    """Lengthen the line by one if H_S exceeds H_A by more than THETA of itself, and shorten it in the opposite case.
+def next_delay(delay: int, difference: float) -> int:
+    """Lengthen the line by one if `difference`, (H_S - H_A) / H_S, is above THETA, and shorten it if below -THETA.
 
     Each step away from HOME_DELAY needs twice the difference of the one before, or the length would walk to a bound.
     """
-    difference = (direct - implied) / direct * DIRECTION
     move = 1 if difference > 0 else -1
     threshold = THETA * (1 << max(move * (delay - HOME_DELAY), 0))
     return delay + move if abs(difference) > threshold and SHORTEST_DELAY <= delay + move <= LONGEST_DELAY else delay

@@ -34,12 +34,12 @@ def stepping(values, kind=Neural):
     ],
 )
 def test_the_criterion(away, implied, move):
-    assert next_delay(HOME_DELAY + away, 0.5, implied) == HOME_DELAY + away + move
+    assert next_delay(HOME_DELAY + away, 1 - implied / 0.5) == HOME_DELAY + away + move
 
 
 def test_the_delay_stays_within_its_bounds():
-    assert next_delay(LONGEST_DELAY, 0.99, 0.01) == LONGEST_DELAY
-    assert next_delay(SHORTEST_DELAY, 0.01, 0.99) == SHORTEST_DELAY
+    assert next_delay(LONGEST_DELAY, 0.99) == LONGEST_DELAY
+    assert next_delay(SHORTEST_DELAY, -9.0) == SHORTEST_DELAY
 
 
 def test_training_and_the_hurst_check_run_on_every_row_and_the_delay_obeys():
@@ -50,7 +50,7 @@ def test_training_and_the_hurst_check_run_on_every_row_and_the_delay_obeys():
     (measured, direct, implied, delay), weights = rows.T[:4], rows[:, 4:]
     assert measured == pytest.approx([hurst(values[: t + 1, 0]) for t in range(200, 1000)], abs=1e-3)
     assert np.mean(np.diff(weights, axis=0).any(1)) > 0.99
-    assert delay[1:].tolist() == list(map(next_delay, delay[:-1].astype(int), direct[1:], implied[1:]))
+    assert delay[1:].tolist() == list(map(next_delay, delay[:-1].astype(int), (1 - implied / direct)[1:]))
     assert set(np.diff(delay)) == {-1, 0, 1}
     assert np.isin(delay, (SHORTEST_DELAY, LONGEST_DELAY)).mean() < 0.02
 
@@ -72,7 +72,7 @@ def test_the_energy_and_the_adaptive_delay_can_be_switched_off():
         energy = False
 
     class Fixed(Neural):
-        adaptive = False
+        direction = 0
 
     values = waves(300, 1, noise=0.8)
     assert {expert.delay[0] for expert in stepping(values, Fixed)} == {HOME_DELAY}
