@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import nan
 from typing import Any
 
-from streamforecast.model import Forecaster
+from streamforecast.model import Forecaster, archive
 from streamforecast.monitor import Monitor, Report
 from streamforecast.streams.grid import Row
 from streamforecast.streams.pace import REVIEW
@@ -62,7 +62,9 @@ class Learner:
         wanted = self._wanted(model.channels, pace)
         # A young model starts again with a new period, so that it ends up as one that knew the period all along.
         if wanted != _choices(model) or (period != model.period and model.steps_seen <= 2 * REVIEW):
-            self.monitor = Monitor.from_state(self.monitor.state(), model=model.relearn(**wanted, period=period))
+            records = model.state() | {"experts": wanted.pop("experts"), archive.LEARNED: {}}
+            records["settings"] |= wanted | {"period": period}
+            self.monitor = Monitor.from_state(self.monitor.state(), model=Forecaster.from_state(records))
         elif period != model.period:
             model.set_period(period)
 
