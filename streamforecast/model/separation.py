@@ -172,22 +172,27 @@ def _admit(buffer: Array, rows: int, members: Array, rotation: Array) -> int:
 @kernel
 def _standardise(buffer: Array, scale: Array, members: Array, standard: Array, deviation: Array, excess: Array) -> int:
     """Scale each member's changes to unit length, with incomplete rows as zeros, and count the complete rows."""
+    infinity = np.float32(np.inf)
     for t in range(BUFFER):
-        excess[t] = 1
+        excess[t] = OUTLIER
     for c in range(len(members)):
-        per_step = 1 / scale[c]
-        for t in range(BUFFER):
-            step = np.float32(buffer[c, t] * per_step if members[c] else 0.0)
-            usable = abs(step) < np.float32(np.inf)
-            standard[c, t] = step if usable else np.float32(0)
-            excess[t] = max(excess[t], abs(step) * np.float32(1 / OUTLIER) if usable else np.float32(np.inf))
+        if members[c]:
+            per_step = 1 / scale[c]
+            for t in range(BUFFER):
+                standard[c, t] = buffer[c, t] * per_step
+            for t in range(BUFFER):
+                size = abs(standard[c, t])
+                size = size if size < infinity else infinity
+                excess[t] = size if size > excess[t] else excess[t]
     complete = 0
     for t in range(BUFFER):
-        excess[t] = np.float32(1) / excess[t]
+        excess[t] = np.float32(OUTLIER) / excess[t]
         complete += excess[t] > 0
     for c in range(len(members)):
+        member = members[c]
         for t in range(BUFFER):
-            standard[c, t] *= excess[t]
+            shortened = standard[c, t] * excess[t]
+            standard[c, t] = shortened if member & (excess[t] > 0) else np.float32(0)
         length = max(np.sqrt(dot(standard[c], standard[c])), np.float32(1e-15))
         for t in range(BUFFER):
             standard[c, t] /= length
@@ -253,14 +258,15 @@ def _turn(
     To first order that step, once orthogonalised, turns each pair of sources by the angle below. Turning keeps the
     rotation orthogonal, and cannot flip or swap sources.
     """
-    size = len(members)
+    size, weights = len(members), cubes[:GROUP]
     for i in range(size):
+        for c in range(GROUP):
+            weights[c] = _inner(rotation, i, whitener, c)
         for t in range(BUFFER):
-            separated[i, t] = 0
-        for c in range(size):
-            weight = np.float32(_inner(rotation, i, whitener, c))
-            for t in range(BUFFER):
-                separated[i, t] += weight * standard[c, t]
+            total = np.float32(0)
+            for c in range(GROUP):
+                total += weights[c] * standard[c, t]
+            separated[i, t] = total
     for i in range(size):
         # The variance is below one only where the rank is short.
         variance = dot(separated[i], separated[i])
