@@ -8,9 +8,8 @@ from streamforecast.model.state import Stateful
 
 LAGS = 32
 COMPONENTS = 16
-AGE_DECAY, SCALE_DECAY = 0.86, 0.9  # A coefficient's weight falls by these for each place back, and each octave up.
-NEWEST_WEIGHT = 1.5
-LEVEL_WEIGHT = 1.5
+AGE_DECAY, OCTAVE_DECAY = 0.86, 0.9  # A coefficient's weight falls by these for each place back, and each octave up.
+PRESENT_WEIGHT = 1.5  # A factor for the level, and for the newest detail of each octave.
 MEMORY = 1024
 PCA_STEP = 4.0
 SOFT_LIMIT = 8.0  # In typical sizes. No coefficient passes it, and no step counts for more in a window's unit.
@@ -18,9 +17,9 @@ UNIT_STEPS = 16
 
 
 def wavelet_basis() -> tuple[Array, Array]:
-    """The matrix that takes a window to its coefficients, (LAGS - 1, LAGS), and the weight of each.
+    """The matrix that takes a window to its details, (LAGS - 1, LAGS), and their weights, with the level's last.
 
-    They are fine details of the newest values and coarse details of the older ones. One more weight is the level's.
+    The weights leave PCA the fine details of the newest values, and only the coarse details of the older ones.
     Haar's wavelet is the one that neither wraps a window's ends together nor invents values beyond them.
     """
     _, *details = pywt.wavedec(np.eye(LAGS), "haar", axis=0)
@@ -28,8 +27,8 @@ def wavelet_basis() -> tuple[Array, Array]:
     for octave, level in enumerate(reversed(details)):
         for age, row in enumerate(level[::-1]):
             rows.append(row)
-            weights.append(AGE_DECAY**age * SCALE_DECAY**octave * (NEWEST_WEIGHT if age == 0 else 1))
-    emphasis = np.array([*weights, LEVEL_WEIGHT])
+            weights.append(AGE_DECAY**age * OCTAVE_DECAY**octave * (1 if age else PRESENT_WEIGHT))
+    emphasis = np.array([*weights, PRESENT_WEIGHT])
     return np.array(rows), emphasis / np.linalg.norm(emphasis)
 
 
@@ -123,7 +122,7 @@ def _standardise(coefficients: Array, weights: Array, sizes: Array, rate: float)
 
 @kernel
 def _track(coefficients: Array, rate: float, moments: Array, components: Array, turn: int, pull: Array) -> None:
-    """Update the second moments, and move one component toward the principal subspace by Oja's rule.
+    """Update the second moments, and move one component toward the principal subspace by a damped power step.
 
     It moves at right angles to all the components, so they never spin within the subspace, which would put the
     stored samples out of date for nothing: a Gaussian kernel sees only the subspace.
@@ -135,9 +134,8 @@ def _track(coefficients: Array, rate: float, moments: Array, components: Array, 
             moments[i, j] += rate * (value * coefficients[j] - moments[i, j])
         pull[i] = dot(moments[i], components[turn])
         trace += moments[i, i]
-    along = dot(pull, components[turn])
     for j in range(len(pull)):
-        pull[j] = components[turn, j] + (pull[j] - along * components[turn, j]) * np.float32(PCA_STEP) / trace
+        pull[j] = components[turn, j] + pull[j] * np.float32(PCA_STEP) / trace
     for k in range(COMPONENTS):
         overlap = dot(pull, components[k]) * np.float32(k != turn)
         for j in range(len(pull)):

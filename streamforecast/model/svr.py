@@ -9,7 +9,7 @@ from streamforecast.model.kernel import Array, clip, dot, exp_negative, kernel
 from streamforecast.model.state import Stateful
 
 # Targets are divided by their typical size, and features have a mean square length near one.
-COST = 0.3
+COST = 0.27
 EPSILON = 0.08
 GAMMA = 1.8
 FADING, FADING_IN_DRIFT = 0.03, 1.0  # The oldest share of the window, over which a sample's cost falls to zero.
@@ -125,8 +125,9 @@ def _step(
                 _kernel_rows(inputs[s], norms[s], probes[v - 2 : v + 1], rows[v - 2], rows[v - 1], rows[v])
 
         fading = window * (FADING_IN_DRIFT if drifting[s] else FADING)
-        for v in range(1, len(visits) if slots[s, 0] >= 0 else 0):
-            slot, fair = visits[v], v <= SWEPT  # The nearest samples would bias an average over the window.
+        for v in range(1, len(visits)):
+            slot = visits[v]
+            fair = v <= SWEPT and slots[s, 0] >= 0  # Averages would be biased by the nearest, or by an idle window.
             life = window - (added[s] - 1 - slot) % window
             cost = COST * units[s, slot] * min(life / fading, 1.0)
             for a in range(duals.shape[1]):
