@@ -177,8 +177,8 @@ class Assembler(Stored):
         return [row for values, stamp in readings for row in self._take(values, stamp, None)]
 
     def _take(self, values: Mapping[str, float], stamp: float | None, arrival: float | None) -> list[Row]:
-        if self.preview.sparse:
-            values = self.preview.thin(values) or values
+        if self.preview.sparse and not (values := self.preview.thin(values)):
+            return []
         if self.choice is None:
             self._choose(values, stamp, arrival)
         backlog = self._in_backlog(arrival) if self.backlog_until else False

@@ -12,7 +12,7 @@ from streamforecast.streams.stored import Stored
 
 FIRST_WINDOW = 1.0  # Seconds that a row waits for its other channels while there is no period.
 SLACK = 0.03  # Periods by which even a reading without jitter may differ from its row's time.
-MOST_HELD_AT_ONCE = 10_000
+MOST_HELD_AT_ONCE, LONGEST_GAP = 10_000, 10**12  # Steps.
 # How hard the grid is pulled toward each reading's time: its phase, and the length of its steps.
 PHASE_GAIN, RATE_GAIN = 0.15, 0.01
 
@@ -178,7 +178,8 @@ class Grid(Stored):
 
     def _skip(self, steps: int) -> None:
         if steps > 0:
-            self.number += steps
+            self.number += min(steps, LONGEST_GAP)
+            self.anchor += max(steps - LONGEST_GAP, 0) * (self.period or 0.0)
             self.centre += steps * (self.period or 0.0)
             self.pending, self.after_gap = {}, True
 

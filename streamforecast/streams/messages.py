@@ -24,16 +24,23 @@ def forecast_message(step: Step) -> dict[str, Any]:
         "coverage": _finite(report.coverage.tolist()),
     }
     by_channel = zip(step.channels, zip(*fields.values(), strict=True), strict=True)
+    channels = {name: dict(zip(fields, values, strict=True)) for name, values in by_channel}
+    for name, ends in report.limits.items():
+        channels[name]["limits"] = list(ends)
     return {
         "stream": step.stream,
         "time": _iso(step.time),
         "row": step.row,
         "steps_seen": step.steps_seen,
         "period_seconds": step.period,
+        "level": step.level,
+        "mode": report.mode,
         "skill": _mean(fields["skill"]),
         "coverage": _mean(fields["coverage"]),
         "alerts": sorted({alert.kind for alert in report.alerts}),
-        "channels": {name: dict(zip(fields, values, strict=True)) for name, values in by_channel},
+        "sources": None if forecast.sources is None else _finite(forecast.sources.tolist()),
+        "weights": {name: round(float(share.sum()) / share.size, 3) for name, share in forecast.weights.items()},
+        "channels": channels,
     }
 
 

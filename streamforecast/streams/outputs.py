@@ -20,6 +20,7 @@ class Step:
     time: float | None
     period: float | None
     steps_seen: int
+    level: float
     report: Report
 
     @property

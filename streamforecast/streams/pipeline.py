@@ -197,7 +197,9 @@ class Pipeline:
                 self._silence.hear(row.time)
             report = self._learner.update(row, row.number - self._next_number, channels)
             self._next_number, model = row.number + 1, monitor.model
-            result.steps.append(Step(self.stream, model.steps - 1, row.time, period, model.steps_seen, report))
+            result.steps.append(
+                Step(self.stream, model.steps - 1, row.time, period, model.steps_seen, model.level, report)
+            )
             if report.changes:
                 result.alerts.extend(self._events(report.changes, row.time))
         return result

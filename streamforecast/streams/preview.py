@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 
 from streamforecast.streams.pace import REVIEW, Beat, Pace, find_beat
 from streamforecast.streams.stored import Stored
@@ -33,7 +34,8 @@ class Preview(Stored):
         self.reports.clear()
         beat = _beat(readings)
         thinned = [(self.thin(values), stamp) for values, stamp in readings]
-        if beat and _cells(thinned) <= 0.6 * _cells(readings) and (by_channel := _beat(thinned)):
+        filled = [len(thin) / len(values) for (thin, _), (values, _) in zip(thinned, readings, strict=True) if thin]
+        if beat and filled and fmean(filled) <= 0.6 and (by_channel := _beat(thinned)):
             self.sparse = not beat.steady or by_channel.period > 2.5 * beat.period
             beat = by_channel if self.sparse else beat
         if beat:
@@ -44,10 +46,6 @@ class Preview(Stored):
     @staticmethod
     def thin(values: Mapping[str, float]) -> dict[str, float]:
         return {name: value for name, value in values.items() if value == value}
-
-
-def _cells(readings: Sequence[Waiting]) -> int:
-    return sum(len(values) for values, _ in readings)
 
 
 def _beat(readings: Sequence[Waiting]) -> Beat | None:

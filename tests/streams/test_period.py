@@ -96,6 +96,13 @@ def test_local_days_keep_their_time_through_daylight_saving(driver, hours):
     assert (stream.numbers, stream.times) == (list(range(len(times))), times)
 
 
+def test_a_regular_table_that_is_mostly_empty_keeps_its_rows(driver):
+    stream = driver(True)
+    for step in range(100):
+        stream.send(np.nan if step % 10 else step, step)
+    assert (stream.flush().numbers, stream.assembler.rows) == (list(range(100)), 10)
+
+
 def test_a_table_with_one_channel_on_each_line_makes_whole_rows(driver):
     stream, nan = driver(True), float("nan")
     for step in range(100):

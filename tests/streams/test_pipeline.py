@@ -183,10 +183,11 @@ def test_a_command_closes_an_alert_with_its_own_word(command, ending):
 
 
 def test_a_forecast_message_is_strict_json():
-    step = feed(cheap(horizon=2), [[3, np.nan]] * 2)[-1]
+    step = feed(cheap(horizon=2, limits={"a": (None, 9)}), [[3, np.nan]] * 2)[-1]
     message = json.loads(json.dumps(forecast_message(step), allow_nan=False))
     assert (message["stream"], message["time"]) == ("s", "2025-06-15T15:06:50+00:00")
     assert (message["steps_seen"], message["period_seconds"]) == (2, 10)
+    assert (message["weights"], message["level"], message["channels"]["a"]["limits"]) == ({"last": 1}, 0.9, [None, 9])
     assert (message["channels"]["a"]["point"], message["channels"]["b"]["upper"]) == ([3, 3], [None, None])
 
 

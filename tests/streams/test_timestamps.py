@@ -100,6 +100,11 @@ def test_an_outage_is_one_gap(driver, period, missed):
     assert (stream.assembler.gaps, stream.assembler.missed) == (1, missed)
 
 
+def test_a_gap_never_has_more_steps_than_the_model_can_count(driver):
+    stream = driver(period=1e-6).file([0, 10**8, 10**8 + 1e-6])
+    assert stream.numbers[1] == 10**12 + 1
+
+
 def test_a_device_that_returns_in_another_phase_is_followed(driver):
     times = [*ticks(0, 50), *ticks(70, 170, shift=4.9)]
     stream = driver().file(times)

@@ -12,12 +12,11 @@ const Charts = (() => {
   const escape = (text) => String(text).replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
 
   const drawn = new Map();
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
-    for (const [element, redraw] of drawn) element.isConnected ? redraw() : drawn.delete(element);
-  });
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawn.forEach((redraw) => redraw()));
 
   // `build` gives {traces, shapes, x, y}. A change of `view` resets the zoom, which a redraw otherwise keeps.
-  function draw(element, { view = "", xTitle, yTitle }, build) {
+  // `legend: false` hides the legend.
+  function draw(element, { view = "", xTitle, yTitle, legend }, build) {
     const redraw = () => {
       const { traces, shapes = [], x = {}, y = {} } = build();
       const axis = (title) => ({
@@ -25,7 +24,7 @@ const Charts = (() => {
         exponentformat: "e", ...(title && { title: { text: escape(title), standoff: 6 } }),
       });
       const layout = {
-        uirevision: `view ${view}`, shapes, hovermode: "x unified", margin: { l: 48, r: 10, t: 8, b: 28 },
+        uirevision: `view ${view}`, shapes, showlegend: legend, hovermode: "x unified", margin: { l: 48, r: 10, t: 8, b: 28 },
         paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
         font: { family: "system-ui, sans-serif", size: 12, color: colour("muted") },
         hoverlabel: { bgcolor: colour("card"), bordercolor: colour("rule"), font: { color: colour("ink") }, namelength: 40 },
@@ -35,6 +34,7 @@ const Charts = (() => {
       };
       return Plotly.react(element, traces, layout, { responsive: true, displayModeBar: false });
     };
+    for (const other of drawn.keys()) if (!other.isConnected) Plotly.purge(other), drawn.delete(other);
     drawn.set(element, redraw);
     return redraw();
   }
