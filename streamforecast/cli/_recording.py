@@ -26,6 +26,7 @@ def stream_settings(recording: Recording, given: dict[str, Any]) -> StreamSettin
     zone = recording.zone
     implied: dict[str, Any] = {
         "period": recording.period,
+        "clock": "sequence" if recording.coarse and "period" not in given else None,
         "hold": recording.of_changes or None,
         "timezone": zone.key
         if isinstance(zone, ZoneInfo)

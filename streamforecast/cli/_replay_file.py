@@ -36,10 +36,10 @@ def forecast_recording(
     summary = _Summary(pipeline)
     table_to_stderr = "-" in (output, alerts)
     try:
-        with closing(_results(recording, pipeline)) as results:
-            first = next(results)  # by now any mistake has shown, and no earlier output is lost to it
+        with closing(_batches(recording, pipeline)) as batches:
+            first = next(batches, [])  # by now any mistake has shown, and no earlier output is lost to it
             with Outputs(recording, settings, output, alerts, format) as outputs:
-                for result in chain([first], results):
+                for result in chain(first, chain.from_iterable(batches)):
                     outputs.write(result)
                     summary.add(result)
     except KeyboardInterrupt:
@@ -94,22 +94,13 @@ class _Summary:
         return table([["channel", "forecast", "last value", "skill", "in interval"], *rows], "<>>>>")
 
 
-def _results(recording: Recording, pipeline: Pipeline) -> Generator[Result, None, None]:
-    """From a file, in batches: the reader, the model and the writer each run faster with the cache to themselves."""
-    readings = with_progress(recording)
-    while batch := list(islice(readings, 1 if recording.source.piped else _batch_size(pipeline))):
-        result = Result([], [])
-        for steps, alerts in map(pipeline.take, batch):
-            result.steps.extend(steps)
-            result.alerts.extend(alerts)
-        if result.steps or result.alerts:
-            yield result
-    yield pipeline.flush()
-
-
-def _batch_size(pipeline: Pipeline) -> int:
-    model = pipeline.model
-    return _FORECASTS_IN_BATCH // (len(model.channels) * model.horizon) + 1 if model else 1
+def _batches(recording: Recording, pipeline: Pipeline) -> Generator[list[Result], None, None]:
+    """The model and the writer each run faster with the cache to themselves. A pipe is answered row by row."""
+    results, size = pipeline.replay(with_progress(recording)), 1
+    while batch := list(islice(results, size)):
+        yield batch
+        if pipeline.model and not recording.source.piped:
+            size = _FORECASTS_IN_BATCH // (len(pipeline.channels) * pipeline.model.horizon) + 1
 
 
 def _load(path: str, recording: Recording) -> Forecaster:

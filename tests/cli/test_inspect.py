@@ -45,6 +45,13 @@ def test_text(export):
     assert "\x1b" not in text
 
 
+def test_times_that_lost_their_seconds_lose_no_rows(tmp_path):
+    (tmp_path / "a.csv").write_text("time,a\n" + "".join(f"1/31/2024 10:{n // 6:02},{n % 7}\n" for n in range(120)))
+    facts = inspect(tmp_path / "a.csv", "--json")
+    assert (facts["rows"], facts["clock"]) == (120, "sequence")
+    assert "Many rows share a time" in facts["warnings"][0]
+
+
 def test_a_file_without_times(tmp_path):
     (tmp_path / "a.csv").write_text("a,b\n1,2\nNaN,NaN\n3,4\n")
     facts = inspect(tmp_path / "a.csv", "--json")

@@ -86,6 +86,11 @@ def _doubts(table: Table, source: Source, sentinels: Sentinels) -> list[str]:
             f"The times run through an hour that {timeline.zone} skips, so from there on they were read as "
             f"{timeline.zone_in_force}: name the logger's zone with --timezone"
         )
+    if table.coarse:
+        doubts.append(
+            "Many rows share a time, so each is a step unless --period or --clock is given: "
+            "if they are from different sensors, name the column that says so with --entity"
+        )
     if source.cut_off:
         doubts.append("The gzip data ends too early: the file was read as far as it goes")
     return doubts

@@ -1,10 +1,12 @@
 """Which decimal mark each column uses."""
 
+import math
 from collections import Counter
+from contextlib import suppress
 from functools import cached_property
 
 from streamforecast_connectors.files.layout import Layout
-from streamforecast_connectors.files.numbers import decimal_marks
+from streamforecast_connectors.files.numbers import NumberReader, decimal_marks
 from streamforecast_connectors.files.options import FileError
 
 _CELLS_JUDGED = 200
@@ -21,12 +23,24 @@ class Decimals:
         rows = self._layout.rows
         return [decimal_marks(set(column)) for column in zip(*rows[:: len(rows) // _CELLS_JUDGED + 1], strict=True)]
 
+    @cached_property
+    def _all_votes(self) -> Counter[str]:
+        return sum(self._votes, Counter())
+
+    def numbers(self, index: int) -> list[float]:
+        """Those of a column's first cells that are numbers."""
+        read, values = NumberReader(self.of(index)), []
+        for cell in self._layout.column(index):
+            with suppress(ValueError):
+                values.append(read(cell))
+        return [value for value in values if not math.isnan(value)]
+
     def of(self, index: int) -> str | None:
         """None while the file has shown only whole numbers."""
         if self._given:
             return self._given
         own = self._votes[index]
-        for votes in (own, sum(self._votes, Counter())):
+        for votes in (own, self._all_votes):
             if votes["."] or votes[","]:
                 return "." if votes["."] >= votes[","] else ","
         whole = any(cell.isdecimal() and 100 <= int(cell[:4]) < 1000 for cell in self._layout.column(index))

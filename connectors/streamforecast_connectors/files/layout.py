@@ -201,8 +201,9 @@ def _choose_header(above: list[Record], kinds: list[Kind], given: int | None) ->
 
     def worth(record: Record) -> float:
         cells = [cell.strip() for cell in record[1]]
-        names = {cells[index] for index in used if index < len(cells) and not is_blank(cells[index])}
-        if len(names) < min(len(used) - 1, len(used) // 2 + 1) or (len(cells) == 1 < len(used) and " " in cells[0]):
+        filled = [cells[index] for index in used if index < len(cells) and not is_blank(cells[index])]
+        names = set(filled)
+        if len(filled) < min(len(used) - 1, len(used) // 2 + 1) or (len(cells) == 1 < len(used) and " " in cells[0]):
             return 0
         weak = sum(
             len(name) > 200 or bool(re.search(r" \d+[.,]\d+$", name)) or kind_of(name) in TYPED or bool(_is_unit(name))

@@ -53,6 +53,8 @@ class Recording:
         self.period = self.months * MONTH if self.months else None
         self.of_changes = self.long and "changed" in self._table.time_title.lower()
         """Whether sensors report on change, so that a value holds until the next."""
+        self.coarse = self._table.coarse
+        """Whether the times are too coarse to tell rows apart."""
         disordered = not entities.in_time_order if entities else bool(timeline and timeline.out_of_order)
         self.sorted = self.timed and (options.order == "time" if options.order else disordered)
 

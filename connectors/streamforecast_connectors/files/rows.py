@@ -79,7 +79,8 @@ class Rows:
         picked = [cells[index] for index in self._table.values or range(self._width)]
         kinds = {kind_of(cell) for cell in picked}
         declared = any(cell.strip().lower() in self._table.missing_words for cell in picked)
-        labelled = kinds == {Kind.EMPTY} and used_width(cells) > 0 and kind_of(cells[0]) is self._table.kinds[0]
+        usual = zip(map(kind_of, cells), self._table.kinds, strict=True)
+        labelled = kinds == {Kind.EMPTY} and any(found is kind is not Kind.EMPTY for found, kind in usual)
         return declared or labelled or not kinds.isdisjoint((Kind.NUMBER, Kind.MISSING, Kind.STATE))
 
     def _fitted(self, line: int, cells: list[str]) -> list[str] | None:

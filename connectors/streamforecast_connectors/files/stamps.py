@@ -36,7 +36,7 @@ _ZONE_HOURS |= {"EET": 2, "EEST": 3, "MSK": 3, "JST": 9, "KST": 9, "AEST": 10, "
 _ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _OFFSET = re.compile(r"([-+\u2212])(\d\d?):?(\d\d)?")
 _ZONE = r"(?P<zone>(?:UTC|GMT)? ?[-+]\d\d?(?::?\d\d)?(?: [A-Z]{3,4}| \(.*\)|\[.*\])?|Z|[A-Z]{3,4})?"
-_HALF_DAY = r"\s?(?:(?P<half>[AaPp])\.?\s?[Mm]\b\.?)?\s?"
+_HALF_DAY = r"\s?(?:(?P<half>[AaPp])(?:\.?\s?[Mm])?\b\.?)?\s?"
 _MORNING = ("上午", "午前", "오전")
 _HALF_DAY_FIRST = re.compile(r"(上午|下午|午前|午後|오전|오후) ?([\d:.]+)")
 _DAYS = re.compile(r"(\d{1,5}) days?,? ")
@@ -45,7 +45,7 @@ _CLOCKS = [
     for pattern, end in (
         (r"(?<![\d.])(?P<h>\d{1,3}):(?P<m>\d\d?)(?::(?P<s>\d\d?))?(?:[.,:](?P<part>\d+))?", r"(?=$|[\s,\]])"),
         (r"(?<=\d[\sT_])(?P<h>\d\d?)[-.h](?P<m>\d\d)(?:[-.](?P<s>\d\d)(?:[.,](?P<part>\d+))?)?", "$"),
-        (r"(?:(?<=^\d{8})|(?<=\d[-\sT_]))(?P<h>\d\d)(?P<m>\d\d)(?P<s>\d\d)?(?:[.,](?P<part>\d+))?", "$"),
+        (r"(?:(?<=^\d{8})|(?<=^\d{8}:)|(?<=\d[-\sT_]))(?P<h>\d\d)(?P<m>\d\d)(?P<s>\d\d)?(?:[.,](?P<part>\d+))?", "$"),
         (r"(?<=\d\d[\sT])(?P<h>\d\d?)(?P<m>)(?P<s>)(?P<part>)", "$"),
     )
 ]
@@ -57,6 +57,8 @@ Stamp = tuple[str, float | None, int | None]
 
 def split_stamp(text: str) -> Stamp:
     text = text.strip(" '[]")
+    if " - " in text and all(":" in end for end in text.split(" - ")):  # an interval counts from its start
+        text = text.partition(" - ")[0]
     if not text.isascii():
         text = _HALF_DAY_FIRST.sub(lambda match: f" {match[2]} {'AM' if match[1] in _MORNING else 'PM'}", text)
     for clock in _CLOCKS:

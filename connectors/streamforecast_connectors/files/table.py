@@ -1,14 +1,15 @@
 """What each column of a table becomes."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import pairwise
 
 from streamforecast_connectors.files import vocabulary
-from streamforecast_connectors.files.cells import Kind, kind_of_column
+from streamforecast_connectors.files.cells import Kind, kind_of, kind_of_column
 from streamforecast_connectors.files.decimals import Decimals
 from streamforecast_connectors.files.entities import Entities, candidates, find_entities, names_entity, names_quantity
 from streamforecast_connectors.files.layout import Layout
-from streamforecast_connectors.files.numbers import NumberReader
+from streamforecast_connectors.files.numbers import NumberReader, is_number
 from streamforecast_connectors.files.options import FileError, FileOptions
 from streamforecast_connectors.files.time_columns import TimeColumns
 from streamforecast_connectors.files.timeline import Timeline
@@ -31,21 +32,16 @@ class Table:
         self.layout, self.options = layout, options
         self.decimals = Decimals(layout, options.decimal)
         self.missing_words = frozenset(text.strip().lower() for text in options.missing)
-        self.missing_numbers = frozenset(_numbers_among(options.missing))
+        self.missing_numbers = frozenset(map(NumberReader(None), filter(is_number, options.missing)))
         columns = range(len(layout.names))
-        self.kinds = [
-            kind_of_column(
-                cell
-                for cell in layout.column(index)
-                if cell.lower() not in self.missing_words or _numbers_among((cell,))
-            )
-            for index in columns
-        ]
+        self.kinds = [self._kind(index) for index in columns]
         times = TimeColumns(layout, self.kinds, self.decimals, options)
         spelling = times.find(all_rows())
         self.time_columns = spelling.columns if spelling else ()
         self.time_title = " ".join(map(layout.title, self.time_columns))
         self.timeline = Timeline(spelling, layout.rows, self.time_title, options.timezone) if spelling else None
+        if not options.time:
+            self._check_one_time()
         self.skipped: dict[int, str] = {}
         self._chosen = [index for name in options.channels if (index := layout.find(name)) is not None]
         ignored = {layout.find(name) for name in options.ignore}
@@ -68,6 +64,37 @@ class Table:
         named = channel in self.options.channels or channel in self.options.states
         return NumberReader(self.decimals.of(index), self.missing_words, states=states or named)
 
+    @cached_property
+    def coarse(self) -> bool:
+        """Whether most rows share their time with the row before, as when a spreadsheet has dropped the seconds."""
+        if not self.timeline or self.entities:
+            return False
+        rows = self.layout.rows
+        repeats = [
+            pair for pair in pairwise(rows) if all(pair[0][index] == pair[1][index] for index in self.time_columns)
+        ]
+        changes = sum(any(old[i] and new[i] and old[i] != new[i] for i in self.values) for old, new in repeats)
+        return len(repeats) > max(len(rows) / 3, 4) and changes > len(repeats) / 10
+
+    def _check_one_time(self) -> None:
+        layout = self.layout
+        if not self.timeline and sum(kind_of(name) is Kind.TIME for name in layout.names) > len(layout.names) / 2:
+            raise FileError("the times run along the header: transpose the table, so that each time has a row")
+        for used in self.time_columns:
+            for index, name in enumerate(layout.names):
+                if name == f"{layout.names[used]}_{index + 1}" and layout.column(index) != layout.column(used):
+                    raise FileError(
+                        f"columns {used + 1} and {index + 1} hold different times, for different channels: "
+                        f"choose one pair, as with `--time {index + 1} --channel {index + 2}`"
+                    )
+
+    def _kind(self, index: int) -> Kind:
+        words = self.missing_words.difference(filter(is_number, self.missing_words))
+        kind = kind_of_column(cell for cell in self.layout.column(index) if cell.lower() not in words)
+        # The first sensors of a long table may report times, as the sun's next rising does.
+        is_value = vocabulary.VALUE.fullmatch(words_of(self.layout.names[index]))
+        return Kind.TEXT if kind is Kind.TIME and is_value else kind
+
     def _is_index(self, index: int) -> bool:
         name = self.layout.names[index]
         words, cells = words_of(name), self.layout.column(index)
@@ -75,15 +102,17 @@ class Table:
             return words == "table" and any(words_of(other) == "field" for other in self.layout.names)
         if words == "table":  # InfluxDB numbers its series
             return self.layout.names[:2] == ["", "result"]
+        if index == 0 and self.timeline and cells == [str(row + 1) for row in range(len(cells))] and len(cells) > 9:
+            return True
         if not (vocabulary.INDEX.fullmatch(words) or (not words and index == 0)):
             return False
-        counts = [int(whole) for cell in cells if (whole := cell.removesuffix(".0")).isdecimal() and len(cell) < 30]
+        counts = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 30]
         steps = [after - before for before, after in pairwise(counts)]
         one_way = max(sum(step > 0 for step in steps), sum(step < 0 for step in steps)) >= 0.9 * len(steps)
         return len(counts) >= 0.9 * len(cells) and one_way
 
     def _is_identifier(self, index: int) -> bool:
-        cells = set(self.layout.column(index))
+        cells = set(self.layout.column(index)) - {""}
         return names_entity(self.layout.names[index]) and len(cells) == 1 and cells.pop().isdecimal()
 
     def _value_column(self, free: list[int]) -> int | None:
@@ -132,13 +161,3 @@ class Table:
                 self.dormant.append(index)
         if not self.values and not self.dormant:
             raise FileError("no column holds numbers to forecast: check --separator and --header, or give --channel")
-
-
-def _numbers_among(texts: tuple[str, ...]) -> list[float]:
-    numbers = []
-    for text in texts:
-        try:
-            numbers.append(NumberReader(None)(text))
-        except ValueError:
-            continue
-    return [number for number in numbers if number == number]

@@ -73,7 +73,7 @@ def in_parts(parts: dict[str, int], hour_digits: int) -> TimeFormat:
 
     @lru_cache(maxsize=1024)
     def number(cell: str) -> float:
-        return month_number(cell) or float(cell.replace(",", "."))
+        return _time_of_day(cell)[0] if ":" in cell else month_number(cell) or float(cell.replace(",", "."))
 
     def parse(cells: list[str]) -> tuple[float, float | None]:
         value = {part: number(cells[index]) for part, index in parts.items()}
@@ -81,7 +81,7 @@ def in_parts(parts: dict[str, int], hour_digits: int) -> TimeFormat:
         if day is None:
             raise ValueError(value)
         clock = _packed_clock(value.get("hour", 0), hour_digits) + value.get("minute", 0) * 60 + value.get("second", 0)
-        return _checked(day + (value.get("day of year", 1) - 1) * DAY + clock), None
+        return _checked(day + (value.get("day of year", 1) - 1) * DAY + value.get("time of day", clock)), None
 
     return TimeFormat(tuple(parts.values()), f"a time in parts: {', '.join(parts)}", parse)
 
@@ -93,6 +93,14 @@ def with_hour(date: TimeFormat, column: int, hour_digits: int) -> TimeFormat:
         return _checked(date.parse(cells)[0] + _packed_clock(float(cells[column]), hour_digits)), None
 
     return TimeFormat((*date.columns, column), f"{date.description}, with {'HHMMSS'[:hour_digits]}", parse)
+
+
+def with_milliseconds(stamp: TimeFormat, column: int) -> TimeFormat:
+    def parse(cells: list[str]) -> tuple[float, float | None]:
+        seconds, offset = stamp.parse(cells)
+        return _checked(seconds + float(cells[column]) / 1000), offset
+
+    return TimeFormat((*stamp.columns, column), f"{stamp.description}, with milliseconds", parse)
 
 
 def _packed_clock(value: float, digits: int) -> float:

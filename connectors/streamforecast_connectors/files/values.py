@@ -72,7 +72,9 @@ class Wide(_Cells):
                 if self._wake(cells):
                     self._add_channels()
             picked = self._pick(cells)
-            if values := self._plainly(picked) or self._carefully(line, picked):
+            if not any(picked) and time is not None and any(cells[index] for index in dormant):
+                self._tally.add("a line with an event and no readings was skipped", line, harmless=True)
+            elif values := self._plainly(picked) or self._carefully(line, picked):
                 yield time, dict(zip(channels, values))  # noqa: B905, as a keyword doubles the cost of the call
 
     def _plainly(self, cells: Sequence[str]) -> list[float] | None:

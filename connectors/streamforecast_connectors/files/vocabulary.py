@@ -38,7 +38,8 @@ _BESIDE_TIME = "t in of utc gmt local unix posix epoch rel relative abs absolute
 _TIME_WORD = f"(?:{_one_of(_TIME).pattern}|{DATE.pattern})"
 _BESIDE = f"(?:{_one_of(_BESIDE_TIME).pattern}|{'|'.join(SECONDS_IN)}|\\d+)"
 TIME = re.compile(f"(?:{_BESIDE} ?){{0,2}}{_TIME_WORD}(?: ?(?:{_TIME_WORD}|{_BESIDE})){{0,4}}")
-TIME_HINT = re.compile(f"time|stamp|epoch|date|datum|month|period|yyyy|^{TIME.pattern}$")
+_WHEN = r"\b(ts|dt|when|start|created|updated|received|logged)\b"
+TIME_HINT = re.compile(f"time|stamp|epoch|date|datum|month|period|yyyy|^{TIME.pattern}$|{_WHEN}")
 TIME_PARTS = {
     "year": _one_of("year yr yy yyyy jahr année año anno ano rok jaar"),
     "month": _one_of("month mo mon mm monat mois mes mese maand"),
@@ -49,8 +50,8 @@ TIME_PARTS = {
     "second": _one_of("second sec ss sekunde"),
 }
 INDEX = _one_of(
-    r"# n no nr num number id idx index row row_(id|no|number) line record rec record_(id|no|number) entry entry_id "
-    r"seq sequence sample sample_(no|number|index) scan step unnamed_\d+ sr_no s_no"
+    r"# n no nr num number id idx index row row_(id|no|number) line record rec recnbr record_(id|no|number) "
+    r"entry entry_id seq sequence sample sample_(no|number|index) scan step unnamed_\d+ sr_no s_no"
 )
 VALUE = _one_of("value values val state reading measurement result wert messwert valeur valor valore waarde")
 # Those that name the quantity come first: they give a channel its name.
@@ -60,7 +61,8 @@ QUANTITY = _one_of(
 )
 PLACE = _one_of(
     "(device|station|node|machine|meter|site|location|room|host|asset|logger|probe|mote)(_(id|name|no))? "
-    "(.*\\s)?id measurement mac address serial source type"
+    "(.*\\s)?id measurement mac address serial(_(no|number))? "
+    "source type"
 )
 VAGUE = _one_of("name type source key item")
 REMARK = _one_of("units? uom unit_of_measurement quality status flags? comments? notes? result")

@@ -1,6 +1,7 @@
 """Times that name no zone, placed in one."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -13,6 +14,11 @@ _NAMED_OFFSET = re.compile(r"\b(?:UTC|GMT)(?: ?[-+\u2212]\d\d?(?::?\d\d)?)?\b|\b
 
 def zone_in(text: str) -> tzinfo | None:
     """The zone in a column's name, such as "Date Time, GMT-08:00"."""
+    for place in re.findall(r"[A-Z][a-z]+(?:/[A-Z]\w+){1,2}", text):
+        with suppress(ZoneInfoNotFoundError, OSError):
+            return ZoneInfo(place)
+    if re.search(r"[A-Z]{3}/[A-Z]{3}", text):  # "CET/CEST" is local time
+        return None
     match = _NAMED_OFFSET.search(re.sub(r"(?i)(?<![a-z])utc", " UTC", text))
     offset = zone_offset(match[0]) if match else None
     return None if offset is None else timezone(timedelta(seconds=offset))

@@ -63,6 +63,15 @@ DATED = {
     "bars": ("| time | a | b |\n|---|---|---|", "| 2024-01-31 10:0{m} | {a} | {b} |"),
     "weather service": ("STATIONS_ID;MESS_DATUM;a;b;eor", "  44;20240131100{m};  {a};  {b};eor"),
     "compact, apart": ("date,time,a,b", "20240131,100{m}00,{a},{b}"),
+    "parts and a clock": ("Day,Month,Year,Time,a,b", "31,1,2024,10:0{m},{a},{b}"),
+    "dotted clock": ("Date;Time;a;b", "31.1.2024;10.0{m};{c};{b}"),
+    "epoch, no header": ("", "a={a},b={b},{e}"),
+    "weather station": ("Date\tTime\ta\tb", "1/31/24\t10:0{m} a\t{a}\t{b}"),
+    "data recorder": ("Number,Date&Time,ms,a,b\nNO.,Time,ms,degC,%", "{n},2024/01/31 10:0{m}:00,0,+ {a},+ {b}"),
+    "intervals": ("MTU,a,b", "31.01.2024 10:0{m} - 31.01.2024 10:0{n},{a},{b}"),
+    "date, colon, clock": ("time,a,b", "20240131:100{m},{a},{b}"),
+    "a last event": ("time,a,b,Stopped", "2024-01-31 10:0{m}:00,{a},{b},", "2024-01-31 10:02:07,,,Logged"),
+    "openweather": ("dt,a,b", "{e},{a},{b}"),
     "compact iso": ("time,a,b", "20240131T100{m}00Z,{a},{b}"),
     "file-name style": ("time,a,b", "2024-01-31_10-0{m}-00,{a},{b}"),
     "ctime": ("time,a,b", "Wed Jan 31 10:0{m}:00 2024,{a},{b}"),
@@ -88,6 +97,7 @@ ELAPSED = {
     "unit in the name": ("t [ms],a,b", "{s}000,{a},{b}"),
     "stopwatch": ("time,a,b", "0{m}:00.0,{a},{b}"),
     "durations": ("time,a,b", "0 days 00:0{m}:00,{a},{b}"),
+    "coarse clock": ("clock,millis,a,b", "2024-01-31 10:00,{s}000,{a},{b}"),
     "date of the run": ("date,elapsed,a,b", "2024-01-31,{s},{a},{b}"),
 }
 VALUES = [[21.5, 40], [22.5, 41], [23.5, 42]]

@@ -39,6 +39,13 @@ def test_sensors_without_numbers_are_reported(read_table):
     assert read_table(text, states=("binary_sensor.door",)).rows == [[0, 0], [1, 1], [0, 2]]
 
 
+def test_sensors_that_report_times_do_not_become_the_time(read_table):
+    table = read_table(
+        history(("sensor.dawn", lambda minute: at(minute + 9)), ("sensor.x", lambda m: at(7)), ("sensor.a", float))
+    )
+    assert values(table) == [{"sensor.a": minute} for minute in range(3)]
+
+
 def test_only_on_and_off(read_table):
     text = history(("switch.pump", lambda minute: ["off", "on"][minute % 2]))
     with pytest.raises(FileError, match="--channel or --kind"):

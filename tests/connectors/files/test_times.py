@@ -83,6 +83,10 @@ def test_a_time_of_day_runs_on_past_midnight(read_table):
     assert steps(read_table(table_of(["23:59:58", "23:59:59", "00:00:00", "00:00:01"]))) == {1}
 
 
+def test_a_sunrise_is_not_the_time_of_a_daily_row(read_table):
+    assert steps(read_table("date,sunrise,a\n2024-01-30,08:01,1\n2024-01-31,07:59,2\n")) == {86400}
+
+
 def test_an_assumed_unit_is_said(read_table):
     assert "--time-format" in read_table(table_of([0, 500, 1000])).warnings
     assert steps(read_table(table_of([0, 500, 1000]), time_format="ms")) == {0.5}
@@ -117,12 +121,30 @@ def test_newest_first(read_table):
     assert steps(read_table(table_of(stamps("%F %T", "2024-01-31", 5, minutes=-1)), order="file")) == {-60}
 
 
+def test_milliseconds_in_a_column_of_their_own(read_table):
+    text = "time,ms,a\n" + "".join(f"2024-01-31 10:00:{row // 4:02},{row % 4 * 250},1.5\n" for row in range(99))
+    assert steps(read_table(text)) == {0.25}
+
+
+def test_channels_with_times_of_their_own_are_refused(read_table):
+    text = "time,a,time,b\n2024-01-31 10:00,1,2024-01-31 10:00,2\n2024-01-31 10:01,3,2024-01-31 10:05,4\n"
+    with pytest.raises(FileError, match="`--time 3 --channel 4`"):
+        read_table(text)
+    assert steps(read_table(text, time=("3",), channels=("4",))) == {300}
+
+
+def test_times_along_the_header_are_refused(read_table):
+    with pytest.raises(FileError, match="transpose"):
+        read_table("sensor,2024-01-29,2024-01-30,2024-01-31\nx,1,2,3\ny,4,5,6\n")
+
+
 def test_zones(read_table, machine_zone):
     machine_zone("Europe/Berlin")
     naive = table_of(["2024-07-01 12:00", "2024-07-01 13:00"])
     assert read_table(naive).times[0] == "2024-07-01T12:00:00+02:00"
     assert read_table(naive, timezone="-03:30").times[0] == "2024-07-01T12:00:00-03:30"
     assert read_table(naive.replace("time", "time_utc")).times[0] == "2024-07-01T12:00:00+00:00"
+    assert read_table(naive.replace("time", "Date/Time (Asia/Tokyo)")).times[0] == "2024-07-01T12:00:00+09:00"
     assert steps(read_table(table_of(["2024-10-27 02:30 CEST", "2024-10-27 02:30 CET"]))) == {3600}
 
 

@@ -1,0 +1,97 @@
+"""Whether a column of numbers counts time: from 1970, as a spreadsheet does, or from the start of a run."""
+
+import re
+from dataclasses import replace
+from itertools import pairwise
+from statistics import median
+
+from streamforecast_connectors.files import vocabulary
+from streamforecast_connectors.files.decimals import Decimals
+from streamforecast_connectors.files.layout import Layout, names_time
+from streamforecast_connectors.files.numbers import NumberReader
+from streamforecast_connectors.files.stamps import DAY
+from streamforecast_connectors.files.time_formats import EXCEL_EPOCH, counted
+from streamforecast_connectors.files.timeline import TimeFormat
+from streamforecast_connectors.files.vocabulary import SECONDS_IN, words_of
+
+_EPOCH_UNITS = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
+_EPOCH_RANGE = (6e8, 4.2e9)  # 1989 to 2103
+_EXCEL_RANGE = (20_000, 70_000)  # 1954 to 2091
+
+
+def count_format(layout: Layout, index: int, decimals: Decimals, given: str | None, chosen: bool) -> TimeFormat | None:
+    """`given` is the user's format, and `chosen` says that the user named this column."""
+    name = layout.names[index]
+    words = words_of(name)
+    named = chosen or names_time(name) or (words == "t" and (index == 0 or name[0] == "t"))
+    if (name and not named and not vocabulary.TIME_HINT.search(words)) or (len(layout.names) == 1 and not chosen):
+        return None
+    values = decimals.numbers(index)
+    steps = [after - before for before, after in pairwise(values)]
+    if not values or not (named or (steps and _runs_one_way(steps))):
+        return None
+    read, middle = NumberReader(decimals.of(index)), median(values)
+
+    for units, unit in _EPOCH_UNITS.items() if given in (None, "epoch") else ():
+        if _EPOCH_RANGE[0] < middle * unit < _EPOCH_RANGE[1] and not _is_elapsed(name, unit):
+            return counted(index, read, unit, 0, f"epoch {units}")
+    if given == "epoch":
+        return counted(index, read, 1, 0, "epoch seconds") if named else None
+    if named and (given == "excel" or (not given and _is_excel(name, middle, steps))):
+        return counted(index, read, DAY, EXCEL_EPOCH, "a spreadsheet's serial date")
+    if given == "excel" or not (chosen or _counts_up(name, index, values, steps)):
+        return None
+    if unit_name := given or unit_in(name) or unit_in(layout.rows[-1][index]) or _unit_below(layout, index):
+        return counted(index, read, SECONDS_IN[unit_name], None, f"elapsed time in {unit_name}")
+    doubt = (
+        f"Column {layout.title(index)} was taken as elapsed seconds: "
+        "if it is not, give --time-format (ms, min, excel...) or `--time none`"
+    )
+    return replace(counted(index, read, 1, None, "elapsed time in s"), doubt=doubt)
+
+
+def unit_in(text: str) -> str | None:
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text).lower())
+    return next((word for word in reversed(words) if word in SECONDS_IN), None)
+
+
+def _unit_below(layout: Layout, index: int) -> str | None:
+    below = (cells for line, cells in layout.preamble if line > (layout.header_line or 0))
+    return next((unit for cells in below if index < len(cells) and (unit := unit_in(cells[index]))), None)
+
+
+def _counts_up(name: str, index: int, values: list[float], steps: list[float]) -> bool:
+    """The less that its name says, the more like a clock a column must behave."""
+    if not name:
+        return index == 0 and _is_steady(steps) and set(steps) != {1}
+    if words_of(name) == "t":  # or a temperature that is rising
+        return _is_steady(steps) and (name[0] == "t" or values[0] <= steps[0])
+    return names_time(name) and words_of(name) not in ("data", "tag") and (not steps or _runs_one_way(steps))
+
+
+def _is_elapsed(name: str, epoch_unit: float) -> bool:
+    """Whether the name rules out an epoch: a billion microseconds are a quarter of an hour, not a day in 2001."""
+    other_unit = SECONDS_IN.get(unit_in(name) or "", epoch_unit) != epoch_unit
+    return other_unit or re.search("elapsed|uptime", name, re.IGNORECASE) is not None
+
+
+def _is_excel(name: str, middle: float, steps: list[float]) -> bool:
+    if not _EXCEL_RANGE[0] < middle < _EXCEL_RANGE[1] or unit_in(name) not in (None, "day"):
+        return False
+    step = median([abs(step) for step in steps if step] or [1])
+    part_of_day = step < 1 and abs(step * 1000 - round(step * 1000)) > 1e-3  # a logger counts in round milliseconds
+    dated = any(vocabulary.DATE.match(word) for word in words_of(name).split())
+    return (part_of_day or dated) and (not steps or _runs_one_way(steps))
+
+
+def _runs_one_way(steps: list[float]) -> bool:
+    """Allowing for a device that restarts, and for the next sensor of a long table."""
+    forward, back = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
+    return max(forward, back) > 0.9 * (forward + back) or (back == 1 and forward > 3)
+
+
+def _is_steady(steps: list[float]) -> bool:
+    step = median(steps) if len(steps) > 1 else 0
+    if step <= 0 or sum(other > 0 for other in steps) < 0.95 * len(steps):
+        return False
+    return sum(0.5 < other / step < 1.5 for other in steps) > 0.7 * len(steps)
