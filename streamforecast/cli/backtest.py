@@ -81,7 +81,7 @@ def _check_report(report: Path, files: tuple[str, ...]) -> None:
     plotly_script()
     if report.exists() and any(Path(file).exists() and report.samefile(file) for file in files):
         raise Mistake(f"--report {report} would overwrite the recording: choose another name")
-    if report.suffix.lower() not in (".html", ".htm"):  # As in `--report *.csv`, where it would take a recording.
-        raise Mistake(f"--report {report}: give the page a name that ends in .html")
+    if report.is_file() and report.suffix.lower() not in (".html", ".htm"):  # As after `--report *.csv`.
+        raise Mistake(f"--report {report} would overwrite a file that is no page: give a name that ends in .html")
     if report.is_dir() or not report.parent.is_dir():
         raise Mistake(f"--report {report}: name a file in a folder that exists")

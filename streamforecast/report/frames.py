@@ -45,7 +45,7 @@ def backtest(
     zone = getattr(times, "tz", None)
     settings.setdefault("timezone", getattr(zone, "key", "UTC"))
     stream = StreamSettings(horizon, **settings)
-    check_names(stream, list(frame.columns))
+    _check_names(stream, list(frame.columns))
     dated = isinstance(times, pd.DatetimeIndex)
     pipeline = Pipeline("data", stream, recorded=True)
     run = Backtest(pipeline, (lambda time: _iso(time, zone)) if dated else float, warm_up, report is not None)
@@ -72,7 +72,7 @@ def backtest(
     return table
 
 
-def check_names(settings: StreamSettings, columns: list[str]) -> None:
+def _check_names(settings: StreamSettings, columns: list[str]) -> None:
     """A stream waits for a channel that its settings name. A table has all its channels, so that is a mistake."""
     renamed = [settings.rename.get(name, name) for name in columns]
     for key, known in (("channels", columns), ("kinds", renamed), ("bounds", renamed), ("limits", renamed)):

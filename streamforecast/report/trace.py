@@ -27,7 +27,7 @@ class Trace:
         points = min(max(POINTS_IN_ALL // channels, LEAST_POINTS), MOST_POINTS) // 2 * 2
         self._horizon, self._rows, self.width = horizon, 0, 1
         self._buckets = np.full((points, 4, WEIGHTS + experts, 0), np.nan)
-        self._places = np.zeros((points, 3))  # A bucket's first row, its last row, and its first time.
+        self._places = np.zeros((points, 2))  # The number and the time of each bucket's first row.
         self._ahead: dict[tuple[int, int], Array] = {}
         self._last: deque[tuple[int, float, Array, Array | None]] = deque(maxlen=min(LAST_ROWS, points))
 
@@ -41,9 +41,9 @@ class Trace:
         index, known = self._rows // self.width, np.isfinite(lines)
         bucket, single = self._buckets[index], np.array([np.where(known, lines, 0), known, lines, lines])
         if self._rows % self.width:
-            bucket[:], self._places[index, 1] = _merged(bucket, single), step.row
+            bucket[:] = _merged(bucket, single)
         else:
-            bucket[:], self._places[index] = single, (step.row, step.row, time)
+            bucket[:], self._places[index] = single, (step.row, time)
         self._rows += 1
 
     def outline(self, label: Label) -> dict[str, Any]:
@@ -54,7 +54,7 @@ class Trace:
         return _view(places, means, buckets[LOWEST], buckets[HIGHEST], self.width, label)
 
     def ending(self, label: Label) -> dict[str, Any]:
-        places = np.array([(row, row, time) for row, time, _, _ in self._last])
+        places = np.array([(row, time) for row, time, _, _ in self._last])
         lines = np.array([widened(lines, self._buckets.shape[-1], np.nan) for _, _, lines, _ in self._last])
         sources = np.full((len(lines), MOST_SOURCES), np.nan)
         for index, (*_, found) in enumerate(self._last):
@@ -81,7 +81,6 @@ class Trace:
     def _halve(self) -> None:
         half, pairs = len(self._buckets) // 2, self._buckets.swapaxes(0, 1)
         self._buckets[:half] = _merged(pairs[:, 0::2], pairs[:, 1::2]).swapaxes(0, 1)
-        self._places[0::2, 1] = self._places[1::2, 1]
         self._places[:half] = self._places[0::2]
         self.width *= 2
 
@@ -94,16 +93,18 @@ def _merged(first: Array, second: Array) -> Array:
 
 def _breaks(places: Array, width: int) -> Array:
     """The points before which a gap is wide enough to show."""
-    return np.flatnonzero(places[1:, 0] - places[:-1, 1] > width) + 1
+    return np.flatnonzero(np.diff(places[:, 0]) > 4 * width) + 1
 
 
 def _view(places: Array, means: Array, lowest: Array, highest: Array, width: int, label: Label) -> dict[str, Any]:
     """Lists for the page, from arrays of shape (points, lines, channels)."""
     breaks = _breaks(places, width)
-    times = np.insert(places[:, 2], breaks, places[breaks - 1, 2])
+    times = np.insert(places[:, 1], breaks, places[breaks - 1, 1])
 
     def channel(c: int) -> dict[str, Any]:
-        def listed(array: Array, line: int, decimals: int = decimals_for(means[:, READING, c])) -> list[float | None]:
+        in_units = _decimals_for(means[:, READING, c])
+
+        def listed(array: Array, line: int, decimals: int = in_units) -> list[float | None]:
             return _listed(array[:, line, c], breaks, decimals)
 
         return {
@@ -126,7 +127,7 @@ def _view(places: Array, means: Array, lowest: Array, highest: Array, width: int
     }
 
 
-def decimals_for(values: Array) -> int:
+def _decimals_for(values: Array) -> int:
     """Enough to draw a typical change to a hundredth of itself."""
     changes = np.abs(np.diff(values[np.isfinite(values)]))
     return 2 - math.floor(math.log10(np.median(changes[changes > 0]))) if changes.any() else 12

@@ -62,7 +62,7 @@ class Learner:
         wanted = self._wanted(model.channels, pace)
         # A young model starts again with a new period, so that it ends up as one that knew the period all along.
         if wanted != _choices(model) or (period != model.period and model.steps_seen <= 2 * REVIEW):
-            records = model.state() | {"experts": wanted.pop("experts"), archive.LEARNED: {}}
+            records: State = model.state() | {"experts": wanted.pop("experts"), archive.LEARNED: {}}
             records["settings"] |= wanted | {"period": period}
             self.monitor = Monitor.from_state(self.monitor.state(), model=Forecaster.from_state(records))
         elif period != model.period:

@@ -23,9 +23,9 @@ def test_the_outline_keeps_every_extreme_in_a_fixed_number_of_points(monkeypatch
 
     outline, ending = charts["outline"], charts["ending"]
     a, late = outline["channels"]
-    assert (outline["width"], len(outline["x"])) == (16, 100)
+    assert (outline["width"], len(outline["x"])) == (16, 101)
     assert (a["readings"][1], a["spread"]["lower"][1], a["spread"]["upper"][777 // 16]) == (23.5, 16, 9999)
-    assert late["readings"] == [None] * 31 + [5] * 69
+    assert late["readings"] == [None] * 31 + [5] * 32 + [None] + [5] * 37  # Before it joined, and at the gap.
     assert ending["channels"][0]["readings"] == ending["x"] == list(range(2500, 2600))
     assert [past["point"][-1] for past in ending["channels"][0]["past"]] == [2598, 2596]
 
