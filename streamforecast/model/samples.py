@@ -5,8 +5,8 @@ import numpy as np
 from streamforecast.model.features import LAGS
 from streamforecast.model.history import CAPACITY, History
 from streamforecast.model.kernel import Array, clip, kernel
-from streamforecast.model.separation import GROUP
 from streamforecast.model.state import Stateful
+from streamforecast.model.whitening import GROUP
 
 BATCH = 4  # Windows cut on each row: the newest, and old ones again, since the separation and the features move.
 NO_SLOT = -1

@@ -5,12 +5,12 @@ import numpy as np
 from streamforecast.model.history import History
 from streamforecast.model.kernel import Array, clip, dot, kernel
 from streamforecast.model.state import Stateful
+from streamforecast.model.whitening import GROUP, direction, inner, rotate, whiten
 
-GROUP = 8  # Channels that are separated together. The cost per channel grows with this, not with the stream's width.
 BUFFER = 512
 LEAST_ROWS = 32
-OUTLIER = 6.0  # In typical steps. A larger change is shortened, and keeps its direction.
-LEAST_VARIANCE = 1e-5  # An eigenvalue of the correlations below this is float32 rounding, not a source.
+# A larger change is shortened and keeps its direction: in typical steps of a channel, and in deviations of a source.
+CHANNEL_OUTLIER, SOURCE_OUTLIER = 6.0, 3.5
 DAMPING = 0.015  # The share of the fixed-point step that one row takes.
 KURTOSIS_FLOOR = 0.5  # Keeps the step short between sources that are nearly Gaussian.
 LARGEST_TURN = 0.025  # Radians a row.
@@ -119,13 +119,14 @@ def _separate(
         mixed = _admit(buffer, min(rows[group], BUFFER), members, turned) > 1
         complete = _standardise(buffer, scale[first:stop], members, standard, deviation, spare) if mixed else 0
         if complete > len(members):
-            _whiten(standard, axes[first:stop], square, images, whitener, colourer)
-            _turn(standard, complete, members, whitener, turned, separated, spare, square)
+            whiten(standard, axes[first:stop], square, images, whitener, colourer)
+            _cumulants(standard, complete, whitener, turned, separated, spare, square)
+            _turn(square, members, turned)
             for s in range(len(members)):
                 for c in range(len(members)):
                     if members[s] and members[c]:
-                        unmixing[first + s, c] = _inner(turned, s, whitener, c) / deviation[c]
-                        mixing[first + c, s] = _inner(turned, s, colourer, c) * deviation[c]
+                        unmixing[first + s, c] = inner(turned, s, whitener, c) / deviation[c]
+                        mixing[first + c, s] = inner(turned, s, colourer, c) * deviation[c]
         for s in range(first, stop):
             sources[s] = 0.0
             for c in range(first, stop):
@@ -162,37 +163,22 @@ def _admit(buffer: Array, rows: int, members: Array, rotation: Array) -> int:
         if members[c] and not fit:  # Gather the channel into its own source.
             for s in range(len(members)):
                 if s != c and abs(rotation[s, c]) > 1e-100:
-                    cosine, sine = _direction(rotation[c, c], rotation[s, c])
-                    _rotate(rotation, c, s, cosine, sine)
+                    cosine, sine = direction(rotation[c, c], rotation[s, c])
+                    rotate(rotation, c, s, cosine, sine)
         members[c] = fit
         count += fit
     return count
 
 
 @kernel
-def _standardise(buffer: Array, scale: Array, members: Array, standard: Array, deviation: Array, excess: Array) -> int:
+def _standardise(buffer: Array, scale: Array, members: Array, standard: Array, deviation: Array, spare: Array) -> int:
     """Scale each member's changes to unit length, with incomplete rows as zeros, and count the complete rows."""
-    infinity = np.float32(np.inf)
-    for t in range(BUFFER):
-        excess[t] = OUTLIER
     for c in range(len(members)):
-        if members[c]:
-            per_step = 1 / scale[c]
-            for t in range(BUFFER):
-                standard[c, t] = buffer[c, t] * per_step
-            for t in range(BUFFER):
-                size = abs(standard[c, t])
-                size = size if size < infinity else infinity
-                excess[t] = size if size > excess[t] else excess[t]
-    complete = 0
-    for t in range(BUFFER):
-        excess[t] = np.float32(OUTLIER) / excess[t]
-        complete += excess[t] > 0
-    for c in range(len(members)):
-        member = members[c]
+        member, per_step = members[c], 1 / scale[c]
         for t in range(BUFFER):
-            shortened = standard[c, t] * excess[t]
-            standard[c, t] = shortened if member & (excess[t] > 0) else np.float32(0)
+            standard[c, t] = buffer[c, t] * per_step if member else 0.0
+    complete = _shorten(standard[: len(members)], CHANNEL_OUTLIER, spare)
+    for c in range(len(members)):
         length = max(np.sqrt(dot(standard[c], standard[c])), np.float32(1e-15))
         for t in range(BUFFER):
             standard[c, t] /= length
@@ -201,107 +187,61 @@ def _standardise(buffer: Array, scale: Array, members: Array, standard: Array, d
 
 
 @kernel
-def _whiten(standard: Array, axes: Array, correlation: Array, images: Array, whitener: Array, colourer: Array) -> None:
-    """Find the symmetric whitening, to the numerical rank, and its inverse.
-
-    Unlike whitening onto the principal axes, it has no order or signs to flip as the data moves.
-    """
-    size = len(axes)
-    for i in range(GROUP):
-        for j in range(i + 1):
-            correlation[i, j] = correlation[j, i] = dot(standard[i], standard[j]) if i < size else 0.0
-            whitener[i, j] = whitener[j, i] = colourer[i, j] = colourer[j, i] = 0.0
-    _diagonalise(correlation, axes, images)
-    for k in range(size):
-        variance = _inner(axes, k, images, k)
-        if variance > LEAST_VARIANCE:
-            root = np.sqrt(variance)
-            for i in range(size):
-                for j in range(GROUP):
-                    whitener[i, j] += axes[k, i] / root * axes[k, j]
-                    colourer[i, j] += axes[k, i] * root * axes[k, j]
-
-
-@kernel
-def _diagonalise(matrix: Array, axes: Array, images: Array) -> None:
-    """Turn the rows of `axes` into eigenvectors, and leave `axes @ matrix` in `images`.
-
-    One sweep of Jacobi's method is enough from the last row's eigenvectors.
-    """
-    for i in range(len(axes)):
-        for j in range(GROUP):
-            images[i, j] = _inner(axes, i, matrix, j)
-    for i in range(len(axes)):
-        for j in range(i):
-            coupling, one, other = _inner(images, i, axes, j), _inner(images, i, axes, i), _inner(images, j, axes, j)
-            if coupling**2 > 1e-8 * abs(one * other) + 1e-24:
-                half = (one - other) / 2
-                along = half + np.copysign(np.sqrt(half**2 + coupling**2), half)
-                cosine, sine = _direction(abs(along), coupling * np.sign(along))
-                _rotate(axes, i, j, cosine, sine)
-                _rotate(images, i, j, cosine, sine)
+def _shorten(signals: Array, limit: float, factors: Array) -> int:
+    """Shrink each moment of the signals until none is past the limit, zero those with a NaN, and count the rest."""
+    infinity = np.float32(np.inf)
+    for t in range(BUFFER):
+        factors[t] = limit
+    for i in range(len(signals)):
+        for t in range(BUFFER):
+            size = abs(signals[i, t]) if abs(signals[i, t]) < infinity else infinity
+            factors[t] = size if size > factors[t] else factors[t]
+    complete = 0
+    for t in range(BUFFER):
+        factors[t] = np.float32(limit) / factors[t]
+        complete += factors[t] > 0
+    for i in range(len(signals)):
+        for t in range(BUFFER):
+            shortened = signals[i, t] * factors[t]
+            signals[i, t] = shortened if factors[t] > 0 else np.float32(0)
+    return complete
 
 
 @kernel
-def _turn(
-    standard: Array,
-    rows: int,
-    members: Array,
-    whitener: Array,
-    rotation: Array,
-    separated: Array,
-    cubes: Array,
-    cumulants: Array,
+def _cumulants(
+    standard: Array, rows: int, whitener: Array, rotation: Array, separated: Array, spare: Array, cumulants: Array
 ) -> None:
+    """E[y_i^3 y_j] - 3 E[y_i^2] E[y_i y_j] for the sources y of the buffer. The diagonal is their kurtosis."""
+    size = len(rotation)
+    for i in range(size):
+        for c in range(GROUP):
+            spare[c] = inner(rotation, i, whitener, c)
+        for t in range(BUFFER):
+            total = np.float32(0)
+            for c in range(GROUP):
+                total += spare[c] * standard[c, t]
+            separated[i, t] = total
+    _shorten(separated[:size], SOURCE_OUTLIER / np.sqrt(rows), spare)
+    for i in range(size):
+        cube, linear = np.float32(rows), np.float32(3 * dot(separated[i], separated[i]))
+        for t in range(BUFFER):
+            spare[t] = separated[i, t] * (cube * separated[i, t] * separated[i, t] - linear)
+        for j in range(size):
+            cumulants[i, j] = dot(spare, separated[j])
+
+
+@kernel
+def _turn(cumulants: Array, members: Array, rotation: Array) -> None:
     """Take a damped step of the symmetric fixed point w <- E[z (w.z)^3] - 3w.
 
     To first order that step, once orthogonalised, turns each pair of sources by the angle below. Turning keeps the
     rotation orthogonal, and cannot flip or swap sources.
     """
-    size, weights = len(members), cubes[:GROUP]
-    for i in range(size):
-        for c in range(GROUP):
-            weights[c] = _inner(rotation, i, whitener, c)
-        for t in range(BUFFER):
-            total = np.float32(0)
-            for c in range(GROUP):
-                total += weights[c] * standard[c, t]
-            separated[i, t] = total
-    for i in range(size):
-        # The variance is below one only where the rank is short.
-        variance = dot(separated[i], separated[i])
-        cube, linear = np.float32(rows), np.float32(3 * variance)
-        for t in range(BUFFER):
-            cubes[t] = separated[i, t] * (cube * separated[i, t] * separated[i, t] - linear)
-        for j in range(size):
-            cumulants[i, j] = dot(cubes, separated[j])
-    for i in range(size):
+    for i in range(len(members)):
         for j in range(i):
             if members[i] and members[j]:
                 one, other = cumulants[i, i], cumulants[j, j]
                 slope = np.sign(one) * cumulants[i, j] - np.sign(other) * cumulants[j, i]
                 angle = DAMPING * slope / (abs(one) + abs(other) + KURTOSIS_FLOOR)
-                cosine, sine = _direction(1.0, clip(angle, LARGEST_TURN))
-                _rotate(rotation, i, j, cosine, sine)
-
-
-@kernel
-def _inner(left: Array, i: int, right: Array, j: int) -> float:
-    """The product of two rows of a group's matrices; their fixed length makes it quicker than `dot`."""
-    total = 0.0
-    for k in range(GROUP):
-        total += left[i, k] * right[j, k]
-    return total
-
-
-@kernel
-def _direction(along: float, across: float) -> tuple[float, float]:
-    inverse = 1 / np.sqrt(along**2 + across**2)
-    return along * inverse, across * inverse
-
-
-@kernel
-def _rotate(matrix: Array, i: int, j: int, cosine: float, sine: float) -> None:
-    for k in range(GROUP):
-        one, other = matrix[i, k], matrix[j, k]
-        matrix[i, k], matrix[j, k] = cosine * one + sine * other, cosine * other - sine * one
+                cosine, sine = direction(1.0, clip(angle, LARGEST_TURN))
+                rotate(rotation, i, j, cosine, sine)

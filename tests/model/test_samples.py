@@ -3,7 +3,7 @@ import numpy as np
 from streamforecast.model.features import LAGS
 from streamforecast.model.history import History
 from streamforecast.model.samples import BATCH, NO_SLOT, Samples
-from streamforecast.model.separation import GROUP
+from streamforecast.model.whitening import GROUP
 from tests.model.signals import waves
 
 ANCHORS, SLOTS = np.array([1, 5]), 40

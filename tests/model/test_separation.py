@@ -3,7 +3,8 @@ import pytest
 from sklearn.decomposition import FastICA
 
 from streamforecast.model.history import History
-from streamforecast.model.separation import BUFFER, GROUP, LARGEST_TURN, Separation
+from streamforecast.model.separation import BUFFER, LARGEST_TURN, Separation
+from streamforecast.model.whitening import GROUP
 
 MIXING = np.array([[1.0, 0.6, -0.4], [0.5, -1.0, 0.7], [0.8, 0.3, 1.0]])
 
@@ -37,6 +38,13 @@ def test_recovers_known_sources():
     assert np.abs(likeness(values @ unmixing[-1].T, true)).max(0).min() > 0.97
     assert np.abs(likeness(sources[-500:], true[-500:])).max(0).min() > 0.95
     np.testing.assert_allclose(mixing[-1] @ unmixing[-1], np.eye(3), atol=1e-9)
+
+
+def test_recovers_sources_whose_rare_jumps_sometimes_coincide():
+    t = np.arange(3000)
+    true = np.column_stack([np.sin(t / 8.3), np.sign(np.sin(t / 13.1)), t % 57 / 28])
+    sources = separate(true @ np.array([[1, 1, 1], [0.5, 2, 1], [1.5, 1, 2]]).T)[1]
+    assert np.abs(np.corrcoef(sources[-1000:].T, true[-1000:].T)[:3, 3:]).max(0).min() > 0.97
 
 
 def test_settles_where_scikit_learn_does():

@@ -7,8 +7,9 @@ from streamforecast.model.features import COMPONENTS, LAGS, Features
 from streamforecast.model.history import History
 from streamforecast.model.kernel import Array, clip, kernel
 from streamforecast.model.samples import BATCH, Samples
-from streamforecast.model.separation import GROUP, Separation, Unseparated
+from streamforecast.model.separation import Separation, Unseparated
 from streamforecast.model.svr import SlidingSvr
+from streamforecast.model.whitening import GROUP
 
 DEFAULT_WINDOW = 512
 TRUST_RATE = 0.004
