@@ -56,6 +56,7 @@ class Router:
         self._taken = [filter_pattern(text) for text in config.topics]
         self._ignored = [filter_pattern(text) for text in config.ignore]
         self._by_name = {table.name: [table] for table in config.streams}
+        self._units: dict[tuple[str, str], str] = {}  # that came on topics of their own
         self._targets = functools.lru_cache(_CACHED)(self._find_targets)
         self._named = functools.lru_cache(_CACHED)(self._find_named)
         self.setup = functools.lru_cache(_CACHED)(self._find_setup)
@@ -69,6 +70,8 @@ class Router:
                 more = self._named(topic, decoded.readings[0].stream, "", target.listed)
                 if more != named:
                     decoded = self._decoder.decode(topic, payload, retained, arrival, more)
+            if not decoded.readings and len(self._units) < _CACHED:
+                self._units |= decoded.units
             readings += self._place(topic, target, decoded)
         return Routes(decoded, readings)
 
@@ -78,14 +81,18 @@ class Router:
             chosen = self.setup(stream, topic).settings.channels
             names = {field: target.channel(field, device.removeprefix(topic)) for field in values}
             if names := {field: name for field, name in names.items() if chosen is None or name in chosen}:
+                units = {name: self._unit(decoded, (device, field)) for field, name in names.items()}
                 yield Routed(
                     Reading(stream, {name: values[field] for field, name in names.items()}, time),
                     topic,
                     device,
                     {names[field]: kind for field, kind in decoded.kinds.items() if field in names},
-                    {name: unit for field, name in names.items() if (unit := decoded.units.get((device, field)))},
+                    {name: unit for name, unit in units.items() if unit},
                     decoded.on_change,
                 )
+
+    def _unit(self, decoded: Decoded, channel: tuple[str, str]) -> str | None:
+        return decoded.units.get(channel) or self._units.get(channel)
 
     def _find_targets(self, topic: str) -> list[_Target]:
         if any(pattern.match(topic) for pattern in self._ignored):

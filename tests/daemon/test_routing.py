@@ -87,3 +87,10 @@ def test_settings_add_up_from_the_general_to_the_particular():
     assert pump.limits == {"a": (None, 1), "b": (0, 2)}
     assert (fan.horizon, fan.limits) == (2, {"a": (None, 1)})
     assert router.setup("fed", None).settings.horizon == 1
+
+
+def test_a_unit_on_a_topic_of_its_own_reaches_the_channel():
+    router, entity = Router(load_config(topics="#")), "homeassistant/sensor/cellar"
+    router.route(f"{entity}/unit_of_measurement", b'"W"', True, 0.0)
+    [routed] = router.route(f"{entity}/state", b"5", False, 0.0).readings
+    assert routed.units == {"value": "W"}

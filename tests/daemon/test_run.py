@@ -48,7 +48,7 @@ def test_twenty_kills_lose_nothing_and_take_nothing_twice(run_daemon, mosquitto,
             if step == fatal:
                 # Some die in the midst of intake, and others while the models work and snapshots are written.
                 if kill % 4 == 3:
-                    wait_until(lambda seen=len(client.messages): len(client.messages) > seen + 20)
+                    client.wait_for("#", len(client.messages) + 20)
                 time.sleep(chance.random() * 0.02)
                 process.kill()
     process = run_daemon(*arguments)

@@ -1,0 +1,72 @@
+"""Whether 1,000 warmed-up streams of 4 channels, each reporting once a second through Mosquitto, are kept up with.
+
+The broker, the publisher and the subscriber share the machine with the daemon. Every stream starts from a copy of one
+warmed-up snapshot. Takes about four minutes, and 4 GB of disk; with --seconds 1500, every stream is also saved.
+"""
+
+import argparse
+import time
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+from _live import payload, rig, signals, wait_until
+from streamforecast_connectors.reading import Reading
+
+from streamforecast.daemon.folder import StateFolder
+from streamforecast.daemon.journal import Journal
+from streamforecast.daemon.snapshots import take_snapshot
+from streamforecast.streams import Pipeline, StreamSettings
+
+WARM_ROWS, SETTLE_SECONDS = 2000, 60
+
+
+def prepare(path: Path, streams: int, rows: list[dict[str, float]]) -> None:
+    pipeline, start = Pipeline("", StreamSettings()), int(time.time()) - len(rows)
+    for step, row in enumerate(rows):
+        pipeline.take(Reading("", row, start + step), start + step)
+    folder = StateFolder(path)
+    folder.claim()
+    with closing(folder), closing(Journal(folder.journal, create=True)) as journal, journal.transaction():
+        for name in (f"plant/{number}" for number in range(streams)):
+            snapshot = take_snapshot(pipeline.state() | {"stream": name}, [])
+            stream = journal.describe(name, {"topic": name, "channels": {}})
+            folder.write_snapshot(stream, 1, snapshot.content)
+            journal.mark_saved(stream, 1, None, snapshot.records)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--streams", type=int, default=1000)
+    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--settle", type=int, default=SETTLE_SECONDS, help="seconds not measured, while models load")
+    parser.add_argument("--workers")
+    size = parser.parse_args()
+    rows = signals(WARM_ROWS + size.settle + size.seconds, 4)
+    with rig() as live:
+        prepare(live.state, size.streams, rows[:WARM_ROWS])
+        live.start(*(["--workers", size.workers] if size.workers else []))
+        client, arrivals = live.broker.client("streamforecast/forecast/#"), []
+        client.paho.on_message = lambda _client, _data, message: arrivals.append(
+            (time.time(), message.topic, message.payload.partition(b'"time":"')[2][:25])
+        )
+        start, memory, cpu = int(time.time()) + 1, 0, []
+        for second, row in enumerate(rows[WARM_ROWS:]):
+            for stream in range(size.streams):
+                time.sleep(max(0, start + second + stream / size.streams - time.time()))
+                client.publish(f"plant/{stream}", payload(row, start + second), wait=False)
+            memory = max(memory, sum(process.memory_info().rss for process in live.processes()))
+            cpu.append(sum(sum(process.cpu_times()[:2]) for process in live.processes()))
+        sent = size.streams * (size.settle + size.seconds)
+        wait_until(lambda: len(arrivals) >= sent, 600)
+    due = [
+        datetime.fromisoformat(stamp.decode()).timestamp() + int(topic.rpartition("/")[2]) / size.streams
+        for _, topic, stamp in arrivals
+    ]
+    delays = np.array([arrival[0] for arrival in arrivals]) - due
+    measured = delays[np.array(due) >= start + size.settle]
+    print(f"{len(arrivals):,} forecasts for {sent:,} readings")
+    print("delay: median {:.3f} s, 99th percentile {:.3f} s".format(*np.percentile(measured, [50, 99])), end=", ")
+    print(f"median of the last second {np.median(delays[-size.streams :]):.3f} s")
+    print(f"daemon: {(cpu[-1] - cpu[size.settle]) / (size.seconds - 1):.2f} cores, {memory / 1e9:.2f} GB at most")
