@@ -18,7 +18,7 @@ def replayable_times(numbers: Sequence[int], times: Sequence[float], period: flo
     replay = Assembler(StreamSettings(), recorded=True)
     rows = [row for number, time in zip(numbers, times, strict=True) for row in replay.take(_at(time, number))]
     found = [row.number + numbers[0] for row in rows + replay.flush()]
-    if found == list(numbers) and replay.period == period:
+    if found == list(numbers) and replay.period == period and not replay.counts:
         return list(times)
     return [times[-1] - (numbers[-1] - number) * period for number in numbers]
 

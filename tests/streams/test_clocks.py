@@ -258,6 +258,7 @@ def test_exported_times_replay_as_the_same_steps(driver, shift):
     times = replayable_times(live.numbers, live.times, live.assembler.period)
     assert driver(True).file(times).numbers == live.numbers
     assert times[-1] == live.times[-1]
+    assert times == sorted(times)
     assert shift or times == live.times
 
 
