@@ -87,7 +87,8 @@ def _extract(
     for s in range(len(windows)):
         for b in range(windows.shape[1]):
             units[s, b] = _transform(windows[s, b], levels[s, b], basis, coefficients)
-            learning = b == 0 and slots[s, 0] >= 0
+            # A flat window teaches nothing, and a long run of them would decay the moments into slow subnormals.
+            learning = b == 0 and slots[s, 0] >= 0 and dot(windows[s, 0], windows[s, 0]) > 0
             seen[s] += learning
             rate = np.float32(1 / min(seen[s], MEMORY) if learning else 0.0)
             _standardise(coefficients, weights, sizes[s], rate)
