@@ -48,10 +48,11 @@ def run_demo(seconds: float | None) -> None:
         Recording(path) as plant,
     ):
         readings, topic = list(plant), topic_for(plant)
-    with console.status("Getting the model ready"):
-        _rehearse(readings[:REHEARSAL_ROWS])
     for name in ("streamforecast", "streamforecast_connectors"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    console.print("Starting. The first run on a machine compiles the model, for about a minute.", style="dim")
+    with console.status(""):
+        _rehearse(readings[:REHEARSAL_ROWS])
     board = Board()
     with contextlib.ExitStack() as stack:
         url = stack.enter_context(embedded_broker())
