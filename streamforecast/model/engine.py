@@ -6,6 +6,7 @@ import numpy as np
 
 from streamforecast.model import gaps
 from streamforecast.model.blend import Blend
+from streamforecast.model.drift import Drift
 from streamforecast.model.experts import Factory
 from streamforecast.model.experts.base import Setup
 from streamforecast.model.forecast import Forecast
@@ -13,6 +14,7 @@ from streamforecast.model.history import History
 from streamforecast.model.intervals import Intervals
 from streamforecast.model.kernel import Array
 from streamforecast.model.kinds import Kinds
+from streamforecast.model.season import Seasons
 from streamforecast.model.settings import Settings
 from streamforecast.model.state import State, Stateful
 
@@ -25,37 +27,52 @@ class Engine(Stateful):
         self.settings = settings
         self.kinds = Kinds(settings.channels, settings.kinds, settings.bounds)
         self.history = History(channels)
-        self.history.seasons[:, 0] = settings.season or 0
+        self.history.seasons[:, 0], self.history.day = settings.season or 0, settings.day
+        self.seasons = Seasons(channels, settings.season)
         self.experts = {name: make(Setup(channels, horizon, settings.window)) for name, make in experts.items()}
+        self._forecasts = np.zeros((len(experts), channels, horizon))
+        self._panel = list(zip(self.experts.values(), self._forecasts, strict=True))
+        for e, expert in enumerate(self.experts.values()):
+            expert.consult(dict(zip(experts, self._forecasts[:e], strict=False)))
+        doubts = [doubt for expert in self.experts.values() if (doubt := expert.doubt()) is not None]
         self.blend = Blend(len(experts), channels, horizon)
-        self.intervals = Intervals(channels, horizon, settings.level)
+        self.drift = Drift(channels)
+        self.intervals = Intervals(channels, horizon, settings.level, doubts)
         self.expected = np.zeros(channels)
 
     def step(self, row: Array) -> tuple[Forecast, bool]:
-        history, settings = self.history, self.settings
+        """The forecast after a row, and whether the row held any reading."""
+        history, settings, forecasts = self.history, self.settings, self._forecasts
         signals, any_reading = self.kinds.encode(row)
         history.push(signals, gaps.fills(settings.fill, history, self.expected))
         gaps.repair(settings.fill, history)
+        self.seasons.step(history)
 
-        forecasts, details = np.empty((len(self.experts), len(row), settings.horizon)), {}
-        for e, expert in enumerate(self.experts.values()):
-            expert.step(history, forecasts[e])
-            details.update(expert.details())
+        details: dict[str, Array] = {}
+        for expert, out in self._panel:
+            expert.step(history, out)
+            details |= expert.details()
 
         band = np.empty((3, len(row), settings.horizon))
         weights = self.blend.step(history, forecasts, band[0])
-        self.intervals.step(history, band)
+        self.drift.step(history, self.blend.errors)
+        self.intervals.step(history, forecasts, band)
         self.expected[:] = band[0, :, 0]
-        point, lower, upper = self.kinds.decode(band)
-        behind = tuple(self.experts), forecasts, weights, self.kinds.offset.copy()
-        return Forecast(settings.channels, point, lower, upper, *behind, **details), any_reading
+
+        readings = self.kinds.decode(band)
+        behind = tuple(self.experts), forecasts.copy(), weights, self.kinds.offset.copy()
+        return Forecast(settings.channels, row, readings[0], readings[1], readings[2], *behind, **details), any_reading
 
     def skip(self, steps: int) -> None:
+        history = self.history
+        history.skip(steps, gaps.outage(history, steps))
+        self.expected[:] = gaps.outage(history, 1)[:, 0]
         self.kinds.skip(steps)
-        self.history.skip(steps, gaps.outage(self.history, steps))
-        self.expected[:] = self.history.recent(1)[:, 0]
+        self.seasons.skip(history, steps)
         for expert in self.experts.values():
-            expert.skip(self.history, steps)
+            expert.skip(history, steps)
+        self.blend.skip()
+        self.intervals.skip()
 
     def state(self) -> State:
         experts = {name: expert.state() for name, expert in self.experts.items() if expert.resumable}

@@ -10,7 +10,8 @@ from streamforecast.model.kernel import Array
 class Forecast:
     """`point`, `lower` and `upper` are (horizon, channels), and row 0 is the next step. The arrays are the caller's.
 
-    The rest shows what lies behind them, and is None where its expert is not in use:
+    `row` is the row that was taken, as floats with NaN for what was missing. The rest shows what lies behind the
+    forecast, and is None where its expert is not in use:
 
     sources   The newest value of each separated source.
     mixing    (channels, sources), in the channels' units; `unmixing` is its inverse.
@@ -18,6 +19,7 @@ class Forecast:
     """
 
     channels: tuple[str, ...]
+    row: Array
     point: Array
     lower: Array
     upper: Array

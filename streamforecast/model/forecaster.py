@@ -9,9 +9,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from streamforecast.model import archive
 from streamforecast.model.engine import Engine
-from streamforecast.model.experts import DEFAULTS, EXPERTS, resolve
+from streamforecast.model.experts import DEFAULTS, EXPERTS, Factory, resolve
 from streamforecast.model.forecast import Forecast
 from streamforecast.model.kernel import Array
 from streamforecast.model.rows import Record, Row, parse
@@ -45,7 +47,9 @@ class Forecaster:
             tuple(channels), horizon, level, seconds, dict(kinds or {}), dict(bounds or {}), window, fill, season
         )
         self._chosen = None if experts is None else list(experts)
-        self._factories = dict(map(resolve, DEFAULTS if self._chosen is None else self._chosen))
+        self._factories: dict[str, Factory] = {}
+        for name, factory in map(resolve, DEFAULTS if self._chosen is None else self._chosen):
+            self._factories[f"{name} {len(self._factories) + 1}" if name in self._factories else name] = factory
         if not self._factories:
             raise ValueError("experts is empty: name at least one, or leave it out for the defaults")
         self._engine = Engine(self.settings, self._factories)
@@ -110,7 +114,14 @@ class Forecaster:
 
     def set_period(self, seconds: float | None) -> None:
         """Say how long a step is, once that is known."""
-        self.settings = self._engine.settings = replace(self.settings, period=seconds)
+        self.settings = replace(self.settings, period=seconds)
+        self._engine.history.day = self.settings.day
+
+    def relearn(self, **changes: Any) -> Self:
+        """A model with other settings, such as `horizon=24`, that has learned from this one's stored rows."""
+        experts = changes.pop("experts", self._chosen)
+        records = {**self.state(), "experts": None, "settings": asdict(self.settings) | changes, archive.LEARNED: {}}
+        return self.from_state(records, experts)
 
     def rows(self) -> Array:
         """The stored rows, (n, channels), oldest first. Skipped steps have none: see `row_steps`."""
@@ -126,7 +137,8 @@ class Forecaster:
         network: Any = self._engine.experts.get("neural")
         if network is None:
             raise ValueError("scenarios come from the network: add 'neural' to experts")
-        return network.scenarios(self._engine.history, count, seed).transpose(0, 2, 1) - self._engine.kinds.offset
+        paths = network.scenarios(self._engine.history, count, seed)
+        return np.array([self._engine.kinds.decode(np.array([path] * 3))[0] for path in paths])
 
     def state(self) -> State:
         """Settings, counts and rows, which every later release reads, and what this release has learned from them."""

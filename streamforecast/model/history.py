@@ -3,15 +3,18 @@
 import numpy as np
 
 from streamforecast.model.kernel import Array, clip, kernel
+from streamforecast.model.scales import SPIKE, rescale
 from streamforecast.model.state import Stateful
 
 CAPACITY = 8192
 LONGEST_SEASON = CAPACITY // 4
 SLACK = 256  # Rows appended between two moves of the buffer to its front.
-SCALE_SPAN = 512  # Scales come from a window, so that any outlier is wholly forgotten in the end.
-SCALE_REFRESH = 16
-WINSOR = 10.0
-SPIKE = 20.0
+# The past in boxes, fine for the newest rows and coarse for the old: box i is the rows EDGES[i] to EDGES[i + 1] ago.
+EDGES = np.array([1, 2, 3, 4, 6, 8, 11, 14, 18, 22, 26, 36, 48, 96, 256])
+BOXES = len(EDGES) - 1
+FARTHEST = 60.0  # In swings. Inputs and targets are clipped to this.
+BURST_ROWS, BURST = 12, 10.0
+GROUP = 24  # Channels inform each other in groups, so that the cost of one does not grow with their number.
 
 
 class History(Stateful):
@@ -24,8 +27,12 @@ class History(Stateful):
     age       Rows since the channel's first value, that one included; 0 while it has had none.
     gap       Rows since its last measured value; 0 if this row has one.
     scale     The typical size of a step, always positive. It drifts, and an outlier can be any multiple of it.
+    calm      The same for the change over eight rows.
+    swing     `calm`, or more while a burst lasts, so that the last rows are never many swings apart.
     centre, spread    The recent mean, and the typical distance from it (at least `scale`).
+    boxes     The mean of each box of the past less the newest value, in swings.
     seasons   The lengths of two seasons in rows, the stronger first; 0 for none.
+    day       Rows in a day, one number for all channels; 0 if the period is not known.
     drifting  True for a while after the errors have changed: forget faster.
     """
 
@@ -38,9 +45,13 @@ class History(Stateful):
         self.gap = np.zeros(channels, np.int64)
         self.move = np.zeros(channels)  # The typical step among those that are not zero.
         self.scale = np.ones(channels)
+        self.calm = np.ones(channels)
+        self.swing = np.ones(channels)
         self.centre = np.zeros(channels)
         self.spread = np.ones(channels)
         self.seasons = np.zeros((channels, 2), np.int64)
+        self.boxes = np.zeros((channels, BOXES), np.float32)
+        self.day = 0
         self.drifting = np.zeros(channels, np.bool_)
 
     def recent(self, rows: int) -> Array:
@@ -54,7 +65,10 @@ class History(Stateful):
         self.end += 1
         self.steps += 1
         _append(self.values, self.measured, self.end, self.age, self.gap, self.move, self.spread, row, fills)
-        _rescale(self.values, self.end, self.age, self.move, self.scale, self.centre, self.spread)
+        rescale(
+            self.values, self.measured, self.end, self.age, self.move, self.scale, self.calm, self.centre, self.spread
+        )
+        _outline(self.values, self.end, self.calm, self.swing, self.boxes)
 
     def skip(self, steps: int, fills: Array) -> None:
         """Cross an outage. `fills` (channels, at most CAPACITY) stands in for its last rows."""
@@ -105,45 +119,14 @@ def _append(
 
 
 @kernel
-def _rescale(values: Array, end: int, age: Array, move: Array, scale: Array, centre: Array, spread: Array) -> None:
-    sizes = np.empty(SCALE_SPAN)
-    for c in range(len(age)):
-        surprised = abs(values[c, end - 1] - values[c, end - 2]) > SPIKE * move[c]
-        due = age[c] < 4 * SCALE_REFRESH or (age[c] + c) % SCALE_REFRESH == 0
-        if age[c] == 0 or not (due or surprised):
-            continue
-        span = min(age[c], SCALE_SPAN)
-        recent, earlier = values[c, end - span : end], values[c, end - span - 1 : end]
-        moves = 0
-        for t in range(span):
-            sizes[t] = abs(recent[t] - earlier[t])
-            moves += sizes[t] > 0
-        if moves == 0:  # A stuck channel keeps the scales that it had.
-            centre[c] = recent[0]
-            if move[c] == 0:
-                scale[c] = spread[c] = max(1e-15 * abs(recent[0]), 1e-100)
-            continue
-        reach = WINSOR * spread[c] if move[c] > 0 and span > 2 * WINSOR else np.inf
-        move[c] = _winsorised_mean(sizes[:span], moves, move[c])
-        scale[c] = max(move[c] * np.sqrt(moves / span), 1e-100)
-        origin, shift = centre[c] if reach < np.inf else recent[0], 0.0
-        for t in range(span):
-            shift += clip(recent[t] - origin, reach)
-        centre[c] = origin + shift / span
-        for t in range(span):
-            sizes[t] = abs(recent[t] - centre[c])
-        spread[c] = max(_winsorised_mean(sizes[:span], span, max(spread[c], scale[c])), scale[c])
-
-
-@kernel
-def _winsorised_mean(sizes: Array, count: int, guess: float) -> float:
-    """The m for which m = sum(min(sizes, WINSOR * m)) / count, to within a tenth, searched from a guess."""
-    mean = guess if guess > 0 else np.inf
-    for _ in range(16):
-        total = 0.0
-        for t in range(len(sizes)):
-            total += min(sizes[t], WINSOR * mean)
-        previous, mean = mean, total / count
-        if abs(mean - previous) <= 0.1 * mean:
-            break
-    return mean
+def _outline(values: Array, end: int, calm: Array, swing: Array, boxes: Array) -> None:
+    for c in range(len(swing)):
+        now, swing[c] = values[c, end - 1], calm[c]
+        for t in range(end - BURST_ROWS, end):
+            swing[c] = max(swing[c], abs(values[c, t] - now) / BURST)
+        limit = FARTHEST * swing[c]
+        for i in range(BOXES):
+            box, total = values[c, end - EDGES[i + 1] : end - EDGES[i]], 0.0
+            for t in range(len(box)):
+                total += clip(box[t] - now, limit)
+            boxes[c, i] = total / (len(box) * swing[c])

@@ -28,6 +28,11 @@ class Settings:
     fill: str
     season: int | None
 
+    @property
+    def day(self) -> int:
+        """Rows in a day; 0 if that is not known, or too many to count in."""
+        return round(86400 / self.period) if self.period and self.period > 1e-6 else 0
+
     def __post_init__(self) -> None:
         if not all(isinstance(name, str) for name in self.channels):
             raise TypeError("channels must be a list of names, such as ['flow', 'pressure']")

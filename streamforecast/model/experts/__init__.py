@@ -13,6 +13,14 @@ Factory = Callable[[Setup], Expert]
 # Name to "module:factory" in this package. A module is imported only if its expert is used.
 EXPERTS = {
     "last": "last:Last",
+    "level": "level:Level",
+    "seasonal": "seasonal:Seasonal",
+    "profile": "profile:Profile",
+    "analog": "analog:Analog",
+    "autoregression": "autoregression:Autoregression",
+    "fast_autoregression": "autoregression:FastAutoregression",
+    "pooled": "pooled:Pooled",
+    "snapped": "snapped:Snapped",
     "separated_svr": "svr:SeparatedSvr",
     "svr": "svr:Svr",
     "neural": "neural:Neural",
@@ -27,9 +35,16 @@ EXPERTS = {
 }
 DEFAULTS = [
     "last",
+    "level",
     "separated_svr",
-    "svr",
     "neural",
+    "seasonal",
+    "profile",
+    "analog",
+    "autoregression",
+    "fast_autoregression",
+    "pooled",
+    "snapped",
 ]
 
 

@@ -1,5 +1,6 @@
 """The interface that every expert has."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamforecast.model.history import History
@@ -22,12 +23,19 @@ class Expert(Stateful):
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
 
+    def consult(self, forecasts: Mapping[str, Array]) -> None:
+        """Be shown, once, the arrays into which the experts listed before this one write their forecasts."""
+
     def step(self, history: History, out: Array) -> None:
         """Learn from the newest row, and write the forecasts into `out`, (channels, horizon), in history's units."""
         raise NotImplementedError
 
     def skip(self, history: History, steps: int) -> None:
         """Hear that `history` has just crossed an outage, with no `step` for its rows."""
+
+    def doubt(self) -> Array | None:
+        """An array (channels, 2, horizon) in which `step` leaves how far outcomes fall below and above its forecast."""
+        return None
 
     def details(self) -> dict[str, Array]:
         """New arrays for the fields of `Forecast` that this expert fills."""

@@ -1,0 +1,86 @@
+"""The average course of two seasons at once, however long they are."""
+
+import numpy as np
+
+from streamforecast.model.experts.base import Expert, Setup
+from streamforecast.model.history import LONGEST_SEASON, History
+from streamforecast.model.kernel import Array, clip, kernel
+
+BINS = 1024  # A longer season shares each bin among several rows.
+SEASONS_REMEMBERED = (12.0, 7.0)
+SHRINKAGE = (0.5, 2.0)  # Imaginary seasons in which nothing changed.
+MEAN, VISITS = range(2)
+
+
+class Profile(Expert):
+    """The mean change at each phase of the first season, plus the mean of what that leaves at each of the second.
+
+    Where the period is known, the day and the week stand in for seasons that are too long or too faint to be found.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.lengths = np.zeros((setup.channels, 2), np.int64)
+        self.bins = np.zeros((setup.channels, 2, 2, BINS), np.float32)
+        self.unit = np.ones(setup.channels)
+
+    def step(self, history: History, out: Array) -> None:
+        h = history
+        _follow(
+            h.values,
+            h.measured,
+            h.end,
+            h.steps,
+            h.scale,
+            h.move,
+            h.seasons,
+            h.day,
+            self.lengths,
+            self.unit,
+            self.bins,
+            out,
+        )
+
+
+@kernel
+def _follow(
+    values: Array,
+    measured: Array,
+    end: int,
+    steps: int,
+    scale: Array,
+    move: Array,
+    seasons: Array,
+    day: int,
+    lengths: Array,
+    unit: Array,
+    bins: Array,
+    out: Array,
+) -> None:
+    for c in range(len(out)):
+        first = day if day > LONGEST_SEASON or seasons[c, 0] == 0 else seasons[c, 0]
+        second = 7 * day if 7 * day > LONGEST_SEASON or seasons[c, 1] == 0 else seasons[c, 1]
+        if not 1e-6 < scale[c] / unit[c] < 1e6:  # The bins were filled on quite another scale.
+            unit[c], lengths[c, 0], lengths[c, 1] = scale[c], 0, 0
+        left = clip(values[c, end - 1] - values[c, end - 2], 10 * move[c]) / unit[c]
+        for h in range(out.shape[1]):
+            out[c, h] = values[c, end - 1]
+        for rank in range(2):
+            length, mean, visits = second if rank else first, bins[c, rank, MEAN], bins[c, rank, VISITS]
+            if length != lengths[c, rank]:
+                lengths[c, rank] = length
+                for i in range(BINS):
+                    mean[i] = visits[i] = 0
+            if length == 0:
+                continue
+            width = (length + BINS - 1) // BINS
+            here = steps % length // width
+            explained = mean[here]
+            if measured[c, end - 1] and measured[c, end - 2]:
+                visits[here] = min(visits[here] + 1, width * SEASONS_REMEMBERED[rank])
+                mean[here] += (left - mean[here]) / (visits[here] + width * SHRINKAGE[rank])
+            left -= explained
+            change = 0.0
+            for h in range(out.shape[1]):
+                change += mean[(steps + h + 1) % length // width] * unit[c]
+                out[c, h] += change

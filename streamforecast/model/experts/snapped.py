@@ -1,0 +1,36 @@
+"""For sensors with coarse steps and machines with a few set points."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from streamforecast.model.experts.base import Expert
+from streamforecast.model.history import History
+from streamforecast.model.kernel import Array, kernel
+
+SPAN = 32
+
+
+class Snapped(Expert):
+    """The recent reading that is nearest to the forecast of the expert listed just before. Alone, the last value."""
+
+    _rough: Array | None = None
+
+    def consult(self, forecasts: Mapping[str, Array]) -> None:
+        self._rough = next(reversed(list(forecasts.values())), None)
+
+    def step(self, history: History, out: Array) -> None:
+        out[:] = history.recent(1) if self._rough is None else self._rough
+        _snap(history.values, history.end, out)
+
+
+@kernel
+def _snap(values: Array, end: int, out: Array) -> None:
+    for c in range(len(out)):
+        recent = values[c, end - SPAN : end]
+        for h in range(out.shape[1]):
+            rough, nearest, distance = out[c, h], 0.0, np.inf
+            for t in range(SPAN):
+                if abs(recent[t] - rough) < distance:
+                    nearest, distance = recent[t], abs(recent[t] - rough)
+            out[c, h] = nearest

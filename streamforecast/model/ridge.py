@@ -1,0 +1,140 @@
+"""Robust online ridge regression from a row's inputs straight to each step ahead."""
+
+import numpy as np
+
+from streamforecast.model.anchors import anchors, between
+from streamforecast.model.history import FARTHEST, History
+from streamforecast.model.kernel import Array, clip, dot, kernel
+from streamforecast.model.state import Stateful
+
+f32 = np.float32
+COORDINATES = 8  # Weights solved for in one row; the rest wait their turn.
+INPUT_SIGMAS = 8.0
+DRIFT_MEMORY = 50
+MASS, COUNT = range(2)
+
+
+class Ridge(Stateful):
+    """Corrects a forecast by a linear function of `inputs`, which the caller fills before each step.
+
+    Samples are weighted by the inverse of their error, which approximates least absolute error. The penalty is
+    relative to each input's own size, and counts as that many samples.
+    """
+
+    def __init__(self, channels: int, horizon: int, inputs: int, memory: int, penalty: float) -> None:
+        self._ahead, self._places = anchors(horizon)
+        self._memory, self._penalty = memory, penalty
+        self.inputs = np.zeros((channels, inputs), f32)
+        self.past_inputs = np.zeros((channels, horizon, inputs), f32)
+        self.past_forecasts = np.zeros((channels, horizon, len(self._ahead) + 1))  # Uncorrected; then their unit, or 0.
+        self.gram = np.zeros((channels, inputs, inputs), f32)
+        self.moments = np.zeros((channels, len(self._ahead), inputs), f32)
+        self.weights = np.zeros_like(self.moments)
+        self.typical_error = np.zeros((channels, len(self._ahead)))
+        self.totals = np.zeros((channels, 2))
+
+    def skip(self) -> None:
+        self.past_forecasts[:] = 0
+
+    def step(self, history: History, out: Array) -> None:
+        """Learn from the forecast whose last step has just come true, and correct `out`, (channels, horizon)."""
+        h = history
+        slot = h.steps % out.shape[1]
+        _learn(
+            h.values, h.measured, h.end, h.drifting, self._memory, self._ahead, slot, self.past_inputs,
+            self.past_forecasts, self.weights, self.typical_error, self.gram, self.moments, self.totals,
+        )  # fmt: skip
+        _solve(self.gram, self.moments, self.totals, self._penalty, h.steps * COORDINATES, self.weights)
+        _correct(
+            self.inputs, self.gram, self.totals, self.weights, h.swing, h.gap, h.age, self._ahead, self._places, slot,
+            self.past_inputs, self.past_forecasts, out,
+        )  # fmt: skip
+
+
+@kernel
+def _learn(
+    values: Array,
+    measured: Array,
+    end: int,
+    drifting: Array,
+    memory: int,
+    ahead: Array,
+    slot: int,
+    past_inputs: Array,
+    past_forecasts: Array,
+    weights: Array,
+    typical_error: Array,
+    gram: Array,
+    moments: Array,
+    totals: Array,
+) -> None:
+    origin, targets = end - 1 - ahead[-1], np.empty(len(ahead))
+    for c in range(len(values)):
+        inputs, forecast = past_inputs[c, slot], past_forecasts[c, slot]
+        if forecast[-1] == 0:
+            continue
+        surprise, known = 0.0, 0
+        for a in range(len(ahead)):
+            targets[a] = dot(weights[c, a], inputs)  # A target that was not measured teaches nothing.
+            if measured[c, origin + ahead[a]]:
+                target = clip((values[c, origin + ahead[a]] - forecast[a]) / forecast[-1], FARTHEST)
+                error, typical = abs(target - targets[a]), typical_error[c, a]
+                typical += (min(error, 10 * typical + 0.1) - typical) / min(totals[c, COUNT] + 1, 300.0)
+                targets[a], typical_error[c, a] = target, typical
+                surprise += error / (typical + 1e-3)
+                known += 1
+        if known:
+            weight, keep = 1 / (surprise / known + 0.2), 1 - 1 / (DRIFT_MEMORY if drifting[c] else memory)
+            totals[c, MASS], totals[c, COUNT] = keep * totals[c, MASS] + weight, keep * totals[c, COUNT] + 1
+            for i in range(len(inputs)):
+                _fade_and_add(gram[c, i], f32(keep), f32(weight * inputs[i]), inputs)
+            for a in range(len(ahead)):
+                _fade_and_add(moments[c, a], f32(keep), f32(weight * targets[a]), inputs)
+
+
+@kernel
+def _fade_and_add(sums: Array, keep: float, factor: float, inputs: Array) -> None:
+    for i in range(len(sums)):
+        sums[i] = keep * sums[i] + factor * inputs[i] + f32(1e-20)  # Never subnormal, which is slow.
+
+
+@kernel
+def _solve(gram: Array, moments: Array, totals: Array, penalty: float, turn: int, weights: Array) -> None:
+    """Continue Gauss-Seidel on the normal equations from the last solution."""
+    inputs = gram.shape[1]
+    for c in range(len(gram)):
+        for k in range(COORDINATES):
+            i = (turn + k) % inputs
+            damping = penalty * gram[c, i, i] / (totals[c, COUNT] + 1e-9) + 1e-6
+            for a in range(moments.shape[1]):
+                slope = moments[c, a, i] - dot(gram[c, i], weights[c, a]) - damping * weights[c, a, i]
+                weights[c, a, i] += slope / (gram[c, i, i] + damping)
+
+
+@kernel
+def _correct(
+    inputs: Array,
+    gram: Array,
+    totals: Array,
+    weights: Array,
+    swing: Array,
+    gap: Array,
+    age: Array,
+    ahead: Array,
+    places: Array,
+    slot: int,
+    past_inputs: Array,
+    past_forecasts: Array,
+    out: Array,
+) -> None:
+    corrections = np.empty(len(ahead))
+    for c in range(len(inputs)):
+        tamed = past_inputs[c, slot]
+        for i in range(len(tamed)):  # The model says nothing of inputs far beyond those that it has seen.
+            tamed[i] = clip(inputs[c, i], INPUT_SIGMAS * np.sqrt(gram[c, i, i] / (totals[c, MASS] + 1e-9)) + 1)
+        for a in range(len(ahead)):
+            past_forecasts[c, slot, a] = out[c, ahead[a] - 1]
+            corrections[a] = clip(dot(weights[c, a], tamed), FARTHEST) * swing[c]
+        past_forecasts[c, slot, -1] = swing[c] if age[c] and not gap[c] else 0.0
+        for h in range(len(places)):
+            out[c, h] += between(corrections, places[h])
