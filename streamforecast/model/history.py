@@ -116,6 +116,11 @@ def _append(
         if present and abs(suspect - before) > SPIKE * max(move[c], spread[c], abs(after - before)):
             values[c, end - 2] = (before + after) / 2
             measured[c, end - 2] = False
+        # The first value has nothing before it, and fills all the time before it: judge it by the three after it.
+        if age[c] == 4 and abs(values[c, 0] - before) > SPIKE * (abs(suspect - before) + abs(after - suspect)) > 0:
+            for t in range(end - 3):
+                values[c, t] = before
+            measured[c, end - 4], move[c] = False, 0.0
 
 
 @kernel

@@ -103,9 +103,10 @@ def _solve(gram: Array, moments: Array, totals: Array, penalty: float, turn: int
     """Continue Gauss-Seidel on the normal equations from the last solution."""
     inputs = gram.shape[1]
     for c in range(len(gram)):
+        least = 0.002 + 10 / (totals[c, COUNT] + 10) ** 1.5  # An input that has hardly moved yet may be about to.
         for k in range(COORDINATES):
             i = (turn + k) % inputs
-            damping = penalty * gram[c, i, i] / (totals[c, COUNT] + 1e-9) + 1e-6
+            damping = penalty * (gram[c, i, i] + least * totals[c, MASS]) / (totals[c, COUNT] + 1e-9) + 1e-6
             for a in range(moments.shape[1]):
                 slope = moments[c, a, i] - dot(gram[c, i], weights[c, a]) - damping * weights[c, a, i]
                 weights[c, a, i] += slope / (gram[c, i, i] + damping)
