@@ -45,7 +45,7 @@ class Decimals:
                 return "." if votes["."] >= votes[","] else ","
         whole = any(cell.isdecimal() and 100 <= int(cell[:4]) < 1000 for cell in self._layout.column(index))
         semicolons = self._layout.separator == ";"
-        if own["?,"] and semicolons:
+        if own["?,"] and semicolons and not whole:
             return ","
         if own["?,"] or (own["?."] and semicolons and whole):
             example = next(cell for cell in self._layout.column(index) if "," in cell or "." in cell)

@@ -1,6 +1,7 @@
 """Long tables, in which a column says which sensor each row is from."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -34,7 +35,8 @@ class Entities:
 class _Evidence:
     """What one column does from row to row."""
 
-    values: set[str] = field(default_factory=set)
+    values: Counter[str] = field(default_factory=Counter)
+    """The rows that hold each."""
     changes: int = 0
     changes_in_no_time: int = 0
     """Changes of value at which time stood still or started again."""
@@ -83,8 +85,9 @@ def find_entities(
             return True
         if len(seen.values) > min(MAX_ENTITIES, max(count / 2, 20)):
             return False
-        if names_entity(name) and (seen.changes > 0.2 * count or not vocabulary.VAGUE.fullmatch(words_of(name))):
-            return len(seen.values) > 1 or live
+        named = names_entity(name) and (seen.changes > 0.2 * count or not vocabulary.VAGUE.fullmatch(words_of(name)))
+        if named and (live or sum(rows > 1 for rows in seen.values.values()) > 1):  # a name seen once may be a slip
+            return True
         in_turn = one_value and seen.changes > max(0.9 * count, 20)
         return in_turn or seen.changes_in_no_time >= max(0.5 * seen.changes, 0.5 * stalls, 1)
 
@@ -125,12 +128,10 @@ def _survey(
     for (before, old), (time, new) in pairwise(stamped()):
         stalled = (time - before) * direction <= 0
         count, stalls, in_order = count + 1, stalls + stalled, in_order and time >= before
-        if new != old:
-            for index, was, value in zip(columns, old, new, strict=False):
-                if value != was:
-                    seen = evidence[index]
-                    seen.changes += was is not None
-                    seen.changes_in_no_time += stalled
-                    if len(seen.values) <= MAX_ENTITIES:
-                        seen.values.add(value.strip())
+        for seen, was, value in zip(evidence.values(), old, new, strict=False):
+            if len(seen.values) <= MAX_ENTITIES:
+                seen.values[value.strip()] += 1
+            if value != was and was is not None:
+                seen.changes += 1
+                seen.changes_in_no_time += stalled
     return evidence, count, stalls, in_order

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from streamforecast_connectors.files import vocabulary
 from streamforecast_connectors.files.cells import TYPED, WORDS, Kind, is_blank, kind_of, kind_of_column, used_width
-from streamforecast_connectors.files.numbers import label_of
+from streamforecast_connectors.files.numbers import NumberReader, label_of
 from streamforecast_connectors.files.options import FileError, FileOptions
 from streamforecast_connectors.files.records import ONE_COLUMN, SPACES, Record, from_text, records
 from streamforecast_connectors.files.vocabulary import words_of
@@ -230,10 +230,12 @@ def _aligned(names: list[str], width: int, body: list[list[str]], kinds: list[Ki
             "rows have more fields than the header, as if commas were both decimal marks and separators: "
             "export with semicolons, or give --header 0 if the fields are whole numbers"
         )
-    if names and len(names) == width - 1 and not (names_time(names[0]) and kinds[1] is not Kind.TIME):
-        first = [float(row[0]) for row in body if re.fullmatch(r"\s*\d+(\.\d+)?\s*", row[0])]
-        rising = len(first) > len(body) / 2 and sum(b > a for a, b in pairwise(first)) >= 0.9 * (len(first) - 1)
-        if rising or kinds[0] in (Kind.TIME, Kind.TEXT):
+    if names and len(names) == width - 1:
+        first = [NumberReader(None)(row[0]) for row in body if kind_of(row[0]) is Kind.NUMBER]
+        steps = [after - before for before, after in pairwise(first)]
+        rising = len(first) > len(body) / 2 and sum(step > 0 for step in steps) >= 0.9 * len(steps)
+        in_place = names_time(names[0]) and Kind.TIME not in kinds[1:2] and set(steps) != {1}
+        if not in_place and (rising or kinds[0] in (Kind.TIME, Kind.TEXT)):
             return ["", *names]
     return names + [""] * (width - len(names))
 

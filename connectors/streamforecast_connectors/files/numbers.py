@@ -23,6 +23,7 @@ _GROUPED = {
     ",": re.compile(r"[1-9]\d{0,2}(?:[.'’\s]\d{3})+(?:,\d*)?"),
 }
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+_DEBIT = re.compile(r"\(([\d.,]+)\)|([\d.,]+)-")  # a negative number, as in accounts
 _PLAIN = re.compile(r"\d*[.,]?\d*")
 _TWO_WAYS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _PREFIXES = {"": 1.0, "n": 1e-9, "µ": 1e-6, "μ": 1e-6, "m": 1e-3, "h": 1e2, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
@@ -30,6 +31,8 @@ _PREFIXES |= {"Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30, "Ti": 2.0**40}
 
 
 def _match(cell: str) -> re.Match[str] | None:
+    if cell.endswith((")", "-")) and (debit := _DEBIT.fullmatch(cell)):
+        cell = f"-{debit[1] or debit[2]}"
     return _NUMBER.fullmatch(cell if cell.isascii() else cell.translate(_FULL_WIDTH))
 
 

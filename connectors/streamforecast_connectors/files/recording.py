@@ -71,7 +71,7 @@ class Recording:
         readings = self._values(rows)
         if self.sorted and self._table.timeline:
             readings = by_time(readings, newest_first=self._table.timeline.newest_first)
-        name, watch = self.name, self._sentinels.watch
+        name, watch, values = self.name, self._sentinels.watch, None
         for time, values in merged(readings) if self.long and not self.live else readings:
             watch(values)
             yield Reading(name, values, time)
@@ -79,7 +79,7 @@ class Recording:
             for wanted in (*self.options.channels, *self.options.ignore):
                 if wanted not in self._values.names and self._layout.find(wanted) is None:
                     raise FileError(f"there is no column or sensor {wanted}: `streamforecast inspect` lists them")
-        if not self.channels:
+        if values is None:
             cause = next(iter(self._tally.values()), "check --separator and --header, or give --channel")
             raise FileError(f"the file holds no numbers to forecast: {cause}")
 

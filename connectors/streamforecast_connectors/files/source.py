@@ -182,7 +182,7 @@ class Source:
 
 
 def _encoding_of(head: bytes) -> str:
-    wide = b"\0" in head[:100]
+    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or head[:200].count(0) > len(head[:200]) / 4
     choices = _WIDE_ENCODINGS if wide else _ENCODINGS
     whole = head[: len(head) // 4 * 4] if wide else head[: head.rfind(b"\n") + 1] or head  # end on a whole character
     matches = from_bytes(whole, cp_isolation=choices, threshold=math.inf, preemptive_behaviour=False)

@@ -106,6 +106,7 @@ class Table:
             return True
         if not (vocabulary.INDEX.fullmatch(words) or (not words and index == 0)):
             return False
+        cells = cells if name else [cell.removesuffix(".0") for cell in cells]
         counts = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 30]
         steps = [after - before for before, after in pairwise(counts)]
         one_way = max(sum(step > 0 for step in steps), sum(step < 0 for step in steps)) >= 0.9 * len(steps)

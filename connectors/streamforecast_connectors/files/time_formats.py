@@ -25,7 +25,9 @@ Number = Callable[[str], float]
 def written(columns: tuple[int, ...], rows: Rows, later_rows: Iterable[list[str]], given: str | None) -> TimeFormat:
     """Dates, times of day or both, as text in one column or in several side by side."""
     pick = itemgetter(*columns)
-    text: Callable[[list[str]], str] = pick if len(columns) == 1 else lambda cells: " ".join(pick(cells))
+    text: Callable[[list[str]], str] = (
+        pick if len(columns) == 1 else lambda cells: " ".join(map(str.strip, pick(cells)))
+    )
     if given and "%" in given:
         return TimeFormat(columns, f"a time like {given}", lambda cells: _wall(_strptime(text(cells).strip(), given)))
 

@@ -66,13 +66,15 @@ class Wide(_Cells):
 
     def __call__(self, rows: Iterable[Row]) -> Iterator[Values]:
         channels, dormant, quiet = self.channels, self._table.dormant, None
+        layout = self._table.layout
+        events = [index for index in dormant if 2 * layout.column(index).count("") > len(layout.rows)]
         for line, time, cells in rows:
             if dormant and (now := self._pick_dormant(cells)) != quiet:
                 quiet = now
                 if self._wake(cells):
                     self._add_channels()
             picked = self._pick(cells)
-            if not any(picked) and time is not None and any(cells[index] for index in dormant):
+            if not any(picked) and time is not None and any(cells[index] for index in events):
                 self._tally.add("a line with an event and no readings was skipped", line, harmless=True)
             elif values := self._plainly(picked) or self._carefully(line, picked):
                 yield time, dict(zip(channels, values))  # noqa: B905, as a keyword doubles the cost of the call

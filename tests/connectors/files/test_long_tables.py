@@ -113,6 +113,11 @@ def test_a_mode_that_changes_now_and_then_is_not_a_sensor(read_table, name):
     assert table.channels == ["a", "b"]
 
 
+def test_a_slip_in_a_place_name_does_not_split_the_channels(read_table):
+    table = read_table(lines("time,location,a", ((at(m), "hall" if m == 5 else "Hall", m) for m in range(20))))
+    assert table.channels == ["a"]
+
+
 def test_flags_settle_the_shape(read_table):
     text = lines("time,what,a", ((at(m), "xy"[m // 3], m) for m in range(6)))
     assert read_table(text).channels == ["a"]

@@ -5,7 +5,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from streamforecast_connectors.files import FileError, Recording
 
@@ -33,11 +33,14 @@ TIME_FORMATS = [
     newline=st.sampled_from(["\n", "\r\n", "\r"]),
     time_format=st.sampled_from(TIME_FORMATS),
     missing=st.sampled_from(["", "NaN", "NAN", "n/a", "unavailable", "#N/A", "--"]),
-    extras=st.sets(st.sampled_from(["title", "units", "index", "quotes", "gzip", "reversed", "blank", "text"])),
+    extras=st.sets(
+        st.sampled_from(["title", "units", "index", "quotes", "gzip", "reversed", "blank", "text", "padded"])
+    ),
 )
 def test_any_dialect_reads_back(
     read_table, names, seed, separator, decimal, encoding, newline, time_format, missing, extras
 ):
+    assume(time_format or names != ["p, inlet"])  # over "1,5", that is just as well a table of two columns
     chance = random.Random(seed)
     rows = [[round(chance.uniform(-50, 5000), chance.randrange(1, 5)) for _ in names] for _ in range(12)]
     rows[chance.randrange(12)][0] = None
@@ -45,7 +48,7 @@ def test_any_dialect_reads_back(
 
     def stamp(time):
         if time_format == "apart":
-            return [f"{time:%d/%m/%Y}", f"{time:%H:%M}"]
+            return [f"{time:%d/%m/%Y}", f"{time:%H.%M.%S}"]
         return (
             [f"{time.timestamp():.0f}" if time_format == "epoch" else time.strftime(time_format)] if time_format else []
         )
@@ -53,7 +56,7 @@ def test_any_dialect_reads_back(
     def line(cells):
         quoted = (cell for cell in cells if "quotes" in extras or separator in cell or '"' in cell or cells == [""])
         marked = {cell: '"' + cell.replace('"', '""') + '"' for cell in quoted}
-        return separator.join(marked.get(cell, cell) for cell in cells)
+        return (separator + " " * ("padded" in extras)).join(marked.get(cell, cell) for cell in cells)
 
     if not time_format and len(names) > 1 and not missing:
         missing = "NaN"
@@ -101,6 +104,7 @@ def test_any_text_is_read_or_refused_plainly(read_table, pieces):
         (["1.234,5", "1.234", "12"], [1234.5, 1234, 12]),
         (["1\xa0234,5", "1 000", "0,25"], [1234.5, 1000, 0.25]),
         (["1'234.5", "\u22122.5", "+3E2"], [1234.5, -2.5, 300]),
+        (["(1,200.5)", "3.5-", "2"], [-1200.5, -3.5, 2]),
         (["950 W", "1.2 kW", "800 mW"], [950, 1200, 0.8]),
         (["1,234", "2,345", "3,456"], [1.234, 2.345, 3.456]),
         (["\uff11\uff0e\uff15", "inf", "-"], [1.5, None, None]),
