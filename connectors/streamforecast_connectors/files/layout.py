@@ -3,19 +3,16 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
 
-from streamforecast_connectors.files import vocabulary
-from streamforecast_connectors.files.cells import TYPED, WORDS, Kind, is_blank, kind_of, kind_of_column, used_width
-from streamforecast_connectors.files.numbers import NumberReader, label_of
+from streamforecast_connectors.files.cells import TYPED, WORDS, Kind, kind_of, kind_of_column, used_width
+from streamforecast_connectors.files.header import aligned, choose_header, header_names, is_unit, label, unique
 from streamforecast_connectors.files.options import FileError, FileOptions
-from streamforecast_connectors.files.records import ONE_COLUMN, SPACES, Record, from_text, records
-from streamforecast_connectors.files.vocabulary import words_of
+from streamforecast_connectors.files.records import ONE_COLUMN, SPACES, Record, records
+from streamforecast_connectors.files.vocabulary import names_time
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", SPACES: "space", ONE_COLUMN: "none"}
 MAX_COLUMNS = 4096
 _ROWS_JUDGED = 40
-_COMMENT_MARK = re.compile(r"^\s*(?:#+|//|%|;)\s*(?=\w)")
 
 
 class NoTable(FileError):
@@ -63,35 +60,28 @@ def find_layout(lines: list[str], options: FileOptions) -> Layout:
     if next(line for line in lines if line.strip()).lstrip().startswith(('{"', "[{", "<?xml", "<!DOCTYPE", "<html")):
         raise FileError("the file is JSON or markup, not a table: export it as CSV")
     separator = _given_separator(options.separator) if options.separator else _find_separator(lines)
-    filled = [(line, cells) for line, cells in records(lines, separator) if used_width(cells)]
+    split = dict(records(lines, separator))
+    filled = [(line, cells) for line, cells in split.items() if used_width(cells)]
     below = [record for record in filled if record[0] > (options.header or 0)]
     kinds = _body_kinds([cells for _, cells in below])
     if len(kinds) > MAX_COLUMNS:
         raise FileError(f"the table has more than {MAX_COLUMNS:,} columns: it needs one row for each time")
     first_line = _first_data_line(below, kinds)
+    while len(kinds) == 1 and split.get(first_line - 1) == [""]:  # the "" with which a single column marks a blank
+        first_line -= 1
     above = [record for record in filled if record[0] < first_line]
     body = [cells for line, cells in below if line >= first_line and not _is_heading(cells, kinds)]
-    header = _choose_header(above, kinds, options.header)
+    header = choose_header(above, kinds, options.header)
     names = header_names(header[1] if header else [], separator)
     widths = sorted(map(used_width, body))
-    names = _aligned(names, max(widths[len(widths) * 9 // 10], len(names)), body, kinds)
+    names = aligned(names, max(widths[len(widths) * 9 // 10], len(names)), body, kinds)
     lengths = Counter(map(len, body))
     ragged = sum(count for length, count in lengths.items() if length < len(names)) > len(body) / 10
     whole = [cells for cells in body if ragged or len(cells) >= len(names)]
     rows = [[cell.strip() for cell in (cells + [""] * len(names))[: len(names)]] for cells in whole]
-    names = [name or _label(rows[len(rows) // 2], index) for index, name in enumerate(names)]
+    names = [name or label(rows[len(rows) // 2], index) for index, name in enumerate(names)]
     preamble = [record for record in above if record is not header]
-    return Layout(separator, header[0] if header else None, _unique(names), first_line, rows, preamble, ragged)
-
-
-def header_names(cells: list[str], separator: str) -> list[str]:
-    names = ["" if is_blank(cell) else from_text(" ".join(cell.strip().splitlines())) for cell in cells]
-    if separator == SPACES:  # "# time flow (l/s)" names two columns
-        names = re.findall(r"[^\0]+(?:\0[(\[][^\0]*)?", "\0".join(names[1:] if names[:1] == ["#"] else names))
-        names = [name.replace("\0", " ") for name in names]
-    if names and (separator == SPACES or re.match(r"#\s", names[0]) or names_time(_COMMENT_MARK.sub("", names[0]))):
-        names[0] = _COMMENT_MARK.sub("", names[0])
-    return names[: used_width(names)]
+    return Layout(separator, header[0] if header else None, unique(names), first_line, rows, preamble, ragged)
 
 
 def _given_separator(text: str) -> str:
@@ -156,7 +146,7 @@ def _is_data(cells: list[str], kinds: list[Kind]) -> bool:
         found = (kind_of(cell) for cell, kind in zip(cells, kinds, strict=False) if kind is Kind.TIME)
         return Kind.TIME in found and not (cells[0].startswith("#") and kind_of(cells[0]) is Kind.TEXT)
     agree, words = _fit(cells, kinds)
-    if all(_is_unit(cell.strip()) for cell in cells) and not any(kind_of(cell) in TYPED for cell in cells):
+    if all(is_unit(cell.strip()) for cell in cells) and not any(kind_of(cell) in TYPED for cell in cells):
         return False
     return agree > words and (kind_of(cells[0]) is not Kind.TEXT or not _could_head(cells, kinds))
 
@@ -184,74 +174,3 @@ def _counts_columns(cells: list[str], following: list[Record]) -> bool:
     names = cells[1:] if cells[0] == "" else cells
     fractions = any("." in cell for _, row in following for cell in row)
     return len(names) > 1 and fractions and names == [str(index) for index in range(len(names))]
-
-
-def names_time(name: str) -> bool:
-    return len(name) < 80 and vocabulary.TIME.fullmatch(words_of(name)) is not None
-
-
-def _choose_header(above: list[Record], kinds: list[Kind], given: int | None) -> Record | None:
-    """Of the lines above the data, the one that names most columns; the last of equals."""
-    if given is not None:
-        header = next((record for record in above if record[0] == given), None)
-        if given and header is None:
-            raise FileError(f"--header {given}: that line is blank. Lines count from 1")
-        return header
-    used = [index for index, kind in enumerate(kinds) if kind is not Kind.EMPTY]
-
-    def worth(record: Record) -> float:
-        cells = [cell.strip() for cell in record[1]]
-        filled = [cells[index] for index in used if index < len(cells) and not is_blank(cells[index])]
-        names = set(filled)
-        if len(filled) < min(len(used) - 1, len(used) // 2 + 1) or (len(cells) == 1 < len(used) and " " in cells[0]):
-            return 0
-        weak = sum(
-            len(name) > 200 or bool(re.search(r" \d+[.,]\d+$", name)) or kind_of(name) in TYPED or bool(_is_unit(name))
-            for name in names
-        )
-        timed = any(names_time(name) and not _is_unit(name) for name in names)
-        return len(names) - 0.6 * weak + 2 * timed
-
-    return max((record for record in reversed(above) if worth(record)), key=worth, default=None)
-
-
-def _is_unit(name: str) -> bool:
-    return len(name) < 22 and " " not in name.strip("[]()") and vocabulary.UNIT.fullmatch(name) is not None
-
-
-def _aligned(names: list[str], width: int, body: list[list[str]], kinds: list[Kind]) -> list[str]:
-    """A name for each column. A header that is one short leaves out the first, if that holds labels or times."""
-    whole = all(
-        re.fullmatch(r"\s*-?\d*", cell) for row in body[:50] for cell in row[1:] if kind_of(cell) is Kind.NUMBER
-    )
-    numeric = kinds.count(Kind.NUMBER)
-    if names and whole and numeric == 2 * (width - len(names)) > 0 and kinds[0] is not Kind.NUMBER:
-        raise FileError(
-            "rows have more fields than the header, as if commas were both decimal marks and separators: "
-            "export with semicolons, or give --header 0 if the fields are whole numbers"
-        )
-    if names and len(names) == width - 1:
-        first = [NumberReader(None)(row[0]) for row in body if kind_of(row[0]) is Kind.NUMBER]
-        steps = [after - before for before, after in pairwise(first)]
-        rising = len(first) > len(body) / 2 and sum(step > 0 for step in steps) >= 0.9 * len(steps)
-        in_place = names_time(names[0]) and Kind.TIME not in kinds[1:2] and set(steps) != {1}
-        if not in_place and (rising or kinds[0] in (Kind.TIME, Kind.TEXT)):
-            return ["", *names]
-    return names + [""] * (width - len(names))
-
-
-def _label(row: list[str], index: int) -> str:
-    """The name that a row gives its own number: "Temp:21.5", or "Temp:" in the cell before."""
-    before = row[index - 1] if index and row[index - 1].endswith((":", "=")) else ""
-    return label_of(before + row[index]) or ""
-
-
-def _unique(names: list[str]) -> list[str]:
-    taken: set[str] = set()
-    unique = []
-    for index, name in enumerate(names):
-        while name and name in taken:
-            name = f"{name}_{index + 1}"
-        taken.add(name)
-        unique.append(name)
-    return unique

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from streamforecast_connectors.files import vocabulary
 from streamforecast_connectors.files.cells import TYPED, Kind, kind_of, used_width
-from streamforecast_connectors.files.layout import header_names
+from streamforecast_connectors.files.header import header_names
 from streamforecast_connectors.files.options import FileError
 from streamforecast_connectors.files.records import ONE_COLUMN, Record
 from streamforecast_connectors.files.table import Table

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from streamforecast_connectors.files import time_formats, vocabulary
 from streamforecast_connectors.files.cells import DOTTED_CLOCK, Kind
 from streamforecast_connectors.files.decimals import Decimals
-from streamforecast_connectors.files.layout import Layout, names_time
+from streamforecast_connectors.files.layout import Layout
 from streamforecast_connectors.files.options import FileError, FileOptions
 from streamforecast_connectors.files.stamps import ORDERS, is_stamp, month_number, split_stamp
 from streamforecast_connectors.files.time_counts import count_format, unit_in
 from streamforecast_connectors.files.timeline import TimeFormat
-from streamforecast_connectors.files.vocabulary import SECONDS_IN, words_of
+from streamforecast_connectors.files.vocabulary import SECONDS_IN, names_time, words_of
 
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?)?")
 _HOUR_DOT_MINUTE = re.compile(r"[0-2]?\d\.[0-5]\d")

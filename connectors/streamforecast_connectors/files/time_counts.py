@@ -7,12 +7,12 @@ from statistics import median
 
 from streamforecast_connectors.files import vocabulary
 from streamforecast_connectors.files.decimals import Decimals
-from streamforecast_connectors.files.layout import Layout, names_time
+from streamforecast_connectors.files.layout import Layout
 from streamforecast_connectors.files.numbers import NumberReader
 from streamforecast_connectors.files.stamps import DAY
 from streamforecast_connectors.files.time_formats import EXCEL_EPOCH, counted
 from streamforecast_connectors.files.timeline import TimeFormat
-from streamforecast_connectors.files.vocabulary import SECONDS_IN, words_of
+from streamforecast_connectors.files.vocabulary import SECONDS_IN, names_time, words_of
 
 _EPOCH_UNITS = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 _EPOCH_RANGE = (6e8, 4.2e9)  # 1989 to 2103

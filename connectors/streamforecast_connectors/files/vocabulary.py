@@ -72,3 +72,7 @@ UNIT = re.compile(
     r"|psi|ppm|ppb|rpm|lux|lx|dB|sec|min|h|TS|RN|Avg|Smp|Min|Max|Tot|Std|volts?"
     r"|[ymdhsYMDHS]{2,4}([-/.: ][ymdhsYMDHS]+)+"
 )
+
+
+def names_time(name: str) -> bool:
+    return len(name) < 80 and TIME.fullmatch(words_of(name)) is not None

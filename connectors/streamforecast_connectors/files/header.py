@@ -1,0 +1,90 @@
+"""Which line names the columns, and what it calls them."""
+
+import re
+from itertools import pairwise
+
+from streamforecast_connectors.files import vocabulary
+from streamforecast_connectors.files.cells import TYPED, Kind, is_blank, kind_of, used_width
+from streamforecast_connectors.files.numbers import NumberReader, label_of
+from streamforecast_connectors.files.options import FileError
+from streamforecast_connectors.files.records import SPACES, Record, from_text
+from streamforecast_connectors.files.vocabulary import names_time
+
+_COMMENT_MARK = re.compile(r"^\s*(?:#+|//|%|;)\s*(?=\w)")
+
+
+def header_names(cells: list[str], separator: str) -> list[str]:
+    names = ["" if is_blank(cell) else from_text(" ".join(cell.strip().splitlines())) for cell in cells]
+    if separator == SPACES:  # "# time flow (l/s)" names two columns
+        names = re.findall(r"[^\0]+(?:\0[(\[][^\0]*)?", "\0".join(names[1:] if names[:1] == ["#"] else names))
+        names = [name.replace("\0", " ") for name in names]
+    if names and (separator == SPACES or re.match(r"#\s", names[0]) or names_time(_COMMENT_MARK.sub("", names[0]))):
+        names[0] = _COMMENT_MARK.sub("", names[0])
+    return names[: used_width(names)]
+
+
+def choose_header(above: list[Record], kinds: list[Kind], given: int | None) -> Record | None:
+    """Of the lines above the data, the one that names most columns; the last of equals."""
+    if given is not None:
+        header = next((record for record in above if record[0] == given), None)
+        if given and header is None:
+            raise FileError(f"--header {given}: that line is blank. Lines count from 1")
+        return header
+    used = [index for index, kind in enumerate(kinds) if kind is not Kind.EMPTY]
+
+    def worth(record: Record) -> float:
+        cells = [cell.strip() for cell in record[1]]
+        filled = [cells[index] for index in used if index < len(cells) and not is_blank(cells[index])]
+        names = set(filled)
+        if len(filled) < min(len(used) - 1, len(used) // 2 + 1) or (len(cells) == 1 < len(used) and " " in cells[0]):
+            return 0
+        weak = sum(
+            len(name) > 200 or bool(re.search(r" \d+[.,]\d+$", name)) or kind_of(name) in TYPED or bool(is_unit(name))
+            for name in names
+        )
+        timed = any(names_time(name) and not is_unit(name) for name in names)
+        return len(names) - 0.6 * weak + 2 * timed
+
+    return max((record for record in reversed(above) if worth(record)), key=worth, default=None)
+
+
+def is_unit(name: str) -> bool:
+    return len(name) < 22 and " " not in name.strip("[]()") and vocabulary.UNIT.fullmatch(name) is not None
+
+
+def aligned(names: list[str], width: int, body: list[list[str]], kinds: list[Kind]) -> list[str]:
+    """A name for each column. A header that is one short leaves out the first, if that holds labels or times."""
+    whole = all(
+        re.fullmatch(r"\s*-?\d*", cell) for row in body[:50] for cell in row[1:] if kind_of(cell) is Kind.NUMBER
+    )
+    numeric = kinds.count(Kind.NUMBER)
+    if names and whole and numeric == 2 * (width - len(names)) > 0 and kinds[0] is not Kind.NUMBER:
+        raise FileError(
+            "rows have more fields than the header, as if commas were both decimal marks and separators: "
+            "export with semicolons, or give --header 0 if the fields are whole numbers"
+        )
+    if names and len(names) == width - 1:
+        first = [NumberReader(None)(row[0]) for row in body if kind_of(row[0]) is Kind.NUMBER]
+        steps = [after - before for before, after in pairwise(first)]
+        rising = len(first) > len(body) / 2 and sum(step > 0 for step in steps) >= 0.9 * len(steps)
+        in_place = names_time(names[0]) and Kind.TIME not in kinds[1:2] and set(steps) != {1}
+        if not in_place and (rising or kinds[0] in (Kind.TIME, Kind.TEXT)):
+            return ["", *names]
+    return names + [""] * (width - len(names))
+
+
+def label(row: list[str], index: int) -> str:
+    """The name that a row gives its own number: "Temp:21.5", or "Temp:" in the cell before."""
+    before = row[index - 1] if index and row[index - 1].endswith((":", "=")) else ""
+    return label_of(before + row[index]) or ""
+
+
+def unique(names: list[str]) -> list[str]:
+    taken: set[str] = set()
+    unique = []
+    for index, name in enumerate(names):
+        while name and name in taken:
+            name = f"{name}_{index + 1}"
+        taken.add(name)
+        unique.append(name)
+    return unique
