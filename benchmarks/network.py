@@ -68,7 +68,7 @@ def accuracy() -> None:
 
 
 def regressions() -> None:
-    compare({name: name for name in REGRESSIONS}, recordings(2400, channels=2))
+    compare({name: name for name in (*REGRESSIONS, "neural")}, recordings(2400, channels=2))
 
 
 def hurst() -> None:

@@ -57,7 +57,7 @@ def measure(
     smooth, mean = _as_noise(recent, unit, noise)
     for i in range(WINDOW):
         shared[i] = 0
-    _transform(noise, ahead, np.int64(WINDOW), fourier, shared)
+    _transform(noise, ahead, WINDOW, fourier, shared)
     for k in range(3):
         for t in range(ahead):
             if k == 0:
@@ -66,7 +66,7 @@ def measure(
                 ending[t] = paths[k - 1, t] - (paths[k - 1, t - 1] if smooth and t else 0.0) - mean
         for i in range(WINDOW):
             whole[i] = shared[i]
-        _transform(ending, np.int64(0), ahead, fourier, whole)
+        _transform(ending, 0, ahead, fourier, whole)
         for i in range(BINS):
             power[i] = whole[i] ** 2 + whole[BINS + i] ** 2
         estimates[k] = _whittle(power, slopes)
@@ -105,7 +105,7 @@ def _transform(series: Array, start: int, stop: int, fourier: Array, sums: Array
 @kernel
 def _whittle(power: Array, slopes: Array) -> float:
     """Bisect the grid for the point where the slope changes sign, and interpolate."""
-    low, high = np.int64(0), np.int64(GRID - 1)
+    low, high = 0, GRID - 1
     below, above = _slope(power, slopes, low), _slope(power, slopes, high)
     if not below < 0 < above:
         return LOWEST if below > 0 else HIGHEST if above < 0 else 0.5

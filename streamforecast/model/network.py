@@ -110,14 +110,14 @@ def run(weights: Array, series: Array, view: View, shocks: Array, inputs: Array,
     """
     for t in range(REMEMBERED):
         path[t] = series[len(series) - REMEMBERED + t]
-    last, area, row = series[-1], 0.0, np.int64(0)
+    last, area = series[-1], 0.0
     for ahead in range(len(shocks)):
         origin = REMEMBERED - 1 + ahead
-        step_unit, area_unit = read_inputs(path, origin, view, inputs, row)
+        step_unit, area_unit = read_inputs(path, origin, view, inputs, 0)
         if ahead == 0:
-            area = respond(weights, inputs, row, np.int64(AREA)) * area_unit
+            area = respond(weights, inputs, 0, AREA) * area_unit
             shock_unit = step_unit
-        offset, step = path[origin] - last, respond(weights, inputs, row, np.int64(STEP)) * step_unit
+        offset, step = path[origin] - last, respond(weights, inputs, 0, STEP) * step_unit
         reach = max(REACH * view.spread, abs(offset))
         path[origin + 1] = last + clip(offset + step, reach) + shocks[ahead] * shock_unit
     return clip(area, REACH * view.spread)

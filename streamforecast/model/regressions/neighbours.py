@@ -27,9 +27,8 @@ class Neighbours(Regression):
         estimate = weighted_mean(self.targets, self._weights(distances))
         for j in np.isnan(estimate).nonzero()[0]:  # No neighbour has this output: ask the samples that do.
             have = np.abs(self.targets[: len(distances), j]) < LIMIT
-            estimate[j] = (
-                weighted_mean(self.targets[: len(have)][have], self._weights(distances[have]))[j] if have.any() else 0
-            )
+            others = self.targets[: len(distances)][have]
+            estimate[j] = weighted_mean(others, self._weights(distances[have]))[j] if len(others) else 0
         return estimate
 
     def _distances(self, x: Array) -> Array:
