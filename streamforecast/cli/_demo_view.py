@@ -24,6 +24,7 @@ class Display:
         can_draw = console.is_terminal and not console.is_dumb_terminal and console.encoding.startswith("utf")
         self._live = Live(console=console, auto_refresh=False, vertical_overflow="crop") if can_draw else None
         self._caption, self._alerts_told, self._rows_told, self._told_at = "", 0, 0, 0.0
+        self._scene: object = None
 
     def __enter__(self) -> Self:
         if self._live:
@@ -36,6 +37,9 @@ class Display:
 
     def show(self, caption: str) -> None:
         with self.board.lock:
+            if (scene := (caption, self.board.rows, len(self.board.alerts), self._console.size)) == self._scene:
+                return
+            self._scene = scene
             content = self._frame(caption) if self._live else Text("\n".join(self._news(caption)))
         if self._live:
             self._live.update(content, refresh=True)
@@ -58,7 +62,7 @@ class Display:
             ("⠒⠒ forecast, 1 min before  ", FORECAST),
             ("⠐⠐ 90% band", BAND),
         )
-        shown = board.open_alerts[:_ALERT_LINES] or board.alerts[-1:]
+        shown = board.open_alerts[-_ALERT_LINES:] or board.alerts[-1:]
         alerts = [Text(_alert_line(alert), "green" if alert["closed"] else "bold red") for alert in shown]
         texts = [title, legend, *(alerts or [Text("No alerts", "green")]), *[Text()] * _ALERT_LINES][: 2 + _ALERT_LINES]
         for text in texts:
