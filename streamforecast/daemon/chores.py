@@ -54,8 +54,9 @@ class Chores:
                     self._take_commands()
                 self._outputs.tend_alerts()
                 self._tick()
-            except OSError as error:
-                self._vitals.complain("stream_errors", f"deadlines and commands are delayed: {error}")
+            except Exception as error:
+                text = f"deadlines and commands are delayed: {error}"
+                self._vitals.complain("stream_errors", text, exc_info=not isinstance(error, OSError))
 
     def _tick(self) -> None:
         """Only a stream that has taken all its entries knows its deadline."""

@@ -25,7 +25,7 @@ class HomeAssistant:
 
     def tend(self) -> None:
         """Call this often. A broker or a Home Assistant that has just started may have forgotten us."""
-        starts = (self._listener.connection.connections, self._listener.home_assistant_starts)
+        starts = (self._listener.connection.connections, self._listener.interpreter.home_assistant_starts)
         if starts != self._announced:
             self._announced = starts
             self._discovery.announce()

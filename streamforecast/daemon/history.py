@@ -11,7 +11,7 @@ from typing import NamedTuple
 from streamforecast.daemon.folder import StateFolder
 from streamforecast.daemon.host import Resident, Start
 from streamforecast.daemon.journal import Journal
-from streamforecast.daemon.snapshots import StoredRow, load_state, stored_rows
+from streamforecast.daemon.snapshots import StoredRow, load_state, stored_rows, unpack_rows
 from streamforecast.daemon.store import read_model
 from streamforecast.streams import Pipeline, StreamSettings, replayable_times
 
@@ -52,4 +52,5 @@ def read_history(state_dir: Path, name: str) -> History:
         resident = Resident(name, start, stream.saved)
         while entries := journal.entries(stream.id, resident.position, _ENTRIES_AT_ONCE):
             resident.take(entries, told=sys.maxsize)
-        return History(resident.pipeline, [*stored_rows(journal, stream.id), *resident.rows])
+        recent = unpack_rows(chunk.state() for chunk in resident.chunks)
+        return History(resident.pipeline, stored_rows(journal, stream.id) + recent)

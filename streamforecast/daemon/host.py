@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.daemon.journal import Entry
-from streamforecast.daemon.snapshots import Snapshot, StoredRow, take_snapshot
+from streamforecast.daemon.snapshots import Chunk, Snapshot, take_snapshot
 from streamforecast.model import Forecaster
 from streamforecast.model.state import State
 from streamforecast.streams import Pipeline, Result, StreamSettings, alert_message, forecast_message
@@ -57,7 +57,7 @@ class Resident:
         else:
             self.pipeline = Pipeline(name, start.settings, Forecaster.from_state(start.model) if start.model else None)
         self.position = position
-        self.rows: list[StoredRow] = []
+        self.chunks: list[Chunk] = []
 
     def take(self, entries: list[Entry], told: int) -> Outcome:
         outcome, ticks_work = Outcome(), True
@@ -66,7 +66,10 @@ class Resident:
             try:
                 result = self._apply(entry)
                 outcome.rows += len(result.steps)
-                self.rows += [StoredRow(step.row, step.time, step.channels, step.values) for step in result.steps]
+                for step in result.steps:
+                    if not self.chunks or self.chunks[-1].channels != step.channels:
+                        self.chunks.append(Chunk(step.channels))
+                    self.chunks[-1].append(step)
                 outcome.alerts += [(entry.id, alert_message(event)) for event in result.alerts]
                 if entry.id > told:
                     outcome.forecasts += [
@@ -112,8 +115,8 @@ class Host:
             raise RuntimeError(f"{job.stream} is at entry {resident.position}, not {job.after}")
         outcome = resident.take(job.entries, job.told)
         if job.save:
-            outcome.snapshot = take_snapshot(resident.pipeline.state(), resident.rows)
-            resident.rows = []
+            outcome.snapshot = take_snapshot(resident.pipeline.state(), resident.chunks)
+            resident.chunks = []
         if job.release:
             del self._residents[job.stream]
         return outcome

@@ -47,6 +47,8 @@ class Intake:
         """The event for a reading, or None if it is of no use. Raises ValueError for one past a limit."""
         name, values, stamp = routed.reading
         stream = self._schedule.streams.get(name)
+        if stream and stream.topic and routed.topic not in (None, stream.topic):
+            self._follow(stream, stream.topic, routed.topic)
         if stream is None or not values.keys() <= stream.channels.keys():
             with self._lock:
                 stream = self._extend(routed)
@@ -58,6 +60,15 @@ class Intake:
         hints = {"kinds": routed.kinds, "on_change": routed.on_change}
         data = {"values": values} | {key: hint for key, hint in hints.items() if hint}
         return Event(stream, "reading", arrival, data if stamp is None else data | {"time": stamp}, receipt)
+
+    def _follow(self, stream: Stream, old_topic: str, topic: str | None) -> None:
+        """If the config now makes the stream of other topics, it is theirs that say how it is set up."""
+        if not self._router.leads_to(old_topic, stream.name):
+            setup = self._router.setup(stream.name, topic)
+            with self._lock, self._store.journal.transaction(sync=False):
+                self._store.journal.describe(stream.name, about(topic, setup, stream.channels))
+            stream.topic, stream.setup = topic, setup
+            self._schedule.request([stream], leave=True)
 
     def _extend(self, routed: Routed) -> Stream | None:
         """Add the stream and the channels that are new with this reading, as far as there is room."""

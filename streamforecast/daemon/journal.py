@@ -14,7 +14,7 @@ ENTRY_BYTES = 60  # what an entry takes on disk besides its data
 
 _SCHEMA = """
 -- Small pages, since a commit writes whole ones and most commits hold one reading.
-PRAGMA page_size = 1024;
+PRAGMA page_size = 512;
 PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -66,6 +66,7 @@ class Journal:
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.path = path
         self._lock = threading.RLock()
+        self._syncing: bool | None = None
         if not path.is_file():
             raise ValueError(f"{path.parent} holds no streamforecast state; give the daemon's --state-dir")
         with self._plain_errors():
@@ -88,7 +89,7 @@ class Journal:
             with self._plain_errors():
                 self._db.executescript(_SCHEMA)
         self._query("PRAGMA journal_size_limit = 16777216")
-        self._query("PRAGMA wal_autocheckpoint = 4000")
+        self._query("PRAGMA wal_autocheckpoint = 8000")
         self._query("PRAGMA secure_delete = FAST")  # Some builds would write zeros over all that is pruned.
 
     def close(self) -> None:
@@ -112,7 +113,9 @@ class Journal:
     def transaction(self, *, sync: bool = True, write: bool = True) -> Iterator[None]:
         """All or nothing. Without `sync` it survives a crash, but a power cut only after the next one that syncs."""
         with self._lock, self._plain_errors(), self._db:
-            self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            if sync != self._syncing:
+                self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+                self._syncing = sync
             self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield
 

@@ -1,17 +1,17 @@
 """Takes messages from the broker into the journal, and only then acknowledges them."""
 
+import math
 import threading
 import time
 from collections import deque
 from typing import NamedTuple
 
-from streamforecast_connectors.home_assistant import BIRTH_TOPIC
-from streamforecast_connectors.mqtt import Broker, Connection, Message, unescape
+from streamforecast_connectors.mqtt import Broker, Connection, Message
 from streamforecast_connectors.payloads import MAX_PAYLOAD_BYTES
 
-from streamforecast.daemon.commands import read_command
 from streamforecast.daemon.config import Config
 from streamforecast.daemon.intake import Event, Intake
+from streamforecast.daemon.interpreter import Interpreter
 from streamforecast.daemon.routing import Router
 from streamforecast.daemon.store import Store
 from streamforecast.daemon.vitals import Vitals
@@ -19,6 +19,8 @@ from streamforecast.daemon.vitals import Vitals
 BATCH = 500  # messages in one commit, at most
 QUEUE_MESSAGES, QUEUE_BYTES = 10_000, 32 << 20  # Past either, QoS 0 messages are dropped.
 STALL_SECONDS = 5.0
+# Above this many messages a second, a commit waits a moment for company: up to just under a 3.1.1 broker's window.
+BUSY_RATE, LINGER_SECONDS, LINGER_MESSAGES = 400, 0.01, 16
 
 
 class _Connected(NamedTuple):
@@ -32,18 +34,15 @@ class Listener:
     def __init__(
         self, config: Config, broker: Broker, router: Router, intake: Intake, store: Store, vitals: Vitals
     ) -> None:
-        self._router, self._intake, self._store, self._vitals = router, intake, store, vitals
+        self._intake, self._store, self._vitals = intake, store, vitals
+        self.interpreter = Interpreter(config, router, intake, vitals)
         self._persistent = not config.mqtt.clean_session
-        self._commands = f"{config.prefix}/command/" if config.mqtt.commands else None
         self._queue: deque[Message | _Connected] = deque()  # An item stays here until it is journalled.
         self._queued_bytes = 0
         self._changed = threading.Condition()
         self._announced = 0
         self._stopping = False
-        self.home_assistant_starts = 0
-        own = {f"{self._commands}#": config.mqtt.commands, BIRTH_TOPIC: config.home_assistant}
-        self._own_filters = [text for text, wanted in own.items() if wanted]
-        self._filters = [*config.filters, *self._own_filters]
+        self._filters = [*config.filters, *self.interpreter.own_filters]
         # Until the broker has dropped the old filters, they must be remembered too.
         old_filters = store.journal.fact("filters", [])
         store.journal.set_fact("filters", sorted({*old_filters, *self._filters}))
@@ -70,12 +69,8 @@ class Listener:
         self.thread.join(timeout)
 
     @property
-    def queued(self) -> int:
-        return len(self._queue)
-
-    @property
     def silent_filters(self) -> list[str]:
-        return [text for text in self.connection.silent_filters if text not in self._own_filters]
+        return [text for text in self.connection.silent_filters if text not in self.interpreter.own_filters]
 
     def heard_until(self) -> float | None:
         """The time up to which every message is in the journal. None while silence may be our own deafness."""
@@ -87,21 +82,26 @@ class Listener:
                 return None
             return self._queue[0].arrival if self._queue else time.time()
 
+    @property
+    def _fullness(self) -> float:
+        return max(len(self._queue) / QUEUE_MESSAGES, self._queued_bytes / QUEUE_BYTES)
+
     def _receive(self, message: Message) -> None:
         message.payload = message.payload[: MAX_PAYLOAD_BYTES + 1]  # enough to be refused as too long
         with self._changed:
             if not self.connection.ready:  # The backlog may come before the subscription is confirmed.
                 self._announce(self.connection.connections + 1, message.arrival)
             if message.qos:  # Most brokers stop long before this, at their window of unacknowledged messages.
-                self._changed.wait_for(lambda: len(self._queue) < 2 * QUEUE_MESSAGES or self._stopping)
-            elif len(self._queue) >= QUEUE_MESSAGES or self._queued_bytes >= QUEUE_BYTES:
+                self._changed.wait_for(lambda: self._fullness < 2 or self._stopping)
+            elif self._fullness >= 1:
                 text = "QoS 0 messages come faster than they can be stored, and some are dropped; publish at QoS 1"
                 self._vitals.complain("dropped_messages", text)
                 return
             if not self._stopping:
                 self._queue.append(message)
                 self._queued_bytes += len(message.payload)
-                self._changed.notify_all()
+                if len(self._queue) in (1, LINGER_MESSAGES):
+                    self._changed.notify_all()
 
     def _ready(self, resumed: bool) -> None:
         with self._changed:
@@ -117,8 +117,10 @@ class Listener:
             self._changed.notify_all()
 
     def _run(self) -> None:
-        while batch := self._next_batch():
-            began = time.monotonic()
+        rate, began, batch = 0.0, time.monotonic(), list[Message | _Connected]()
+        while batch := self._next_batch(linger=rate > BUSY_RATE and len(batch) > 1):
+            before, began = began, time.monotonic()
+            rate = rate * math.exp(before - began) + len(batch)
             if not self._handle(batch):
                 return
             if time.monotonic() - began > STALL_SECONDS:  # Messages have been waiting at the broker meanwhile.
@@ -129,11 +131,13 @@ class Listener:
                     self._queued_bytes -= len(item.payload) if isinstance(item, Message) else 0
                 self._changed.notify_all()
 
-    def _next_batch(self) -> list[Message | _Connected]:
+    def _next_batch(self, linger: bool) -> list[Message | _Connected]:
         """A run of messages, or one notice of a connection."""
         batch: list[Message | _Connected] = []
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._stopping)
+            if linger:
+                self._changed.wait_for(lambda: len(self._queue) >= LINGER_MESSAGES, LINGER_SECONDS)
             for item in self._queue:
                 if isinstance(item, _Connected) or len(batch) == BATCH:
                     return batch or [item]
@@ -144,11 +148,16 @@ class Listener:
         if isinstance(notice := batch[0], _Connected):
             return self._store.insist("readings", lambda: self._connected(notice))
         messages = [item for item in batch if isinstance(item, Message)]
-        waiting, events = deque(messages), list[Event]()
+        waiting, events, seen = deque(messages), list[Event](), set[int | None]()
 
         def store() -> None:
             while waiting:
-                events.extend(self._events(waiting[0]))
+                receipt = self._store.receipts.of(waiting[0]) if waiting[0].qos else None
+                if waiting[0].dup and receipt and (receipt in seen or receipt in self._store.receipts):
+                    self._vitals.count("duplicates")
+                else:
+                    events.extend(self.interpreter.events(waiting[0], receipt))
+                seen.add(receipt)
                 waiting.popleft()
             if events:
                 self._intake.record(events)
@@ -168,42 +177,3 @@ class Listener:
             self._vitals.complain("lost_sessions", text)
         if self.connection.ready:
             self._store.journal.set_fact("filters", sorted(set(self._filters)))
-
-    def _events(self, message: Message) -> list[Event]:
-        receipt = self._store.receipts.of(message) if message.qos else None
-        if message.dup and receipt in self._store.receipts:
-            self._vitals.count("duplicates")
-            return []
-        if (message.topic, message.payload) == (BIRTH_TOPIC, b"online"):
-            self.home_assistant_starts += 1
-        try:
-            if self._commands and message.topic.startswith(self._commands):
-                return self._command(message, unescape(message.topic.removeprefix(self._commands)), receipt)
-            return self._readings(message, receipt)
-        except OSError:
-            raise
-        except Exception as error:
-            text = f"bad message on {message.topic!r}: {error}"
-            self._vitals.complain("bad_messages", text, key=message.topic, exc_info=not isinstance(error, ValueError))
-            return []
-
-    def _command(self, message: Message, name: str, receipt: int | None) -> list[Event]:
-        if message.retained:
-            raise ValueError("a retained command would be repeated at every start, so it is not obeyed")
-        action, seconds = read_command(message.payload)
-        return [Event(self._intake.find(name), action, message.arrival, seconds, receipt)]
-
-    def _readings(self, message: Message, receipt: int | None) -> list[Event]:
-        decoded, readings = self._router.route(message.topic, message.payload, message.retained, message.arrival)
-        if decoded.bad and not readings:
-            raise ValueError(decoded.ignored)
-        events = list(self._intake.offline(decoded.offline, message.arrival, receipt)) if decoded.offline else []
-        for routed in readings:
-            try:
-                if event := self._intake.admit(routed, message.arrival, receipt):
-                    events.append(event)
-            except ValueError as error:
-                self._vitals.complain("refused_readings", f"refused on {message.topic!r}: {error}", key=str(error))
-        if not events:
-            self._vitals.count("ignored_messages")
-        return events

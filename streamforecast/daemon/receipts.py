@@ -30,7 +30,7 @@ class Receipts:
         head = f"{self._session} {message.packet_id} {message.topic}\0".encode()
         return int.from_bytes(hashlib.blake2b(head + message.payload, digest_size=8).digest(), signed=True)
 
-    def __contains__(self, receipt: int | None) -> bool:
+    def __contains__(self, receipt: int) -> bool:
         return receipt in self._entries
 
     def add(self, receipt: int, entry: int) -> None:

@@ -75,6 +75,12 @@ class Router:
             readings += self._place(topic, target, decoded)
         return Routes(decoded, readings)
 
+    def leads_to(self, topic: str, stream: str) -> bool:
+        return any(
+            stream == target.stream or (not target.stream and stream.startswith(topic))
+            for target in self._targets(topic)
+        )
+
     def _place(self, topic: str, target: _Target, decoded: Decoded) -> Iterator[Routed]:
         for device, values, time in (*decoded.readings, *decoded.missing):
             stream = target.stream or device

@@ -4,8 +4,8 @@ The snapshot is a file. Its records (settings, counts, baselines, alerts) and th
 journal, so that a damaged file costs only what can be learned again.
 """
 
-import itertools
-from collections.abc import Iterator, Sequence
+from array import array
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from streamforecast.daemon.journal import Journal
 from streamforecast.model import archive
 from streamforecast.model.kernel import Array
 from streamforecast.model.state import State
+from streamforecast.streams import Step
 
 _ROWS, _ROW_STEPS = "rows", "row_steps"  # where a Forecaster's state has its rows
 
@@ -31,30 +32,40 @@ class StoredRow(NamedTuple):
         return [named.get(name, np.nan) for name in channels]
 
 
+class Chunk:
+    """Rows with the same channels, packed: each is its step, its time and its values."""
+
+    def __init__(self, channels: Sequence[str]) -> None:
+        self.channels, self._numbers = channels, array("d")
+
+    def append(self, step: Step) -> None:
+        self._numbers.fromlist([step.row, np.nan if step.time is None else step.time, *step.values.tolist()])
+
+    def state(self) -> State:
+        return {"channels": self.channels, "table": np.array(self._numbers).reshape(-1, 2 + len(self.channels))}
+
+
 class Snapshot(NamedTuple):
     content: bytes
     records: bytes
     chunks: list[tuple[int, bytes]]  # the rows since the last snapshot: how many, and an archive of them
 
 
-def take_snapshot(state: State, rows: list[StoredRow]) -> Snapshot:
-    chunks = []
-    for channels, group in itertools.groupby(rows, lambda row: row.channels):
-        steps, times, _, values = zip(*group, strict=True)
-        chunk = {
-            "channels": channels,
-            "steps": np.array(steps, np.int64),
-            "times": np.array(times, float),
-            "values": np.array(values, float),
-        }
-        chunks.append((len(steps), archive.dumps(chunk)))
-    return Snapshot(archive.dumps(state), archive.dumps(_records(state)), chunks)
+def take_snapshot(state: State, chunks: list[Chunk]) -> Snapshot:
+    packed = [(len(chunk["table"]), archive.dumps(chunk)) for chunk in map(Chunk.state, chunks)]
+    return Snapshot(archive.dumps(state), archive.dumps(_records(state)), packed)
 
 
-def stored_rows(journal: Journal, stream: int, last_rows: int | None = None) -> Iterator[StoredRow]:
-    for chunk in map(archive.loads, journal.chunks(stream, last_rows)):
-        for step, time, values in zip(chunk["steps"].tolist(), chunk["times"].tolist(), chunk["values"], strict=True):
-            yield StoredRow(step, None if np.isnan(time) else time, chunk["channels"], values)
+def unpack_rows(chunks: Iterable[State]) -> list[StoredRow]:
+    return [
+        StoredRow(int(row[0]), None if np.isnan(row[1]) else float(row[1]), chunk["channels"], row[2:])
+        for chunk in chunks
+        for row in chunk["table"]
+    ]
+
+
+def stored_rows(journal: Journal, stream: int, last_rows: int | None = None) -> list[StoredRow]:
+    return unpack_rows(map(archive.loads, journal.chunks(stream, last_rows)))
 
 
 def load_state(folder: StateFolder, journal: Journal, stream: int, entry: int) -> tuple[State, bool]:
@@ -64,7 +75,7 @@ def load_state(folder: StateFolder, journal: Journal, stream: int, entry: int) -
     except (archive.DamagedArchive, OSError):
         state = archive.loads(journal.records(stream))
         if model := find_model(state):
-            _put_back_rows(model, list(stored_rows(journal, stream, model[_ROWS])))
+            _put_back_rows(model, stored_rows(journal, stream, model[_ROWS]))
     model = find_model(state)
     return state, model is not None and archive.LEARNED not in model
 

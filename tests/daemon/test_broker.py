@@ -154,7 +154,7 @@ def test_qos_0_is_dropped_and_counted_while_the_disk_is_full(subscribed, mosquit
     for step in range(1000):
         client.publish("plant/pump", json.dumps(wave(step)), qos=0)
     wait_until(lambda: daemon.count("dropped_messages"))
-    assert daemon._running.listener.queued <= 100
+    assert len(daemon._running.listener._queue) <= 100
 
 
 def test_qos_1_waits_at_the_broker_while_the_disk_is_full(subscribed, mosquitto):
@@ -185,3 +185,13 @@ def test_tls_with_a_password(make_daemon, make_mosquitto, tmp_path, caplog):
     with make_daemon(broker=broker.url, topics="t", mqtt=mqtt) as daemon, pytest.raises(BrokerError, match="password"):
         daemon.wait_ready(60)
     assert "sesame" not in caplog.text + repr(daemon.config)
+
+
+def test_a_stream_follows_the_config_to_other_topics(subscribed, mosquitto):
+    client = mosquitto.client()
+    for step, (site, horizon) in enumerate([("old", 2), ("new", 5)]):
+        daemon = subscribed(topics=[], streams=[{"topics": f"{site}/{{stream}}", "horizon": horizon}])
+        client.publish(f"{site}/pump", stamped(step))
+        [message] = daemon.wait_for(1)
+        daemon.stop()
+        assert (message["steps_seen"], len(message["channels"]["a"]["point"])) == (step + 1, horizon)

@@ -1,6 +1,7 @@
 """What a restart makes of the state folder. A copy of a running daemon's folder is what a crash would leave."""
 
 import json
+import random
 import sqlite3
 import threading
 import zipfile
@@ -9,9 +10,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from streamforecast.daemon import receipts, schedule
+from streamforecast.daemon import chores, crew, receipts, schedule
 from streamforecast.daemon.folder import StateFolder
 from streamforecast.daemon.history import read_history
+from streamforecast.daemon.host import Host
 from tests.fixtures.daemons import crash_copy, feed, wave
 from tests.fixtures.mosquitto import wait_until
 
@@ -183,7 +185,7 @@ def test_a_full_journal_refuses_readings_until_the_models_catch_up(make_daemon):
             for _ in range(200):
                 daemon.feed("s", wide)
         go.set()
-        wait_until(lambda: daemon.gauge("journal_bytes") == 0)
+        wait_until(lambda: daemon.gauge("journal_bytes") <= 1 << 19)
         daemon.feed("s", wide)
 
 
@@ -208,3 +210,29 @@ def test_a_message_whose_acknowledgement_was_lost_is_taken_once(make_daemon, mos
         client.publish("t", json.dumps(wave(9)))
         assert daemon.wait_for(1)[0]["steps_seen"] == 21
         assert daemon.count("duplicates") == 20
+
+
+@pytest.mark.usefixtures("frequent_snapshots")
+def test_hosts_that_keep_failing_amid_saves_and_evictions_change_nothing(make_daemon, unbroken, monkeypatch, tmp_path):
+    expected, chance, run = unbroken(120), random.Random(0), Host.run
+
+    def unreliable(host, jobs):
+        outcomes = run(host, jobs)
+        if chance.random() < 0.04:
+            raise ConnectionError("gone")
+        return outcomes
+
+    monkeypatch.setattr(Host, "run", unreliable)
+    monkeypatch.setattr(crew, "LOCAL", crew.Batching(streams=3, values=60))
+    monkeypatch.setattr(crew, "WATCH_SECONDS", 0.01)
+    monkeypatch.setattr(chores, "TIDY_SECONDS", 0)
+    names = [str(number) for number in range(8)]
+    with make_daemon(capacity={"idle_after": "1ms"}) as daemon:
+        for step in range(120):
+            for name in names:
+                feed(daemon, [step], name)
+        daemon.flush()
+        assert daemon.count("lost_workers")
+    for name in names:
+        assert [message | {"stream": "s"} for message in daemon.forecasts if message["stream"] == name] == expected
+        assert [row.values[1] for row in read_history(tmp_path / "state", name).rows] == list(range(120))

@@ -1,0 +1,63 @@
+"""What the first release stored must open in every later one.
+
+`python -m tests.daemon.test_format_1` wrote format_1/. Once format 1 is released, never write it again: a new format
+gets a folder and a test of its own.
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from streamforecast import Daemon, Forecaster
+from streamforecast.daemon.history import read_history
+from tests.fixtures.daemons import START, crash_copy, feed, wave
+
+FOLDER = Path(__file__).parent / "format_1"
+KEYS = {"experts": ["last"], "horizon": 2, "limits": {"b": {"high": 50}}}
+SAVED, JOURNALLED = 100, 110
+
+
+def write():
+    """A stream with a snapshot, an open alert and a tail in the journal, as a crash leaves it; and a saved model."""
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        with Daemon(state_dir=scratch, **KEYS) as daemon:
+            feed(daemon, range(SAVED))
+        with Daemon(state_dir=scratch, **KEYS) as daemon:
+            feed(daemon, range(SAVED, JOURNALLED))
+            crash_copy(daemon, FOLDER / "state")
+    read_history(FOLDER / "state", "s")  # Closing the journal folds its write-ahead log in.
+    (FOLDER / "state" / "lock").unlink()
+    model = Forecaster(["a", "b"], 2, period=60, kinds={"b": "counter"}, bounds={"a": (-2, None)}, experts=["last"])
+    for step in range(SAVED):
+        model.update(wave(step))
+    model.skip(5)
+    model.save(FOLDER / "forecaster.model")
+
+
+def test_a_state_folder_goes_on(make_daemon, tmp_path):
+    shutil.copytree(FOLDER / "state", tmp_path / "state")
+    with make_daemon(**KEYS) as daemon:
+        assert "limit" in [alert["kind"] for alert in daemon.alerts]
+        feed(daemon, [JOURNALLED])
+    last = daemon.forecasts[-1]
+    assert (last["steps_seen"], last["period_seconds"], "limit" in last["alerts"]) == (JOURNALLED + 1, 60, True)
+    assert "limit" not in [alert["kind"] for alert in daemon.changes]
+    rows = read_history(tmp_path / "state", "s").rows
+    assert [(row.time, *row.values) for row in rows] == [
+        (START + 60 * step, *wave(step).values()) for step in range(JOURNALLED + 1)
+    ]
+
+
+def test_a_saved_forecaster_goes_on():
+    model = Forecaster.load(FOLDER / "forecaster.model")
+    assert (model.channels, model.horizon, model.period, model.kinds) == (("a", "b"), 2, 60, {"b": "counter"})
+    assert (model.steps, model.steps_seen) == (SAVED + 5, SAVED)
+    np.testing.assert_array_equal(model.rows(), [list(wave(step).values()) for step in range(SAVED)])
+    np.testing.assert_allclose(model.update(wave(SAVED + 5)).point[:, 0], wave(SAVED + 5)["a"])
+
+
+if __name__ == "__main__":
+    write()
