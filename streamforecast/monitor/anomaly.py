@@ -139,7 +139,8 @@ def _look_out(episode: np.record, pace: np.record, watches: Array, recent: Array
         elif not episode.raised and excess > max(watch.threshold, floor):
             episode.raised, episode.since = 1, watch.since
             w.lift(watch, deviation)
-    if judging and jumps.is_unheard_of(pace, jump):
+    back_from_a_dip = abs(recent[0] - watches[1].level) < abs(jump) / 4
+    if judging and jumps.is_unheard_of(pace, jump) and not back_from_a_dip:
         episode.raised, episode.since, pace.pending = 1, step - jumps.SIDE + 1, jump
     if not episode.raised:
         jumps.learn(pace, recent, jump)
@@ -197,7 +198,8 @@ def _jumped_back(episode: np.record, finest: np.record, value: float, jump: floa
 @kernel
 def _crept_back(episode: np.record, watches: Array) -> bool:
     judge = watches[int(episode.judge)]
-    episode.calm = episode.calm + 1 if (judge.level - episode.before) / episode.jump < 0.5 else 0
+    home = abs(watches[0].level - watches[0].baseline) < abs(episode.jump) / 4  # Staying right there is quicker proof.
+    episode.calm = episode.calm + (6 if home else 1) if (judge.level - episode.before) / episode.jump < 0.5 else 0
     return episode.calm >= (w.CALM + 2 * judge.span if w.resolves(judge, episode.jump) else LONG_CALM)
 
 

@@ -26,7 +26,7 @@ from streamforecast.monitor.report import ESTIMATE, SIGNAL, VALUE
 from streamforecast.monitor.watch import PEAK_MARGIN, PEAK_MEMORY, median
 
 SPAN = 6.0  # Rows over which the error is smoothed.
-TRUSTED = 0.25  # An estimate is trusted if its usual error is under this share of the channel's standard deviation.
+TRUSTED = 0.4  # An estimate is trusted if its RMS error has been under this share of the channel's standard deviation.
 GROWTH, NOTICEABLE = 6.0, 0.2  # The error must reach so many times its usual size, and this share of that deviation.
 FAMILIAR = 2.5  # An error counts for less where a peer is beyond this many standard deviations.
 ROUGH = 64  # The first estimates, whose errors say little of the later ones.
@@ -47,7 +47,7 @@ class VirtualSensors(Detector):
         self.peers, self.slopes = np.full((size, p.PEERS), -1), np.zeros((size, p.PEERS))
         self.errors = np.zeros((size, 5))
         readings = ("missing", "unchanged", "usual_step", "suddenness")
-        errors = ("judged", "error", "usual", "new_peak", "old_peak", "peak", "threshold")
+        errors = ("judged", "error", "usual", "misfit", "new_peak", "old_peak", "peak", "threshold")
         flag = ("raised", "since", "calm", "largest", "repeats", "last_end")
         self.cells = cells(size, reading=np.nan, estimate=np.nan, **dict.fromkeys(readings + errors + flag, 0))
 
@@ -122,7 +122,7 @@ def _estimate(
         for k in range(p.PEERS):
             stale |= peers[c, k] >= 0 and moments[peers[c, k]].out > 0
         if stale:
-            _refit(cells[c], moments[c], errors[c], p.fit(c, moments, covariance, peers[c], slopes[c]))
+            _refit(cells[c], moments[c], errors[c], covariance[c, c], p.fit(c, moments, covariance, peers[c], slopes[c]))
         table[ESTIMATE, c] = p.estimate(c, moments, peers[c], slopes[c])
 
 
@@ -138,11 +138,12 @@ def _note_step(cell: np.record, signal: float) -> None:
 
 
 @kernel
-def _refit(cell: np.record, moment: np.record, errors: Array, unexplained: float) -> None:
+def _refit(cell: np.record, moment: np.record, errors: Array, variance: float, unexplained: float) -> None:
     """Other peers make other errors: where a good one has gone or come back, expect that much more or less."""
     if cell.judged > ROUGH and not moment.unexplained / 1.5 <= unexplained <= 1.5 * moment.unexplained:
         usual = np.sqrt(unexplained)
         factor = min(usual / cell.usual, 1.0) if cell.usual > 0 else 1.0
+        cell.misfit = cell.misfit * factor**2 if factor < 1 else max(cell.misfit, unexplained / variance)
         cell.usual, cell.error, errors[:] = usual, cell.error * factor, 0
         cell.new_peak, cell.old_peak, cell.peak = cell.new_peak * factor, cell.old_peak * factor, cell.peak * factor
     moment.unexplained = unexplained
@@ -172,9 +173,12 @@ def _judge(
             cell.threshold = max(GROWTH * cell.usual, NOTICEABLE * spread, PEAK_MARGIN * cell.peak)
             error = median(e[0], e[1], e[2], e[3], e[4])
             cell.error += (min(error, 100 * cell.threshold) - cell.error) / SPAN
+            if not cell.raised:
+                misfit = min(abs(cell.reading - cell.estimate) / spread, 2.0) if spread > 0 else 1.0
+                cell.misfit += (misfit**2 - cell.misfit) / _rows_known(cell)
             if cell.raised:
                 outcome = max(outcome, _follow(cell, moments[c], step))
-            elif moments[c].rows > WARM_UP and cell.judged > BLOCK and cell.usual < TRUSTED * spread:
+            elif moments[c].rows > WARM_UP and cell.judged > BLOCK and cell.misfit < TRUSTED**2:
                 alarmed |= cell.error > cell.threshold
                 _learn(cell, step, False)
             else:
@@ -192,9 +196,13 @@ def _judge(
 
 
 @kernel
+def _rows_known(cell: np.record) -> float:
+    return min(max(cell.judged - ROUGH, 1), p.MEMORY)
+
+
+@kernel
 def _learn(cell: np.record, step: int, at_once: bool) -> None:
-    rows = min(max(cell.judged - ROUGH, 1), p.MEMORY)
-    cell.usual += ((cell.error if at_once else min(cell.error, 2 * cell.usual)) - cell.usual) / rows
+    cell.usual += ((cell.error if at_once else min(cell.error, 2 * cell.usual)) - cell.usual) / _rows_known(cell)
     if cell.error <= cell.threshold / 2:
         cell.since = step
     if cell.judged > ROUGH:

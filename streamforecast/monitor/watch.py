@@ -25,6 +25,7 @@ BLOCK = 32.0  # Habits are learned one block late, so that the onset of a fault 
 DOUBT = 96.0  # Rows for which learning waits while the level is far out, but not past the threshold.
 CLOSE_SHARE = 0.6  # Of the threshold: the hysteresis.
 REMNANT = 0.15  # A deviation that has shrunk to this share of its mean is over, as machines seldom return exactly.
+AFTERMATH = 200.0  # Rows after an episode in which the level may go on returning.
 CALM = 16.0  # Rows within those bounds that lower the flag, on top of two spans.
 
 
@@ -33,7 +34,7 @@ def watches(channels: int, spans: tuple[float, ...]) -> Array:
     smoothing = dict.fromkeys(("span", "age", "inner", "level", "baseline", "trend", "drift", "weight"), 0)
     habits = dict.fromkeys(("known", "square", "slope", "peak"), 0)
     blocks = {f"{block}_{name}": 0 for block in ("new", "old") for name in ("rows", "square", "slope", "peak")}
-    flag = dict.fromkeys(("doubt", "raised", "side", "calm", "mean_excess", "largest", "since"), 0)
+    flag = dict.fromkeys(("doubt", "raised", "side", "home", "calm", "mean_excess", "largest", "since"), 0)
     array = cells((channels, len(spans)), threshold=np.inf, **smoothing, **habits, **blocks, **flag)
     array["span"] = spans
     return array
@@ -57,6 +58,10 @@ def follow(watch: np.record, value: float, learning: bool, step: int) -> float:
     if not learning:
         watch.drift += watch.trend
         return deviation
+    if watch.age < AFTERMATH and watch.side and not within(watch, deviation):
+        homeward = abs(watch.level - watch.home) < abs(watch.baseline - watch.home)
+        if homeward or deviation * watch.side < 0:
+            watch.baseline, deviation = watch.level, 0.0
     if within(watch, deviation):
         watch.since, watch.doubt = step, max(watch.doubt - 1, 0)
     else:
@@ -92,6 +97,7 @@ def discard(watch: np.record) -> None:
 @kernel
 def lift(watch: np.record, deviation: float) -> None:
     watch.raised, watch.calm, watch.side, watch.mean_excess = 1, 0, np.sign(deviation), abs(deviation)
+    watch.home = watch.baseline
 
 
 @kernel
