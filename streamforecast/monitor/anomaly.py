@@ -28,10 +28,11 @@ from streamforecast.monitor.cells import (
 )
 from streamforecast.monitor.report import SIGNAL
 
-SPANS = (4.0, 16.0, 64.0, 16.0)  # Three watches on the level, finest first, and one on the noise.
+SPANS = (4.0, 16.0, 64.0, 12.0)  # Three watches on the level, finest first, and one on the noise.
 FLOORS = (1.2, 0.9, 0.9, 1.5)  # In usual steps: a change that is lost in the noise is not worth an alert.
 NOISE = 3
 GRACE = 48  # Rows after a switch of a state channel in which changes are learned, not reported.
+GRACED = 6  # Recent switches, after which their effects are habits and need no grace.
 LONG_GAP = 12
 LONG_CALM = 750  # A jump that is small beside the channel's swings may seem undone for half a day of minutes.
 
@@ -45,7 +46,19 @@ class Anomalies(Detector):
         self.paces = jumps.paces(len(kinds))
         self.watches = w.watches(len(kinds), SPANS)
         # `raised` counts the episode's rows. If it began with a jump, `judge` is the watch that can see it undone.
-        zeros = ("grace", "raised", "since", "jump", "judge", "before", "calm", "repeats", "last_size", "last_end")
+        zeros = (
+            "switches",
+            "grace",
+            "raised",
+            "since",
+            "jump",
+            "judge",
+            "before",
+            "calm",
+            "repeats",
+            "last_size",
+            "last_end",
+        )
         self.episodes = cells(len(kinds), **dict.fromkeys(zeros, 0))
 
     def step(self, table: Array, step: int) -> int:
@@ -55,7 +68,7 @@ class Anomalies(Detector):
         for c in np.flatnonzero(self.episodes["raised"]):
             _end(self.episodes[c], self.paces[c], self.watches[c], False)
 
-    def findings(self, names: Sequence[str], table: Array, forecast: Forecast) -> list[Alert]:
+    def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
         """One alert, named for the channel that moved first or, of several, furthest."""
         raised, watches, since = np.flatnonzero(self.episodes["raised"]), self.watches, self.episodes["since"]
         if not len(raised):
@@ -99,7 +112,8 @@ def _step(
             recent[c, 0] = table[SIGNAL, c]
     for c in range(len(episodes)):
         episode, pace, value = episodes[c], paces[c], table[SIGNAL, c]
-        episode.grace = GRACE if switched else max(episode.grace - 1, 0)
+        episode.switches = episode.switches * (1 - 1 / w.MEMORY) + switched
+        episode.grace = GRACE if switched and episode.switches < GRACED else max(episode.grace - 1, 0)
         if switches[c] or np.isnan(value):
             continue
         if step - pace.step > LONG_GAP and not episode.raised:
@@ -139,8 +153,10 @@ def _look_out(episode: np.record, pace: np.record, watches: Array, recent: Array
         elif not episode.raised and excess > max(watch.threshold, floor):
             episode.raised, episode.since = 1, watch.since
             w.lift(watch, deviation)
-    back_from_a_dip = abs(recent[0] - watches[1].level) < abs(jump) / 4
-    if judging and jumps.is_unheard_of(pace, jump) and not back_from_a_dip:
+    if episode.grace == 1 and abs(level - watches[0].baseline) > jumps.SIGMAS * pace.usual:
+        for i in range(1, NOISE):  # The slower watches have yet to see the whole change.
+            w.restart(watches[i])
+    if judging and jumps.is_unheard_of(pace, jump):
         episode.raised, episode.since, pace.pending = 1, step - jumps.SIDE + 1, jump
     if not episode.raised:
         jumps.learn(pace, recent, jump)
@@ -175,13 +191,14 @@ def _follow(episode: np.record, pace: np.record, watches: Array, recent: Array, 
         watch, floor = watches[i], FLOORS[i] * pace.usual
         deviation = w.follow(watch, roughness if i == NOISE else level, False, step)
         watch.largest = max(watch.largest, abs(deviation))
-        if not watch.raised and i < NOISE and abs(deviation) > max(watch.threshold, floor):
+        if not watch.raised and (deviation if i == NOISE else abs(deviation)) > max(watch.threshold, floor):
             w.lift(watch, deviation)
         if watch.raised:
             over |= w.has_recovered(watch, deviation, floor) and unwatched
             unwatched = False
     if episode.jump:
         over |= _jumped_back(episode, watches[0], recent[0], jump) or (unwatched and _crept_back(episode, watches))
+    over &= not watches[NOISE].raised or watches[NOISE].calm > 0
     if not over and episode.raised <= ACCEPT_AFTER:
         return UNCHANGED
     habit = over and _repeats(episode, watches[0].largest, step)
@@ -198,8 +215,7 @@ def _jumped_back(episode: np.record, finest: np.record, value: float, jump: floa
 @kernel
 def _crept_back(episode: np.record, watches: Array) -> bool:
     judge = watches[int(episode.judge)]
-    home = abs(watches[0].level - watches[0].baseline) < abs(episode.jump) / 4  # Staying right there is quicker proof.
-    episode.calm = episode.calm + (6 if home else 1) if (judge.level - episode.before) / episode.jump < 0.5 else 0
+    episode.calm = episode.calm + 1 if (judge.level - episode.before) / episode.jump < 0.5 else 0
     return episode.calm >= (w.CALM + 2 * judge.span if w.resolves(judge, episode.jump) else LONG_CALM)
 
 

@@ -51,5 +51,5 @@ class Detector(Part, ABC):
     kind: str
 
     @abstractmethod
-    def findings(self, names: Sequence[str], table: Array, forecast: Forecast) -> list[Alert]:
+    def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
         """An alert for each flag that is raised now."""

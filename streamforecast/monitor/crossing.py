@@ -55,7 +55,9 @@ class Crossings(Detector):
     def __init__(self, model: Forecaster) -> None:
         shape = (len(model.channels), 2)
         self._edge = math.log((1 + model.level) / (1 - model.level))  # The log-odds at the end of an interval.
-        self.cells = cells(shape, limit=np.nan, seen=0, chance=0, steps=0, crossed=-1, blind=-1, calm=0, since=-1)
+        self.cells = cells(
+            shape, limit=np.nan, value=np.nan, seen=0, chance=0, steps=0, crossed=-1, blind=-1, calm=0, since=-1
+        )
         self.weights = np.full((*shape, 3), PRIOR_WEIGHTS)
         self.covariance = np.full((*shape, 3, 3), np.diag(PRIOR_VARIANCES))
         self._pending = np.full((*shape, model.horizon, 3), np.nan)
@@ -84,10 +86,11 @@ class Crossings(Detector):
         band = forecast.point, forecast.lower, forecast.upper
         return _step(self.cells, self.weights, self.covariance, self._pending, *band, self._edge, table, step)
 
-    def findings(self, names: Sequence[str], table: Array, forecast: Forecast) -> list[Alert]:
+    def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
         found = []
         for c, side in np.argwhere(self.cells["since"] >= 0):
-            cell, name, seen = self.cells[c, side], names[c], float(table[VALUE, c])
+            cell, name = self.cells[c, side], names[c]
+            seen = float(cell["value"])
             limit, chance, steps = float(cell["limit"]), float(cell["chance"]), int(cell["steps"])
             reads, bound = figures(seen, limit)
             if steps:
@@ -127,7 +130,7 @@ def _step(
             if np.isnan(value):
                 cell.blind = step
             else:
-                cell.seen += 1
+                cell.seen, cell.value = cell.seen + 1, value
                 cell.crossed = step if past else cell.crossed
 
             features = pending[c, side, step % horizon]  # Those of a horizon ago, whose outcome is now known.

@@ -24,6 +24,7 @@ from streamforecast.monitor.stuck import Stuck
 from streamforecast.monitor.virtual import RegressedSensors, VirtualSensors
 
 VERSION = 1
+PRIMING_ROWS = 2000
 
 
 class Monitor:
@@ -64,6 +65,25 @@ class Monitor:
             if name in learned:
                 part.restore(learned[name])
         self.set_limits(self.limits)
+        self._unprimed = self._scores.cells["step"].max() < 0
+
+    def _prime(self) -> None:
+        """Learn what is normal from the rows that the model took before it was watched, to spare a warm-up."""
+        steps, rows = self.model.row_steps()[-PRIMING_ROWS:], self.model.rows()[-PRIMING_ROWS:]
+        no_forecast = np.full((1, rows.shape[1]), np.nan)
+        for step, readings in zip(steps.tolist(), rows, strict=True):
+            self._detect(
+                self._scores.step(readings, no_forecast, no_forecast, no_forecast, step), self._none_held, step
+            )
+        self._accept_flags()
+        self._started, self._unprimed = self.model.steps_seen - len(rows), False
+
+    def _detect(self, table: Array, held: Array, step: int) -> tuple[int, int, int]:
+        return (
+            self._stuck.step(table, held, step),
+            self._anomalies.step(table, step),
+            self._sensors.step(table, step) if self._estimating else UNCHANGED,
+        )
 
     def _parts(self) -> dict[str, Part]:
         return {"scores": self._scores} | {detector.kind: detector for detector in self._detectors}
@@ -84,25 +104,32 @@ class Monitor:
         """Whether it is too early to know the stream's habits. Limits are watched meanwhile."""
         return self.model.steps_seen - self._started < WARM_UP
 
-    def update(self, row: Row, *, held: Sequence[bool] | Array | None = None, time: float | None = None) -> Report:
-        """Take the next row. `held` marks values that are only carried over, and so say nothing of being stuck."""
+    def update(
+        self,
+        row: Row,
+        *,
+        held: Sequence[bool] | Array | None = None,
+        time: float | None = None,
+        period: float | None = None,
+    ) -> Report:
+        """Take the next row. `held` marks values that are only carried over, and so say nothing of being stuck.
+
+        `period` dates an alert's start where the model has not been told the length of a step.
+        """
         model = self.model
+        if len(model.channels) != len(self._none_held):  # A channel was added to the model itself.
+            self._build(self._learned())
         readings, step = parse(row, model.channels), model.steps
         held = self._none_held if held is None else np.array(held, bool)
         if held.shape != readings.shape:
             raise ValueError(f"held needs {len(readings)} booleans, one for each channel")
-        if len(readings) != len(self._none_held):  # A channel was added to the model itself.
-            self._build(self._learned())
-            return self.update(readings, time=time)
+        if self._unprimed:
+            self._prime()
 
         forecast = model.update(readings)
-        table = self._scores.step(readings, forecast, step)
-        outcomes = (
-            self._crossings.step(table, forecast, step) if self.limits else UNCHANGED,
-            self._stuck.step(table, held, step),
-            self._anomalies.step(table, step),
-            self._sensors.step(table, step) if self._estimating else UNCHANGED,
-        )
+        table = self._scores.step(readings, forecast.point, forecast.lower, forecast.upper, step)
+        crossed = self._crossings.step(table, forecast, step) if self.limits else UNCHANGED
+        outcomes = (crossed, *self._detect(table, held, step))
 
         changes: list[Alert] = []
         if self._silent and np.isfinite(table[READING, ~held]).any():
@@ -111,10 +138,10 @@ class Monitor:
         if step < self._muted_until:
             self._review = True
         elif self._review or any(outcomes):
-            now = self._now(time)
+            now = Moment(step, time, period or model.period)
             for detector, outcome in zip(self._detectors, outcomes, strict=True):
                 if outcome or self._review:
-                    findings = detector.findings(model.channels, table, forecast)
+                    findings = detector.findings(model.channels, forecast)
                     ending = "accepted" if outcome == ACCEPTED else "recovered" if outcome else "reset"
                     changes += self._ledger.settle(detector.kind, findings, ending, now)
             self._review = False
@@ -152,9 +179,12 @@ class Monitor:
 
     def accept(self, time: float | None = None) -> tuple[Alert, ...]:
         """Take the present as normal, and return the alerts that this closes. Limits stay as they were set."""
+        self._accept_flags()
+        return self._close([kind for kind in KINDS if kind != "limit"], "accepted", time)
+
+    def _accept_flags(self) -> None:
         for detector in (self._stuck, self._anomalies, self._sensors):
             detector.accept()
-        return self._close([kind for kind in KINDS if kind != "limit"], "accepted", time)
 
     def mute(self, steps: int | None = None, time: float | None = None) -> tuple[Alert, ...]:
         """Close all alerts and open none for `steps`, or until `unmute`. What is still wrong then opens anew."""

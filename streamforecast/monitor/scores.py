@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from streamforecast.model import Forecast
 from streamforecast.model.kernel import Array, clip, kernel
 from streamforecast.model.kinds import ANGLE, COUNTER, RATE, STATE, TURN
 from streamforecast.monitor.cells import Part, cells
@@ -22,10 +21,10 @@ class Scores(Part):
             len(kinds), reading=nan, step=-1, value=nan, point=nan, lower=nan, upper=nan, n=0, error=0, naive=0, hits=0
         )
 
-    def step(self, readings: Array, forecast: Forecast, step: int) -> Array:
+    def step(self, readings: Array, point: Array, lower: Array, upper: Array, step: int) -> Array:
         """Start the row's table. A channel's signal is what should stay level: for a counter, its increase."""
         table = np.empty((LINES, len(readings)))
-        _step(self.cells, self._kinds, readings, forecast.point, forecast.lower, forecast.upper, step, table)
+        _step(self.cells, self._kinds, readings, point, lower, upper, step, table)
         return table
 
 
@@ -46,7 +45,7 @@ def _step(
                 value = signal = 1.0 * (reading != 0)
             elif kind == ANGLE:
                 signal = np.nan
-            if cell.step == step - 1 and np.isfinite(value + cell.value + cell.point):
+            if cell.step == step - 1 and not np.isnan(value + cell.value + cell.point):
                 _score(cell, value, kind == ANGLE)
             table[SIGNAL, c], table[VALUE, c] = signal, value
             cell.reading, cell.value, cell.step = reading, value, step

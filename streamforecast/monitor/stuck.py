@@ -40,7 +40,7 @@ class Stuck(Detector):
         """A stuck channel's signal is blanked, so that the detectors after this one leave it alone."""
         return _step(self.cells, self._judged, self._bounds, table, held, step)
 
-    def findings(self, names: Sequence[str], table: Array, forecast: Forecast) -> list[Alert]:
+    def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
         return [self._finding(names[c], self.cells[c]) for c in np.flatnonzero(self.cells["raised"])]
 
     @staticmethod

@@ -63,7 +63,7 @@ class VirtualSensors(Detector):
         for c in np.flatnonzero(self.cells["raised"]):
             _start_again(self.cells[c], self.moments[c])
 
-    def findings(self, names: Sequence[str], table: Array, forecast: Forecast) -> list[Alert]:
+    def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
         found = []
         for c in np.flatnonzero(self.cells["raised"]):
             name, seen, expected = names[c], float(self.cells["reading"][c]), float(self.cells["estimate"][c])
@@ -122,7 +122,9 @@ def _estimate(
         for k in range(p.PEERS):
             stale |= peers[c, k] >= 0 and moments[peers[c, k]].out > 0
         if stale:
-            _refit(cells[c], moments[c], errors[c], covariance[c, c], p.fit(c, moments, covariance, peers[c], slopes[c]))
+            _refit(
+                cells[c], moments[c], errors[c], covariance[c, c], p.fit(c, moments, covariance, peers[c], slopes[c])
+            )
         table[ESTIMATE, c] = p.estimate(c, moments, peers[c], slopes[c])
 
 
@@ -233,7 +235,7 @@ def _follow(cell: np.record, moment: np.record, step: int) -> int:
 @kernel
 def _blame(cells: Array, errors: Array) -> None:
     """One bad sensor spoils the estimates of its peers too. Raise the one that is furthest out, jumped, or froze."""
-    culprit, worst = 0, -1.0
+    culprit, worst, errors[:] = 0, -1.0, 0
     for c in range(len(cells)):
         cell = cells[c]
         if not cell.raised and cell.error > cell.threshold / 2:
@@ -241,7 +243,7 @@ def _blame(cells: Array, errors: Array) -> None:
             if guilt > worst:
                 culprit, worst = c, guilt
             cell.largest, cell.error = cell.error, cell.usual
-            cell.new_peak = cell.old_peak = errors[c] = 0
+            cell.new_peak = cell.old_peak = 0
     cells[culprit].raised, cells[culprit].calm, cells[culprit].error = 1, 0, cells[culprit].largest
 
 

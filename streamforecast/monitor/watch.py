@@ -12,13 +12,14 @@ import numpy as np
 from streamforecast.model.kernel import Array, kernel
 from streamforecast.monitor.cells import cells
 
-SIGMAS = 5.0  # The threshold for a signal that is known perfectly.
-PEAK_MARGIN = 1.8
+SIGMAS = 5.3  # The threshold for a signal that is known perfectly.
+PEAK_MARGIN = 2.0
 MEMORY = 8000.0  # Rows over which habits fade.
 PEAK_MEMORY = 2 * MEMORY
 BASELINE = 256.0  # Rows in the baseline, or BASELINE_SPANS spans if that is more.
 BASELINE_SPANS = 16.0
 TREND_GAIN = 0.15  # Holt's smoothing, kept under the 0.25 at which it would overshoot.
+TREND_ROWS = 64.0  # A trend is never learned faster than from so many rows, or early noise would linger in it.
 STRETCH = 2.5  # Spans in one independent stretch of smoothed white noise.
 SETTLING = 4.0  # Spans until the smoothing has forgotten its start.
 BLOCK = 32.0  # Habits are learned one block late, so that the onset of a fault is never among them.
@@ -69,7 +70,7 @@ def follow(watch: np.record, value: float, learning: bool, step: int) -> float:
     if watch.since == step or watch.doubt > DOUBT:
         watch.weight = min(watch.weight + 0.5, _baseline_rows(watch))  # While young, the newer half of the rows.
         watch.baseline += deviation / watch.weight
-        watch.trend += deviation * TREND_GAIN / watch.weight**2
+        watch.trend += deviation * TREND_GAIN / max(watch.weight, TREND_ROWS) ** 2
     watch.baseline += watch.trend
     _learn(watch, deviation, watch.level - before)
     return deviation

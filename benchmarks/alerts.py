@@ -1,0 +1,190 @@
+"""The figures of docs/alerts.md: python benchmarks/alerts.py {faults,healthy,recordings,changes,crossings,cost}
+
+`faults` and `recordings` read the folder in STREAMFORECAST_DATA. Only limit alerts depend on the forecast, so the
+others are measured on the cheapest model.
+"""
+
+import argparse
+import os
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.signal import lfilter
+
+from streamforecast import Forecaster, Monitor
+
+
+def sine(rng, rows, period):
+    return 10 * np.sin(2 * np.pi * (np.arange(rows) / period + rng.random()))
+
+
+def on_off(rng, rows, off, on):
+    """1 or 0, for stretches whose lengths are uniform within `off` and `on`."""
+    lengths = np.column_stack([rng.integers(*off, rows // 10), rng.integers(*on, rows // 10)]).ravel()
+    return np.repeat(np.arange(len(lengths)) % 2, lengths)[:rows]
+
+
+def autoregressive(rng, rows, memory):
+    return lfilter([1], [1, -memory], rng.normal(size=rows))
+
+
+HEALTHY = {
+    "noisy: Gaussian": lambda r, n: r.normal(size=n),
+    "noisy: heavy tails": lambda r, n: r.standard_t(3, n),
+    "noisy: autocorrelated": lambda r, n: autoregressive(r, n, 0.95),
+    "noisy: quantised": lambda r, n: np.round(r.random() + 0.4 * r.normal(size=n)),
+    "seasonal: 24 rows": lambda r, n: sine(r, n, 24) + r.normal(size=n),
+    "seasonal: 288 rows": lambda r, n: sine(r, n, 288) + 0.5 * r.normal(size=n),
+    "seasonal: 1,440 rows": lambda r, n: sine(r, n, 1440) + 0.3 * r.normal(size=n),
+    "drifting: trend": lambda r, n: 0.002 * np.arange(n) + r.normal(size=n),
+    "drifting: random walk": lambda r, n: r.normal(size=n).cumsum(),
+    "drifting: walk in noise": lambda r, n: 0.05 * r.normal(size=n).cumsum() + r.normal(size=n),
+    "on-off: 20 to 200 rows": lambda r, n: 10 * on_off(r, n, (20, 200), (20, 200)) + 0.3 * r.normal(size=n),
+    "on-off: bursts from zero": lambda r, n: on_off(r, n, (100, 300), (10, 30)) * (10 + 0.3 * r.normal(size=n)),
+    "on-off: 100 to 600 rows": lambda r, n: 10 * on_off(r, n, (100, 600), (100, 600)) + 0.3 * r.normal(size=n),
+}
+
+
+def model_for(values, **options):
+    return Forecaster([f"c{c}" for c in range(values.shape[1])], **options)
+
+
+def watch(values):
+    """The alerts that opened, and whether any was open on each row."""
+    monitor, opened, alerting = Monitor(model_for(values, horizon=1, experts=["last"])), [], []
+    for row in values:
+        report = monitor.update(row)
+        opened += report.opened
+        alerting.append(bool(report.alerts))
+    return opened, np.array(alerting)
+
+
+def data(folder):
+    return sorted((Path(os.environ["STREAMFORECAST_DATA"]) / folder).glob("*.csv"))
+
+
+def faults():
+    """SKAB's protocol: learn on each file's first 400 rows, then compare open alerts with the labels row by row."""
+    frames = [pd.read_csv(path, sep=";") for path in data("faults")]
+    truth = np.concatenate([frame["anomaly"].to_numpy()[400:] > 0 for frame in frames])
+    raised = np.concatenate([watch(frame.iloc[:, 1:9].to_numpy(float))[1][400:] for frame in frames])
+    rig = next(pd.read_csv(path) for path in data("recordings") if path.stem == "skab_pump").select_dtypes("number")
+    return {
+        "files": len(frames),
+        "F1": 2 * (truth & raised).sum() / (truth.sum() + raised.sum()),
+        "false alarms": raised[~truth].mean(),
+        "missed": 1 - raised[truth].mean(),
+        "healthy rig": np.mean([watch(part)[1][400:] for part in np.split(rig.to_numpy(float)[:8800], 8)]),
+    }
+
+
+def healthy(feeds=10, rows=20_000):
+    """Alerts in 10,000 rows, on streams of two channels that share one signal and a third of their own."""
+    rates = {}
+    for name, make in HEALTHY.items():
+        alerts = 0
+        for rng in map(np.random.default_rng, range(100, 100 + feeds)):
+            signal = make(rng, rows)
+            twin = 2 * signal + 0.2 * rng.normal(size=rows)
+            alerts += len(watch(np.column_stack([signal, twin, rng.normal(size=rows)]))[0])
+        rates[name] = alerts / (feeds * rows) * 10_000
+    return rates
+
+
+def recordings():
+    table = {}
+    for path in data("recordings"):
+        values = pd.read_csv(path, nrows=12_000).select_dtypes("number").to_numpy(float)
+        opened, alerting = watch(values)
+        counts = Counter(alert.kind for alert in opened)
+        rates = {kind: counts[kind] / len(values) * 10_000 for kind in ("anomaly", "disagreement", "stuck")}
+        table[path.stem] = {"channels": values.shape[1], **rates, "rows alerting": alerting.mean()}
+    return pd.DataFrame(table).T
+
+
+def changes(feeds=20, start=2000, length=700):
+    """A step is added to a healthy feed. Sizes are in the units of HEALTHY."""
+    cases = [("noisy: Gaussian", 2), ("noisy: Gaussian", 5), ("seasonal: 24 rows", 5), ("seasonal: 288 rows", 5)]
+    cases += [("seasonal: 288 rows", 10), ("drifting: trend", 5), ("drifting: random walk", 20)]
+    table = {}
+    for name, size in cases:
+        runs = []
+        for rng in map(np.random.default_rng, range(feeds)):
+            values = HEALTHY[name](rng, start + length)
+            values[start:] += size
+            runs.append(watch(values[:, None])[1][start:])
+        delays = [run.argmax() for run in runs if run.any()]
+        table[name, size] = {"found": len(delays) / feeds, "median delay": np.median(delays), "covered": np.mean(runs)}
+    return pd.DataFrame(table).T
+
+
+def crossing_outcomes(values, limit, **options):
+    """For rows inside the limit: the probability given, and whether a crossing followed. Also each warning time."""
+    monitor = Monitor(Forecaster(["x"], **options), {"x": (None, limit)})
+    reports = [monitor.update([value]) for value in values]
+    chance = np.array([report.crossing[0] for report in reports])
+    horizon, past = monitor.model.horizon, values > limit
+    ahead = np.lib.stride_tricks.sliding_window_view(past[1:], horizon).any(1)
+    rows = np.flatnonzero(~past[: len(ahead)])
+    rows = rows[rows >= 200]
+    onsets = [t for t in range(200, len(values)) if past[t] and not past[t - 2 * horizon : t].any()]
+    warnings = [max([t - a.since for a in reports[t].alerts if a.kind == "limit"]) for t in onsets]
+    return chance[rows], ahead[rows], warnings
+
+
+def crossings(rows=6000):
+    """The default model, with the limit at each feed's 90th percentile."""
+    feeds = {name: HEALTHY[name] for name in ("noisy: autocorrelated", "seasonal: 288 rows")}
+    feeds["smooth swings"] = lambda r, n: lfilter([1], [1, -1.95, 0.955], r.normal(size=n))
+    outcomes = []
+    for name, make in feeds.items():
+        runs = [make(np.random.default_rng(seed), rows) for seed in range(3)]
+        chance, crossed, warnings = map(
+            np.concatenate, zip(*(crossing_outcomes(run, np.quantile(run, 0.9)) for run in runs), strict=True)
+        )
+        outcomes.append(pd.DataFrame({"given": chance, "happened": crossed}))
+        skill = 1 - np.mean((chance - crossed) ** 2) / crossed.var()
+        print(
+            f"{name}: Brier skill {skill:.2f}; {len(warnings)} crossings, {np.mean(warnings > 0):.0%} warned of, "
+            f"by a median of {np.median(warnings[warnings > 0]):.0f} steps"
+        )
+    pooled = pd.concat(outcomes, ignore_index=True)
+    bins = pooled.groupby(pd.cut(pooled["given"], [0, 0.05, 0.2, 0.4, 0.6, 0.8, 1]), observed=True)
+    return bins.mean().assign(rows=bins.size())
+
+
+def cost(warm_up=600, rounds=20, rows=20):
+    """CPU time of a monitor with a limit on every channel, beside a twin of its default model, in turns."""
+    table = {}
+    for channels in (1, 8, 64, 256):
+        rng = np.random.default_rng(0)
+        sources = lfilter([1], [1, -0.9], rng.normal(size=(warm_up + rounds * rows, channels // 4 + 1)), axis=0)
+        values = sources @ rng.normal(size=(sources.shape[1], channels))
+        values += 0.1 * rng.normal(size=values.shape)
+        model = model_for(values)
+        monitor = Monitor(model_for(values), dict.fromkeys(model.channels, (-1000, 1000)))
+        seconds = []
+        for part in (values[:warm_up], *np.split(values[warm_up:], rounds)):
+            seconds.append([_seconds_a_row(each, part) for each in (model, monitor)])
+        alone, watched = np.array(seconds[1:]).T * 1e6
+        added = np.median(watched - alone)
+        table[channels] = {"model µs": np.median(alone), "added µs": added, "share": added / np.median(alone)}
+    return pd.DataFrame(table).T
+
+
+def _seconds_a_row(learner, rows):
+    start = time.process_time()
+    for row in rows:
+        learner.update(row)
+    return (time.process_time() - start) / len(rows)
+
+
+if __name__ == "__main__":
+    figures = {figure.__name__: figure for figure in (faults, healthy, recordings, changes, crossings, cost)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("figure", choices=figures)
+    result = figures[parser.parse_args().figure]()
+    print((pd.Series(result) if isinstance(result, dict) else result).round(3).to_string())

@@ -1,0 +1,147 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks import alerts as benchmark
+from streamforecast import Forecaster, Monitor
+from streamforecast.monitor import watch
+from streamforecast.monitor.cells import ACCEPT_AFTER
+from tests.fixtures.monitors import changes, monitor_for, noise, story
+
+FAULT = [("anomaly", "a", None), ("anomaly", "a", "recovered")]
+
+
+@pytest.mark.parametrize(
+    ("feed", "size"),
+    [
+        ("noisy: Gaussian", 3),
+        ("noisy: Gaussian", -1e6),
+        ("noisy: heavy tails", 8),
+        ("seasonal: 24 rows", 10),
+        ("seasonal: 288 rows", 10),
+        ("drifting: trend", 6),
+        ("drifting: random walk", 25),
+    ],
+)
+def test_a_fault_opens_once_stays_open_and_closes_once(feed, size):
+    values = benchmark.HEALTHY[feed](np.random.default_rng(1), 4000)
+    values[2000:3000] += size
+    opened, closed = alerts = changes(monitor_for("a"), values[:, None])
+    assert story(alerts) == FAULT
+    assert opened.id == closed.id
+    assert 1995 <= opened.since <= 2020
+    assert 3000 <= closed.until <= 3120
+    assert (opened.seen - opened.expected) * size > 0
+
+
+def test_the_alert_says_what_was_expected_and_seen_and_names_every_channel():
+    values = noise(700, 3) + 50
+    values[600:, 0] += 20
+    values[640:, 2] -= 10
+    monitor = monitor_for("abc")
+    (alert,) = changes(monitor, values)
+    assert (alert.expected, alert.seen) == (pytest.approx(50, abs=1), pytest.approx(70, abs=3))
+    assert alert.message.startswith("a has left its normal behaviour")
+    assert monitor.alerts[0].channels == ("a", "c")
+
+
+def test_it_names_the_separated_source_that_moved():
+    sources = np.random.default_rng(0).uniform(-1, 1, (710, 2))
+    sources[700:, 1] += 10
+    mixing = np.array([[1, 0.8], [1, -0.6]])
+    monitor = Monitor(Forecaster(["a", "b"], horizon=1, experts=["separated_svr"]))
+    report = next(report for report in map(monitor.update, sources @ mixing.T) if report.opened)
+    direction = report.forecast.mixing[:, report.opened[0].source]
+    assert direction[1] / direction[0] == pytest.approx(-0.75, abs=0.3)
+
+
+def test_growing_noise_is_an_anomaly():
+    values = noise(2000, 1)
+    values[1000:1500] *= 6
+    alerts = changes(monitor_for("a"), values)
+    assert story(alerts) == FAULT
+    assert alerts[1].until >= 1500
+
+
+def test_a_lasting_change_is_accepted_after_the_stated_time_and_watched_from_there():
+    values = noise(5200, 1)
+    values[600:] += 10
+    values[5000:] += 10
+    alerts = changes(monitor_for("a"), values)
+    assert [alert.closed for alert in alerts] == [None, "accepted", None]
+    assert alerts[1].until - 600 == pytest.approx(ACCEPT_AFTER, abs=10)
+    assert alerts[2].expected == pytest.approx(10, abs=1.5)
+
+
+def test_the_third_like_episode_is_accepted_as_a_working_cycle():
+    values = noise(5000, 1) + 20 * (np.arange(5000)[:, None] % 1000 > 700)
+    endings = [alert.closed for alert in changes(monitor_for("a"), values) if alert.closed]
+    assert endings == ["recovered", "recovered", "accepted"]
+
+
+def test_a_start_that_a_state_channel_announces_is_no_surprise():
+    running = np.arange(1500) >= 800
+    values = np.column_stack([noise(1500, 1)[:, 0] + 30 * running, running])
+    assert changes(monitor_for("ab", kinds={"b": "state"}), values) == []
+
+
+@pytest.mark.parametrize("at", [0, 5, 200, 900])
+def test_one_wild_reading_neither_alerts_nor_blinds(at):
+    values = noise(1300, 1)
+    values[at] = 1e200
+    values[1100:1200] += 6
+    alerts = changes(monitor_for("a"), values)
+    assert story(alerts) == FAULT
+    assert alerts[0].since >= 1095
+
+
+def test_an_outage_excuses_a_wandering_channel_but_not_a_steady_one():
+    values = noise(2100)
+    values[:, 1] = values[:, 1].cumsum()
+    values[2000:] += [8, 500]
+    monitor = monitor_for("ab")
+    changes(monitor, values[:2000])
+    monitor.skip(10_000)
+    changes(monitor, values[2000:])
+    assert [alert.channels for alert in monitor.alerts] == [("a",)]
+
+
+def test_a_counter_is_judged_by_its_increase_and_may_be_reset():
+    increase = 10 + noise(1500, 1)
+    increase[1200:] += 8
+    values = increase.cumsum(0)
+    values[800:] -= values[799]
+    (alert,) = changes(monitor_for("a", kinds={"a": "counter"}), values)
+    assert 1195 <= alert.since <= 1210
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1e9, 0), (1, 1e9)])
+def test_units_do_not_matter(scale, offset):
+    values = noise(1000, 1)
+    values[600:800] += 5
+    plain, scaled = (changes(monitor_for("a"), rows) for rows in (values, values * scale + offset))
+    assert [(a.since, a.until) for a in scaled] == [(a.since, a.until) for a in plain] != []
+
+
+def test_healthy_feeds_raise_under_one_alert_in_ten_thousand_rows():
+    rates = benchmark.healthy(feeds=1, rows=5000)
+    assert np.mean(list(rates.values())) < 1
+
+
+def test_labelled_pump_faults(real_data):
+    figures = benchmark.faults()
+    assert figures["F1"] >= 0.8
+    assert max(figures["false alarms"], figures["healthy rig"]) <= 0.1
+
+
+@given(st.lists(st.floats(-1e9, 1e9), min_size=5, max_size=5))
+def test_the_median_kernel_matches_numpy(values):
+    assert watch.median(*values) == np.median(values)
+
+
+def test_a_watch_learns_the_spread_of_its_own_deviations():
+    cell = watch.watches(1, (4.0,))[0, 0]
+    deviations = [watch.follow(cell, value, True, step) for step, value in enumerate(noise(6000, 1)[:, 0])]
+    assert np.sqrt(cell["square"]) == pytest.approx(np.std(deviations), rel=0.05)
+    assert 5 <= cell["threshold"] / np.std(deviations) <= 9

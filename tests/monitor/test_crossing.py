@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from benchmarks import alerts as benchmark
+from streamforecast import Expert, Forecaster, Monitor
+from streamforecast.monitor import crossing
+from tests.fixtures.monitors import changes, monitor_for, noise, related, story
+
+
+class Line(Expert):
+    def step(self, history, out):
+        recent = history.recent(21)
+        out[:] = recent[:, -1:] + (recent[:, -1:] - recent[:, :1]) / 20 * np.arange(1, out.shape[1] + 1)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_first_crossing_ever_is_announced_with_its_time(side):
+    values = side * (np.arange(320)[:, None] / 10 + 0.03 * noise(320, 1))
+    monitor = Monitor(Forecaster(["a"], experts=[Line]), {"a": (-30, 30)})
+    (alert,) = changes(monitor, values)
+    assert (alert.kind, alert.limit) == ("limit", 30 * side)
+    assert 284 <= alert.since <= 293
+    assert alert.since + alert.steps_ahead == pytest.approx(300, abs=2)
+    assert alert.probability >= crossing.OPEN_AT
+
+
+def test_probabilities_are_calibrated():
+    values = benchmark.autoregressive(np.random.default_rng(0), 30_000, 0.95)
+    chance, crossed, _ = benchmark.crossing_outcomes(values, 3.0, experts=["last"])
+    for low, high in (0, 0.1), (0.1, 0.3), (0.3, 0.5), (0.5, 1):
+        within = (low <= chance) & (chance < high)
+        assert crossed[within].mean() == pytest.approx(chance[within].mean(), abs=0.06)
+
+
+def test_the_online_regression_agrees_with_a_batch_fit():
+    rng = np.random.default_rng(0)
+    features = np.column_stack([np.ones(1500), rng.normal(size=(1500, 2))])
+    happened = rng.random(1500) < 1 / (1 + np.exp(-features @ [-0.5, 0.9, 0.2]))
+    weights, covariance = np.array(crossing.PRIOR_WEIGHTS), np.diag(crossing.PRIOR_VARIANCES)
+    path = []
+    for sample, outcome in zip(features, happened, strict=True):
+        crossing.learn(weights, covariance, sample, outcome, 1.0)
+        path.append(weights.copy())
+    batch = LogisticRegression(fit_intercept=False).fit(features, happened).coef_[0]
+    np.testing.assert_allclose(np.mean(path[300:], 0), batch, atol=0.12)
+
+
+def test_a_reading_that_hovers_at_the_limit_gives_one_alert():
+    values = 0.1 * noise(400, 1)
+    values[100:300] += 5
+    assert story(changes(monitor_for("a", {"a": (None, 5)}), values)) == [
+        ("limit", "a", None),
+        ("limit", "a", "recovered"),
+    ]
+
+
+def test_a_reading_past_its_limit_alerts_even_on_the_first_row():
+    report = monitor_for("ab", {"b": (0, None)}).update([1, -2.5])
+    assert report.opened[0].message == "b reads -2.5, below its limit of 0."
+    np.testing.assert_array_equal(report.crossing, [np.nan, 1])
+
+
+def test_the_alert_quotes_the_reading_even_while_an_estimate_stands_in():
+    values = related(1100)
+    values[1000:, 0] += 10
+    values[1050:, 0] = 99 + noise(50)[:, 0]
+    alerts = changes(monitor_for("abc", {"a": (None, 60)}), values)
+    assert next(alert.seen for alert in alerts if alert.kind == "limit") == values[1050, 0]
+
+
+def test_removing_a_limit_closes_its_alert():
+    monitor = monitor_for("a", {"a": (None, 1)})
+    monitor.update([2])
+    monitor.set_limits({})
+    assert story(monitor.update([2]).changes) == [("limit", "a", "reset")]
+
+
+@pytest.mark.parametrize("limits", [{"x": (0, 1)}, {"a": 5}, {"a": (2, 1)}, {"a": ("0", 1)}, {"a": (np.nan, 1)}])
+def test_bad_limits_are_refused(limits):
+    with pytest.raises(ValueError, match="limits"):
+        monitor_for("a", limits)

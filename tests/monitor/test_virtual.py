@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from streamforecast.model.regressions import REGRESSIONS
+from streamforecast.monitor import peers
+from tests.fixtures.monitors import changes, monitor_for, noise, related, story
+
+
+def test_the_fit_matches_least_squares_on_the_peers_that_it_chose():
+    values = noise(1500, 9)
+    values[:, 1] += 0.7 * values[:, 2]
+    values[:, 0] = 3 + 2 * values[:, 1] - values[:, 2] + 0.5 * values[:, 7] + 0.1 * values[:, 0]
+    moments, covariance = peers.moments(9), np.zeros((9, 9))
+    moments["seen"] = 100
+    for row in values:
+        moments["value"] = row
+        peers.learn(moments, covariance)
+    np.testing.assert_allclose(covariance, np.cov(values.T, bias=True), atol=1e-9)
+
+    chosen, slopes = np.zeros(peers.PEERS, int), np.zeros(peers.PEERS)
+    unexplained = peers.fit(0, moments, covariance, chosen, slopes)
+    assert sorted(chosen) == [-1, 1, 2, 7]
+    inputs = np.column_stack([values[:, chosen[:3]], np.ones(len(values))])
+    solution, squares, *_ = np.linalg.lstsq(inputs, values[:, 0])
+    np.testing.assert_allclose([*slopes[:3], unexplained], [*solution[:3], squares[0] / len(values)])
+    assert peers.estimate(0, moments, chosen, slopes) == pytest.approx(inputs[-1] @ solution)
+
+
+@pytest.mark.parametrize("channels", [2, 3, 20])
+def test_only_the_biased_sensor_is_blamed_and_its_estimate_stands_in(channels):
+    truth = related(1600, channels)
+    values = truth.copy()
+    values[1000:1400, 1] += 8
+    monitor = monitor_for([f"c{c}" for c in range(channels)])
+    reports = [monitor.update(row) for row in values]
+    alerts = [alert for report in reports for alert in report.changes if alert.kind == "disagreement"]
+    assert story(alerts) == [("disagreement", "c1", None), ("disagreement", "c1", "recovered")]
+    assert alerts[0].seen - alerts[0].expected == pytest.approx(8, abs=1.5)
+    assert reports[1300].readings[1] == values[1300, 1]
+    np.testing.assert_allclose([report.values[1] for report in reports[1050:1400]], truth[1050:1400, 1], atol=1.5)
+
+
+def test_a_slow_drift_is_caught_and_in_the_end_accepted():
+    values = related(6000)
+    values[1000:, 2] += np.minimum(np.arange(5000) / 100, 8)
+    alerts = changes(monitor_for("abc"), values)
+    assert story(alerts) == [("disagreement", "c", None), ("disagreement", "c", "accepted")]
+    assert alerts[0].since < 1400
+
+
+@pytest.mark.parametrize("virtual", REGRESSIONS)
+def test_any_regression_stands_in_for_a_missing_sensor(virtual):
+    truth = related(700)
+    values = truth.copy()
+    values[600:, 0] = np.nan
+    monitor = monitor_for("abc", virtual=virtual)
+    reports = [monitor.update(row) for row in values]
+    errors = [report.values[0] for report in reports[600:]] - truth[600:, 0]
+    assert np.abs(errors).mean() < 0.25 * truth[:, 0].std()
+    assert not any(report.alerts for report in reports)
+
+
+def test_a_curved_relation_is_watched_by_a_curved_regression():
+    a = np.random.default_rng(0).uniform(-1, 1, 1000)
+    values = np.column_stack([a, a**2 + 0.01 * noise(1000)[:, 0]])
+    values[900:, 1] += 0.2
+    assert story(changes(monitor_for("ab", virtual="glm"), values)) == [("disagreement", "b", None)]
+
+
+def test_a_sensor_that_goes_and_comes_back_raises_nothing():
+    values = related(3000, 2, seed=1)
+    values[1000:1800, 1] = np.nan
+    values[np.random.default_rng(0).random(values.shape) < 0.05] = np.nan
+    assert changes(monitor_for("ab"), values) == []
+
+
+def test_there_is_no_estimate_without_other_channels_or_when_switched_off():
+    for monitor in monitor_for("a"), monitor_for("abc", virtual=None):
+        reports = [monitor.update(row) for row in related(100, len(monitor.model.channels))]
+        assert np.isnan(reports[-1].estimates).all()
