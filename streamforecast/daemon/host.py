@@ -4,6 +4,7 @@ It touches no clock, disk or network, so it does the same in the daemon's proces
 """
 
 import json
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +44,8 @@ class Outcome:
     alerts: list[tuple[int, Message]] = field(default_factory=list)  # each with the entry that caused it
     rows: int = 0
     deadline: float | None = None
+    unused: Counter[str] = field(default_factory=Counter)  # readings that did not simply become rows, by cause
+    missed_steps: int = 0
     errors: list[str] = field(default_factory=list)
     refusal: str | None = None  # why the stream could not start
     snapshot: Snapshot | None = None
@@ -61,6 +64,8 @@ class Resident:
 
     def take(self, entries: list[Entry], told: int) -> Outcome:
         outcome, ticks_work = Outcome(), True
+        assembler = self.pipeline.assembler
+        counts, missed = dict(assembler.counts), assembler.missed
         for entry in entries:
             self.position = entry.id
             try:
@@ -78,6 +83,10 @@ class Resident:
             except Exception as error:  # The same entry fails again after a restart, so recovery stays exact.
                 outcome.errors.append(f"a {entry.kind} could not be taken: {error}")
                 ticks_work = entry.kind != "tick"
+        if self.position > told:
+            outcome.missed_steps = assembler.missed - missed
+            if assembler.counts != counts:
+                outcome.unused = assembler.counts - Counter(counts)
         outcome.deadline = self.pipeline.deadline if ticks_work else None
         return outcome
 

@@ -11,6 +11,7 @@ from streamforecast.daemon.outputs import Outputs
 from streamforecast.daemon.schedule import SNAPSHOT_ROWS, Share, Stream, Turn
 from streamforecast.daemon.store import Store
 from streamforecast.daemon.vitals import Vitals
+from streamforecast.streams.assembler import NOTES
 
 _ENTRIES_PER_ROW = 8  # Replaying this many entries that make no row costs about as much as one that does.
 
@@ -86,8 +87,7 @@ class Lane:
         return Job(stream.name, stream.done, stream.told, entries, start)
 
     def _accept(self, stream: Stream, job: Job, outcome: Outcome) -> None:
-        for error in outcome.errors:
-            self._vitals.complain("stream_errors", f"{stream.name!r}: {error}", key=f"error {stream.name}")
+        self._report(stream.name, outcome)
         self._outputs.emit(stream, outcome)
         stream.loaded = True
         if job.entries:
@@ -102,6 +102,16 @@ class Lane:
         if outcome.snapshot:
             stream.unsaved_rows, size, stream.unsaved_bytes = 0, stream.unsaved_bytes, 0
             self._store.save(stream, outcome.snapshot, size)
+
+    def _report(self, name: str, outcome: Outcome) -> None:
+        for error in outcome.errors:
+            self._vitals.complain("stream_errors", f"{name!r}: {error}", key=name)
+        for cause, count in outcome.unused.items():
+            text = f"{name!r}: readings {NOTES[cause].format(were='were')}"
+            self._vitals.complain("irregular_readings", text, amount=count)
+        if outcome.missed_steps:
+            text = f"{name!r} has a gap: {outcome.missed_steps:,} of its steps had no reading"
+            self._vitals.complain("missed_steps", text, key=name, amount=outcome.missed_steps)
 
     def _refuse(self, stream: Stream, cause: str) -> None:
         stream.refused = True

@@ -24,6 +24,8 @@ BUSY_RATE, LINGER_SECONDS, LINGER_MESSAGES = 400, 0.01, 16
 
 
 class _Connected(NamedTuple):
+    """From here on in the queue, we are listening again."""
+
     arrival: float
     new_session: bool = False
 
@@ -123,9 +125,9 @@ class Listener:
             rate = rate * math.exp(before - began) + len(batch)
             if not self._handle(batch):
                 return
-            if time.monotonic() - began > STALL_SECONDS:  # Messages have been waiting at the broker meanwhile.
-                self._intake.listening_since = time.time()
             with self._changed:
+                if time.monotonic() - began > STALL_SECONDS:  # What comes after the queue has waited at the broker.
+                    self._queue.append(_Connected(time.time()))
                 for _ in batch:
                     item = self._queue.popleft()
                     self._queued_bytes -= len(item.payload) if isinstance(item, Message) else 0

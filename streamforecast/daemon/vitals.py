@@ -8,7 +8,7 @@ from collections import Counter
 log = logging.getLogger("streamforecast.daemon")
 
 QUIET_SECONDS = 600
-LINES_PER_QUIET = 20
+LINES_PER_QUIET = 10  # for each counter
 _MAX_LINE = 400
 
 COUNTERS = (
@@ -19,6 +19,8 @@ COUNTERS = (
     "dropped_messages",
     "refused_readings",
     "readings",
+    "irregular_readings",
+    "missed_steps",
     "forecasts",
     "alerts",
     "snapshots",
@@ -35,7 +37,7 @@ class Vitals:
         self._lock = threading.Lock()
         self._counts = Counter(dict.fromkeys(COUNTERS, 0))
         self._problems: dict[str, str] = {}
-        self._said: set[str] = set()
+        self._said: dict[str, set[str]] = {}
         self._unsaid = 0
         self._since = time.monotonic()
 
@@ -53,24 +55,26 @@ class Vitals:
         with self._lock:
             self._counts[counter] += amount
 
-    def complain(self, counter: str, text: str, *, key: str | None = None, exc_info: bool = False) -> None:
+    def complain(
+        self, counter: str, text: str, *, key: str | None = None, amount: int = 1, exc_info: bool = False
+    ) -> None:
         """Count a mishap, and log it unless its like, or too much else, was logged in the last ten minutes."""
-        line = _printable(text)
-        key = key or line
+        key = key or text
         with self._lock:
-            self._counts[counter] += 1
-            if key in self._said or len(self._said) >= LINES_PER_QUIET:
+            self._counts[counter] += amount
+            said = self._said.setdefault(counter, set())
+            if key in said or len(said) >= LINES_PER_QUIET:
                 self._unsaid += 1
                 return
-            self._said.add(key)
-        log.warning("%s", line, exc_info=exc_info)
+            said.add(key)
+        log.warning("%s", _printable(text), exc_info=exc_info)
 
     def summarise(self) -> None:
         """Call this often. Every ten minutes it says how much was kept out of the log."""
         with self._lock:
             if time.monotonic() < self._since + QUIET_SECONDS:
                 return
-            unsaid, self._unsaid, self._said, self._since = self._unsaid, 0, set(), time.monotonic()
+            unsaid, self._unsaid, self._said, self._since = self._unsaid, 0, {}, time.monotonic()
         if unsaid:
             log.warning("%d more warnings in the last ten minutes were counted but not logged", unsaid)
 

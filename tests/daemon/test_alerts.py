@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from streamforecast.cli import main
-from streamforecast.daemon import chores
+from streamforecast.daemon import chores, listener
 from tests.fixtures.daemons import START, crash_copy, feed, parsed
 from tests.fixtures.mosquitto import wait_until
 
@@ -208,3 +208,23 @@ def test_home_assistant_is_told_of_forecasts_and_alerts(make_daemon, mosquitto):
         overflow(daemon)
         states = "streamforecast/home-assistant/+/alerts"
         wait_until(lambda: any("limit" in state["kinds"] for state in parsed(client.payloads(states))))
+
+
+def test_a_full_disk_is_not_silence(make_daemon, mosquitto, monkeypatch):
+    monkeypatch.setattr(chores, "LEAP_SECONDS", 10_000)
+    monkeypatch.setattr(listener, "STALL_SECONDS", 0.5)
+    with make_daemon(broker=mosquitto.url, topics="t", silent_after="1h") as daemon:
+        daemon.wait_ready()
+        client, journal = mosquitto.client(), daemon._running.store.journal
+        client.publish("t", "1")
+        daemon.wait_for(1)
+        journal._query("PRAGMA query_only = ON")
+        client.publish("t", "2")
+        wait_until(lambda: daemon.status()["problems"])
+        client.publish("t", "3")
+        wait_until(lambda: len(daemon._running.listener._queue) == 2)
+        age(monkeypatch, 7200)
+        journal._query("PRAGMA query_only = OFF")
+        daemon.wait_for(3)
+        let_chores_run(daemon)
+    assert daemon.changes == []

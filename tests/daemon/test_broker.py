@@ -60,7 +60,7 @@ def test_junk_does_not_stall_intake_or_flood_the_log(subscribed, mosquitto, capl
     warnings = [record.message for record in caplog.records if record.levelno >= logging.WARNING]
     assert "'plant/junk/0'" in warnings[0]
     assert "UTF-8" in warnings[0]
-    assert len(warnings) <= 20
+    assert len(warnings) <= 10
 
 
 def test_equal_payloads_are_all_taken(subscribed, mosquitto):

@@ -228,3 +228,18 @@ def test_the_page_is_off_unless_asked_for_and_a_taken_port_stops_nothing(make_da
             feed(other, range(3))
             assert other.page_url is None
         assert len(other.forecasts) == 3
+
+
+def test_gaps_and_late_readings_are_counted_and_logged(make_daemon, caplog):
+    with make_daemon() as daemon:
+        feed(daemon, [*range(20), *range(25, 30), 22, *range(30, 35)])
+        daemon.flush()
+        assert (daemon.count("missed_steps"), daemon.count("irregular_readings")) == (5, 1)
+    assert "'s' has a gap: 5 of its steps" in caplog.text
+    assert "came after newer ones" in caplog.text
+
+
+def test_a_name_cannot_forge_a_line_of_the_log(make_daemon, caplog):
+    with make_daemon() as daemon:
+        feed(daemon, [*range(20), 25], "a\nERROR\x1b[2J")
+    assert [record.message.isprintable() for record in caplog.records] == [True]
