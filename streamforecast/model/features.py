@@ -8,12 +8,13 @@ from streamforecast.model.state import Stateful
 
 LAGS = 32
 COMPONENTS = 16
-AGE_DECAY, OCTAVE_DECAY = 0.86, 0.9  # A coefficient's weight falls by these for each place back, and each octave up.
+AGE_DECAY, OCTAVE_DECAY = 0.87, 0.9  # A coefficient's weight falls by these for each place back, and each octave up.
 PRESENT_WEIGHT = 1.5  # A factor for the level, and for the newest detail of each octave.
 MEMORY = 1024
 PCA_STEP = 4.0
 SOFT_LIMIT = 8.0  # In typical sizes. No coefficient passes it, and no step counts for more in a window's unit.
 UNIT_STEPS = 16
+LULL = 4.0  # A window's unit is at most this many of its own steps, so that forecasts die down with the source.
 
 
 def wavelet_basis() -> tuple[Array, Array]:
@@ -104,7 +105,8 @@ def _transform(window: Array, level: float, basis: Array, coefficients: Array) -
     steps = np.float32(0)
     for t in range(LAGS - UNIT_STEPS, LAGS):
         steps += min(abs(window[t] - window[t - 1]), np.float32(SOFT_LIMIT))
-    unit = (1 + steps / UNIT_STEPS) / 2
+    recent = steps / UNIT_STEPS
+    unit = min((1 + recent) / 2, LULL * recent + 1e-4)
     for j in range(LAGS - 1):
         coefficients[j] = dot(window, basis[j]) * np.float32(1 / unit)
     coefficients[LAGS - 1] = level

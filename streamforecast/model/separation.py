@@ -11,7 +11,8 @@ BUFFER = 512
 LEAST_ROWS = 32
 # A larger change is shortened and keeps its direction: in typical steps of a channel, and in deviations of a source.
 CHANNEL_OUTLIER, SOURCE_OUTLIER = 6.0, 3.5
-DAMPING = 0.015  # The share of the fixed-point step that one row takes.
+DAMPING = 0.007  # The share of the fixed-point step that one row takes; a young stream takes EARLY_STEPS / rows.
+EARLY_STEPS = 4.0
 KURTOSIS_FLOOR = 0.5  # Keeps the step short between sources that are nearly Gaussian.
 LARGEST_TURN = 0.025  # Radians a row.
 # The shares of the buffer in which a channel must be measured, and must move, to be mixed with others.
@@ -121,7 +122,7 @@ def _separate(
         if complete > len(members):
             whiten(standard, axes[first:stop], square, images, whitener, colourer)
             _cumulants(standard, complete, whitener, turned, separated, spare, square)
-            _turn(square, members, turned)
+            _turn(square, members, max(DAMPING, EARLY_STEPS / rows[group]), turned)
             for s in range(len(members)):
                 for c in range(len(members)):
                     if members[s] and members[c]:
@@ -231,7 +232,7 @@ def _cumulants(
 
 
 @kernel
-def _turn(cumulants: Array, members: Array, rotation: Array) -> None:
+def _turn(cumulants: Array, members: Array, damping: float, rotation: Array) -> None:
     """Take a damped step of the symmetric fixed point w <- E[z (w.z)^3] - 3w.
 
     To first order that step, once orthogonalised, turns each pair of sources by the angle below. Turning keeps the
@@ -242,6 +243,6 @@ def _turn(cumulants: Array, members: Array, rotation: Array) -> None:
             if members[i] and members[j]:
                 one, other = cumulants[i, i], cumulants[j, j]
                 slope = np.sign(one) * cumulants[i, j] - np.sign(other) * cumulants[j, i]
-                angle = DAMPING * slope / (abs(one) + abs(other) + KURTOSIS_FLOOR)
+                angle = damping * slope / (abs(one) + abs(other) + KURTOSIS_FLOOR)
                 cosine, sine = direction(1.0, clip(angle, LARGEST_TURN))
                 rotate(rotation, i, j, cosine, sine)

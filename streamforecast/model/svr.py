@@ -9,10 +9,10 @@ from streamforecast.model.kernel import Array, clip, dot, exp_negative, kernel
 from streamforecast.model.state import Stateful
 
 # Targets are divided by their typical size, and features have a mean square length near one.
-COST = 0.27
-EPSILON = 0.08
-GAMMA = 1.8
-FADING, FADING_IN_DRIFT = 0.03, 1.0  # The oldest share of the window, over which a sample's cost falls to zero.
+COST = 0.25
+EPSILON = 0.05
+GAMMA = 2.0
+FADING, FADING_IN_DRIFT = 0.05, 1.0  # The oldest share of the window, over which a sample's cost falls to zero.
 # Samples visited on each row: spread over the window, and like the present. Kernel rows are computed in threes, and
 # the present's own row goes with the first kind.
 SWEPT, NEAREST = 5, 3
@@ -46,7 +46,7 @@ class SlidingSvr(Stateful):
         self.duals = aligned((sources, outputs, slots))
         self.trends = np.zeros((sources, outputs, COMPONENTS), np.float32)
         self.sizes = np.zeros((sources, outputs))
-        self.counts = np.zeros((sources, outputs), np.int64)
+        self.counts = np.zeros((sources, outputs))
         self.swept = np.zeros(sources, np.int64)
         self._visits = np.zeros(1 + SWEPT + NEAREST, np.int64)
         self._probes = np.zeros((len(self._visits), COMPONENTS), np.float32)
@@ -127,7 +127,8 @@ def _step(
         fading = window * (FADING_IN_DRIFT if drifting[s] else FADING)
         for v in range(1, len(visits)):
             slot = visits[v]
-            fair = v <= SWEPT and slots[s, 0] >= 0  # Averages would be biased by the nearest, or by an idle window.
+            # Averages would be biased by the nearest samples, by an idle window, and by the tiny units of a lull.
+            weight = min(2 * units[s, slot], 1.0) if v <= SWEPT and slots[s, 0] >= 0 else 0.0
             life = window - (added[s] - 1 - slot) % window
             cost = COST * units[s, slot] * min(life / fading, 1.0)
             for a in range(duals.shape[1]):
@@ -135,12 +136,14 @@ def _step(
                 if np.isnan(target):
                     duals[s, a, slot] = 0
                     continue
-                if fair:
-                    counts[s, a] += 1
+                if weight > 0:
+                    counts[s, a] += weight
                     size = min(abs(target), OUTLIER * sizes[s, a] + 1)
-                    sizes[s, a] = max(sizes[s, a] + (size - sizes[s, a]) / min(counts[s, a], SIZE_MEMORY), 1e-6)
+                    sizes[s, a] = max(
+                        sizes[s, a] + (size - sizes[s, a]) * weight / min(counts[s, a] + 1, SIZE_MEMORY), 1e-6
+                    )
                 if sizes[s, a] > 0:
-                    residual = _detrend(target / sizes[s, a], probes[v], trends[s, a], TREND_RATE * fair)
+                    residual = _detrend(target / sizes[s, a], probes[v], trends[s, a], TREND_RATE * weight)
                     free = duals[s, a, slot] + residual - dot(rows[v], duals[s, a])
                     duals[s, a, slot] = clip(free - clip(free, EPSILON), cost)
 
