@@ -34,7 +34,7 @@ class Engine(Stateful):
         self._panel = list(zip(self.experts.values(), self._forecasts, strict=True))
         for e, expert in enumerate(self.experts.values()):
             expert.consult(dict(zip(experts, self._forecasts[:e], strict=False)))
-        doubts = [doubt for expert in self.experts.values() if (doubt := expert.doubt()) is not None]
+        doubts = {e: doubt for e, (expert, _) in enumerate(self._panel) if (doubt := expert.doubt()) is not None}
         self.blend = Blend(len(experts), channels, horizon)
         self.drift = Drift(channels)
         self.intervals = Intervals(channels, horizon, settings.level, doubts)

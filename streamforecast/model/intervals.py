@@ -1,215 +1,239 @@
 """Intervals that calibrate themselves.
 
 A network shared by all channels learns, by the pinball loss, how far the truth may fall on each side of the blend in
-a situation like this one. A factor for each channel and step then tracks the coverage that is really had.
+a situation like this one. It has hints to go by: the edges of the recent range, and of what followed similar moments.
+A factor for each channel and step then tracks the coverage that is really had.
 """
 
-from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
 
-from streamforecast.model.anchors import between
+from streamforecast.model.anchors import anchors, between
+from streamforecast.model.errors import MEMORIES, Errors
 from streamforecast.model.history import FARTHEST, History
 from streamforecast.model.kernel import Array, clip, kernel
-from streamforecast.model.lessons import SIGNED, Lessons
+from streamforecast.model.lessons import UPRIGHT, Lessons
 from streamforecast.model.perceptron import Perceptron
 from streamforecast.model.state import Stateful
 
 f32 = np.float32
-DECAY = 0.4
-KNOTS = 4  # The network gives each side's width at this many steps, and one term for all of them.
-CALIBRATION = 0.003
-# Rows remembered by the running sizes of the errors: first those one step ahead, then those at all steps.
-MEMORIES = (1.0, 3.0, 12.0, 40.0, 4.0, 12.0, 100.0)
-NEAREST, ALL, PRESENT = 4, 5, 2
-RANGES = 3  # Near, middle and far steps.
+DECAY = 0.3
+KNOTS = 4  # A side's outputs are its width at this many steps, a term for all steps, and a share for each hint.
+GATE = 0.5
+SPANS = (32, 256)  # Rows in the recent ranges.
+DOUBTS = 4.0  # An expert's edge is this many of its doubts from its forecast.
+LIVELINESS = -4  # Its logarithm's place among the inputs.
+THIRDS = 3  # The inputs sum up the near, middle and far steps.
 
 
 class Intervals(Stateful):
-    def __init__(self, channels: int, horizon: int, level: float, doubts: Sequence[Array]) -> None:
+    """`doubts` maps the index of each expert that has them to its array of doubts."""
+
+    def __init__(self, channels: int, horizon: int, level: float, doubts: dict[int, Array]) -> None:
+        self._ahead, self._places = anchors(horizon)
         self._miss = (1 - level) / 2
         self._typical = NormalDist().inv_cdf(1 - self._miss) * (np.pi / 2) ** 0.5  # In mean absolute errors.
-        self._doubts = doubts
-        self._doubt = np.zeros((len(doubts), channels, 2, horizon))
-        by_range = RANGES * (1 + len(doubts))
-        self.lessons = Lessons(channels, horizon, signed=2 + by_range, even=len(MEMORIES) + 3 + by_range)
-        self.network = Perceptron(self.lessons.inputs, 2 * (KNOTS + 1), DECAY)
-        count = len(self.lessons.ahead)
-        self._knots = np.linspace(0, 1, count) ** (2 / 3) * (KNOTS - 1)
-        self.errors = np.ones((channels, len(MEMORIES)))
-        self.bias = np.zeros((channels, 2))
-        self.factors = np.ones((channels, count))
-        self.promised = np.zeros((channels, horizon + 1, count, 3))  # Below, above, and the liveliness then.
+        self._doubters, self._doubt = np.array(list(doubts), np.int64), np.zeros((len(doubts), channels, 2, horizon))
+        self._copies = list(zip(self._doubt, doubts.values(), strict=True))
+        count, hints = len(self._ahead), len(doubts) + len(SPANS)
+        self._knots = np.linspace(0, 1, count, dtype=f32) ** f32(2 / 3) * f32(KNOTS - 1)
+        summary = THIRDS * (1 + hints)
+        self.lessons = Lessons(channels, self._ahead, summary + 2, summary + len(MEMORIES) + 4, 2 * hints * count)
+        self.network = Perceptron(self.lessons.inputs, 2 * (KNOTS + 1 + hints), DECAY)
+        self.errors = Errors(channels, self._ahead, level)
         self.widths = np.zeros((channels, 2, count))
 
     def step(self, history: History, forecasts: Array, band: Array) -> None:
         """Write the bounds around `band[0]` into `band[1]` and `band[2]`, each (channels, horizon)."""
-        h, lessons, network = history, self.lessons, self.network
-        for copy, doubt in zip(self._doubt, self._doubts, strict=True):
+        h, lessons, network, errors = history, self.lessons, self.network, self.errors
+        for copy, doubt in self._copies:
             copy[:] = doubt
         lessons.settle(history)
-        _review(
-            lessons.outcomes,
-            lessons.ahead,
-            h.steps,
-            h.age,
-            self.promised,
-            self._miss,
-            self.errors,
-            self.bias,
-            self.factors,
-        )
+        errors.review(history, lessons.outcomes)
+        _hint(
+            h.values, h.end, self._ahead, errors.usual, errors.liveliness, forecasts, self._doubters, self._doubt,
+            band, lessons.centres, lessons.units, lessons.notes,
+        )  # fmt: skip
         _describe(
-            h.values, h.end, h.swing, lessons.ahead, lessons.size, self.errors, self.bias, forecasts, self._doubt, band,
-            lessons.rows, lessons.centres, lessons.units,
+            h.values, h.end, h.age, h.scale, self._ahead, errors.usual, errors.recent, errors.bias, errors.liveliness,
+            forecasts, lessons.centres, lessons.units, lessons.notes, lessons.signed, lessons.even,
         )  # fmt: skip
         lessons.keep(history)
         batch = lessons.draw(history)
-        network.learn(_slopes(network.attempt(batch), batch, self._knots, self._typical, self._miss))
+        network.learn(_slopes(network.attempt(batch), batch, lessons.inputs, self._knots, self._typical, self._miss))
         _promise(
-            network.predict(lessons.rows), self._knots, self._typical, h.steps, h.age, h.gap, lessons.units,
-            self.errors, self.factors, self.promised, self.widths,
+            network.predict(lessons.rows), lessons.rows, lessons.inputs, self._knots, self._typical, h.steps, h.age,
+            h.gap, lessons.units, errors.factors, errors.promised, self.widths,
         )  # fmt: skip
-        _surround(self.widths, lessons.places, h.gap, h.spread, self._typical, band)
+        _surround(self.widths, self._places, h.gap, h.spread, self._typical, band)
 
     def skip(self) -> None:
         self.lessons.skip()
 
 
 @kernel
-def _liveliness(errors: Array) -> float:
-    """How large errors are just now, relative to their usual size."""
-    return 0.2 + 0.4 * (errors[PRESENT] + errors[ALL])
-
-
-@kernel
-def _review(
-    outcomes: Array,
+def _hint(
+    values: Array,
+    end: int,
     ahead: Array,
-    steps: int,
-    age: Array,
-    promised: Array,
-    miss: float,
-    errors: Array,
-    bias: Array,
-    factors: Array,
+    usual: Array,
+    liveliness: Array,
+    forecasts: Array,
+    doubters: Array,
+    doubt: Array,
+    band: Array,
+    centres: Array,
+    units: Array,
+    notes: Array,
 ) -> None:
-    """Count the misses of the intervals that the newest row settles, and update the running errors."""
-    for c in range(len(outcomes)):
-        nearest, total, known = np.nan, 0.0, 0
-        rate = CALIBRATION * (1 + 1000 / (age[c] + 100)) * np.sqrt(0.05 / miss)
-        for a in range(len(ahead)):
-            if not np.isnan(outcomes[c, a]):
-                below, above, liveliness = promised[c, (steps - ahead[a]) % promised.shape[1], a]
-                missed = not -below <= outcomes[c, a] <= above
-                factors[c, a] = min(max(factors[c, a] * (1 + rate * (missed - 2 * miss)), 0.3), 5.0)
-                error = clip(outcomes[c, a] * liveliness, FARTHEST)
-                nearest, total, known = nearest if known else error, total + abs(error), known + 1
-        if known:
-            bias[c, 0], bias[c, 1] = nearest / 2, bias[c, 1] + (nearest - bias[c, 1]) / 6 + 1e-9
-            for i in range(len(MEMORIES)):
-                errors[c, i] += ((abs(nearest) if i < NEAREST else total / known) + 1e-9 - errors[c, i]) / MEMORIES[i]
+    """Note each hint's distance from the blend, by side, hint and anchor. Two units count as zero."""
+    count, hints = len(ahead), len(doubters) + len(SPANS)
+    for c in range(len(notes)):
+        for a in range(count):
+            centres[c, a], units[c, a] = band[0, c, ahead[a] - 1], usual[c, a] * liveliness[c]
+        low = high = values[c, end - 1]
+        for k in range(hints):
+            d = k - len(SPANS)
+            if d < 0:
+                for value in values[c, end - SPANS[k] : end]:
+                    low, high = min(low, value), max(high, value)
+            for a in range(count):
+                if d >= 0:
+                    forecast, h = forecasts[doubters[d], c, ahead[a] - 1], ahead[a] - 1
+                    low, high = forecast - DOUBTS * doubt[d, c, 0, h], forecast + DOUBTS * doubt[d, c, 1, h]
+                below, above = (centres[c, a] - low) / units[c, a], (high - centres[c, a]) / units[c, a]
+                notes[c, k * count + a] = min(max(below, -2.0), 12.0) / 2 - 1
+                notes[c, (hints + k) * count + a] = min(max(above, -2.0), 12.0) / 2 - 1
 
 
 @kernel
 def _log(size: float) -> float:
-    return np.log(f32(min(size, 1e6) + 0.1))
+    return np.log(f32(min(max(size, 0.0), 1e6) + 0.1))
 
 
 @kernel
 def _describe(
     values: Array,
     end: int,
-    swing: Array,
+    age: Array,
+    scale: Array,
     ahead: Array,
-    size: Array,
-    errors: Array,
+    usual: Array,
+    recent: Array,
     bias: Array,
+    liveliness: Array,
     forecasts: Array,
-    doubt: Array,
-    band: Array,
-    rows: Array,
     centres: Array,
     units: Array,
+    notes: Array,
+    signed: Array,
+    even: Array,
 ) -> None:
-    """Add the recent errors, the forecast's shape, and the experts' dissent and doubts to the network's inputs."""
-    count, by_range, unrest = len(ahead), RANGES * (1 + len(doubt)), 0.0
-    for c in range(len(rows)):
-        unrest += errors[c, 1] / _liveliness(errors[c]) / len(rows)
-    for c in range(len(rows)):
-        signed, even, liveliness = rows[c, SIGNED:], rows[c, SIGNED + 2 + by_range :], _liveliness(errors[c])
-        for a in range(count):
-            centres[c, a], units[c, a] = band[0, c, ahead[a] - 1], swing[c] * size[c, a] * liveliness
-        for r in range(RANGES):
-            a = (count - 1) * (2 * r * r + r + 1) // 11
-            h, dissent = ahead[a] - 1, 0.0
-            for e in range(len(forecasts)):
-                dissent += abs(forecasts[e, c, h] - centres[c, a]) / len(forecasts)
-            signed[r] = clip((centres[c, a] - values[c, end - 1]) / (2 * units[c, a]), FARTHEST)
-            even[r] = _log(dissent / units[c, a])
-            for d in range(len(doubt)):
-                below, above = _log(doubt[d, c, 0, h] / units[c, a]), _log(doubt[d, c, 1, h] / units[c, a])
-                signed[RANGES * (d + 1) + r], even[RANGES * (d + 1) + r] = above - below, (above + below) / 2 + 0.7
-        for i in range(2):
-            signed[by_range + i] = bias[c, i] / liveliness
+    """The network's inputs: the forecast's shape, the experts' dissent, the hints, and the recent errors."""
+    count, unrest, started = len(ahead), 0.0, 1e-9
+    hints = notes.shape[1] // (2 * count)
+    for c in range(len(notes)):
+        unrest, started = unrest + (age[c] > 0) * recent[c, 1] / liveliness[c], started + (age[c] > 0)
+    for c in range(len(notes)):
+        for third in range(THIRDS):
+            start = count * third * (third + 1) // 12
+            stop = max(count * (third + 1) * (third + 2) // 12, start + 1)
+            change = dissent = 0.0
+            for a in range(start, stop):
+                change += (centres[c, a] - values[c, end - 1]) / (2 * units[c, a])
+                for e in range(len(forecasts)):
+                    dissent += abs(forecasts[e, c, ahead[a] - 1] - centres[c, a]) / units[c, a]
+            signed[c, third] = clip(change / (stop - start), FARTHEST)
+            even[c, third] = _log(dissent / (len(forecasts) * (stop - start)))
+            for k in range(hints):
+                below = above = 0.0
+                for a in range(start, stop):
+                    below, above = below + notes[c, k * count + a], above + notes[c, (hints + k) * count + a]
+                below, above = _log(below / (stop - start) + 1), _log(above / (stop - start) + 1)
+                column = THIRDS * (k + 1) + third
+                signed[c, column], even[c, column] = (above - below) / 2, (above + below) / 2
+        signed[c, -2], signed[c, -1] = bias[c, 0] / liveliness[c], bias[c, 1] / liveliness[c]
         for i in range(len(MEMORIES)):
-            even[by_range + i] = _log(errors[c, i] / liveliness)
-        rest = even[by_range + len(MEMORIES) :]
-        rest[0], rest[1], rest[2] = _log(liveliness), _log(unrest), _log(size[c, 0] / size[c, count - 1]) + 0.5
+            even[c, -5 - i] = _log(recent[c, i] / liveliness[c])
+        even[c, LIVELINESS], even[c, -3] = _log(liveliness[c]), _log(unrest / started)
+        even[c, -2], even[c, -1] = _log(usual[c, 0] / usual[c, -1]) + 0.5, _log(usual[c, 0] / scale[c])
 
 
 @kernel
-def _width(outputs: Array, side: int, knot: float) -> tuple[float, float]:
-    """A width that is 1 for outputs of 0 and stays positive, and its slope in the outputs."""
-    own = outputs[side * (KNOTS + 1) :]
-    raw = f32(between(own, knot)) + own[KNOTS]
+def _raw_widths(outputs: Array, hinted: Array, knots: Array, raw: Array) -> None:
+    """One side's outputs and hints, put together at each anchor. `_soften` makes widths of them."""
+    for a in range(len(raw)):
+        knot = min(int(knots[a]), KNOTS - 2)
+        raw[a] = outputs[knot] + (knots[a] - f32(knot)) * (outputs[knot + 1] - outputs[knot]) + outputs[KNOTS]
+    for k in range(len(outputs) - KNOTS - 1):
+        for a in range(len(raw)):
+            raw[a] += f32(GATE) * outputs[KNOTS + 1 + k] * hinted[k * len(raw) + a]
+
+
+@kernel
+def _soften(raw: float) -> tuple[float, float]:
+    """A width that is 1 at 0 and stays positive, and its slope."""
     root = np.sqrt(raw * raw + f32(4))
     return (raw + root) / f32(2), (raw + root) / root
 
 
 @kernel
-def _slopes(outputs: Array, batch: Array, knots: Array, typical: float, miss: float) -> Array:
+def _slopes(outputs: Array, batch: Array, first_note: int, knots: Array, typical: float, miss: float) -> Array:
     """The slope of the pinball loss in each output."""
-    slopes = np.zeros(outputs.shape, f32)
+    slopes, raw = np.zeros(outputs.shape, f32), np.empty(len(knots), f32)
+    count, half = len(knots), outputs.shape[1] // 2
+    hints = half - KNOTS - 1
     for b in range(len(batch)):
-        targets = batch[b, batch.shape[1] - len(knots) :]
-        for a in range(len(knots)):
-            if np.isnan(targets[a]):
-                continue
-            knot = min(int(knots[a]), KNOTS - 2)
-            for side in range(2):
-                width, steepness = _width(outputs[b], side, knots[a])
-                slope, first = steepness * (miss - ((2 * side - 1) * targets[a] > typical * width)), side * (KNOTS + 1)
-                slopes[b, first + knot] += slope * (knot + 1 - knots[a])
-                slopes[b, first + knot + 1] += slope * (knots[a] - knot)
-                slopes[b, first + KNOTS] += slope
+        targets = batch[b, batch.shape[1] - count :]
+        weight = min(np.exp(batch[b, first_note + LIVELINESS]), f32(4))  # Lively times count as their errors do.
+        for side in range(2):
+            noted_side = side if batch[b, UPRIGHT] > 0 else 1 - side
+            hinted, own = batch[b, first_note + noted_side * hints * count :], slopes[b, side * half :]
+            _raw_widths(outputs[b, side * half : (side + 1) * half], hinted, knots, raw)
+            for a in range(count):
+                width, steepness = _soften(raw[a])
+                missed = f32(2 * side - 1) * targets[a] > f32(typical) * width
+                raw[a] = f32(0) if np.isnan(targets[a]) else weight * steepness * (f32(miss) - f32(missed))
+            for a in range(count):
+                knot = min(int(knots[a]), KNOTS - 2)
+                own[knot] += raw[a] * (f32(knot + 1) - knots[a])
+                own[knot + 1] += raw[a] * (knots[a] - f32(knot))
+                own[KNOTS] += raw[a]
+            for k in range(hints):
+                pull = f32(0)
+                for a in range(count):
+                    pull += raw[a] * hinted[k * count + a]
+                own[KNOTS + 1 + k] = f32(GATE) * pull
     return slopes
 
 
 @kernel
 def _promise(
     outputs: Array,
+    rows: Array,
+    first_note: int,
     knots: Array,
     typical: float,
     steps: int,
     age: Array,
     gap: Array,
     units: Array,
-    errors: Array,
     factors: Array,
     promised: Array,
     widths: Array,
 ) -> None:
     """Set the widths at the anchors. During a gap they stay those of the last measured row."""
-    slot = steps % promised.shape[1]
+    slot, half, raw = steps % promised.shape[1], outputs.shape[1] // 2, np.empty(len(knots), f32)
     for c in range(len(outputs)):
         caution = typical * (1 + 8 / (age[c] + 1))  # A young channel has not shown all that it can do.
-        for a in range(len(knots) if gap[c] == 0 else 0):
-            for side in range(2):
-                promised[c, slot, a, side] = caution * factors[c, a] * _width(outputs[c], side, knots[a])[0]
+        for side in range(2 if gap[c] == 0 else 0):
+            hinted = rows[c, first_note + side * (half - KNOTS - 1) * len(knots) :]
+            _raw_widths(outputs[c, side * half : (side + 1) * half], hinted, knots, raw)
+            for a in range(len(knots)):
+                promised[c, slot, a, side] = caution * factors[c, a] * _soften(raw[a])[0]
+                promised[c, slot, a, 2] = units[c, a]
                 widths[c, side, a] = promised[c, slot, a, side] * units[c, a]
-            promised[c, slot, a, 2] = _liveliness(errors[c])
 
 
 @kernel

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.
+# Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning. One trap: with
+# reordering, `np.isfinite(a + b)` compiles to True. Test a stored value, or use `np.isnan`.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 

@@ -61,7 +61,7 @@ def _forward(weights: Array, rows: Array, outputs: int, seen: Array, hidden: Arr
         for b in range(count):
             row, squashed = rows[start + b], seen[b]
             for i in range(len(squashed)):
-                squashed[i] = row[i] / (f32(1) + abs(row[i]) * f32(1 / 12))
+                squashed[i] = row[i] / (f32(1) + abs(row[i]) * f32(1 / 4))
         signal = seen[:count]
         for depth in range(2):
             signal = np.dot(signal, layers[depth], hidden[depth, :count])
