@@ -39,7 +39,6 @@ class Survey:
         self._router, self._capacity = Router(config), config.capacity
         self._streams: dict[str, _Stream] = {}
         self._ignored: defaultdict[str, _Ignored] = defaultdict(_Ignored)
-        self._sibling_units: dict[tuple[str, str], str] = {}
         self.messages = 0
 
     def __len__(self) -> int:
@@ -50,8 +49,6 @@ class Survey:
         decoded, readings = self._router.route(message.topic, message.payload, message.retained, message.arrival)
         if decoded.ignored:
             self._ignore(decoded.ignored, message.topic)
-            if len(self._sibling_units) < self._capacity.channels:
-                self._sibling_units |= decoded.units
         for routed in readings:
             if stream := self._add(routed, message):
                 stream.qos = min(stream.qos, message.qos)
@@ -98,13 +95,12 @@ class Survey:
     def _describe(self, name: str, seconds: float) -> dict[str, Any]:
         stream = self._streams[name]
         assembler, channels = stream.assembler, stream.channels
-        units = {key: facts["unit"] or self._sibling_units.get((name, key)) for key, facts in channels.items()}
         return {
             "stream": name,
             "topic": stream.topic,
             "channels": list(channels),
             "kinds": {channel: facts["kind"] for channel, facts in channels.items()},
-            "units": {channel: unit for channel, unit in units.items() if unit},
+            "units": {channel: facts["unit"] for channel, facts in channels.items() if facts["unit"]},
             "latest": {channel: facts["latest"] for channel, facts in channels.items()},
             "readings": stream.readings,
             "readings_per_second": stream.readings / seconds,
