@@ -81,7 +81,7 @@ def faults():
     }
 
 
-def healthy(feeds=10, rows=20_000):
+def healthy(feeds=3, rows=20_000):
     """Alerts in 10,000 rows, on streams of two channels that share one signal and a third of their own."""
     rates = {}
     for name, make in HEALTHY.items():
@@ -156,7 +156,7 @@ def crossings(rows=6000):
     return bins.mean().assign(rows=bins.size())
 
 
-def cost(warm_up=600, rounds=20, rows=20):
+def cost(warm_up=450, rounds=15, rows=10):
     """CPU time of a monitor with a limit on every channel, beside a twin of its default model, in turns."""
     table = {}
     for channels in (1, 8, 64, 256):

@@ -15,10 +15,11 @@ from streamforecast.model import Forecast, Forecaster
 from streamforecast.model.kernel import Array, clip, dot, kernel
 from streamforecast.model.settings import Bounds, check_choice
 from streamforecast.monitor.alerts import Alert, figures
-from streamforecast.monitor.cells import CHANGED, UNCHANGED, Detector, cells
+from streamforecast.monitor.cells import CHANGED, UNCHANGED, WARM_UP, Detector, cells
 from streamforecast.monitor.report import CROSSING, CROSSING_STEPS, VALUE
 
 OPEN_AT, CLOSE_AT = 0.6, 0.2
+OPEN_EARLY_AT = 0.9  # During the warm-up, when the model is new and often too sure.
 CALM = 12  # Rows under CLOSE_AT that close an alert.
 LEAST_READINGS = 50  # Before these, intervals are guesses, and only a reading past the limit opens an alert.
 PRIOR_WEIGHTS = (0.0, 0.5, 0.5)  # Of a constant, the largest chance and the union.
@@ -154,7 +155,8 @@ def _step(
 @kernel
 def _flag(cell: np.record, past: bool, step: int) -> int:
     cell.calm = cell.calm + 1 if cell.chance < CLOSE_AT else 0
-    if cell.since < 0 and (past or (cell.chance >= OPEN_AT and cell.seen >= LEAST_READINGS)):
+    likely = cell.seen >= LEAST_READINGS and cell.chance >= (OPEN_AT if cell.seen > WARM_UP else OPEN_EARLY_AT)
+    if cell.since < 0 and (past or likely):
         cell.since = step
     elif cell.since >= 0 and cell.calm >= CALM:
         cell.since = -1

@@ -11,7 +11,7 @@ from streamforecast.model import Forecaster, archive
 from streamforecast.model.kernel import Array
 from streamforecast.model.kinds import KINDS as CHANNEL_KINDS
 from streamforecast.model.regressions import REGRESSIONS
-from streamforecast.model.rows import Row, parse
+from streamforecast.model.rows import Row
 from streamforecast.model.settings import Bounds, check_choice, check_count
 from streamforecast.model.state import State
 from streamforecast.monitor.alerts import KINDS, Alert, Ledger, Moment
@@ -119,15 +119,15 @@ class Monitor:
         model = self.model
         if len(model.channels) != len(self._none_held):  # A channel was added to the model itself.
             self._build(self._learned())
-        readings, step = parse(row, model.channels), model.steps
+        step = model.steps
         held = self._none_held if held is None else np.array(held, bool)
-        if held.shape != readings.shape:
-            raise ValueError(f"held needs {len(readings)} booleans, one for each channel")
+        if held.shape != self._none_held.shape:
+            raise ValueError(f"held needs {len(model.channels)} booleans, one for each channel")
         if self._unprimed:
             self._prime()
 
-        forecast = model.update(readings)
-        table = self._scores.step(readings, forecast.point, forecast.lower, forecast.upper, step)
+        forecast = model.update(row)
+        table = self._scores.step(forecast.row, forecast.point, forecast.lower, forecast.upper, step)
         crossed = self._crossings.step(table, forecast, step) if self.limits else UNCHANGED
         outcomes = (crossed, *self._detect(table, held, step))
 

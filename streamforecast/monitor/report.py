@@ -42,7 +42,7 @@ class Report:
 
     @property
     def values(self) -> Array:
-        """The readings in the forecast's units, with the estimate for a sensor that is out, stuck or disagrees."""
+        """The readings in the forecast's units, with the estimate for a sensor that is missing or stuck."""
         return self._table[VALUE]
 
     @property

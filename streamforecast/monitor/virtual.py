@@ -191,8 +191,10 @@ def _judge(
     for c in range(len(cells)):
         if (cells[c].missing or cells[c].raised) and not np.isnan(table[ESTIMATE, c]):
             moments[c].value = table[ESTIMATE, c]
-            table[VALUE, c] = table[ESTIMATE, c] if estimated[c] else table[VALUE, c]
-        table[ESTIMATE, c] = table[ESTIMATE, c] if estimated[c] else np.nan
+        if not estimated[c]:
+            table[ESTIMATE, c] = np.nan
+        elif cells[c].missing and not np.isnan(table[ESTIMATE, c]):  # One that disagrees may be the one that is right.
+            table[VALUE, c] = table[ESTIMATE, c]
     p.learn(moments, covariance)
     return outcome
 

@@ -30,7 +30,7 @@ class Learner:
         """Kinds for channels that are yet to join."""
         self.base["kinds"] = dict(kinds) | self.base["kinds"]
 
-    def update(self, row: Row, missed: int, channels: Sequence[str]) -> Report:
+    def update(self, row: Row, missed: int, channels: Sequence[str], period: float | None) -> Report:
         assert self.monitor
         values, held = row.values, row.held
         if not self._in_order:  # A saved model has its own order, and perhaps channels that this stream lacks.
@@ -39,7 +39,7 @@ class Learner:
             values, held = [by_name.get(name, nan) for name in names], [holding.get(name, False) for name in names]
         if missed:
             self.monitor.skip(missed)
-        return self.monitor.update(values, held=held, time=row.time)
+        return self.monitor.update(values, held=held, time=row.time, period=period)
 
     def fit(self, channels: Sequence[str], period: float | None, pace: float | None) -> None:
         """Have a model for these channels and this period. `pace` turns a horizon that is a span into steps."""

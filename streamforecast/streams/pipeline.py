@@ -195,7 +195,7 @@ class Pipeline:
             if not live and row.time is not None and not (row.held and all(row.held)):
                 result.alerts.extend(self._check_silence(row.time))
                 self._silence.hear(row.time)
-            report = self._learner.update(row, row.number - self._next_number, channels)
+            report = self._learner.update(row, row.number - self._next_number, channels, period)
             self._next_number, model = row.number + 1, monitor.model
             result.steps.append(
                 Step(self.stream, model.steps - 1, row.time, period, model.steps_seen, model.level, report)

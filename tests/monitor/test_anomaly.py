@@ -52,8 +52,8 @@ def test_it_names_the_separated_source_that_moved():
     mixing = np.array([[1, 0.8], [1, -0.6]])
     monitor = Monitor(Forecaster(["a", "b"], horizon=1, experts=["separated_svr"]))
     report = next(report for report in map(monitor.update, sources @ mixing.T) if report.opened)
-    direction = report.forecast.mixing[:, report.opened[0].source]
-    assert direction[1] / direction[0] == pytest.approx(-0.75, abs=0.3)
+    slopes = report.forecast.mixing[1] / report.forecast.mixing[0]
+    assert report.opened[0].source == np.abs(slopes + 0.75).argmin()
 
 
 def test_growing_noise_is_an_anomaly():

@@ -61,7 +61,7 @@ def test_a_reading_past_its_limit_alerts_even_on_the_first_row():
     np.testing.assert_array_equal(report.crossing, [np.nan, 1])
 
 
-def test_the_alert_quotes_the_reading_even_while_an_estimate_stands_in():
+def test_the_alert_quotes_the_reading_of_a_sensor_that_disagrees():
     values = related(1100)
     values[1000:, 0] += 10
     values[1050:, 0] = 99 + noise(50)[:, 0]

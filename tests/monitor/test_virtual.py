@@ -27,7 +27,7 @@ def test_the_fit_matches_least_squares_on_the_peers_that_it_chose():
 
 
 @pytest.mark.parametrize("channels", [2, 3, 20])
-def test_only_the_biased_sensor_is_blamed_and_its_estimate_stands_in(channels):
+def test_only_the_biased_sensor_is_blamed_and_its_estimate_stays_true(channels):
     truth = related(1600, channels)
     values = truth.copy()
     values[1000:1400, 1] += 8
@@ -36,8 +36,8 @@ def test_only_the_biased_sensor_is_blamed_and_its_estimate_stands_in(channels):
     alerts = [alert for report in reports for alert in report.changes if alert.kind == "disagreement"]
     assert story(alerts) == [("disagreement", "c1", None), ("disagreement", "c1", "recovered")]
     assert alerts[0].seen - alerts[0].expected == pytest.approx(8, abs=1.5)
-    assert reports[1300].readings[1] == values[1300, 1]
-    np.testing.assert_allclose([report.values[1] for report in reports[1050:1400]], truth[1050:1400, 1], atol=1.5)
+    assert reports[1300].values[1] == values[1300, 1]
+    np.testing.assert_allclose([report.estimates[1] for report in reports[1050:1400]], truth[1050:1400, 1], atol=1.5)
 
 
 def test_a_slow_drift_is_caught_and_in_the_end_accepted():

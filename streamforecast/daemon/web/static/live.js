@@ -122,7 +122,7 @@ async function drawCharts(stream) {
     const earlier = Object.fromEntries(["point", "lower", "upper"].map((part) => [part, align(past[`${made}_${part}`], lead)]));
     await Charts.forecast($(".chart", $("#channels").children[i]), {
       x, view, readings: align(past.reading), past: earlier, future: { x: ahead(point.length), point, lower, upper },
-      level: stream.level, limits: limits ?? [],
+      legend: false, limits: limits ?? [],
       spans: stream.alerts.filter((alert) => concerns(alert, channel)).map(span).filter(Boolean),
     });
   }
@@ -149,6 +149,8 @@ async function showStream(stream) {
   if ($("#page").length !== pages) {
     $("#page").replaceChildren(...Array.from({ length: pages }, (_, p) => new Option(`Channels: page ${p + 1} of ${pages}`, p)));
   }
+  write($("#key .band"), stream.level ? `${+(stream.level * 100).toFixed(1)}% interval` : "interval");
+  $("#key").hidden = !charted || !channels.length;
   $("#page").hidden = pages < 2;
   $("#lead").hidden = horizon < 2 || !charted;
   $("#earlier").hidden = !alerts.some(({ closed }) => closed);
