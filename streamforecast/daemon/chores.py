@@ -70,8 +70,7 @@ class Chores:
                 now = fed_until if stream.topic is None else heard_until
                 if now is not None and deadline <= now:
                     ticks.append(Event(stream, "tick", now))
-        if ticks:
-            self._intake.record(ticks)
+        self._intake.record(ticks)
 
     def _take_commands(self) -> None:
         for number, name, action, seconds in self._store.reader.commands():

@@ -4,7 +4,7 @@ import json
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from streamforecast.daemon.config import MAX_NAME_LENGTH, Capacity
@@ -117,8 +117,10 @@ class Intake:
             if gone:
                 yield Event(stream, "offline", now, gone, receipt)
 
-    def record(self, events: list[Event], *, answers: Iterable[int] = ()) -> None:
+    def record(self, events: list[Event], *, answers: Sequence[int] = ()) -> None:
         """Return once the events are on disk, with the stored commands that they answer removed. Raises OSError."""
+        if not events and not answers:
+            return
         readings = sum(event.kind == "reading" for event in events)
         if readings and self.fullness >= 1:
             raise OSError(

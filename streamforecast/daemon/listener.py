@@ -4,6 +4,8 @@ import math
 import threading
 import time
 from collections import deque
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from streamforecast_connectors.mqtt import Broker, Connection, Message
@@ -13,6 +15,7 @@ from streamforecast.daemon.config import Config
 from streamforecast.daemon.intake import Event, Intake
 from streamforecast.daemon.interpreter import Interpreter
 from streamforecast.daemon.routing import Router
+from streamforecast.daemon.schedule import Stream
 from streamforecast.daemon.store import Store
 from streamforecast.daemon.vitals import Vitals
 
@@ -30,6 +33,23 @@ class _Connected(NamedTuple):
     new_session: bool = False
 
 
+@dataclass
+class _Batch:
+    messages: list[Message] = field(default_factory=list)
+    receipts: set[int | None] = field(default_factory=set)
+    events: list[Event] = field(default_factory=list)
+
+    @property
+    def awaits_more(self) -> bool:
+        """Whether it holds only parts of joined rows, so that waiting would delay no forecast."""
+        lacking: dict[Stream, set[str]] = {}
+        for event in self.events:
+            if event.kind != "reading" or not event.stream.setup.settings.joined:
+                return False
+            lacking.setdefault(event.stream, set(event.stream.channels)).difference_update(event.data["values"])
+        return bool(lacking) and all(lacking.values())
+
+
 class Listener:
     """The connection's thread only queues. This one's commits whatever is waiting, so a slow disk makes big batches."""
 
@@ -42,6 +62,7 @@ class Listener:
         self._queue: deque[Message | _Connected] = deque()  # An item stays here until it is journalled.
         self._queued_bytes = 0
         self._changed = threading.Condition()
+        self._awaited = 1  # Only a queue of this length is worth waking the thread for.
         self._announced = 0
         self._stopping = False
         self._filters = [*config.filters, *self.interpreter.own_filters]
@@ -102,7 +123,7 @@ class Listener:
             if not self._stopping:
                 self._queue.append(message)
                 self._queued_bytes += len(message.payload)
-                if len(self._queue) in (1, LINGER_MESSAGES):
+                if len(self._queue) >= self._awaited:
                     self._changed.notify_all()
 
     def _ready(self, resumed: bool) -> None:
@@ -119,57 +140,59 @@ class Listener:
             self._changed.notify_all()
 
     def _run(self) -> None:
-        rate, began, batch = 0.0, time.monotonic(), list[Message | _Connected]()
-        while batch := self._next_batch(linger=rate > BUSY_RATE and len(batch) > 1):
+        rate, began, count = 0.0, time.monotonic(), 0
+        while self._await(1):
+            if rate > BUSY_RATE and count > 1:
+                self._await(LINGER_MESSAGES, LINGER_SECONDS)
             before, began = began, time.monotonic()
-            rate = rate * math.exp(before - began) + len(batch)
-            if not self._handle(batch):
+            if not (count := self._handle()):
                 return
+            rate = rate * math.exp(before - began) + count
             with self._changed:
                 if time.monotonic() - began > STALL_SECONDS:  # What comes after the queue has waited at the broker.
                     self._queue.append(_Connected(time.time()))
-                for _ in batch:
+                for _ in range(count):
                     item = self._queue.popleft()
                     self._queued_bytes -= len(item.payload) if isinstance(item, Message) else 0
                 self._changed.notify_all()
 
-    def _next_batch(self, linger: bool) -> list[Message | _Connected]:
-        """A run of messages, or one notice of a connection."""
-        batch: list[Message | _Connected] = []
+    def _await(self, count: int, timeout: float | None = None) -> bool:
+        """Whether the queue reaches this length in time."""
         with self._changed:
-            self._changed.wait_for(lambda: self._queue or self._stopping)
-            if linger:
-                self._changed.wait_for(lambda: len(self._queue) >= LINGER_MESSAGES, LINGER_SECONDS)
-            for item in self._queue:
-                if isinstance(item, _Connected) or len(batch) == BATCH:
-                    return batch or [item]
-                batch.append(item)
-        return batch
+            self._awaited = count
+            self._changed.wait_for(lambda: len(self._queue) >= count or self._stopping, timeout)
+            return len(self._queue) >= count
 
-    def _handle(self, batch: list[Message | _Connected]) -> bool:
-        if isinstance(notice := batch[0], _Connected):
-            return self._store.insist("readings", lambda: self._connected(notice))
-        messages = [item for item in batch if isinstance(item, Message)]
-        waiting, events, seen = deque(messages), list[Event](), set[int | None]()
-
-        def store() -> None:
-            while waiting:
-                receipt = self._store.receipts.of(waiting[0]) if waiting[0].qos else None
-                if waiting[0].dup and receipt and (receipt in seen or receipt in self._store.receipts):
-                    self._vitals.count("duplicates")
-                else:
-                    events.extend(self.interpreter.events(waiting[0], receipt))
-                seen.add(receipt)
-                waiting.popleft()
-            if events:
-                self._intake.record(events)
-
-        if not self._store.insist("readings", store):
-            return False
-        self._vitals.count("messages", len(messages))
-        for message in messages if self._persistent else ():
+    def _handle(self) -> int:
+        """Store a notice, or a run of messages, from the head of the queue. Return how many, or 0 on giving up."""
+        if isinstance(notice := self._queue[0], _Connected):
+            return int(self._store.insist("readings", lambda: self._connected(notice)))
+        batch = _Batch()
+        for step in (partial(self._gather, batch), partial(self._intake.record, batch.events)):
+            if not self._store.insist("readings", step):
+                return 0
+        self._vitals.count("messages", len(batch.messages))
+        for message in batch.messages if self._persistent else ():
             message.ack()
-        return True
+        return len(batch.messages)
+
+    def _gather(self, batch: _Batch) -> None:
+        """Take what is waiting. The topics of a joined row get a moment to arrive, since each commit wears the disk."""
+        receipts, deadline = self._store.receipts, time.monotonic() + LINGER_SECONDS
+        while (count := len(batch.messages)) < BATCH:
+            if count == len(self._queue) and not (
+                batch.awaits_more and self._await(count + 1, deadline - time.monotonic())
+            ):
+                return
+            if isinstance(message := self._queue[count], _Connected):
+                return
+            receipt = receipts.of(message) if message.qos else None
+            if message.dup and receipt and (receipt in batch.receipts or receipt in receipts):
+                self._vitals.count("duplicates")
+            else:
+                batch.events += self.interpreter.events(message, receipt)
+            batch.receipts.add(receipt)
+            batch.messages.append(message)
 
     def _connected(self, notice: _Connected) -> None:
         if not notice.new_session:

@@ -195,3 +195,20 @@ def test_a_stream_follows_the_config_to_other_topics(subscribed, mosquitto):
         [message] = daemon.wait_for(1)
         daemon.stop()
         assert (message["steps_seen"], len(message["channels"]["a"]["point"])) == (step + 1, horizon)
+
+
+def test_the_topics_of_a_joined_row_share_a_commit(subscribed, mosquitto, monkeypatch):
+    daemon = subscribed(topics=[], streams=[{"topics": "plant/{stream}/{channel}", "period": "1m"}])
+    client, intake, commits = mosquitto.client(), daemon._running.intake, []
+
+    def publish(step):
+        for name, value in wave(step).items():
+            client.publish(f"plant/pump/{name}", json.dumps({"value": value, "time": START + 60 * step}))
+        wait_until(lambda: daemon.count("readings") == 2 * step + 2)
+
+    publish(0)
+    monkeypatch.setattr(listener, "LINGER_SECONDS", 60)
+    monkeypatch.setattr(intake, "record", lambda events, record=intake.record: (commits.append(events), record(events)))
+    for step in range(1, 5):
+        publish(step)
+    assert [len(events) for events in commits if events and events[0].kind == "reading"] == [2] * 4
