@@ -10,8 +10,8 @@ LAGS = 32
 COMPONENTS = 16
 AGE_DECAY, OCTAVE_DECAY = 0.87, 0.9  # A coefficient's weight falls by these for each place back, and each octave up.
 PRESENT_WEIGHT = 1.5  # A factor for the level, and for the newest detail of each octave.
-MEMORY = 1024
-PCA_STEP = 4.0
+MEMORY = 1024  # Windows over which sizes and moments are averaged.
+PCA_STEP = 4.0  # Over the total variance.
 SOFT_LIMIT = 8.0  # In typical sizes. No coefficient passes it, and no step counts for more in a window's unit.
 UNIT_STEPS = 16
 LULL = 4.0  # A window's unit is at most this many of its own steps, so that forecasts die down with the source.
@@ -110,11 +110,11 @@ def _transform(window: Array, level: float, basis: Array, coefficients: Array) -
     for j in range(LAGS - 1):
         coefficients[j] = dot(window, basis[j]) * np.float32(1 / unit)
     coefficients[LAGS - 1] = level
-    return unit
+    return float(unit)
 
 
 @kernel
-def _standardise(coefficients: Array, weights: Array, sizes: Array, rate: float) -> None:
+def _standardise(coefficients: Array, weights: Array, sizes: Array, rate: np.float32) -> None:
     for j in range(len(sizes)):
         sizes[j] += rate * (min(abs(coefficients[j]), np.float32(SOFT_LIMIT) * sizes[j] + np.float32(1)) - sizes[j])
         sizes[j] = max(sizes[j], np.float32(1e-3))
@@ -124,7 +124,7 @@ def _standardise(coefficients: Array, weights: Array, sizes: Array, rate: float)
 
 
 @kernel
-def _track(coefficients: Array, rate: float, moments: Array, components: Array, turn: int, pull: Array) -> None:
+def _track(coefficients: Array, rate: np.float32, moments: Array, components: Array, turn: int, pull: Array) -> None:
     """Update the second moments, and move one component toward the principal subspace by a damped power step.
 
     It moves at right angles to all the components, so they never spin within the subspace, which would put the

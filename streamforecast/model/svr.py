@@ -1,6 +1,7 @@
 """Epsilon-SVR on a sliding window of samples, continued from its last solution on every row."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -111,6 +112,7 @@ def _step(
         held = min(added[s], window)
         for k in range(COMPONENTS):
             probes[0, k] = vectors[s, 0, k]
+        # Choose the samples to visit. Probe 0 is the present.
         for v in range(1, len(visits)):
             if v <= SWEPT:
                 swept[s] += 1
@@ -124,6 +126,7 @@ def _step(
             if v % 3 == 2:
                 _kernel_rows(inputs[s], norms[s], probes[v - 2 : v + 1], rows[v - 2], rows[v - 1], rows[v])
 
+        # Minimise exactly along each visited sample's coordinate.
         fading = window * (FADING_IN_DRIFT if drifting[s] else FADING)
         for v in range(1, len(visits)):
             slot = visits[v]
@@ -138,10 +141,8 @@ def _step(
                     continue
                 if weight > 0:
                     counts[s, a] += weight
-                    size = min(abs(target), OUTLIER * sizes[s, a] + 1)
-                    sizes[s, a] = max(
-                        sizes[s, a] + (size - sizes[s, a]) * weight / min(counts[s, a] + 1, SIZE_MEMORY), 1e-6
-                    )
+                    surprise = min(abs(target), OUTLIER * sizes[s, a] + 1) - sizes[s, a]
+                    sizes[s, a] = max(sizes[s, a] + surprise * weight / min(counts[s, a] + 1, SIZE_MEMORY), 1e-6)
                 if sizes[s, a] > 0:
                     residual = _detrend(target / sizes[s, a], probes[v], trends[s, a], TREND_RATE * weight)
                     free = duals[s, a, slot] + residual - dot(rows[v], duals[s, a])
@@ -199,13 +200,13 @@ def _nearest(likeness: Array, targets: Array, start: int, stop: int) -> int:
         # With the index in the low bits of the score, the search is one maximum, which vectorises.
         score = np.int32(np.int32(likeness[i] * np.float32(2**18)) << 12 | i)
         best = max(best, np.int32(0) if np.isnan(targets[i]) else score)
-    return start + best % 2**12
+    return start + int(best) % 2**12
 
 
 @kernel
 def _detrend(target: float, vector: Array, trend: Array, rate: float) -> float:
     """Return what the trend leaves of a target, and move the trend down the gradient of Huber's loss."""
-    fitted = np.float32(0)
+    fitted: Any = np.float32(0)
     for k in range(COMPONENTS):
         fitted += trend[k] * vector[k]
     step = np.float32(rate * clip(target - fitted, TREND_CLIP))
