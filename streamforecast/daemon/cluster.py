@@ -1,6 +1,7 @@
 """Opens a Dask client, on workers of our own or on somebody's cluster."""
 
 import logging
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
@@ -13,6 +14,11 @@ _LOCAL = "127.0.0.1"
 def require_dask() -> None:
     if find_spec("distributed") is None:
         raise ValueError('workers need Dask: run `pip install ".[fleet]"` in a clone of streamforecast')
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this in each local worker. Ctrl-C reaches them too, but their streams must be saved first."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager
@@ -34,7 +40,8 @@ def open_client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
                 dashboard_address=f"{_LOCAL}:0",
                 scheduler_kwargs={"dashboard": False},
                 memory_limit=0,  # Models cannot be spilled, so pausing a worker would only stall its streams.
-                silence_logs=logging.ERROR,
+                silence_logs=logging.CRITICAL,  # Dask logs tracebacks even when it closes in good order.
+                preload=[__name__],
             )
         )
         # Somebody else's workers may be reachable only through their scheduler.
