@@ -28,12 +28,17 @@ def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     """Split each line. A quoted cell may span lines, but a quote that is never closed spoils only its own line."""
     numbered = enumerate(lines, 1)
     plain = None if separator == SPACES else separator
+    between_quotes = f'"{separator}"'
     dialect = csv.reader((), delimiter=separator, skipinitialspace=True, strict=True).dialect
     for number, line in numbered:
         if line[12:16] == " -> ":  # a serial monitor's "12:34:56.789 -> "
             line = line.replace(" -> ", separator, 1)
         if '"' not in line:
             yield number, line.split(plain) if line else []
+            continue
+        cells = line[1:-1].split(between_quotes)
+        if line[0] == '"' == line[-1] and line.count('"') == 2 * len(cells):  # every cell quoted, and no more to it
+            yield number, cells
             continue
         waiting = deque([(number, line.strip() if plain is None else line)])
         while waiting:

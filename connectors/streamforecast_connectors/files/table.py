@@ -89,7 +89,7 @@ class Table:
                     )
 
     def _kind(self, index: int) -> Kind:
-        words = self.missing_words.difference(filter(is_number, self.missing_words))
+        words = {word for word in self.missing_words if not is_number(word)}
         kind = kind_of_column(cell for cell in self.layout.column(index) if cell.lower() not in words)
         # The first sensors of a long table may report times, as the sun's next rising does.
         is_value = vocabulary.VALUE.fullmatch(words_of(self.layout.names[index]))

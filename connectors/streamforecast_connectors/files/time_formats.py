@@ -17,6 +17,8 @@ from streamforecast_connectors.files.zones import WALL_EPOCH
 EXCEL_EPOCH = -25_569 * DAY
 _YEAR_1000, _YEAR_3000 = -3.06e10, 3.25e10
 _ROWS_CHECKED = 50
+_WITHIN_HOUR = {f"{m:02}:{s:02}": 60 * m + s for m in range(60) for s in range(60)}
+_WITHIN_HOUR |= {f"{m:02}": 60 * m for m in range(60)}
 
 Rows = list[list[str]]
 Number = Callable[[str], float]
@@ -155,8 +157,21 @@ def _stamp_parser(text: Callable[[list[str]], str], orders: tuple[str, ...]) -> 
             raise ValueError(day)
         return starts.pop()
 
+    @lru_cache(maxsize=16)
+    def hour_of(day: str, hours: str, ending: str) -> float | None:
+        """The fast way, for a date, a space and a plain clock: all rows of one hour share this much."""
+        if ending not in ("", " AM", " PM") or not hours.isdecimal() or int(hours) > 23:
+            return None
+        date, clock, _ = split_stamp(f"{day} {hours}:00{ending}")
+        return start_of(date) + (clock or 0)
+
     def parse(cells: list[str]) -> tuple[float, float | None]:
-        day, clock, offset = split_stamp(text(cells))
+        day, _, rest = (stamp := text(cells)).partition(" ")
+        hours, _, rest = rest.partition(":")
+        hour, within = hour_of(day, hours, rest[5:]), _WITHIN_HOUR.get(rest[:5])
+        if hour is not None and within is not None:
+            return hour + within, None
+        day, clock, offset = split_stamp(stamp)
         return start_of(day) + (clock or 0), offset
 
     return parse
