@@ -48,8 +48,9 @@ class Alert:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        known = {field.name: values[field.name] for field in fields(cls) if field.name in values}
-        return cls(**known | {"channels": tuple(values["channels"])})
+        known: dict[str, Any] = {field.name: values[field.name] for field in fields(cls) if field.name in values}
+        known["channels"] = tuple(known["channels"])
+        return cls(**known)
 
     @property
     def subject(self) -> tuple[str | None, float | None]:

@@ -65,7 +65,8 @@ class Anomalies(Detector):
         return _step(self.episodes, self.paces, self.watches, self.recent, self._switches, table, step)
 
     def accept(self) -> None:
-        for c in np.flatnonzero(self.episodes["raised"]):
+        """Also where a change has begun that would raise the flag in a few rows."""
+        for c in np.flatnonzero(self.episodes["raised"] + self.watches["doubt"].sum(1)):
             _end(self.episodes[c], self.paces[c], self.watches[c], False)
 
     def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
@@ -79,7 +80,8 @@ class Anomalies(Detector):
         jumped = (self.episodes["jump"] != 0) & (self.episodes["raised"] == 1) & (watches["raised"][:, 0] == 0)
         moved = np.where(jumped, self.episodes["jump"], level - normal)
 
-        first, *others = sorted(raised, key=lambda c: (since[c], -abs(moved[c]) / (self.paces["usual"][c] or 1)))
+        distance = np.abs(moved) / np.where(self.paces["usual"] > 0, self.paces["usual"], 1)
+        first, *others = sorted(raised.tolist(), key=lambda c: (since[c], -distance[c]))
         seen, expected = float(level[first]), float(level[first] - moved[first])
         message = "{} has left its normal behaviour: it is at {}, where about {} was expected"
         if watches["raised"][first, NOISE] and not watches["raised"][first, :NOISE].any():

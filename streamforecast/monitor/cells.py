@@ -37,7 +37,7 @@ class Part:
                 array[tuple(map(slice, state[name].shape))] = state[name]
 
     def _arrays(self) -> dict[str, Array]:
-        arrays = {}
+        arrays: dict[str, Array] = {}
         for name, value in vars(self).items():
             if isinstance(value, np.ndarray) and not name.startswith("_"):
                 fields = value.dtype.names

@@ -18,10 +18,11 @@ from streamforecast.monitor.alerts import KINDS, Alert, Ledger, Moment
 from streamforecast.monitor.anomaly import Anomalies
 from streamforecast.monitor.cells import ACCEPTED, UNCHANGED, WARM_UP, Part
 from streamforecast.monitor.crossing import Crossings, check_limits, spread
+from streamforecast.monitor.regressed import RegressedSensors
 from streamforecast.monitor.report import READING, Report
 from streamforecast.monitor.scores import Scores
 from streamforecast.monitor.stuck import Stuck
-from streamforecast.monitor.virtual import RegressedSensors, VirtualSensors
+from streamforecast.monitor.virtual import VirtualSensors
 
 VERSION = 1
 PRIMING_ROWS = 2000

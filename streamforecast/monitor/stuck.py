@@ -41,7 +41,7 @@ class Stuck(Detector):
         return _step(self.cells, self._judged, self._bounds, table, held, step)
 
     def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
-        return [self._finding(names[c], self.cells[c]) for c in np.flatnonzero(self.cells["raised"])]
+        return [self._finding(names[c], self.cells[c]) for c in np.flatnonzero(self.cells["raised"]).tolist()]
 
     @staticmethod
     def _finding(name: str, cell: np.void) -> Alert:

@@ -7,8 +7,6 @@ import numpy as np
 from streamforecast.model import Forecast
 from streamforecast.model.kernel import Array, kernel
 from streamforecast.model.kinds import GAUGE, RATE
-from streamforecast.model.regressions import REGRESSIONS
-from streamforecast.model.state import State
 from streamforecast.monitor import peers as p
 from streamforecast.monitor.alerts import Alert, figures
 from streamforecast.monitor.cells import (
@@ -34,7 +32,6 @@ BLOCK = 256  # The largest error becomes a habit a block late, so that a driftin
 CALM = 64  # Rows under half the threshold that lower the flag.
 OUT_AFTER = 3  # Rows for which a missing peer's last value is used, before the others are refitted without it.
 SUDDEN = 3.0  # A step of more than this many usual steps points at its channel as the culprit.
-NEIGHBOURS = 12  # Inputs of a regression other than "linear".
 
 
 class VirtualSensors(Detector):
@@ -65,44 +62,12 @@ class VirtualSensors(Detector):
 
     def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
         found = []
-        for c in np.flatnonzero(self.cells["raised"]):
+        for c in np.flatnonzero(self.cells["raised"]).tolist():
             name, seen, expected = names[c], float(self.cells["reading"][c]), float(self.cells["estimate"][c])
             reads, implied = figures(seen, expected)
             message = f"{name} disagrees with the other sensors: it reads {reads}, where they imply {implied}."
             found.append(Alert(self.kind, message, int(self.cells["since"][c]), name, (name,), expected, seen))
         return found
-
-
-class RegressedSensors(VirtualSensors):
-    """Estimates by any of the model's regressions, one for each channel, on the channels next to it in order."""
-
-    def __init__(self, kinds: Array, name: str) -> None:
-        super().__init__(kinds)
-        order = np.arange(len(kinds))
-        self._inputs = [np.sort(np.argsort(abs(order - c), kind="stable")[1 : NEIGHBOURS + 1]) for c in order]
-        self._regressions = {c: REGRESSIONS[name](len(self._inputs[c]), 1) for c in np.flatnonzero(self._estimated)}
-
-    def _improve(self, table: Array) -> None:
-        values, cells = self.moments["value"], self.cells
-        doubtful = (cells["judged"] > WARM_UP) & (cells["error"] > cells["threshold"] / 2)
-        sound = ~np.isnan(table[SIGNAL]) & (cells["raised"] == 0) & ~doubtful
-        for c, regression in self._regressions.items():
-            inputs = values[self._inputs[c]]
-            table[ESTIMATE, c] = regression.predict(inputs)[0]
-            if sound[c]:
-                regression.learn(inputs, values[c])
-
-    def state(self) -> State:
-        return super().state() | {"regressions": {str(c): each.state() for c, each in self._regressions.items()}}
-
-    def restore(self, state: State) -> None:
-        """Regressions whose inputs have changed start again, and so does the warm-up."""
-        super().restore(state)
-        if "regressions" in state and len(state["covariance"]) == len(self.covariance):
-            for c, regression in self._regressions.items():
-                regression.restore(state["regressions"][str(c)])
-        else:
-            self.cells["judged"] = 0
 
 
 @kernel

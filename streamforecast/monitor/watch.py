@@ -31,7 +31,11 @@ CALM = 16.0  # Rows within those bounds that lower the flag, on top of two spans
 
 
 def watches(channels: int, spans: tuple[float, ...]) -> Array:
-    """(channels, spans). `new_` and `old_` are the sums of the two blocks that are not yet habits."""
+    """(channels, spans). `new_` and `old_` are the sums of the two blocks that are not yet habits.
+
+    `raised` counts the rows since the flag went up, on which `side` of the baseline that was its `home` then. `drift`
+    is where the trend would have led since.
+    """
     smoothing = dict.fromkeys(("span", "age", "inner", "level", "baseline", "trend", "drift", "weight"), 0)
     habits = dict.fromkeys(("known", "square", "slope", "peak"), 0)
     blocks = {f"{block}_{name}": 0 for block in ("new", "old") for name in ("rows", "square", "slope", "peak")}

@@ -44,7 +44,7 @@ class Board:
 
     def forecast(self, message: Message) -> None:
         """Take a forecast message, which must not be changed afterwards."""
-        values = []
+        values: list[float | None] = []
         for channel in message["channels"].values():
             point, lower, upper = channel["point"], channel["lower"], channel["upper"]
             values += (channel["reading"], point[0], lower[0], upper[0], point[-1], lower[-1], upper[-1])
@@ -98,7 +98,7 @@ class Board:
         with self._lock:
             latest, rows, alerts = stream.latest, list(stream.rows), [*reversed(stream.open.values()), *stream.closed]
         channels = list(enumerate(latest.get("channels", {}).items()))
-        values, sources, weights = ([row[part] for row in rows] for part in (2, 3, 4))
+        values, sources, weights = ([getattr(row, part) for row in rows] for part in Row._fields[2:])
         return {
             **self._summary(name, stream),
             "alerts": alerts,

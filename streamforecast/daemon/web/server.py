@@ -22,7 +22,7 @@ _requests.addFilter(lambda record: not (record.exc_info and hasattr(record.exc_i
 
 HEADERS = {
     # Plotly sets inline styles.
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; base-uri 'none'",
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-cache",
