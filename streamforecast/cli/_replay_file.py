@@ -17,7 +17,7 @@ from streamforecast.model import Forecaster
 from streamforecast.report.scores import Scores
 from streamforecast.streams import Pipeline, Result, StreamSettings, format_duration
 
-_FORECASTS_IN_BATCH = 4096
+_READINGS_IN_BATCH, _FORECASTS_IN_BATCH = 64, 4096
 
 
 def forecast_recording(
@@ -95,8 +95,9 @@ class _Summary:
 
 
 def _batches(recording: Recording, pipeline: Pipeline) -> Generator[list[Result], None, None]:
-    """The model and the writer each run faster with the cache to themselves. A pipe is answered row by row."""
-    results, size = pipeline.replay(with_progress(recording)), 1
+    """Reader, model and writer each run faster with the cache to themselves. A pipe is answered row by row."""
+    readings, ahead = with_progress(recording), 1 if recording.source.piped else _READINGS_IN_BATCH
+    results, size = pipeline.replay(chain.from_iterable(iter(lambda: list(islice(readings, ahead)), []))), 1
     while batch := list(islice(results, size)):
         yield batch
         if pipeline.model and not recording.source.piped:
