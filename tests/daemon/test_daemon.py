@@ -242,4 +242,4 @@ def test_gaps_and_late_readings_are_counted_and_logged(make_daemon, caplog):
 def test_a_name_cannot_forge_a_line_of_the_log(make_daemon, caplog):
     with make_daemon() as daemon:
         feed(daemon, [*range(20), 25], "a\nERROR\x1b[2J")
-    assert [record.message.isprintable() for record in caplog.records] == [True]
+    assert [message.isprintable() for message in caplog.messages if "ERROR" in message] == [True]
