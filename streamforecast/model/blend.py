@@ -9,11 +9,11 @@ import numpy as np
 
 from streamforecast.model.anchors import anchors, between
 from streamforecast.model.history import History
-from streamforecast.model.kernel import Array, clip, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
 from streamforecast.model.state import Stateful
 
 DISCOUNT, DRIFT_DISCOUNT = 0.998, 0.98
-FORM_RATE, FORM_POWER = 0.1, 3.0
+FORM_RATE, FORM_POWER, WORST_FORM = 0.1, 3.0, 10.0
 FLOOR = 0.1  # The regret, in standard deviations, that every expert is credited with.
 REACH, BLIND_REACH = 30.0, 6.0  # How many spreads from the centre a forecast may go, and one made during a gap.
 
@@ -28,7 +28,8 @@ class Blend(Stateful):
         self.regret = np.zeros((channels, count, experts))
         self.variance = np.zeros_like(self.regret)
         self.dissent = np.zeros((channels, count))  # The experts' typical distance from the blend.
-        self.form = np.zeros((channels, experts))  # Recent error, relative to that of the others.
+        self.lately = np.zeros((channels, count))  # The blend's recent error.
+        self.form = np.zeros((channels, experts))  # Recent error, relative to the blend's.
         self.errors = np.zeros((channels, 2))  # The blend's and the last value's, summed until someone clears them.
 
     def step(self, history: History, forecasts: Array, point: Array) -> Array:
@@ -36,7 +37,7 @@ class Blend(Stateful):
         h, weights = history, np.empty(forecasts.shape, np.float32)
         _score(
             h.values, h.measured, h.end, h.steps, h.age, h.drifting, self._ahead, self.unbroken, self.pending,
-            self.origins, self.dissent, self.regret, self.variance, self.form, self.errors,
+            self.origins, self.dissent, self.lately, self.regret, self.variance, self.form, self.errors,
         )  # fmt: skip
         _weigh(self.regret, self.variance, self.form, self._places, weights)
         _mix(
@@ -63,6 +64,7 @@ def _score(
     pending: Array,
     origins: Array,
     dissent: Array,
+    lately: Array,
     regret: Array,
     variance: Array,
     form: Array,
@@ -78,23 +80,25 @@ def _score(
                 pending[c, slot, a],
                 clip((values[c, end - 1] - origins[c, slot, 0]) / origins[c, slot, 1], 1e6),
             )
-            blend, apart, wrong = said[experts], 1e-9, 1e-9
+            blend, apart = said[experts], 1e-9
             for e in range(experts):
                 apart += abs(said[e] - blend) / experts
-                wrong += abs(said[e] - truth) / experts
             dissent[c, a] += (min(apart, 10 * dissent[c, a] + 0.1) - dissent[c, a]) / min(age[c] - ahead[a], 500)
             lean = np.sign(blend - truth) / max(dissent[c, a], apart / 10)
-            keep, fairness = DRIFT_DISCOUNT if drifting[c] else DISCOUNT, 1 / (wrong + 0.1 * dissent[c, a])
+            lately[c, a] += FORM_RATE * (min(abs(blend - truth), 30 * lately[c, a] + 1) + 1e-4 - lately[c, a])
+            keep, fairness = DRIFT_DISCOUNT if drifting[c] else DISCOUNT, 2 / (abs(blend - truth) + lately[c, a])
             for e in range(experts):
                 gain = lean * (blend - said[e])
                 variance[c, a, e] = keep * variance[c, a, e] + gain * gain + 1e-9
                 regret[c, a, e] = max(keep * regret[c, a, e] + gain, -np.sqrt(variance[c, a, e]))
-                form[c, e] += FORM_RATE / len(ahead) * (abs(said[e] - truth) * fairness + 1e-9 - form[c, e])
+                form[c, e] += (
+                    FORM_RATE / len(ahead) * (min(abs(said[e] - truth) * fairness, WORST_FORM) + 1e-9 - form[c, e])
+                )
             errors[c, 0] += min(abs(blend - truth), 10.0)
             errors[c, 1] += min(abs(truth), 10.0)
 
 
-@kernel
+@allocating_kernel
 def _weigh(regret: Array, variance: Array, form: Array, places: Array, weights: Array) -> None:
     channels, count, experts = regret.shape
     shares, totals = np.empty((experts, count)), np.empty(count)
@@ -102,13 +106,16 @@ def _weigh(regret: Array, variance: Array, form: Array, places: Array, weights: 
         for a in range(count):
             totals[a] = 0
         for e in range(experts):
-            common_regret, common_variance, damping = 0.0, 0.01, np.exp(-FORM_POWER * form[c, e])
+            common_regret, common_variance, damping = 0.0, 0.0, np.exp(-FORM_POWER * form[c, e])
             for a in range(count):
                 common_regret += regret[c, a, e] / count
                 common_variance += variance[c, a, e] / count
             for a in range(count):
-                noise = variance[c, a, e] + common_variance
-                shares[e, a] = damping * (max(regret[c, a, e] + common_regret, 0.0) + FLOOR * np.sqrt(noise)) / noise
+                alike = a / (a + 3)  # The nearest steps are the least like the rest.
+                noise = variance[c, a, e] + alike * common_variance + 0.01
+                shares[e, a] = (
+                    damping * (max(regret[c, a, e] + alike * common_regret, 0.0) + FLOOR * np.sqrt(noise)) / noise
+                )
                 totals[a] += shares[e, a]
         for e in range(experts):
             for a in range(count):

@@ -12,9 +12,10 @@ import numpy as np
 from streamforecast.model.anchors import anchors, between
 from streamforecast.model.errors import MEMORIES, Errors
 from streamforecast.model.history import FARTHEST, History
-from streamforecast.model.kernel import Array, clip, kernel
-from streamforecast.model.lessons import UPRIGHT, Lessons
+from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
+from streamforecast.model.lessons import Lessons
 from streamforecast.model.perceptron import Perceptron
+from streamforecast.model.portrait import UPRIGHT
 from streamforecast.model.state import Stateful
 
 f32 = np.float32
@@ -40,7 +41,7 @@ class Intervals(Stateful):
         self._knots = np.linspace(0, 1, count, dtype=f32) ** f32(2 / 3) * f32(KNOTS - 1)
         summary = THIRDS * (1 + hints)
         self.lessons = Lessons(channels, self._ahead, summary + 2, summary + len(MEMORIES) + 4, 2 * hints * count)
-        self.network = Perceptron(self.lessons.inputs, 2 * (KNOTS + 1 + hints), DECAY)
+        self.network = Perceptron(channels, self.lessons.inputs, 2 * (KNOTS + 1 + hints), DECAY)
         self.errors = Errors(channels, self._ahead, level)
         self.widths = np.zeros((channels, 2, count))
 
@@ -60,13 +61,15 @@ class Intervals(Stateful):
             forecasts, lessons.centres, lessons.units, lessons.notes, lessons.signed, lessons.even,
         )  # fmt: skip
         lessons.keep(history)
-        batch = lessons.draw(history)
-        network.learn(_slopes(network.attempt(batch), batch, lessons.inputs, self._knots, self._typical, self._miss))
+        lessons.teach(network, history, self._slopes, turn=1)
         _promise(
             network.predict(lessons.rows), lessons.rows, lessons.inputs, self._knots, self._typical, h.steps, h.age,
             h.gap, lessons.units, errors.factors, errors.promised, self.widths,
         )  # fmt: skip
         _surround(self.widths, self._places, h.gap, h.spread, self._typical, band)
+
+    def _slopes(self, outputs: Array, batch: Array) -> Array:
+        return _slopes(outputs, batch, self.lessons.inputs, self._knots, self._typical, self._miss)
 
     def skip(self) -> None:
         self.lessons.skip()
@@ -178,7 +181,7 @@ def _soften(raw: float) -> tuple[float, float]:
     return (raw + root) / f32(2), (raw + root) / root
 
 
-@kernel
+@allocating_kernel
 def _slopes(outputs: Array, batch: Array, first_note: int, knots: Array, typical: float, miss: float) -> Array:
     """The slope of the pinball loss in each output."""
     slopes, raw = np.zeros(outputs.shape, f32), np.empty(len(knots), f32)
@@ -208,7 +211,7 @@ def _slopes(outputs: Array, batch: Array, first_note: int, knots: Array, typical
     return slopes
 
 
-@kernel
+@allocating_kernel
 def _promise(
     outputs: Array,
     rows: Array,

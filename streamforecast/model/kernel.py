@@ -22,12 +22,25 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 
-def kernel(function: Function) -> Function:
-    """Compile on first use, release the GIL, and cache the machine code on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True)(function)
+def _compile(function: Function, allocates: bool) -> Function:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
+    compiled = numba.njit(_nrt=allocates, **options)(function)  # type: ignore[call-overload]
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, release the GIL, and cache the machine code on disk.
+
+    It can neither make nor return an array. Without reference counts it is quicker to compile, to call and to run.
+    """
+    return _compile(function, allocates=False)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """A kernel that may make and return arrays."""
+    return _compile(function, allocates=True)
 
 
 class _CompilationNotice(event.Listener):

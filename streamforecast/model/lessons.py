@@ -1,24 +1,24 @@
 """A store of recent situations and what came of them, from which a network shared by all channels is trained.
 
-A lesson's columns are [the channel's mark | signed inputs | even inputs | notes | targets]. The network sees the mark
-and the inputs; notes are for the loss. Some lessons are drawn upside down, as a guard against learning them by heart.
+A lesson's columns are [signed inputs | even inputs | notes | targets]. The network sees the inputs;
+notes are for the loss. Some lessons are drawn upside down, as a guard against learning them by heart.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
 from streamforecast.model import portrait
 from streamforecast.model.history import FARTHEST, History
-from streamforecast.model.kernel import Array, clip, kernel
-from streamforecast.model.perceptron import BATCH
+from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
+from streamforecast.model.perceptron import BATCH, Perceptron
 from streamforecast.model.state import Stateful
 
 f32 = np.float32
 KEPT = 1536
-MARKS = 24
 FLIPPED = 0.2
+DRAWS = 8  # Times that a lesson is drawn, on average, unless there are too many channels for one batch.
 UNKNOWN = -128
-OWN = MARKS + portrait.SIGNED  # The first column of the caller's signed inputs.
-UPRIGHT = MARKS + portrait.UPRIGHT  # This column is 1, or -1 in a lesson that is upside down.
 
 
 class Lessons(Stateful):
@@ -29,20 +29,20 @@ class Lessons(Stateful):
     """
 
     def __init__(self, channels: int, ahead: Array, signed: int, even: int, notes: int) -> None:
-        self._ahead, self._flipped = ahead, OWN + signed
+        self._ahead, self._flipped = ahead, portrait.SIGNED + signed
         own_even = self._flipped + portrait.EVEN
         self.inputs = own_even + even
         self.rows = np.zeros((channels, self.inputs + notes), f32)
-        self.rows[np.arange(channels), np.arange(channels) % MARKS] = 2
-        self.signed, self.even = self.rows[:, OWN : self._flipped], self.rows[:, own_even : self.inputs]
+        self.signed, self.even = self.rows[:, portrait.SIGNED : self._flipped], self.rows[:, own_even : self.inputs]
         self.notes = self.rows[:, self.inputs :]
-        self._portrait = self.rows[:, MARKS:OWN], self.rows[:, self._flipped : own_even]
+        self._portrait = self.rows[:, : portrait.SIGNED], self.rows[:, self._flipped : own_even]
         self._batch = np.empty((BATCH, self.inputs + notes + len(ahead)), f32)
+        self._drawn = np.empty(BATCH, np.int64)
         self.liveliness = np.ones(channels)
         self.centres, self.units = np.zeros((2, channels, len(ahead)))
         self.waiting = np.zeros((channels, ahead[-1] + 1, 2, len(ahead)))  # Past centres, and units or 0.
         self.outcomes = np.zeros((channels, len(ahead)))  # The targets that this row settled; NaN for none.
-        self.kept = np.zeros((channels, KEPT, self._batch.shape[1] - MARKS), np.int8)
+        self.kept = np.zeros((channels, KEPT, self._batch.shape[1]), np.int8)
         self.count = 0
 
     def settle(self, history: History) -> None:
@@ -61,10 +61,17 @@ class Lessons(Stateful):
     def skip(self) -> None:
         self.waiting[:] = 0
 
-    def draw(self, history: History) -> Array:
-        """A batch of lessons, the recent ones more often. Targets that are not known are NaN."""
-        _draw(self.kept, self.count, history.age, history.drifting, self._flipped, len(self._ahead), self._batch)
-        return self._batch
+    def teach(self, network: Perceptron, history: History, slopes: Callable[[Array, Array], Array], turn: int) -> None:
+        """Train on a batch, if one is due. Recent lessons are drawn more often, and unknown targets are NaN.
+
+        `slopes(outputs, batch)` differentiates the loss. Networks with different `turn`s train on different rows.
+        """
+        if (self.count + turn) % max(BATCH // (DRAWS * max(np.count_nonzero(history.age), 1)), 1) == 0:
+            batch, channels = self._batch, self._drawn
+            _draw(
+                self.kept, self.count, history.age, history.drifting, self._flipped, len(self._ahead), batch, channels
+            )
+            network.learn(slopes(network.attempt(batch, channels), batch), channels)
 
 
 @kernel
@@ -92,7 +99,7 @@ def _keep(
 ) -> None:
     slot, targets = count % waiting.shape[1], centres.shape[1]
     for c in range(len(rows)):
-        lesson, row = kept[c, count % KEPT], rows[c, MARKS:]
+        lesson, row = kept[c, count % KEPT], rows[c]
         for i in range(len(row)):
             lesson[i] = _pack(row[i])
         for a in range(targets):
@@ -109,24 +116,23 @@ def _uniform(seed: int) -> float:
     return (bits >> np.uint64(11)) / 2.0**53  # type: ignore[return-value]
 
 
-@kernel
-def _draw(kept: Array, count: int, age: Array, drifting: Array, flipped: int, targets: int, batch: Array) -> None:
+@allocating_kernel
+def _draw(
+    kept: Array, count: int, age: Array, drifting: Array, flipped: int, targets: int, batch: Array, channels: Array
+) -> None:
     started, total = np.zeros(len(age), np.int64), 0
     for c in range(len(age)):
         started[total] = c
         total += age[c] > 0
     for b in range(BATCH):
-        seed, row = 3 * (count * BATCH + b), batch[b, MARKS:]
-        c = started[int(_uniform(seed) * total)]
+        seed, row = 3 * (count * BATCH + b), batch[b]
+        channels[b] = c = started[int(_uniform(seed) * total)]
         span = min(count, age[c], KEPT // 16 if drifting[c] else KEPT) - 1
         lesson = kept[c, (count - 1 - (span > 0) - int(max(span, 0) * _uniform(seed + 1) ** 2)) % KEPT]
-        for i in range(MARKS):
-            batch[b, i] = 0
-        batch[b, c % MARKS] = 2
         for i in range(len(lesson)):
             row[i] = f32(lesson[i]) * abs(f32(lesson[i])) * f32(1 / 256)
         sign = f32(-1 if _uniform(seed + 2) < FLIPPED else 1)
-        for i in range(flipped - MARKS):
+        for i in range(flipped):
             row[i] *= sign
         for i in range(len(lesson) - targets, len(lesson)):
             row[i] = f32(np.nan) if lesson[i] == UNKNOWN else sign * row[i]

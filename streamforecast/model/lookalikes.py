@@ -6,7 +6,7 @@ Each candidate's distance is updated as it and the present move on together, so 
 import numpy as np
 
 from streamforecast.model.history import FARTHEST, GROUP, History
-from streamforecast.model.kernel import Array, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, kernel
 from streamforecast.model.state import Stateful
 
 f32 = np.float32
@@ -37,7 +37,7 @@ class Lookalikes(Stateful):
         )
 
 
-@kernel
+@allocating_kernel
 def _search(
     values: Array,
     measured: Array,
@@ -62,13 +62,14 @@ def _search(
             total = _compare(values[c, oldest:end], calm[c], rescale, offsets[c], shapes[c], own)
             means[m] = total / SEARCHED + 1e-3
             started += age[c] > 0
+            share = f32(1) / means[m]
             for j in range(SEARCHED):
-                shared[j] += own[j] / means[m]
+                shared[j] += share * own[j]
         for m in range(members):
             c, own, real = first + m, distances[m], measured[first + m, oldest:end]
             own_share, group_share = f32((1 - SHARED) / means[m]), f32(SHARED / max(started, 1))
             for j in range(SEARCHED):
-                own[j] = own_share * own[j] + group_share * shared[j] + (f32(0) if real[j] else f32(NEVER))
+                own[j] = own_share * own[j] + group_share * shared[j] + f32(NEVER) * f32(not real[j])
             choose(own, chosen[c], weights[c])
 
 

@@ -7,7 +7,7 @@ from streamforecast.model.kernel import Array, clip, kernel
 
 f32 = np.float32
 SIGNED, EVEN = BOXES + 7, 11  # Turning the signal upside down negates the signed inputs, and leaves the even ones.
-UPRIGHT = SIGNED - 1
+UPRIGHT = SIGNED - 1  # This input is 1, so it tells a signal from its reflection.
 RECENT = 24
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from streamforecast.model.history import FARTHEST
-from streamforecast.model.kernel import Array, clip, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
 
 f32 = np.float32
 
 
-@kernel
+@allocating_kernel
 def follow(series: Array, measured: Array, lags: Array, weights: Array, unit: float, out: Array, doubt: Array) -> None:
     """Forecast the weighted median of the changes that followed the moments `lags` rows before the end of `series`.
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamforecast.model.anchors import anchors, between
 from streamforecast.model.history import FARTHEST, History
-from streamforecast.model.kernel import Array, clip, dot, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, clip, dot, kernel
 from streamforecast.model.state import Stateful
 
 f32 = np.float32
@@ -51,7 +51,7 @@ class Ridge(Stateful):
         )  # fmt: skip
 
 
-@kernel
+@allocating_kernel
 def _learn(
     values: Array,
     measured: Array,
@@ -112,7 +112,7 @@ def _solve(gram: Array, moments: Array, totals: Array, penalty: float, turn: int
                 weights[c, a, i] += slope / (gram[c, i, i] + damping)
 
 
-@kernel
+@allocating_kernel
 def _correct(
     inputs: Array,
     gram: Array,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, clip, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
 
 SPAN = 512
 REFRESH = 16
@@ -12,7 +12,7 @@ SPIKE = 20.0  # A step of this many typical ones is a surprise.
 TINY = 1e-100
 
 
-@kernel
+@allocating_kernel
 def rescale(
     values: Array,
     measured: Array,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamforecast.model.history import LONGEST_SEASON, History
-from streamforecast.model.kernel import Array, clip, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
 from streamforecast.model.state import Stateful
 
 LAGS = 2 * LONGEST_SEASON
@@ -62,7 +62,7 @@ def _accumulate(products: Array, earlier: Array, movement: float) -> None:
         products[lag] = np.float32(1 - 1 / MEMORY) * products[lag] + (movement * earlier[lag] + np.float32(1e-20))
 
 
-@kernel
+@allocating_kernel
 def _search(products: Array, age: int, day: int, rank: int, seasons: Array) -> None:
     """Choose `seasons[rank]`: the length whose multiples stand highest above the lags around them."""
     first, incumbent = seasons[0] if rank else 0, seasons[rank]
@@ -92,7 +92,7 @@ def _search(products: Array, age: int, day: int, rank: int, seasons: Array) -> N
         seasons[1] = 0
 
 
-@kernel
+@allocating_kernel
 def _correlation(products: Array, age: int, first: int, lags: int) -> Array:
     """The autocorrelation; given a first season, that of what it leaves unexplained."""
     plain, left = np.zeros(lags + first), np.zeros(lags)

@@ -12,7 +12,7 @@ from numbers import Real
 import numpy as np
 
 from streamforecast.model import Forecast, Forecaster
-from streamforecast.model.kernel import Array, clip, dot, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, clip, dot, kernel
 from streamforecast.model.settings import Bounds, check_choice
 from streamforecast.monitor.alerts import Alert, figures
 from streamforecast.monitor.cells import CHANGED, UNCHANGED, WARM_UP, Detector, cells
@@ -187,7 +187,7 @@ def _chance(point: float, lower: float, upper: float, limit: float, side: float,
     return _sigmoid(edge * excess / width) if width > 0 else 1.0 * (excess > 0)
 
 
-@kernel
+@allocating_kernel
 def learn(weights: Array, covariance: Array, features: Array, happened: bool, worth: float) -> None:
     """One Newton step of Bayesian logistic regression. Overlapping horizons make a sample `worth` less than one."""
     chance, gain = _sigmoid(dot(weights, features)), np.empty(len(weights))

@@ -5,7 +5,7 @@ One running covariance matrix serves them all, so a channel can be refitted at a
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, clip, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
 from streamforecast.monitor.cells import IGNORED, cells
 
 PEERS = 4
@@ -21,7 +21,7 @@ def moments(channels: int) -> Array:
     return cells(channels, seen=0, rows=0, mean=0, value=np.nan, previous=np.nan, out=0, unexplained=0)
 
 
-@kernel
+@allocating_kernel
 def learn(moments: Array, covariance: Array) -> None:
     """Take the latest values. A stand-in keeps the matrix consistent, and leaves the fit that made it unchanged."""
     size = len(moments)
@@ -42,7 +42,7 @@ def learn(moments: Array, covariance: Array) -> None:
             line[other] += max(rate, rates[other]) * (deviation * deviations[other] - line[other])
 
 
-@kernel
+@allocating_kernel
 def fit(c: int, moments: Array, covariance: Array, peers: Array, slopes: Array) -> float:
     """Choose the peers of channel c greedily, by a pivoted Cholesky factor. Return the variance left unexplained."""
     size, chosen = len(moments), 0

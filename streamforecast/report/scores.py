@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamforecast.model import Forecast
-from streamforecast.model.kernel import Array, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, kernel
 from streamforecast.model.kinds import ANGLE, COUNTER, KINDS, RATE, STATE, TURN
 from streamforecast.streams import Step
 
@@ -94,7 +94,7 @@ def widened(array: Array, channels: int, fill: float) -> Array:
     return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, channels - array.shape[-1])], constant_values=fill)
 
 
-@kernel
+@allocating_kernel
 def _values(readings: Array, row: int, kinds: Array, recent: Array) -> Array:
     values = np.full(len(readings), np.nan)
     for c in range(len(readings)):

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from streamforecast.model.experts import EXPERTS
 
 from streamforecast import Forecaster
 from streamforecast.model import archive
+from streamforecast.model.experts import EXPERTS
 from tests.model.signals import awkward, bands, model_for, points, relative_error, waves
 
 

@@ -14,6 +14,7 @@ Factory = Callable[[Setup], Expert]
 EXPERTS = {
     "last": "last:Last",
     "level": "level:Level",
+    "long_level": "level:LongLevel",
     "seasonal": "seasonal:Seasonal",
     "profile": "profile:Profile",
     "analog": "analog:Analog",
@@ -36,6 +37,7 @@ EXPERTS = {
 DEFAULTS = [
     "last",
     "level",
+    "long_level",
     "separated_svr",
     "neural",
     "seasonal",

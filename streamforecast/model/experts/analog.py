@@ -4,7 +4,7 @@ import numpy as np
 
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.history import FARTHEST, History
-from streamforecast.model.kernel import Array, clip, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, clip
 from streamforecast.model.lookalikes import NEIGHBOURS, OLDEST, Lookalikes
 from streamforecast.model.precedents import follow
 from streamforecast.model.ridge import Ridge
@@ -47,7 +47,7 @@ class Analog(Expert):
         return self._doubt
 
 
-@kernel
+@allocating_kernel
 def _recall(
     values: Array,
     measured: Array,

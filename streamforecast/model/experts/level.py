@@ -1,51 +1,49 @@
-"""Exponential smoothing."""
+"""The channel will return to its level."""
 
 import numpy as np
 
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.history import History
-from streamforecast.model.kernel import Array, clip, kernel
-
-MEMORIES = (1, 3, 10, 40, 200)
-JUDGED_OVER = 200
-REACH = 10.0  # In spreads from the centre. A level further out than that was left there by a bad value.
+from streamforecast.model.kernel import Array, kernel
 
 
 class Level(Expert):
-    """The channel will return to its level. Several memories compete, and the best of late is used."""
+    """The median of the last few readings, which sees through noise."""
+
+    span = 15
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.levels = np.zeros((setup.channels, len(MEMORIES)))
-        self.losses = np.zeros_like(self.levels)
+        self.readings = np.full((setup.channels, self.span), np.inf)  # A ring, and the same values in order.
+        self.ordered = self.readings.copy()
+        self.count = np.zeros(setup.channels, np.int64)
 
     def step(self, history: History, out: Array) -> None:
-        h = history
-        _smooth(h.values, h.end, h.age, h.gap, h.scale, h.centre, h.spread, self.levels, self.losses, out)
+        _slide(history.values, history.measured, history.end, self.count, self.readings, self.ordered, out)
+
+
+class LongLevel(Level):
+    """The median of many, which is where rain or a burst of load comes back to."""
+
+    span = 255
 
 
 @kernel
-def _smooth(
-    values: Array,
-    end: int,
-    age: Array,
-    gap: Array,
-    scale: Array,
-    centre: Array,
-    spread: Array,
-    levels: Array,
-    losses: Array,
-    out: Array,
-) -> None:
+def _slide(values: Array, measured: Array, end: int, count: Array, readings: Array, ordered: Array, out: Array) -> None:
+    span = readings.shape[1]
     for c in range(len(out)):
-        now, best = values[c, end - 1], 0
-        for i in range(len(MEMORIES)):
-            if age[c] <= 1:
-                levels[c, i] = now
-            elif gap[c] == 0:
-                losses[c, i] += (min(abs(now - levels[c, i]) / scale[c], REACH) - losses[c, i]) / JUDGED_OVER
-                level = centre[c] + clip(levels[c, i] - centre[c], REACH * spread[c])
-                levels[c, i] = now if i == 0 else level + (now - level) / min(age[c], MEMORIES[i])
-            best = i if losses[c, i] < losses[c, best] else best
+        row = ordered[c]
+        if measured[c, end - 1]:
+            newest, oldest, hole = values[c, end - 1], readings[c, count[c] % span], 0
+            readings[c, count[c] % span] = newest
+            count[c] += 1
+            for i in range(span):
+                hole += row[i] < oldest
+            while hole > 0 and row[hole - 1] > newest:
+                row[hole], hole = row[hole - 1], hole - 1
+            while hole < span - 1 and row[hole + 1] < newest:
+                row[hole], hole = row[hole + 1], hole + 1
+            row[hole] = newest
+        held = min(count[c], span)
         for h in range(out.shape[1]):
-            out[c, h] = levels[c, best]
+            out[c, h] = (row[(held - 1) // 2] + row[held // 2]) / 2 if held else 0.0

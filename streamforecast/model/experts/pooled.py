@@ -7,13 +7,15 @@ import numpy as np
 from streamforecast.model.anchors import anchors, between
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.history import FARTHEST, History
-from streamforecast.model.kernel import Array, clip, kernel
-from streamforecast.model.lessons import OWN, Lessons
+from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
+from streamforecast.model.lessons import Lessons
 from streamforecast.model.perceptron import Perceptron
+from streamforecast.model.portrait import UPRIGHT
 
 f32 = np.float32
-ADVISERS = ("seasonal", "profile", "analog", "autoregression", "fast_autoregression")
+ADVISERS = ("separated_svr", "seasonal", "profile", "analog", "autoregression", "fast_autoregression")
 COUNT = len(ADVISERS)
+HEARD_AT = 5  # The network sees advice at this many anchors, closer together at the near ones.
 GATE = 0.3  # How far a unit of output moves an adviser's share.
 DECAY = 0.2
 
@@ -25,8 +27,8 @@ class Pooled(Expert):
         super().__init__(setup)
         self._ahead, self._places = anchors(setup.horizon)
         count = len(self._ahead)
-        self.lessons = Lessons(setup.channels, self._ahead, signed=COUNT * count, even=0, notes=1)
-        self.network = Perceptron(self.lessons.inputs, count + 2 * COUNT, DECAY)
+        self.lessons = Lessons(setup.channels, self._ahead, signed=COUNT * HEARD_AT, even=0, notes=COUNT * count + 1)
+        self.network = Perceptron(setup.channels, self.lessons.inputs, count + 2 * COUNT, DECAY)
         self.size = np.tile(np.sqrt(self._ahead / 8), (setup.channels, 1))  # Of a typical change, in swings.
         self._advice = np.zeros((COUNT, setup.channels, setup.horizon))
         self._advisers: list[tuple[Array, Array]] = []
@@ -47,8 +49,7 @@ class Pooled(Expert):
             self._advice, lessons.signed, lessons.notes, lessons.centres, lessons.units,
         )  # fmt: skip
         lessons.keep(history)
-        batch = lessons.draw(history)
-        network.learn(_slopes(network.attempt(batch), batch))
+        lessons.teach(network, history, _slopes, turn=0)
         _forecast(network.predict(lessons.rows), self._advice, lessons.centres, lessons.units, self._places, out)
 
     def skip(self, history: History, steps: int) -> None:
@@ -80,17 +81,19 @@ def _hear(
     centres: Array,
     units: Array,
 ) -> None:
-    """Turn the advisers' forecasts into changes, and write those at the anchors among the inputs."""
+    """Turn the advisers' forecasts into changes, and note those at the anchors."""
     count = len(ahead)
     for c in range(len(inputs)):
-        now, notes[c, 0] = values[c, end - 1], min(liveliness[c], 3.0)
+        now, notes[c, -1] = values[c, end - 1], min(liveliness[c], 3.0)
         for a in range(count):
             centres[c, a], units[c, a] = now, swing[c] * liveliness[c] * size[c, a]
         for e in range(COUNT):
             for h in range(advice.shape[2]):
                 advice[e, c, h] = advice[e, c, h] - now if heard[e] else 0.0
             for a in range(count):
-                inputs[c, e * count + a] = clip(advice[e, c, ahead[a] - 1] / (2 * units[c, a]), FARTHEST / 2)
+                notes[c, e * count + a] = clip(advice[e, c, ahead[a] - 1] / units[c, a], FARTHEST)
+            for i in range(HEARD_AT):
+                inputs[c, e * HEARD_AT + i] = notes[c, e * count + (count - 1) * i * (i + 3) // 28] / 2
 
 
 @kernel
@@ -99,28 +102,33 @@ def _share(outputs: Array, adviser: int, far: float) -> float:
     return f32(1 / COUNT) + f32(GATE) * (near_share + far * (far_share - near_share))
 
 
-@kernel
+@allocating_kernel
 def _slopes(outputs: Array, batch: Array) -> Array:
     """The slope of the absolute error in each output. Lively lessons count for more, as their errors do."""
     count, slopes = outputs.shape[1] - 2 * COUNT, np.zeros(outputs.shape, f32)
+    errors, far = np.empty(count, f32), f32(1 / max(count - 1, 1))
     for b in range(len(batch)):
-        advice, targets, output = batch[b, OWN:], batch[b, batch.shape[1] - count :], outputs[b]
-        weight = batch[b, -count - 1]
+        advice, targets = batch[b, -(COUNT + 1) * count - 1 :], batch[b, -count:]
+        weight, sign = advice[COUNT * count], batch[b, UPRIGHT]
         for a in range(count):
-            far, error = f32(a / max(count - 1, 1)), output[a] - targets[a]
-            if np.isnan(error):
-                continue
-            for e in range(COUNT):
-                error += _share(output, e, far) * f32(2) * advice[e * count + a]
-            slopes[b, a] = slope = weight * min(max(f32(20) * error, f32(-1)), f32(1))
-            for e in range(COUNT):
-                pull = f32(2 * GATE) * slope * advice[e * count + a]
-                slopes[b, count + e] += pull - far * pull
-                slopes[b, count + COUNT + e] += far * pull
+            errors[a] = outputs[b, a] - targets[a]
+        for e in range(COUNT):
+            nearest, furthest = sign * _share(outputs[b], e, f32(0)), sign * _share(outputs[b], e, f32(1))
+            for a in range(count):
+                errors[a] += (nearest + (furthest - nearest) * far * f32(a)) * advice[e * count + a]
+        for a in range(count):
+            slopes[b, a] = f32(0) if np.isnan(errors[a]) else weight * min(max(f32(20) * errors[a], f32(-1)), f32(1))
+        for e in range(COUNT):
+            pull = far_pull = f32(0)
+            for a in range(count):
+                pull += slopes[b, a] * advice[e * count + a]
+                far_pull += slopes[b, a] * advice[e * count + a] * far * f32(a)
+            slopes[b, count + e] = f32(GATE) * sign * (pull - far_pull)
+            slopes[b, count + COUNT + e] = f32(GATE) * sign * far_pull
     return slopes
 
 
-@kernel
+@allocating_kernel
 def _forecast(outputs: Array, advice: Array, centres: Array, units: Array, places: Array, out: Array) -> None:
     count = units.shape[1]
     own = np.empty(count)

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.history import CAPACITY, FARTHEST, History
-from streamforecast.model.kernel import Array, clip, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
 from streamforecast.model.precedents import follow
 
 f32 = np.float32
@@ -29,7 +29,7 @@ class Seasonal(Expert):
         return self._doubt
 
 
-@kernel
+@allocating_kernel
 def _recall(
     values: Array, measured: Array, end: int, age: Array, swing: Array, seasons: Array, out: Array, doubt: Array
 ) -> None:

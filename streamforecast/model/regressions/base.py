@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamforecast.model.kernel import Array, clip, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
 from streamforecast.model.state import Stateful
 
 CAPACITY = 1024  # samples kept
@@ -93,7 +93,7 @@ def _units(column: Array) -> tuple[float, float]:
     return float(centre), float(scale)
 
 
-@kernel
+@allocating_kernel
 def standardise(samples: Array, centre: Array, scale: Array, inputs: int) -> tuple[Array, Array]:
     """Split samples into inputs (0 where missing) and outputs (NaN where missing), in standard units."""
     count, columns = samples.shape

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, kernel
 from streamforecast.model.regressions.base import CAPACITY, Regression, credence
 from streamforecast.model.regressions.least_squares import LeastSquares, ordinariness
 from streamforecast.model.regressions.neighbours import squared_distances
@@ -88,7 +88,7 @@ def _average(means: Array, counts: Array, y: Array, units: Array, new: Array) ->
                 means[units[n], j] += weight * (y[n, j] - means[units[n], j]) / counts[units[n], j]
 
 
-@kernel
+@allocating_kernel
 def _assign_all(centres: Array, members: Array, spreads: Array, x: Array, y: Array) -> tuple[Array, Array]:
     units, new = np.full(len(x), -1), np.zeros(len(x), np.bool_)
     for n in range(len(x)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, clip, dot, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, clip, dot, kernel
 from streamforecast.model.regressions.base import CAPACITY, ORDINARY, Regression, credence
 from streamforecast.model.state import Stateful
 
@@ -62,7 +62,7 @@ class Quadratic(Linear):
         return _polynomial(x, True)
 
 
-@kernel
+@allocating_kernel
 def _polynomial(x: Array, quadratic: bool) -> Array:
     """A constant and the inputs; then squares and products, which stop growing outside the ordinary range."""
     count, inputs = x.shape
@@ -79,7 +79,7 @@ def _polynomial(x: Array, quadratic: bool) -> Array:
     return features
 
 
-@kernel
+@allocating_kernel
 def ordinariness(x: Array, y: Array) -> Array:
     """A weight for each sample: the least credence among the values that it has."""
     trust = np.ones(len(x))
@@ -91,7 +91,7 @@ def ordinariness(x: Array, y: Array) -> Array:
     return trust
 
 
-@kernel
+@allocating_kernel
 def _fit(
     coefficients: Array,
     covariance: Array,

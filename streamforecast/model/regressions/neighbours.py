@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, kernel
+from streamforecast.model.kernel import Array, allocating_kernel, kernel
 from streamforecast.model.regressions.base import CAPACITY, LIMIT, Regression, credence
 
 
@@ -118,7 +118,7 @@ def gaussian(distances: Array, bandwidth: float) -> Array:
     return np.exp((distances.min() - distances) / (2 * bandwidth**2))
 
 
-@kernel
+@allocating_kernel
 def squared_distances(points: Array, count: int, x: Array) -> Array:
     """From x (inputs,) to the first `count` columns of points (inputs, capacity)."""
     distances = np.zeros(count)
@@ -129,7 +129,7 @@ def squared_distances(points: Array, count: int, x: Array) -> Array:
     return distances
 
 
-@kernel
+@allocating_kernel
 def weighted_mean(targets: Array, weights: Array) -> Array:
     """Each output's mean over the samples that have it; NaN where none has."""
     outputs = targets.shape[1]
