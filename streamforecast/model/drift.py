@@ -12,7 +12,8 @@ from streamforecast.model.state import Stateful
 BLOCK = 16  # Rows to one observation.
 WARM_UP = 256
 WATCHED = 64  # Observations after which a detector starts afresh.
-ALERT_BLOCKS = 4
+TOLERATED = 0.4  # A rise in the log error that is no drift.
+LONGEST_ALERT = 12  # In observations. It ends sooner if the skill comes back.
 
 
 class Drift(Stateful):
@@ -25,6 +26,7 @@ class Drift(Stateful):
         self.told = np.zeros((channels, WATCHED))
         self.count = np.zeros(channels, np.int64)
         self.alert = np.zeros(channels, np.int64)
+        self.before = np.zeros(channels)
         self._detectors: dict[int, Any] = {}
 
     def step(self, history: History, errors: Array) -> None:
@@ -32,28 +34,33 @@ class Drift(Stateful):
         for c in range(history.steps % BLOCK, len(errors), BLOCK):
             ours, naive = errors[c].tolist()
             errors[c] = 0
-            self.alert[c] = max(self.alert[c] - 1, 0)
-            if naive > 0 and history.age[c] > WARM_UP and self._observe(c, math.log((ours + 0.05 * naive) / naive)):
-                self.alert[c] = ALERT_BLOCKS
+            if naive > 0 and history.age[c] > WARM_UP:
+                self._observe(c, min(math.log(ours / naive + 0.05), 1.0))
+            else:
+                self.alert[c] = 0
             history.drifting[c] = self.alert[c] > 0
 
-    def _observe(self, channel: int, value: float) -> bool:
+    def _observe(self, channel: int, error: float) -> None:
+        if self.alert[channel]:
+            self.alert[channel] = self.alert[channel] - 1 if error > self.before[channel] + TOLERATED else 0
+            return
         count = self.count[channel]
         if channel not in self._detectors:
             self._detectors[channel] = _detector(self.told[channel, :count].tolist())
         detector = self._detectors[channel]
-        self.told[channel, count] = value = min(value, 1.0)
-        detector.update(value)
-        self.count[channel] = 0 if detector.drift_detected or count + 1 == WATCHED else count + 1
-        if self.count[channel] == 0:
+        detector.update(error)
+        self.told[channel, count], self.count[channel] = error, count + 1
+        if detector.drift_detected:
+            self.alert[channel], self.before[channel] = LONGEST_ALERT, np.median(self.told[channel, :count])
+        if detector.drift_detected or count + 1 == WATCHED:
+            self.count[channel] = 0
             del self._detectors[channel]
-        return detector.drift_detected
 
 
 def _detector(told: list[float]) -> Any:
     from river.drift import PageHinkley  # It takes a second to import, which a first forecast should not wait for.
 
-    detector = PageHinkley(min_instances=4, delta=0.4, threshold=2.5, mode="up")
+    detector = PageHinkley(min_instances=4, delta=TOLERATED, threshold=2.5, mode="up")
     for value in told:
         detector.update(value)
     return detector

@@ -1,6 +1,7 @@
 """One step of the method."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from streamforecast.model.kinds import Kinds
 from streamforecast.model.season import Seasons
 from streamforecast.model.settings import Settings
 from streamforecast.model.state import State, Stateful
+
+SHORT_OUTAGE = 4  # Crossed row by row, so that a feed that often drops a reading still has its forecasts scored.
 
 
 class Engine(Stateful):
@@ -48,7 +51,7 @@ class Engine(Stateful):
         gaps.repair(settings.fill, history)
         self.seasons.step(history)
 
-        details: dict[str, Array] = {}
+        details: dict[str, Any] = {}
         for expert, out in self._panel:
             expert.step(history, out)
             details |= expert.details()
@@ -65,8 +68,12 @@ class Engine(Stateful):
 
     def skip(self, steps: int) -> None:
         history = self.history
+        if steps <= SHORT_OUTAGE:
+            for _ in range(steps):
+                self.step(np.full(len(self.expected), np.nan))
+            return
         history.skip(steps, gaps.outage(history, steps))
-        self.expected[:] = gaps.outage(history, 1)[:, 0]
+        self.expected[:] = gaps.fills("previous", history, self.expected)
         self.kinds.skip(steps)
         self.seasons.skip(history, steps)
         for expert in self.experts.values():

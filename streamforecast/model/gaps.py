@@ -1,11 +1,15 @@
 """What stands in for a missing value."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from streamforecast.model.history import CAPACITY, History
+from streamforecast.model.history import History
 from streamforecast.model.kernel import Array
 
 FILLS = ("forecast", "previous", "next", "mean", "zero")
+
+LONGEST_OUTAGE = 256
 
 # How much of a repaired value comes from the season after it.
 _SHARE_OF_NEXT = {"next": 1.0, "mean": 0.5}
@@ -31,11 +35,17 @@ def repair(method: str, history: History) -> None:
                 history.values[c, now - lag] += share * (history.values[c, now] - history.values[c, now - lag])
 
 
-def outage(history: History, steps: int) -> Array:
-    """Stand-ins for an outage's last rows, (channels, at most CAPACITY): the last season, over and over."""
-    lags = _lags(history)[:, None]
-    ahead = np.arange(max(steps - CAPACITY, 0), steps)
-    return np.take_along_axis(history.values, history.end - lags + ahead % lags, axis=1)
+def outage(history: History, steps: int) -> Iterator[Array]:
+    """Each channel's stand-ins for an outage: its last season, over and over.
+
+    Whole seasons are left out of a long outage. The phase is kept, and the measured past stays within reach.
+    """
+    lags, second = _lags(history), history.seasons[:, 1]
+    cycles = np.where((second > 0) & (second % lags == 0), second, lags)
+    for c, (lag, cycle) in enumerate(zip(lags, cycles, strict=True)):
+        cycle = cycle if cycle > 1 else cycles.max()  # Stay in step with the seasonal channels.
+        count = min(steps, LONGEST_OUTAGE + (steps - LONGEST_OUTAGE) % cycle)
+        yield history.values[c, history.end - lag + np.arange(count) % lag]
 
 
 def _lags(history: History) -> Array:

@@ -1,5 +1,7 @@
 """The recent past of every channel, with no holes, and its robust scales. This is all that experts see."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from streamforecast.model.kernel import Array, clip, kernel
@@ -61,7 +63,9 @@ class History(Stateful):
     def push(self, row: Array, fills: Array) -> None:
         """Append a row, with `fills` in place of its NaNs."""
         if self.end == CAPACITY + SLACK:
-            self._keep(CAPACITY)
+            for c in range(len(row)):
+                self._move_back(c, SLACK)
+            self.end = CAPACITY
         self.end += 1
         self.steps += 1
         _append(self.values, self.measured, self.end, self.age, self.gap, self.move, self.spread, row, fills)
@@ -70,22 +74,20 @@ class History(Stateful):
         )
         _outline(self.values, self.end, self.calm, self.swing, self.boxes)
 
-    def skip(self, steps: int, fills: Array) -> None:
-        """Cross an outage. `fills` (channels, at most CAPACITY) stands in for its last rows."""
-        kept = CAPACITY - fills.shape[1]
-        self._keep(kept)
-        self.values[:, kept:CAPACITY], self.measured[:, kept:CAPACITY] = fills, False
-        self.end = CAPACITY
+    def skip(self, steps: int, fills: Iterable[Array]) -> None:
+        """Cross an outage. Each channel's `fills` stand in for it, and may be fewer than its steps."""
         self.steps += steps
-        started = self.age > 0
-        self.age[started] += steps
-        self.gap[started] += steps
+        for c, fill in enumerate(fills):
+            self._move_back(c, len(fill))
+            self.values[c, self.end - len(fill) : self.end] = fill
+            self.measured[c, self.end - len(fill) : self.end] = False
+            if self.age[c]:
+                self.age[c] += len(fill)
+                self.gap[c] += steps
 
-    def _keep(self, rows: int) -> None:
-        for buffer in (self.values, self.measured):
-            for channel in buffer:
-                channel[:rows] = channel[self.end - rows : self.end]
-        self.end = rows
+    def _move_back(self, channel: int, rows: int) -> None:
+        for buffer in (self.values[channel], self.measured[channel]):
+            buffer[: self.end - rows] = buffer[rows : self.end]
 
 
 @kernel

@@ -15,6 +15,7 @@ from numba.core import event
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Single = Any  # A float32. Type checkers do not take one for a float.
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning. One trap: with
@@ -63,7 +64,7 @@ event.register("numba:compile", _CompilationNotice())
 @kernel
 def dot(left: Array, right: Array) -> float:
     """The inner product over `left`'s length, in float32 if both are."""
-    total: Any = np.float32(0)
+    total: Single = np.float32(0)
     for i in range(len(left)):
         total += left[i] * right[i]
     return total
@@ -75,9 +76,9 @@ def clip(value: float, limit: float) -> float:
 
 
 @kernel
-def exp_negative(x: Any) -> Any:
+def exp_negative(x: Single) -> Single:
     """exp(-x) for a float32 x >= 0, to within 1e-5, in arithmetic that vectorises. It never reaches zero."""
-    y: Any = min(x, np.float32(32)) * np.float32(1 / 16)
+    y: Single = min(x, np.float32(32)) * np.float32(1 / 16)
     series = np.float32(1 / 6) + y * (np.float32(1 / 24) + y * np.float32(1 / 120))
     root = np.float32(1) / (np.float32(1) + y * (np.float32(1) + y * (np.float32(1 / 2) + y * series)))
     root *= root

@@ -66,7 +66,7 @@ class Lessons(Stateful):
 
         `slopes(outputs, batch)` differentiates the loss. Networks with different `turn`s train on different rows.
         """
-        if (self.count + turn) % max(BATCH // (DRAWS * max(np.count_nonzero(history.age), 1)), 1) == 0:
+        if (self.count + turn) % max(BATCH // (DRAWS * max(int(np.count_nonzero(history.age)), 1)), 1) == 0:
             batch, channels = self._batch, self._drawn
             _draw(
                 self.kept, self.count, history.age, history.drifting, self._flipped, len(self._ahead), batch, channels
@@ -113,7 +113,7 @@ def _uniform(seed: int) -> float:
     bits = np.uint64(seed) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (bits >> np.uint64(11)) / 2.0**53  # type: ignore[return-value]
+    return (bits >> np.uint64(11)) / 2.0**53
 
 
 @allocating_kernel

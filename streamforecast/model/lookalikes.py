@@ -6,7 +6,7 @@ Each candidate's distance is updated as it and the present move on together, so 
 import numpy as np
 
 from streamforecast.model.history import FARTHEST, GROUP, History
-from streamforecast.model.kernel import Array, allocating_kernel, kernel
+from streamforecast.model.kernel import Array, Single, allocating_kernel, kernel
 from streamforecast.model.state import Stateful
 
 f32 = np.float32
@@ -74,7 +74,7 @@ def _search(
 
 
 @kernel
-def _compare(series: Array, unit: float, rescale: float, offsets: Array, shapes: Array, distances: Array) -> float:
+def _compare(series: Array, unit: float, rescale: Single, offsets: Array, shapes: Array, distances: Array) -> Single:
     now, inverse, total = series[len(series) - 1], 1 / unit, f32(0)
     for j in range(SEARCHED):
         apart = min(max(f32((now - series[j]) * inverse), f32(-FARTHEST)), f32(FARTHEST))
@@ -84,7 +84,7 @@ def _compare(series: Array, unit: float, rescale: float, offsets: Array, shapes:
         shapes[j] = shape = shape + (abs(deviation) + f32(1e-9) - shape) * f32(1 / COMPARED)
         distances[j] = distance = shape + f32(LEVEL) * abs(apart) + f32(LATEST) * abs(deviation)
         total += distance
-    return total  # type: ignore[return-value]
+    return total
 
 
 @kernel

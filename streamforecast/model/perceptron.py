@@ -5,7 +5,7 @@ Its matrix products are so small that BLAS does them on the calling thread, what
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, allocating_kernel, kernel
+from streamforecast.model.kernel import Array, Single, allocating_kernel, kernel
 from streamforecast.model.state import Stateful
 
 f32 = np.float32
@@ -78,7 +78,7 @@ def _squash(rows: Array, seen: Array) -> None:
 
 
 @kernel
-def _rectify(signal: Array, biases: Array, channels: Array, gain: float) -> None:
+def _rectify(signal: Array, biases: Array, channels: Array, gain: Single) -> None:
     for b in range(len(signal)):
         row, bias = signal[b], biases[channels[b]]
         for u in range(len(row)):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamforecast.model.history import FARTHEST
-from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
+from streamforecast.model.kernel import Array, Single, allocating_kernel, clip, kernel
 
 f32 = np.float32
 
@@ -31,7 +31,7 @@ def follow(series: Array, measured: Array, lags: Array, weights: Array, unit: fl
 
 
 @kernel
-def weighted_median(values: Array, weights: Array) -> tuple[float, float, float]:
+def weighted_median(values: Array, weights: Array) -> tuple[Single, Single, Single]:
     """A smooth median, two reweightings away from the mean, and the mean distances below and above it."""
     total, middle = f32(1e-20), f32(0)
     for k in range(len(values)):
@@ -51,4 +51,4 @@ def weighted_median(values: Array, weights: Array) -> tuple[float, float, float]
             pull += weight * values[k]
             mass += weight
         middle = pull / mass
-    return middle, below / total, above / total  # type: ignore[return-value]
+    return middle, below / total, above / total

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamforecast.model.anchors import anchors, between
 from streamforecast.model.history import FARTHEST, History
-from streamforecast.model.kernel import Array, allocating_kernel, clip, dot, kernel
+from streamforecast.model.kernel import Array, Single, allocating_kernel, clip, dot, kernel
 from streamforecast.model.state import Stateful
 
 f32 = np.float32
@@ -93,7 +93,7 @@ def _learn(
 
 
 @kernel
-def _fade_and_add(sums: Array, keep: float, factor: float, inputs: Array) -> None:
+def _fade_and_add(sums: Array, keep: Single, factor: Single, inputs: Array) -> None:
     for i in range(len(sums)):
         sums[i] = keep * sums[i] + factor * inputs[i] + f32(1e-20)  # Never subnormal, which is slow.
 

@@ -24,12 +24,12 @@ def rescale(
     centre: Array,
     spread: Array,
 ) -> None:
-    """Refresh the channels whose turn it is, the young ones, and those that have just been surprised."""
+    """Refresh the channels whose turn it is, the young ones, and those just surprised or back from a gap."""
     sizes = np.empty(SPAN)
     for c in range(len(age)):
         surprised = abs(values[c, end - 1] - values[c, end - 2]) > SPIKE * move[c]
-        due = age[c] < 4 * REFRESH or (age[c] + c) % REFRESH == 0
-        if age[c] == 0 or not (due or surprised):
+        due = age[c] < 4 * REFRESH or (age[c] + c) % REFRESH == 0 or not measured[c, end - 2]
+        if not (measured[c, end - 1] and (due or surprised)):
             continue
         span = min(age[c], SPAN)
         recent, real = values[c, end - span : end], measured[c, end - span : end]
@@ -38,7 +38,7 @@ def rescale(
             count += real[t]
         moves = _distances(recent, values[c, end - span - 1 : end], real, sizes)
         if moves == 0:  # A stuck channel keeps the scales that it had.
-            centre[c] = recent[span - 1] if count else centre[c]
+            centre[c] = recent[span - 1]
             if move[c] == 0:
                 scale[c] = calm[c] = spread[c] = max(1e-15 * abs(recent[0]), TINY)
             continue

@@ -83,10 +83,10 @@ def _search(products: Array, age: int, day: int, rank: int, seasons: Array) -> N
         if score <= best * (LONGER if season > 1.5 * winner else 1.0) or (first and first % season == 0):
             continue
         sigmas = (USUAL_SIGMAS if usual else SIGMAS + 4 / teeth) * (0.7 if season == incumbent else 1.0)
-        at_peak = usual or season == 2 or height >= max(_comb(correlation, running, season + 1)[0], 0.0)
-        if at_peak and height > sigmas * 0.5 / np.sqrt(min(age, MEMORY)):
-            if height > sigmas * _noise(correlation, season) / np.sqrt(teeth):
-                best, winner = score, season
+        at_peak = usual or season == 2 or height >= _comb(correlation, running, season + 1)[0]
+        clear = at_peak and height > sigmas * 0.5 / np.sqrt(min(age, MEMORY))
+        if clear and height > sigmas * _noise(correlation, season) / np.sqrt(teeth):  # The dearest test comes last.
+            best, winner = score, season
     seasons[rank] = winner
     if seasons[1] and seasons[0] % seasons[1] == 0:
         seasons[1] = 0

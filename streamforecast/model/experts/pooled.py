@@ -7,7 +7,7 @@ import numpy as np
 from streamforecast.model.anchors import anchors, between
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.history import FARTHEST, History
-from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
+from streamforecast.model.kernel import Array, Single, allocating_kernel, clip, kernel
 from streamforecast.model.lessons import Lessons
 from streamforecast.model.perceptron import Perceptron
 from streamforecast.model.portrait import UPRIGHT
@@ -97,7 +97,7 @@ def _hear(
 
 
 @kernel
-def _share(outputs: Array, adviser: int, far: float) -> float:
+def _share(outputs: Array, adviser: int, far: Single) -> Single:
     near_share, far_share = outputs[len(outputs) - 2 * COUNT + adviser], outputs[len(outputs) - COUNT + adviser]
     return f32(1 / COUNT) + f32(GATE) * (near_share + far * (far_share - near_share))
 

@@ -1,0 +1,189 @@
+"""The shared kernels, each against a slow and obvious twin."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamforecast.model import intervals, lookalikes, perceptron, portrait, precedents
+from streamforecast.model.anchors import anchors, between
+from streamforecast.model.experts import pooled
+from streamforecast.model.history import EDGES, History
+from streamforecast.model.kernel import exp_negative
+from streamforecast.model.lessons import Lessons
+from streamforecast.model.ridge import Ridge
+from tests.model.signals import points
+
+f32 = np.float32
+seeds = st.integers(0, 1000)
+
+
+def pushed(values):
+    """Yields the history after each row."""
+    history = History(values.shape[1])
+    for row in values:
+        history.push(row, np.zeros(len(row)))
+        yield history
+
+
+def numeric_slopes(loss, at, step):
+    nudges = step * np.eye(at.size).reshape(-1, *at.shape)
+    return np.reshape([(loss(at + nudge) - loss(at - nudge)) / (2 * step) for nudge in nudges], at.shape)
+
+
+@given(st.floats(0, 1e6, width=32))
+def test_exp_negative(x):
+    assert exp_negative(f32(x)) == pytest.approx(np.exp(-x), abs=2e-5)
+
+
+@given(st.integers(1, 1000))
+def test_anchors_span_the_horizon_and_interpolate_linearly(horizon):
+    ahead, places = anchors(horizon)
+    assert (ahead[0], ahead[-1]) == (1, horizon)
+    assert (np.diff(ahead) > 0).all()
+    np.testing.assert_allclose([between(ahead * 2.0, place) for place in places], 2 * np.arange(1, horizon + 1))
+
+
+def test_history_keeps_its_values_boxes_and_scales_across_moves_of_its_buffer():
+    values = np.random.default_rng(0).normal(size=(1024, 1))
+    *_, history = pushed(values)
+    series = values[:, 0]
+    np.testing.assert_array_equal(history.recent(1024)[0], series)
+    boxes = [series[-far:-near].mean() - series[-1] for near, far in pairwise(EDGES)]
+    np.testing.assert_allclose(history.boxes[0] * history.swing, boxes, atol=1e-5)
+    assert history.scale == pytest.approx(np.abs(np.diff(series[-513:])).mean())
+    assert history.centre == pytest.approx(series[-512:].mean())
+    assert history.spread == pytest.approx(max(np.abs(series[-512:] - history.centre).mean(), history.scale))
+
+
+def test_history_repairs_a_spike_and_keeps_a_shift():
+    values = np.random.default_rng(0).normal(size=(200, 2))
+    values[-5, 0] = values[-5:, 1] = 1000
+    *_, history = pushed(values)
+    assert history.recent(5)[:, 0].tolist() == [(values[-6, 0] + values[-4, 0]) / 2, 1000]
+    assert history.measured[:, history.end - 5].tolist() == [False, True]
+
+
+@pytest.mark.parametrize(("expert", "span"), [("level", 15), ("long_level", 255)])
+def test_levels_are_medians(expert, span):
+    values = np.round(np.random.default_rng(0).normal(size=(400, 1)), 1)
+    expected = [np.median(values[max(t + 1 - span, 0) : t + 1]) for t in range(400)]
+    np.testing.assert_allclose(points(values, experts=[expert])[:, 0, 0], expected, atol=1e-6)
+
+
+@given(seeds)
+def test_choose_finds_the_least_distances(seed):
+    random = np.random.default_rng(seed)
+    distances, weights = random.random(lookalikes.SEARCHED, f32), np.zeros(lookalikes.NEIGHBOURS, f32)
+    chosen = random.choice(len(distances), len(weights), replace=False)
+    lookalikes.choose(distances.copy(), chosen, weights)
+    assert set(chosen) == set(np.argsort(distances)[: len(weights)])
+    assert weights.sum() == pytest.approx(1, abs=1e-5)
+
+
+def test_lookalikes_are_whole_periods_away():
+    random, found = np.random.default_rng(0), lookalikes.Lookalikes(2)
+    for history in pushed(np.tile(random.normal(size=(37, 2)), (40, 1)) + random.normal(size=(1480, 2)) / 20):
+        found.step(history)
+    assert ((lookalikes.OLDEST - found.chosen) % 37 == 0).all()
+
+
+@given(seeds)
+def test_the_smooth_median_has_no_more_absolute_error_than_the_mean(seed):
+    random = np.random.default_rng(seed)
+    values, weights = random.exponential(size=32).astype(f32) ** 2, random.random(32, f32)
+    median, below, above = precedents.weighted_median(values, weights)
+    assert below == pytest.approx(np.average(np.maximum(median - values, 0), weights=weights), rel=1e-4)
+    assert above == pytest.approx(np.average(np.maximum(values - median, 0), weights=weights), rel=1e-4)
+    assert below + above <= np.average(np.abs(values - np.average(values, weights=weights)), weights=weights)
+
+
+def test_a_precedent_shorter_than_the_horizon_goes_round_with_its_trend():
+    line, out = np.arange(60) + np.arange(60) % 5 * 3.0, np.zeros(12)
+    precedents.follow(line[:48], np.ones(48, bool), np.array([5]), np.ones(1, f32), 1.0, out, np.zeros((2, 12)))
+    np.testing.assert_allclose(out, line[48:], rtol=1e-6)
+
+
+def test_the_ridge_solves_its_normal_equations_and_ignores_outliers():
+    random, ridge = np.random.default_rng(0), Ridge(1, 1, 8, memory=10_000, penalty=2.0)
+    inputs, truth = random.normal(size=(3000, 8)), np.linspace(-1, 1, 8)
+    values = np.append(0, inputs[:-1] @ truth + random.normal(size=2999) / 10 + 20 * (random.random(2999) < 0.03))
+    for history, row in zip(pushed(values[:, None]), inputs, strict=True):
+        ridge.inputs[0], history.swing[:] = row, 1
+        ridge.step(history, np.zeros((1, 1)))
+    gram = ridge.gram[0] + np.diag(2.0 * np.diag(ridge.gram[0]) / ridge.totals[0, 1])
+    np.testing.assert_allclose(ridge.weights[0, 0], np.linalg.solve(gram, ridge.moments[0, 0]), atol=1e-3)
+    np.testing.assert_allclose(ridge.weights[0, 0], truth, atol=0.03)
+
+
+def test_the_perceptron_and_its_gradient():
+    random, network = np.random.default_rng(0), perceptron.Perceptron(3, 5, 2, decay=0.0)
+    network.weights[:] = random.normal(size=len(network.weights)) / 3
+    batch, slopes = (random.normal(size=(perceptron.BATCH, n)).astype(f32) for n in (5, 2))
+    channels = np.arange(perceptron.BATCH) % 3
+
+    def outputs(weights):
+        first, second, third, biases = perceptron._layers.py_func(weights, 5, 2)
+        hidden = np.maximum(batch / (1 + abs(batch) / 6) @ first + perceptron.BIAS_GAIN * biases[channels], 0)
+        return np.maximum(hidden @ second, 0) @ third
+
+    np.testing.assert_allclose(network.attempt(batch, channels), outputs(network.weights), atol=1e-4)
+    expected = numeric_slopes(lambda weights: (outputs(weights) * slopes).sum(), network.weights.astype(float), 1e-6)
+    gradient = perceptron._backward(network.weights, network._seen, channels, network._hidden, slopes)
+    np.testing.assert_allclose(gradient, expected, atol=1e-3)
+
+
+def test_the_pooled_slopes_are_those_of_its_absolute_error():
+    random, count = np.random.default_rng(0), pooled.COUNT
+    batch, outputs = random.normal(size=(1, 60 + 4 * count + 5)).astype(f32), random.normal(size=(1, 4 + 2 * count))
+    batch[0, portrait.UPRIGHT], batch[0, -5], batch[0, -1] = -1, 2, np.nan
+    advice, far = -batch[0, 60:-5].reshape(count, 4), np.linspace(0, 1, 4)
+
+    def loss(outputs):
+        near_shares, far_shares = outputs[0, 4:].reshape(2, count, 1)
+        shares = 1 / count + pooled.GATE * (near_shares * (1 - far) + far_shares * far)
+        return 2 * np.nansum(np.abs(outputs[0, :4] + (shares * advice).sum(0) - batch[0, -4:]))
+
+    np.testing.assert_allclose(
+        pooled._slopes(outputs.astype(f32), batch), numeric_slopes(loss, outputs, 1e-6), atol=1e-4
+    )
+
+
+def test_the_interval_slopes_are_those_of_the_pinball_loss():
+    random, knots = np.random.default_rng(0), np.array([0, 0.5, 2, 3], f32)
+    batch, outputs = 2 * random.normal(size=(1, 40 + 2 * 2 * 4 + 4)).astype(f32), random.normal(size=(1, 2 * 7))
+    batch[0, portrait.UPRIGHT], batch[0, 40 + intervals.LIVELINESS] = 1, 0
+
+    def loss(outputs):
+        total = 0
+        for sign, own, hints in zip((-1, 1), outputs.reshape(2, 7), batch[0, 40:-4].reshape(2, 2, 4), strict=True):
+            raw = np.interp(knots, range(4), own[:4]) + own[4] + intervals.GATE * own[5:] @ hints
+            width = raw + np.sqrt(raw**2 + 4)
+            total += (0.05 * width + np.maximum(sign * batch[0, -4:] - width, 0)).sum()
+        return total
+
+    slopes = intervals._slopes(outputs.astype(f32), batch, 40, knots, 2.0, 0.05)
+    np.testing.assert_allclose(slopes, numeric_slopes(loss, outputs, 1e-6), atol=1e-4)
+
+
+def test_a_lesson_holds_only_what_has_been_measured_since():
+    values = np.arange(1.0, 41)[:, None]
+    values[::7] = np.nan
+    lessons, network, drawn = Lessons(1, np.array([1, 3]), 1, 0, 0), perceptron.Perceptron(1, 33, 1, 0.0), []
+
+    def slopes(outputs, batch):
+        drawn.extend((now, *lesson) for lesson in batch[:, [21, -2, -1]] * batch[:, [portrait.UPRIGHT]])
+        return outputs
+
+    for now, history in enumerate(pushed(values)):
+        lessons.settle(history)
+        lessons.signed[:], lessons.centres[:], lessons.units[:] = (now / 16) ** 2, values[now], 1
+        lessons.keep(history)
+        lessons.teach(network, history, slopes, turn=0)
+    assert len(drawn) > 200
+    for now, stamp, *targets in drawn:
+        then = round(16 * stamp**0.5)
+        known = [ahead if then + ahead <= now and then % 7 and (then + ahead) % 7 else np.nan for ahead in (1, 3)]
+        np.testing.assert_allclose(targets, known, rtol=0.05)
