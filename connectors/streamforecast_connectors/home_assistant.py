@@ -5,13 +5,14 @@ import json
 import re
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from .mqtt import Connection
 
 BIRTH_TOPIC = "homeassistant/status"
+_CONFIG_TOPIC = "homeassistant/device/{}/config"
 THROTTLE_SECONDS = 30.0  # Home Assistant's recorder writes a row for each change.
 # It records no attributes past 16 kB.
 MAX_POINTS, MAX_MESSAGES, MAX_TEXT = 100, 10, 200
@@ -80,6 +81,16 @@ class Discovery:
                     self._describe(stream)
                 self._show_alerts(stream)
 
+    def remove(self, name: str, on_removed: Callable[[], object]) -> None:
+        """Clear what the broker retains of a stream, upon which Home Assistant removes its device."""
+        with self._lock:
+            stream = self._stream(name)
+            del self._streams[name]
+            self._held.pop(name, None)
+            for part in ("forecasts", "alerts"):
+                self._connection.deliver(self._topic(stream, part), b"", retain=True)
+            self._connection.deliver(_CONFIG_TOPIC.format(stream.id), b"", on_removed, retain=True)
+
     def _stream(self, name: str) -> _Stream:
         if name not in self._streams:
             self._streams[name] = _Stream(name, f"streamforecast_{_identifier(name, self._prefix)}")
@@ -125,7 +136,7 @@ class Discovery:
             "availability_topic": f"{self._prefix}/status",
             "components": components,
         }
-        self._publish(f"homeassistant/device/{stream.id}/config", description)
+        self._publish(_CONFIG_TOPIC.format(stream.id), description)
 
     def _show_alerts(self, stream: _Stream) -> None:
         kinds = stream.open_kinds or []

@@ -43,7 +43,7 @@ def control(action: str, stream: str, span: str | None, state_dir: Path) -> None
                 raise Mistake("the daemon is running: stop it first, and then forget the stream") from None
             with closing(folder):
                 stored = journal.stream(stream)
-                journal.forget(stored.id)
+                journal.forget(stored)
                 folder.discard_snapshot(stored.id, stored.saved)
             click.echo(f"Forgot {stream}.")
             return

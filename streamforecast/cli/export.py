@@ -53,6 +53,8 @@ def export(stream: str | None, output: str, state_dir: Path) -> None:
             writer.writerow(stamp + [repr(value) if math.isfinite(value) else "NaN" for value in values])
     if flags := _replay_flags(history):
         click.echo(f"To repeat the live forecasts, replay with: {shlex.join(flags)}", err=True)
+    if history.caveat:
+        click.echo(f"A replay will come close to the live forecasts, but not equal them: {history.caveat}.", err=True)
 
 
 def _replay_flags(history: "History") -> list[str]:
@@ -63,6 +65,7 @@ def _replay_flags(history: "History") -> list[str]:
         "--horizon": settings.horizon and model.horizon,
         "--level": settings.level,
         "--period": settings.period,
+        "--window": settings.window,
         "--experts": ",".join(settings.experts or ()),
     }
     flags = [f"{flag}={value}" for flag, value in chosen.items() if value]

@@ -1,5 +1,6 @@
 """`streamforecast run`: the daemon, until it is told to stop."""
 
+import gc
 import logging
 import signal
 import time
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 DRAIN_SECONDS = 20
 _POLL_SECONDS = 0.1
 _WATCHDOG_SECONDS = 1
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # Messages hold no cycles, and a full collection walks every model.
 
 
 @click.command()
@@ -60,6 +62,7 @@ def run(config: Path | None, settings: dict[str, Any], port: int | None, no_page
 
     from streamforecast.daemon import Daemon
 
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     daemon = Daemon(loaded)
     daemon.start()
     try:

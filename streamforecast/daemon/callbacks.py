@@ -3,11 +3,12 @@
 import asyncio
 import concurrent.futures
 import inspect
-import json
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
+
+import orjson
 
 from streamforecast.daemon.vitals import Vitals
 
@@ -40,13 +41,16 @@ class Callbacks:
             loop = None
         self._registered[event] = [*self._registered.get(event, ()), (callback, loop)]
 
+    def wants(self, event: str) -> bool:
+        return event in self._registered
+
     def call(self, event: str, payload: str | bytes) -> None:
         """Each callback gets a message of its own, to keep or to change."""
         for callback, loop in self._registered.get(event, ()):
             with self._lock:
                 self._caller = threading.get_ident()
                 try:
-                    if inspect.isawaitable(result := callback(json.loads(payload))):
+                    if inspect.isawaitable(result := callback(orjson.loads(payload))):
                         self._hand_to_loop(event, result, loop or self.loop)
                 except BaseException:  # Even sys.exit() must not end the thread of the models.
                     self._failed(event)

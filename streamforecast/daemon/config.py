@@ -87,6 +87,7 @@ class _StreamKeys(_Table):
     level: StrictFloat | None = None
     clock: str | None = None
     window: StrictInt | None = None
+    virtual: Any = None
     experts: Annotated[list[str], _one_or_more] | None = None
     channels: Annotated[list[Name], _one_or_more] | None = None
     rename: dict[str, Name] | None = None

@@ -14,6 +14,7 @@ from streamforecast.daemon.journal import Journal
 from streamforecast.daemon.snapshots import StoredRow, load_state, stored_rows, unpack_rows
 from streamforecast.daemon.store import read_model
 from streamforecast.streams import Pipeline, StreamSettings, replayable_times
+from streamforecast.streams.learner import YOUNG_VALUES
 
 _ENTRIES_AT_ONCE = 1000
 
@@ -25,6 +26,16 @@ class History(NamedTuple):
     @property
     def timed(self) -> bool:
         return self.pipeline.clock == "grid"
+
+    @property
+    def caveat(self) -> str | None:
+        """Why a replay of the rows cannot equal the live run."""
+        if self.rows and self.rows[0].step > 0 and self.pipeline.steps_seen > len(self.rows):
+            return "the model has learned from earlier rows than those stored"
+        for seen, (before, row) in enumerate(itertools.pairwise(self.rows), start=1):
+            if len(row.channels) > len(before.channels) and seen * len(row.channels) > YOUNG_VALUES:
+                return f"the channel {row.channels[-1]!r} joined late, at row {row.step:,}"
+        return None
 
     def table(self) -> Iterator[tuple[float | None, list[float]]]:
         """Times and values, such that a replay makes the same steps of them."""

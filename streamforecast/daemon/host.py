@@ -6,9 +6,10 @@ It touches no clock, disk or network, so it does the same in the daemon's proces
 import json
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from pydantic_core import to_json
+import orjson
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.daemon.journal import Entry
@@ -18,6 +19,8 @@ from streamforecast.model.state import State
 from streamforecast.streams import Pipeline, Result, StreamSettings, alert_message, forecast_message
 
 Message = dict[str, Any]
+
+_to_json = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 @dataclass
@@ -40,11 +43,11 @@ class Job:
 
 @dataclass
 class Outcome:
-    forecasts: list[tuple[Message, bytes]] = field(default_factory=list)
+    forecasts: list[bytes] = field(default_factory=list)  # as JSON, which is cheap to send from a worker
     alerts: list[tuple[int, Message]] = field(default_factory=list)  # each with the entry that caused it
     rows: int = 0
     deadline: float | None = None
-    unused: Counter[str] = field(default_factory=Counter)  # readings that did not simply become rows, by cause
+    unused: dict[str, int] = field(default_factory=dict)  # readings that did not simply become rows, by cause
     missed_steps: int = 0
     errors: list[str] = field(default_factory=list)
     refusal: str | None = None  # why the stream could not start
@@ -77,15 +80,13 @@ class Resident:
                     self.chunks[-1].append(step)
                 outcome.alerts += [(entry.id, alert_message(event)) for event in result.alerts]
                 if entry.id > told:
-                    outcome.forecasts += [
-                        (message, to_json(message)) for message in map(forecast_message, result.steps)
-                    ]
+                    outcome.forecasts += [_to_json(forecast_message(step)) for step in result.steps]
             except Exception as error:  # The same entry fails again after a restart, so recovery stays exact.
                 outcome.errors.append(f"a {entry.kind} could not be taken: {error}")
                 ticks_work = entry.kind != "tick"
         if self.position > told:
             outcome.missed_steps = assembler.missed - missed
-            if assembler.counts != counts:
+            if assembler.counts.items() != counts.items():
                 outcome.unused = assembler.counts - Counter(counts)
         outcome.deadline = self.pipeline.deadline if ticks_work else None
         return outcome

@@ -135,19 +135,23 @@ class Intake:
             ]
             # Nobody is promised a tick, and an SD card is spared by not waiting for one.
             with journal.transaction(sync=any(event.kind not in ("tick", "resume") for event in events)):
-                for event, entry in zip(events, entries, strict=True):
-                    journal.append(event.stream.id, entry, event.stream.told, event.receipt)
+                journal.append(
+                    [
+                        (entry.id, event.stream.id, *entry[1:], event.stream.told, event.receipt)
+                        for event, entry in zip(events, entries, strict=True)
+                    ]
+                )
                 for command in answers:
                     journal.remove_command(command)
             self._last_entry += len(entries)
-            newest = {}
+            fresh: dict[Stream, list[Entry]] = {}
             for event, entry in zip(events, entries, strict=True):
-                newest[event.stream] = entry.id
+                fresh.setdefault(event.stream, []).append(entry)
                 if event.kind == "resume":
                     event.stream.resumed = event.time
                 elif event.receipt is not None:
                     self._store.receipts.add(event.receipt, entry.id)
-            self._schedule.journalled(newest, sum(len(entry.data) + ENTRY_BYTES for entry in entries))
+            self._schedule.journalled(fresh, sum(len(entry.data) + ENTRY_BYTES for entry in entries))
         self._vitals.count("readings", readings)
 
     def _with_resumes(self, events: list[Event]) -> Iterator[Event]:

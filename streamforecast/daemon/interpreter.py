@@ -6,13 +6,19 @@ from streamforecast_connectors.mqtt import Message, unescape
 from streamforecast.daemon.commands import read_command
 from streamforecast.daemon.config import Config
 from streamforecast.daemon.intake import Event, Intake
+from streamforecast.daemon.journal import Journal
 from streamforecast.daemon.routing import Router
 from streamforecast.daemon.vitals import Vitals
 
+_FIRST_DEVICE = "first device on "
+
 
 class Interpreter:
-    def __init__(self, config: Config, router: Router, intake: Intake, vitals: Vitals) -> None:
+    def __init__(self, config: Config, router: Router, intake: Intake, journal: Journal, vitals: Vitals) -> None:
         self._router, self._intake, self._vitals = router, intake, vitals
+        self._journal, self._most_topics = journal, config.capacity.channels
+        self._first_devices = journal.facts(_FIRST_DEVICE)
+        router.decoder.first_device = self._first_device
         self._commands = f"{config.prefix}/command/" if config.mqtt.commands else None
         self.home_assistant_starts = 0
         own = {f"{self._commands}#": config.mqtt.commands, BIRTH_TOPIC: config.home_assistant}
@@ -32,6 +38,13 @@ class Interpreter:
             text = f"bad message on {message.topic!r}: {error}"
             self._vitals.complain("bad_messages", text, key=message.topic, exc_info=not isinstance(error, ValueError))
             return []
+
+    def _first_device(self, topic: str, device: str) -> str:
+        """This decides which stream a reading goes to, so it must outlast a restart."""
+        if topic not in self._first_devices and len(self._first_devices) < self._most_topics:
+            self._journal.set_fact(_FIRST_DEVICE + topic, device)
+            self._first_devices[topic] = device
+        return str(self._first_devices.get(topic, device))
 
     def _command(self, message: Message, name: str, receipt: int | None) -> list[Event]:
         if message.retained:

@@ -1,6 +1,7 @@
 """The SQLite journal: everything that a restart needs, except the learned arrays."""
 
 import difflib
+import itertools
 import json
 import sqlite3
 import threading
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 
 FORMAT = 1
 ENTRY_BYTES = 60  # what an entry takes on disk besides its data
+_ROWS_A_STATEMENT = 32
 
 _SCHEMA = """
 -- Small pages, since a commit writes whole ones and most commits hold one reading.
@@ -41,6 +43,8 @@ CREATE TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, stream TEXT NOT NUL
 PRAGMA user_version = 1;
 COMMIT;
 """
+# Alerts that the callbacks have yet to get. A journal of format 1 may lack this table.
+_UNCALLED = "CREATE TABLE IF NOT EXISTS uncalled (id INTEGER PRIMARY KEY, message TEXT NOT NULL)"
 
 
 class Entry(NamedTuple):
@@ -88,6 +92,8 @@ class Journal:
         if version < 1:
             with self._plain_errors():
                 self._db.executescript(_SCHEMA)
+        if create:
+            self._query(_UNCALLED)
         self._query("PRAGMA journal_size_limit = 16777216")
         self._query("PRAGMA wal_autocheckpoint = 8000")
         self._query("PRAGMA secure_delete = FAST")  # Some builds would write zeros over all that is pruned.
@@ -123,6 +129,11 @@ class Journal:
         found = self._query("SELECT value FROM facts WHERE key = ?", key)
         return json.loads(found[0][0]) if found else default
 
+    def facts(self, prefix: str) -> dict[str, Any]:
+        """Those whose keys begin so, by the rest of their keys."""
+        found = self._query("SELECT key, value FROM facts WHERE instr(key, ?) = 1", prefix)
+        return {key.removeprefix(prefix): json.loads(value) for key, value in found}
+
     def set_fact(self, key: str, value: Any) -> None:
         if self.fact(key) != value:
             with self.transaction():
@@ -150,14 +161,20 @@ class Journal:
         self._query("UPDATE streams SET about = ?1 WHERE name = ?2 AND about != ?1", text, name)
         return int(found[0][0])
 
-    def forget(self, stream: int) -> None:
+    def forget(self, stream: StoredStream) -> None:
+        """Its name is kept until Home Assistant has been told."""
+        self.set_fact("forgotten", sorted({*self.fact("forgotten", []), stream.name}))
         with self.transaction():
-            self._query("DELETE FROM streams WHERE id = ?", stream)
+            self._query("DELETE FROM streams WHERE id = ?", stream.id)
             for table in ("records", "entries", "chunks", "alerts"):
-                self._query(f"DELETE FROM {table} WHERE stream = ?", stream)
+                self._query(f"DELETE FROM {table} WHERE stream = ?", stream.id)
 
-    def append(self, stream: int, entry: Entry, told: int, receipt: int | None) -> None:
-        self._query("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)", entry.id, stream, *entry[1:], told, receipt)
+    def append(self, rows: list[tuple[int, int, str, float, str, int, int | None]]) -> None:
+        """Rows of the table of entries. Many go in one statement, since each statement hands over the GIL."""
+        for start in range(0, len(rows), _ROWS_A_STATEMENT):
+            some = rows[start : start + _ROWS_A_STATEMENT]
+            places = ", ".join(["(?, ?, ?, ?, ?, ?, ?)"] * len(some))
+            self._query(f"INSERT INTO entries VALUES {places}", *itertools.chain.from_iterable(some))
 
     def entries(self, stream: int, after: int, limit: int) -> list[Entry]:
         statement = "SELECT id, kind, time, data FROM entries WHERE stream = ? AND id > ? ORDER BY id LIMIT ?"
@@ -209,7 +226,16 @@ class Journal:
         values = (stream, message["id"], bool(message["closed"]), entry, json.dumps(message), published)
         with self._lock:
             self._query("INSERT OR IGNORE INTO alerts VALUES (NULL, ?, ?, ?, ?, ?, ?)", *values)
-            return bool(self._query("SELECT changes()")[0][0])
+            if new := bool(self._query("SELECT changes()")[0][0]):
+                self._query("INSERT INTO uncalled VALUES (last_insert_rowid(), ?)", json.dumps(message))
+            return new
+
+    def uncalled_alerts(self) -> list[tuple[int, str]]:
+        return self._query("SELECT id, message FROM uncalled ORDER BY id")
+
+    def mark_called(self, up_to: int) -> None:
+        with self.transaction(sync=False):
+            self._query("DELETE FROM uncalled WHERE id <= ?", up_to)
 
     def open_alerts(self) -> list[dict[str, Any]]:
         statement = "SELECT message FROM alerts GROUP BY stream, alert HAVING NOT max(closes) ORDER BY id"

@@ -19,6 +19,7 @@ _ENTRIES_PER_ROW = 8  # Replaying this many entries that make no row costs about
 class Batching(NamedTuple):
     streams: int  # in one call
     values: int  # entries times channels in one call, which bounds how long a turn takes
+    spacing: float = 0.0  # least seconds between calls, while several streams are busy
 
 
 class Lane:
@@ -45,9 +46,12 @@ class Lane:
         turns: list[Turn] = []
         try:
             while turns := self._schedule.take(self._share, self._batching.streams):
-                self.busy_since = time.monotonic()
+                self.busy_since = began = time.monotonic()
+                may_grow = 1 < len(turns) < self._batching.streams and not self._schedule.closing
                 self._serve(turns)
                 self.busy_since = None
+                if may_grow:
+                    time.sleep(max(0, began + self._batching.spacing - time.monotonic()))
         except Exception as error:
             if not self._store.giving_up.is_set():
                 text = f"lost {self._name} ({error!r}); its streams go on from their snapshots and the journal"
@@ -83,11 +87,18 @@ class Lane:
         if not stream.loaded:
             start = self._store.load(stream)
             stream.done, stream.unsaved_rows, stream.unsaved_bytes = stream.saved, 0, 0
-        entries = self._store.reader.entries(stream.id, stream.done, max(1, values // max(1, len(stream.channels))))
+        most, fresh = max(1, values // max(1, len(stream.channels))), stream.fresh
+        stream.fresh = None
+        if fresh and fresh[0] == stream.done and fresh[1][-1].id == stream.newest:
+            entries = fresh[1][:most]
+        else:
+            entries = self._store.reader.entries(stream.id, stream.done, most)
         return Job(stream.name, stream.done, stream.told, entries, start)
 
     def _accept(self, stream: Stream, job: Job, outcome: Outcome) -> None:
         self._report(stream.name, outcome)
+        if outcome.rows:
+            stream.heard = set()
         self._outputs.emit(stream, outcome)
         stream.loaded = True
         if job.entries:

@@ -15,7 +15,6 @@ from streamforecast.daemon.config import Config
 from streamforecast.daemon.intake import Event, Intake
 from streamforecast.daemon.interpreter import Interpreter
 from streamforecast.daemon.routing import Router
-from streamforecast.daemon.schedule import Stream
 from streamforecast.daemon.store import Store
 from streamforecast.daemon.vitals import Vitals
 
@@ -24,6 +23,7 @@ QUEUE_MESSAGES, QUEUE_BYTES = 10_000, 32 << 20  # Past either, QoS 0 messages ar
 STALL_SECONDS = 5.0
 # Above this many messages a second, a commit waits a moment for company: up to just under a 3.1.1 broker's window.
 BUSY_RATE, LINGER_SECONDS, LINGER_MESSAGES = 400, 0.01, 16
+JOIN_SECONDS = 1.0  # for which a part of a joined row waits for the rest, unacknowledged
 
 
 class _Connected(NamedTuple):
@@ -38,16 +38,26 @@ class _Batch:
     messages: list[Message] = field(default_factory=list)
     receipts: set[int | None] = field(default_factory=set)
     events: list[Event] = field(default_factory=list)
+    urgent: bool = False
+
+    def add(self, events: list[Event]) -> None:
+        self.events += events
+        for event in events:
+            stream = event.stream
+            if (
+                event.kind == "reading"
+                and stream.setup.settings.joined
+                and stream.heard.isdisjoint(event.data["values"])
+            ):
+                stream.heard.update(event.data["values"])
+                self.urgent |= stream.heard >= stream.channels.keys()
+            else:
+                self.urgent = True
 
     @property
     def awaits_more(self) -> bool:
         """Whether it holds only parts of joined rows, so that waiting would delay no forecast."""
-        lacking: dict[Stream, set[str]] = {}
-        for event in self.events:
-            if event.kind != "reading" or not event.stream.setup.settings.joined:
-                return False
-            lacking.setdefault(event.stream, set(event.stream.channels)).difference_update(event.data["values"])
-        return bool(lacking) and all(lacking.values())
+        return bool(self.events) and not self.urgent and len(self.messages) < LINGER_MESSAGES
 
 
 class Listener:
@@ -57,7 +67,7 @@ class Listener:
         self, config: Config, broker: Broker, router: Router, intake: Intake, store: Store, vitals: Vitals
     ) -> None:
         self._intake, self._store, self._vitals = intake, store, vitals
-        self.interpreter = Interpreter(config, router, intake, vitals)
+        self.interpreter = Interpreter(config, router, intake, store.journal, vitals)
         self._persistent = not config.mqtt.clean_session
         self._queue: deque[Message | _Connected] = deque()  # An item stays here until it is journalled.
         self._queued_bytes = 0
@@ -178,7 +188,7 @@ class Listener:
 
     def _gather(self, batch: _Batch) -> None:
         """Take what is waiting. The topics of a joined row get a moment to arrive, since each commit wears the disk."""
-        receipts, deadline = self._store.receipts, time.monotonic() + LINGER_SECONDS
+        receipts, deadline = self._store.receipts, time.monotonic() + JOIN_SECONDS
         while (count := len(batch.messages)) < BATCH:
             if count == len(self._queue) and not (
                 batch.awaits_more and self._await(count + 1, deadline - time.monotonic())
@@ -190,7 +200,7 @@ class Listener:
             if message.dup and receipt and (receipt in batch.receipts or receipt in receipts):
                 self._vitals.count("duplicates")
             else:
-                batch.events += self.interpreter.events(message, receipt)
+                batch.add(self.interpreter.events(message, receipt))
             batch.receipts.add(receipt)
             batch.messages.append(message)
 

@@ -3,9 +3,12 @@
 import functools
 import json
 import threading
+import time
 from collections import deque
+from contextlib import suppress
 from typing import Literal, Protocol
 
+import orjson
 from streamforecast_connectors.mqtt import Connection, escape
 
 from streamforecast.daemon.callbacks import Callbacks
@@ -15,6 +18,7 @@ from streamforecast.daemon.store import Store
 from streamforecast.daemon.vitals import Vitals, log
 
 _ALERTS_AT_ONCE = 500
+REGISTER_SECONDS = 10  # after the start, for which alerts wait for a first callback
 
 
 class Display(Protocol):
@@ -25,7 +29,7 @@ class Display(Protocol):
 
 
 class Outputs:
-    """An alert is stored before it goes anywhere, and stays until the broker has confirmed it."""
+    """An alert is stored before it goes anywhere, and stays until the broker and the callbacks have it."""
 
     def __init__(
         self,
@@ -42,15 +46,20 @@ class Outputs:
         self._handed_over = 0  # the last stored alert that the connection has been given
         self._unsent = True
         self._confirmed: deque[int] = deque()
+        self._calling = threading.Lock()
+        self._called = 0  # the last stored alert that the callbacks have been given
+        self._uncalled = True
+        self._registered_by = time.monotonic() + REGISTER_SECONDS
         for message in store.journal.open_alerts():
             self._show("alert", message)
 
     def emit(self, stream: Stream, outcome: Outcome) -> None:
         alerts = self._store_alerts(stream, outcome) if outcome.alerts else []
-        for message, payload in outcome.forecasts:
+        for payload in outcome.forecasts:
             if self._connection:
                 self._connection.publish(self._topic("forecast", stream.name), payload)
-            self._show("forecast", message)
+            if self._displays:
+                self._show("forecast", orjson.loads(payload))
             self._callbacks.call("forecast", payload)
         self._vitals.count("forecasts", len(outcome.forecasts))
         if alerts:
@@ -60,15 +69,35 @@ class Outputs:
         for message in alerts:
             log.info("%r: alert %s: %r", stream.name, message["closed"] or "opened", message["message"])
             self._show("alert", message)
-            self._callbacks.call("alert", json.dumps(message))
+        if alerts:
+            with self._calling:
+                self._call_back()
 
     def tend_alerts(self) -> None:
         """Call this often. It sends the alerts that had to wait, and notes those that the broker has confirmed."""
         self._send_alerts()
+        if self._uncalled and self._calling.acquire(blocking=False):
+            try:
+                self._call_back()
+            finally:
+                self._calling.release()
         if confirmed := list(self._confirmed):
             self._store.journal.mark_published(confirmed)
             for _ in confirmed:
                 self._confirmed.popleft()
+
+    def _call_back(self) -> None:
+        """Those that a crash cut off come first."""
+        self._uncalled = True
+        if not self._callbacks.wants("alert") and time.monotonic() < self._registered_by:
+            return
+        with suppress(OSError):  # Then this is done again.
+            for number, payload in self._store.reader.uncalled_alerts():
+                if number > self._called:
+                    self._callbacks.call("alert", payload)
+                    self._called = number
+                self._store.journal.mark_called(number)
+            self._uncalled = False
 
     def _show(self, kind: Literal["forecast", "alert"], message: Message) -> None:
         for display in self._displays:

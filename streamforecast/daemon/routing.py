@@ -52,7 +52,7 @@ class _Target(NamedTuple):
 class Router:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._decoder = Decoder(timezone=config.zone, own_prefixes=(config.prefix,), devices=config.devices)
+        self.decoder = Decoder(timezone=config.zone, own_prefixes=(config.prefix,), devices=config.devices)
         self._taken = [filter_pattern(text) for text in config.topics]
         self._ignored = [filter_pattern(text) for text in config.ignore]
         self._by_name = {table.name: [table] for table in config.streams}
@@ -65,11 +65,11 @@ class Router:
         decoded, readings = Decoded(ignored="the config leaves this topic out"), list[Routed]()
         for target in self._targets(topic):
             named = self._named(topic, target.stream or topic, target.label, target.listed)
-            decoded = self._decoder.decode(topic, payload, retained, arrival, named)
+            decoded = self.decoder.decode(topic, payload, retained, arrival, named)
             if target.stream is None and decoded.readings:  # The device's own table may name more.
                 more = self._named(topic, decoded.readings[0].stream, "", target.listed)
                 if more != named:
-                    decoded = self._decoder.decode(topic, payload, retained, arrival, more)
+                    decoded = self.decoder.decode(topic, payload, retained, arrival, more)
             if not decoded.readings and len(self._units) < _CACHED:
                 self._units |= decoded.units
             readings += self._place(topic, target, decoded)

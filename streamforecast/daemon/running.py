@@ -39,7 +39,7 @@ class Running:
             self.connection = listener.connection if listener else None
             displays, extra_chores, server = list[Display](), [], None
             if listener and config.home_assistant:
-                displays.append(home_assistant := HomeAssistant(listener, config.prefix, store.schedule.streams))
+                displays.append(home_assistant := HomeAssistant(listener, config.prefix, store))
                 extra_chores.append(home_assistant.tend)
             if config.web.enabled:
                 from streamforecast.daemon.web import Board, WebServer
@@ -84,9 +84,9 @@ class Running:
             pass
 
     def _disconnect(self) -> None:
+        with suppress(OSError):
+            self._outputs.tend_alerts()
         if self.connection:
-            with suppress(OSError):
-                self._outputs.tend_alerts()
             self.connection.stop(STEP_SECONDS)
             with suppress(OSError):
                 self._outputs.tend_alerts()

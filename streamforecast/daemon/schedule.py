@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from streamforecast.daemon.journal import Entry
 from streamforecast.daemon.routing import Setup
 
 SNAPSHOT_ROWS = 1500  # A stream is saved after a half to all of this many, so that streams do not keep step.
@@ -29,7 +30,9 @@ class Stream:
     done: int = 0  # taken by the owner's pipeline
     told: int = 0  # its results have gone out
     saved: int = 0  # in the stored snapshot
+    fresh: tuple[int, list[Entry]] | None = None  # a position and the entries after it, to spare reading them back
     deadline: float | None = None  # when the pipeline wants a tick
+    heard: set[str] = field(default_factory=set)  # the channels of joined topics that have come since its last row
     resumed: float | None = None  # the end of the last downtime that it has been told of
     owner: "Share | None" = None
     loaded: bool = False
@@ -100,13 +103,13 @@ class Schedule:
         with self._changed:
             return self._changed.wait_for(condition, timeout)
 
-    def journalled(self, newest: dict[Stream, int], size: int) -> None:
+    def journalled(self, fresh: dict[Stream, list[Entry]], size: int) -> None:
         with self._changed:
             self.journal_bytes += size
-            for stream, entry in newest.items():
+            for stream, entries in fresh.items():
                 if not stream.behind:
-                    stream.waiting_since = time.time()
-                stream.newest, stream.active_at = entry, time.monotonic()
+                    stream.waiting_since, stream.fresh = time.time(), (stream.newest, entries)
+                stream.newest, stream.active_at = entries[-1].id, time.monotonic()
                 self._wake(stream)
             self._changed.notify_all()
 

@@ -4,6 +4,8 @@ The snapshot is a file. Its records (settings, counts, baselines, alerts) and th
 journal, so that a damaged file costs only what can be learned again.
 """
 
+import io
+import zipfile
 from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -54,6 +56,15 @@ class Snapshot(NamedTuple):
 def take_snapshot(state: State, chunks: list[Chunk]) -> Snapshot:
     packed = [(len(chunk["table"]), archive.dumps(chunk)) for chunk in map(Chunk.state, chunks)]
     return Snapshot(archive.dumps(state), archive.dumps(_records(state)), packed)
+
+
+def deflate(content: bytes) -> bytes:
+    """The same archive in a little over half the bytes, for about 15 ms a channel."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as plain, zipfile.ZipFile(buffer, "w") as packed:
+        for name in plain.namelist():
+            packed.writestr(name, plain.read(name), zipfile.ZIP_DEFLATED, 1)
+    return buffer.getvalue()
 
 
 def unpack_rows(chunks: Iterable[State]) -> list[StoredRow]:

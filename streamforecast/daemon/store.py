@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,12 +17,13 @@ from streamforecast.daemon.journal import Journal, StoredStream
 from streamforecast.daemon.receipts import Receipts
 from streamforecast.daemon.routing import Router, Setup
 from streamforecast.daemon.schedule import Schedule, Stream
-from streamforecast.daemon.snapshots import Snapshot, find_model, load_state
+from streamforecast.daemon.snapshots import Snapshot, deflate, find_model, load_state
 from streamforecast.daemon.vitals import Vitals
 from streamforecast.model import archive
 from streamforecast.model.state import State
 
 RETRY_SECONDS = 1.0
+DEFLATED_CHANNELS = 200  # A daemon with no more may well be on an SD card. One with more needs the CPU.
 
 
 class _Save(NamedTuple):
@@ -129,13 +131,15 @@ class Store:
 
     def _keep_saving(self) -> None:
         while save := self._saves.get():
-            if self.insist("snapshots", lambda: self._write(save)):
+            small = sum(len(stream.channels) for stream in self.schedule.all()) <= DEFLATED_CHANNELS
+            content = deflate(save.snapshot.content) if small and not self.schedule.closing else save.snapshot.content
+            if self.insist("snapshots", partial(self._write, save, content)):
                 self._vitals.count("snapshots")
                 self.schedule.end_save(save.stream, save.entry, save.journal_bytes)
 
-    def _write(self, save: _Save) -> None:
+    def _write(self, save: _Save, content: bytes) -> None:
         stream, journal = save.stream, self.journal
-        self._folder.write_snapshot(stream.id, save.entry, save.snapshot.content)
+        self._folder.write_snapshot(stream.id, save.entry, content)
         with journal.transaction():
             journal.mark_saved(stream.id, save.entry, save.deadline, save.snapshot.records)
             for rows, content in save.snapshot.chunks:

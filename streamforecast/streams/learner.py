@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import nan
 from typing import Any
 
-from streamforecast.model import Forecaster, archive
+from streamforecast.model import Forecaster
 from streamforecast.monitor import Monitor, Report
 from streamforecast.streams.grid import Row
 from streamforecast.streams.pace import REVIEW
@@ -12,6 +12,7 @@ from streamforecast.streams.settings import MAX_HORIZON, StreamSettings
 from streamforecast.streams.stored import State
 
 _DEFAULTS: State = {"horizon": 12, "level": 0.9, "window": None, "experts": None, "kinds": {}, "bounds": {}}
+YOUNG_VALUES = 16_384  # Rows times channels that can be learned again in about two seconds.
 
 
 class Learner:
@@ -47,26 +48,37 @@ class Learner:
             return
         if self.monitor is None:
             self.monitor = Monitor(Forecaster(channels, period=period, **self._wanted(channels, pace)))
-        for name in [name for name in channels if name not in self.monitor.model.channels]:
+        for name in (joining := [name for name in channels if name not in self.monitor.model.channels]):
             wanted = self._wanted([name], pace)
             self.monitor.add_channel(name, wanted["kinds"].get(name), wanted["bounds"].get(name))
-        self._adjust(period, pace)
+        self._adjust(period, pace, grown=bool(joining))
+        self._choose_virtual()
         names = self.monitor.model.channels
         if (limits := _among(self._settings.limits, names)) != self.monitor.limits:
             self.monitor.set_limits(limits)
         self._fitted, self._in_order = (len(channels), period, pace), names == tuple(channels)
 
-    def _adjust(self, period: float | None, pace: float | None) -> None:
+    def _adjust(self, period: float | None, pace: float | None, grown: bool) -> None:
         assert self.monitor
         model = self.monitor.model
         wanted = self._wanted(model.channels, pace)
-        # A young model starts again with a new period, so that it ends up as one that knew the period all along.
-        if wanted != _choices(model) or (period != model.period and model.steps_seen <= 2 * REVIEW):
-            records: State = model.state() | {"experts": wanted.pop("experts"), archive.LEARNED: {}}
-            records["settings"] |= wanted | {"period": period}
-            self.monitor = Monitor.from_state(self.monitor.state(), model=Forecaster.from_state(records))
+        # A young model starts again, so that it ends up as in a replay, which knows the period and channels all along.
+        if (
+            wanted != _choices(model)
+            or (period != model.period and model.steps_seen <= 2 * REVIEW)
+            or (grown and model.steps_seen * len(model.channels) <= YOUNG_VALUES)
+        ):
+            self.monitor = Monitor.from_state(self.monitor.state(), model=model.relearn(**wanted, period=period))
         elif period != model.period:
             model.set_period(period)
+
+    def _choose_virtual(self) -> None:
+        """What one regression has learned means nothing to another."""
+        assert self.monitor
+        if (virtual := self._settings.virtual or None) != self.monitor.virtual:
+            state = self.monitor.state()
+            state["baselines"].pop("disagreement", None)
+            self.monitor = Monitor.from_state(state | {"virtual": virtual}, model=self.monitor.model)
 
     def _wanted(self, channels: Sequence[str], pace: float | None) -> State:
         settings, base = self._settings, self.base

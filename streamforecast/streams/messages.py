@@ -4,6 +4,8 @@ from datetime import UTC, datetime, timedelta
 from math import isfinite
 from typing import Any
 
+import numpy as np
+
 from streamforecast.streams.outputs import AlertEvent, Step
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -11,20 +13,36 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 def forecast_message(step: Step) -> dict[str, Any]:
     forecast, report = step.forecast, step.report
-    fields = {
-        "point": _finite_lists(forecast.point.T.tolist()),
-        "lower": _finite_lists(forecast.lower.T.tolist()),
-        "upper": _finite_lists(forecast.upper.T.tolist()),
-        "reading": _finite(report.readings.tolist()),
-        "estimate": _finite(report.estimates.tolist()),
-        "value": _finite(report.values.tolist()),
-        "crossing_probability": _finite(report.crossing.tolist()),
-        "crossing_steps": _finite(report.crossing_steps.tolist()),
-        "skill": _finite(report.skill.tolist()),
-        "coverage": _finite(report.coverage.tolist()),
+    skills, coverages = _finite(report.skill.tolist()), _finite(report.coverage.tolist())
+    by_channel = zip(
+        step.channels,
+        forecast.point.T.tolist(),
+        forecast.lower.T.tolist(),
+        forecast.upper.T.tolist(),
+        _finite(report.readings.tolist()),
+        _finite(report.estimates.tolist()),
+        _finite(report.values.tolist()),
+        _finite(report.crossing.tolist()),
+        _finite(report.crossing_steps.tolist()),
+        skills,
+        coverages,
+        strict=True,
+    )
+    channels = {
+        name: {
+            "point": _finite(point),
+            "lower": _finite(lower),
+            "upper": _finite(upper),
+            "reading": reading,
+            "estimate": estimate,
+            "value": value,
+            "crossing_probability": crossing,
+            "crossing_steps": crossing_steps,
+            "skill": skill,
+            "coverage": coverage,
+        }
+        for name, point, lower, upper, reading, estimate, value, crossing, crossing_steps, skill, coverage in by_channel
     }
-    by_channel = zip(step.channels, zip(*fields.values(), strict=True), strict=True)
-    channels = {name: dict(zip(fields, values, strict=True)) for name, values in by_channel}
     for name, ends in report.limits.items():
         channels[name]["limits"] = list(ends)
     return {
@@ -35,11 +53,11 @@ def forecast_message(step: Step) -> dict[str, Any]:
         "period_seconds": step.period,
         "level": step.level,
         "mode": report.mode,
-        "skill": _mean(fields["skill"]),
-        "coverage": _mean(fields["coverage"]),
+        "skill": _mean(skills),
+        "coverage": _mean(coverages),
         "alerts": sorted({alert.kind for alert in report.alerts}),
         "sources": None if forecast.sources is None else _finite(forecast.sources.tolist()),
-        "weights": {name: round(float(share.sum()) / share.size, 3) for name, share in forecast.weights.items()},
+        "weights": _mean_weights(forecast.weights),
         "channels": channels,
     }
 
@@ -68,8 +86,10 @@ def _finite(values: list[float]) -> list[Any]:
     return values if isfinite(sum(values)) else [value if isfinite(value) else None for value in values]
 
 
-def _finite_lists(lists: list[list[float]]) -> list[Any]:
-    return [_finite(values) for values in lists]
+def _mean_weights(weights: dict[str, Any]) -> dict[str, float]:
+    shares = np.array([*weights.values()])
+    means = np.rint(np.add.reduce(shares, (1, 2)) * (1000 / shares[0].size)) / 1000
+    return dict(zip(weights, means.tolist(), strict=True))
 
 
 def _mean(values: list[Any]) -> float | None:

@@ -34,6 +34,7 @@ class StreamSettings:
     limits: Mapping[str, Range] = field(default_factory=dict)
     experts: Sequence[str] | None = None
     window: int | None = None
+    virtual: str | bool = "linear"
     channels: Sequence[str] | None = None
     rename: Mapping[str, str] = field(default_factory=dict)
     joined: bool = False
@@ -154,6 +155,15 @@ def _window(value: Any) -> int:
     return int(value)
 
 
+def _virtual(value: Any) -> str | bool:
+    if value not in (False, "linear"):
+        from streamforecast.model.regressions import REGRESSIONS
+
+        if value not in list(REGRESSIONS):
+            raise ValueError(f"must be false or one of {', '.join(REGRESSIONS)}, not {value!r}")
+    return value or False
+
+
 def _timezone(value: Any) -> str:
     try:
         return ZoneInfo(value).key
@@ -171,6 +181,7 @@ _CHECKS = {
     "limits": _ranges,
     "experts": _experts,
     "window": _window,
+    "virtual": _virtual,
     "channels": _names,
     "rename": _rename,
     "hold": lambda value: value if isinstance(value, bool) else _names(value) if len(value) else False,

@@ -6,8 +6,10 @@ import time
 import pytest
 from click.testing import CliRunner
 
+from streamforecast import Daemon
 from streamforecast.cli import main
 from streamforecast.daemon import chores, listener
+from streamforecast.daemon.history import read_history
 from tests.fixtures.daemons import START, crash_copy, feed, parsed
 from tests.fixtures.mosquitto import wait_until
 
@@ -228,3 +230,25 @@ def test_a_full_disk_is_not_silence(make_daemon, mosquitto, monkeypatch):
         daemon.wait_for(3)
         let_chores_run(daemon)
     assert daemon.changes == []
+
+
+def test_an_alert_that_a_crash_kept_from_its_callback_comes_after_the_restart(make_daemon, tmp_path):
+    with make_daemon(limits=LIMITS) as first:
+        first.on_alert(lambda alert: alert["kind"] == "limit" and crash_copy(first, tmp_path / "crashed"))
+        overflow(first)
+    seen = []
+    for _ in range(2):
+        with Daemon(state_dir=tmp_path / "crashed", experts=["last"], horizon=2, limits=LIMITS) as second:
+            second.flush()
+            second.on_alert(seen.append)
+        assert limit_alerts(seen) == ["open"]
+
+
+def test_the_regression_of_the_virtual_sensors_follows_the_config(make_daemon):
+    for run, (virtual, estimates) in enumerate([("linear", True), ("knn", True), (False, False)]):
+        with make_daemon(virtual=virtual) as daemon:
+            feed(daemon, range(400 * run, 400 * run + 400))
+        assert (daemon.forecasts[-1]["channels"]["a"]["estimate"] is not None) == estimates
+        assert read_history(daemon.config.state_dir, "s").pipeline.monitor.virtual == (virtual or None)
+    with pytest.raises(ValueError, match="virtual: must be false or one of closest"):
+        make_daemon(virtual="magic")

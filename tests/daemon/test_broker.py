@@ -205,9 +205,10 @@ def test_the_topics_of_a_joined_row_share_a_commit(subscribed, mosquitto, monkey
         for name, value in wave(step).items():
             client.publish(f"plant/pump/{name}", json.dumps({"value": value, "time": START + 60 * step}))
         wait_until(lambda: daemon.count("readings") == 2 * step + 2)
+        daemon.wait_for(step + 1)
 
     publish(0)
-    monkeypatch.setattr(listener, "LINGER_SECONDS", 60)
+    monkeypatch.setattr(listener, "JOIN_SECONDS", 60)
     monkeypatch.setattr(intake, "record", lambda events, record=intake.record: (commits.append(events), record(events)))
     for step in range(1, 5):
         publish(step)

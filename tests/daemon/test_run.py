@@ -150,3 +150,39 @@ def test_export_lists_streams_and_refuses_mistakes(make_daemon, tmp_path):
         "a": str(wave(1)["a"]),
         "b": "1.0",
     }
+
+
+def test_a_replay_equals_the_live_run_from_the_row_on_which_a_channel_joined(make_daemon, tmp_path):
+    with make_daemon(experts=None) as daemon:
+        for step in range(150):
+            daemon.feed("s", wave(step) | ({"late": step % 9} if step >= 100 else {}), time=START + 60 * step)
+    export = command("export", "s", "--state-dir", daemon.config.state_dir, "--output", tmp_path / "rows.csv")
+    assert "not equal" not in export.stderr
+    assert command("replay", tmp_path / "rows.csv", "--horizon", 2, "--output", tmp_path / "out.csv").exit_code == 0
+    lines = csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text()))
+    replayed = [float(line["forecast"]) for line in lines if int(line["row"]) >= 100 and line["channel"] == "a"]
+    assert replayed == [point for message in daemon.forecasts[100:] for point in message["channels"]["a"]["point"]]
+
+
+def test_a_forgotten_stream_leaves_home_assistant(make_daemon, mosquitto):
+    configs, keys = "homeassistant/device/+/config", {"broker": mosquitto.url, "home_assistant": True}
+    client = mosquitto.client(configs)
+    with make_daemon(**keys) as daemon:
+        daemon.wait_ready()
+        feed(daemon, range(2))
+        client.wait_for(configs)
+    assert command("control", "forget", "s", "--state-dir", daemon.config.state_dir).exit_code == 0
+    with make_daemon(**keys) as daemon:
+        wait_until(lambda: daemon._running.store.journal.fact("forgotten") == [])
+        wait_until(lambda: client.payloads(configs)[-1] == b"")
+
+
+def test_devices_that_share_a_topic_keep_their_own_streams_across_a_restart(make_daemon, mosquitto):
+    client = mosquitto.client()
+    for devices in ([1, 2], [2, 1]):
+        with make_daemon(broker=mosquitto.url, topics="plant/#") as daemon:
+            daemon.wait_ready()
+            for device in devices:
+                client.publish("plant/data", json.dumps({"device_id": f"pump-{device}", "flow": device}))
+            flows = {message["stream"]: message["channels"]["flow"]["reading"] for message in daemon.wait_for(2)}
+        assert flows == {"plant/data": 1, "plant/data/pump-2": 2}

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from datetime import tzinfo
 
 from ..reading import Reading
@@ -20,7 +20,10 @@ _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a]")
 
 
 class Decoder:
-    """Times without a zone are in `timezone`, or the machine's. `devices` extends the table of device families."""
+    """Times without a zone are in `timezone`, or the machine's. `devices` extends the table of device families.
+
+    `first_device(topic, id)` returns the first id ever given for the topic. Replace it to keep these on disk.
+    """
 
     def __init__(
         self,
@@ -32,6 +35,7 @@ class Decoder:
         self._zone = timezone
         self._own = tuple(prefix.rstrip("/") + "/" for prefix in own_prefixes)
         self._table = Table(devices)
+        self.first_device: Callable[[str, str], str] = dict[str, str]().setdefault
 
     def decode(
         self,
@@ -65,7 +69,8 @@ class Decoder:
             return Decoded(ignored="the unit of another topic", units={(sibling, BARE): _unit(text)})
         for read in FORMATS:
             if (records := read(text)) is not None:
-                return Selection(self._table, self._zone, topic, retained, arrival, named).run(records)
+                selection = Selection(self._table, self._zone, topic, retained, arrival, named, self.first_device)
+                return selection.run(records)
         if name_format(payload) or _CONTROL.search(text):
             raise _not_read(payload)
         return Decoded(ignored=TEXT)

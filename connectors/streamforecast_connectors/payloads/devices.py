@@ -44,6 +44,7 @@ class Device:
     if_empty: str = ""
     time: tuple[str, ...] = ()
     key: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
     counters: tuple[str, ...] = ()
     angles: tuple[str, ...] = ()
     on_change: bool = False
@@ -87,6 +88,7 @@ class Rules:
         self.on_change = any(row.on_change for row in rows)
         self.availability = [row for row in rows if row.offline]
         self.keys = next((row.key for row in rows if row.key), ())
+        self.ids = () if self.keys else tuple(name for row in rows for name in row.ids)
         self._times = [plain(name) for row in rows for name in row.time]
         self._keep = _field_matcher([pattern for row in rows for pattern in row.keep] or ["*"])
         self._skip = _field_matcher(pattern for row in rows for pattern in row.skip)

@@ -1,7 +1,7 @@
 """From a message's records to readings: which fields are channels, of which stream, and of what time."""
 
 import math
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 
@@ -41,6 +41,7 @@ class Selection:
     retained: bool
     arrival: float
     named: Container[str]
+    first_device: Callable[[str, str], str]
     decoded: Decoded = field(default_factory=Decoded)
 
     def run(self, records: list[Record]) -> Decoded:
@@ -52,7 +53,7 @@ class Selection:
                 rules, described = self.table.rules(self.topic, identity), identity
                 if rules.ignore:
                     return Decoded(ignored=rules.ignore)
-                stream = _stream_name(self.topic, rules.key_of(identity))
+                stream = _stream_name(self.topic, rules.key_of(identity) or self._later_device(rules, identity))
                 self.decoded.on_change |= rules.on_change
             values, time = self._select(record, rules, stream)
             if not values:
@@ -63,6 +64,14 @@ class Selection:
                 readings.append(Reading(stream, values, self.arrival - record.age if record.age else time))
         _check_width((reading.values for reading in readings), MAX_CHANNELS, "channels")
         return self._finish(self._merged(readings) if len(readings) > 1 else readings, reason)
+
+    def _later_device(self, rules: Rules, fields: Mapping[str, object]) -> list[object]:
+        """Most topics carry one device, so the first keeps the topic's name. Any other is told apart by its id."""
+        for name in rules.ids:
+            if (value := fields.get(name)) is not None:
+                device = as_label(value)[:64]
+                return [] if self.first_device(self.topic, device) == device else [value]
+        return []
 
     def _select(self, record: Record, rules: Rules, stream: str) -> tuple[dict[str, float], float | None]:
         """The record's channels and its time."""

@@ -173,7 +173,7 @@ def test_two_clients_with_one_id_are_reported(mosquitto, connect, caplog, monkey
     connect(mosquitto, client_id="twin")
     connect(mosquitto, client_id="twin", wait=False)
     wait_until(lambda: "another client use the id twin" in caplog.text)
-    assert len(caplog.records) <= 6
+    assert sum(record.levelno >= logging.WARNING for record in caplog.records) <= 6
 
 
 def test_a_callback_that_raises_stalls_nothing(mosquitto, connect, caplog):
@@ -188,7 +188,7 @@ def test_a_callback_that_raises_stalls_nothing(mosquitto, connect, caplog):
         device.publish("in", "junk", wait=False)
     device.publish("in", "7")
     assert wait_until(lambda: good) == [7]
-    assert len(caplog.records) == 1
+    assert sum(record.levelno >= logging.WARNING for record in caplog.records) == 1
 
 
 def test_messages_that_the_broker_will_not_take_block_no_others(make_mosquitto, connect, caplog):

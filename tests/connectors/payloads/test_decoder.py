@@ -227,13 +227,16 @@ def test_device_families(topic, payload, expected):
 
 def test_devices_that_share_a_topic_get_a_stream_each():
     def stream(topic, **fields):
-        return decode(fields | {"temp": 1}, topic).readings[0].stream
+        return decode(fields | {"temp": 1}, topic, decoder).readings[0].stream
 
+    decoder = Decoder()
     assert stream("rtl_433/pi/events", model="Nexus-TH", id=173, channel=2) == "rtl_433/pi/events/Nexus-TH/2/173"
     assert stream("radio", model="Acurite", id=9, channel="A", battery_ok=1) == "radio/Acurite/A/9"
     assert stream("site/sensors", device_id="a") == "site/sensors/a"
     assert stream("site/a/events", device_id="a") == "site/a/events"
     assert stream("plant/pump", device_id="a", model="P7", id=3) == "plant/pump"
+    assert stream("plant/pump", device_id="b") == "plant/pump/b"
+    assert stream("plant/pump", device_id="a", id=4) == "plant/pump"
     batch = {"device_id": "a", "rows": [{"ts": NOW, "temp": 1}, {"ts": NOW + 1, "temp": 2}]}
     assert [reading.stream for reading in decode(batch, "site/sensors").readings] == ["site/sensors/a"] * 2
 
