@@ -42,7 +42,7 @@ def choose_header(above: list[Record], kinds: list[Kind], given: int | None) -> 
             len(name) > 200 or bool(re.search(r" \d+[.,]\d+$", name)) or kind_of(name) in TYPED or bool(is_unit(name))
             for name in names
         )
-        timed = any(names_time(name) and not is_unit(name) for name in names)
+        timed = any(names_time(name) and not is_unit(name) for name in (*names, cells[0]))
         return len(names) - 0.6 * weak + 2 * timed
 
     return max((record for record in reversed(above) if worth(record)), key=worth, default=None)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import takewhile
 
 from streamforecast_connectors.files.cells import TYPED, WORDS, Kind, kind_of, kind_of_column, used_width
 from streamforecast_connectors.files.header import aligned, choose_header, header_names, is_unit, label, unique
@@ -13,6 +14,7 @@ from streamforecast_connectors.files.vocabulary import names_time
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", SPACES: "space", ONE_COLUMN: "none"}
 MAX_COLUMNS = 4096
 _ROWS_JUDGED = 40
+_MOST_DETAILS = 40  # lines
 
 
 class NoTable(FileError):
@@ -163,10 +165,18 @@ def _first_data_line(filled: list[Record], kinds: list[Kind]) -> int:
         if not _is_data(cells, kinds) or (position == 0 and _counts_columns(cells, filled[1:4])):
             widest = max(widest, _fit(cells, kinds)[1])
             continue
+        details = takewhile(lambda record: _is_detail(record[1], kinds), filled[position : position + _MOST_DETAILS])
+        if any(_is_heading(row, kinds) for _, row in details):
+            continue
         following = [_fit(row, kinds)[1] for _, row in filled[position + 1 : position + 4] if _is_heading(row, kinds)]
         if max(following, default=0) <= max(widest, sum(kind in TYPED for kind in kinds) - 1, 1):
             return line
     raise NoTable("no row of numbers was found under the header: give --header or --separator")
+
+
+def _is_detail(cells: list[str], kinds: list[Kind]) -> bool:
+    """Whether a row starts with a key, as "Samples,60,60" does, in a column that holds no words."""
+    return kinds[0] in (Kind.NUMBER, Kind.EMPTY) and kind_of(cells[0]) is Kind.TEXT
 
 
 def _counts_columns(cells: list[str], following: list[Record]) -> bool:

@@ -100,7 +100,8 @@ class NumberReader:
         value = float(digits + (match["exponent"] or "")) * (1 if match["sign"] in "+" else -1)
         if unit := match["unit"]:
             self.suffix = self.suffix or cell[max(match.end("digits"), match.end("exponent")) :]
-            value *= _factor(unit, self.suffix.translate(_FULL_WIDTH).strip())
+            if (factor := _factor(unit, self.suffix.translate(_FULL_WIDTH).strip())) != 1:
+                value = float(f"{value * factor:.15g}")  # 950 W is 0.95 kW, not 0.9500000000000001
         return value if math.isfinite(value) else math.nan
 
 

@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import tzinfo
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
-from streamforecast_connectors.files import account
+from streamforecast_connectors.files import account, sections
 from streamforecast_connectors.files.layout import Layout, NoTable, find_layout
 from streamforecast_connectors.files.options import FileError, FileOptions
-from streamforecast_connectors.files.records import records
+from streamforecast_connectors.files.records import Record, records
 from streamforecast_connectors.files.rows import Rows
 from streamforecast_connectors.files.sentinels import Sentinels
 from streamforecast_connectors.files.source import Source
@@ -36,6 +37,10 @@ class Recording:
             self._layout = self._find_layout()
             self.live = self.source.paused
             """Whether rows come from a pipe as they happen, so that they cannot be looked through first."""
+            self._section: Layout | None = None
+            if not (self.live or options.entity) and sections.has_sections(self._layout, self.source.look_ahead()):
+                self._section, self._layout = self._layout, sections.with_title_column(self._layout)
+                options = replace(options, entity=(self._layout.names[-1],))
             self._table = Table(self._layout, options, self._rows_ahead, live=self.live)
         except BaseException:
             self.source.close()
@@ -65,9 +70,7 @@ class Recording:
         self.source.close()
 
     def __iter__(self) -> Iterator[Reading]:
-        rows = Rows(self._table, self._tally, will_sort=self.sorted)(
-            records(self.source.lines(), self._layout.separator)
-        )
+        rows = Rows(self._table, self._tally, will_sort=self.sorted)(self._records(self.source.lines()))
         readings = self._values(rows)
         if self.sorted and self._table.timeline:
             readings = by_time(readings, newest_first=self._table.timeline.newest_first)
@@ -126,7 +129,11 @@ class Recording:
                     raise
             self.source.wait()
 
+    def _records(self, lines: Iterator[str]) -> Iterator[Record]:
+        split = records(lines, self._layout.separator)
+        return sections.titled(split, self._section) if self._section else split
+
     def _rows_ahead(self) -> Iterator[list[str]]:
-        for line, cells in records(self.source.look_ahead(), self._layout.separator):
+        for line, cells in self._records(self.source.look_ahead()):
             if line >= self._layout.first_line:
                 yield cells

@@ -11,6 +11,7 @@ Record = tuple[int, list[str]]
 SPACES = " "
 ONE_COLUMN = "\x1f"  # a separator that no table holds
 _MAX_LINES_IN_CELL = 20
+_TERMINAL_TIME = re.compile(r"([\d:.]{12}) -> |\[([\w :./-]{0,20}\d:\d\d:\d\d[\d. ]{0,12})\] ")  # before each line
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 
 
@@ -31,8 +32,8 @@ def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     between_quotes = f'"{separator}"'
     dialect = csv.reader((), delimiter=separator, skipinitialspace=True, strict=True).dialect
     for number, line in numbered:
-        if line[12:16] == " -> ":  # a serial monitor's "12:34:56.789 -> "
-            line = line.replace(" -> ", separator, 1)
+        if (" -> " in line or "] " in line) and (prefix := _TERMINAL_TIME.match(line)):
+            line = f"{prefix[1] or prefix[2]}{separator}{line[prefix.end() :]}"
         if '"' not in line:
             yield number, line.split(plain) if line else []
             continue

@@ -28,7 +28,8 @@ class Rows:
         self._will_sort = will_sort
         self._table, self._layout, self._tally = table, table.layout, tally
         self._width = len(table.layout.names)
-        self._needed = max([*table.values, *table.time_columns], default=0) + 1
+        entities = table.entities.columns if table.entities else []
+        self._needed = max([*table.values, *table.time_columns, *entities], default=0) + 1
         self._positions: list[int | None] | None = None
         """Where our columns are under a later header that orders them otherwise."""
 

@@ -1,5 +1,6 @@
 """What each column of a table becomes."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -9,7 +10,7 @@ from streamforecast_connectors.files.cells import Kind, kind_of, kind_of_column
 from streamforecast_connectors.files.decimals import Decimals
 from streamforecast_connectors.files.entities import Entities, candidates, find_entities, names_entity, names_quantity
 from streamforecast_connectors.files.layout import Layout
-from streamforecast_connectors.files.numbers import NumberReader, is_number
+from streamforecast_connectors.files.numbers import NumberReader, is_number, label_of
 from streamforecast_connectors.files.options import FileError, FileOptions
 from streamforecast_connectors.files.time_columns import TimeColumns
 from streamforecast_connectors.files.timeline import Timeline
@@ -59,6 +60,8 @@ class Table:
         self.values: list[int] = []
         self.dormant: list[int] = []
         self._find_values([index for index in free if not self.entities or index not in self.entities.columns])
+        if not self.entities:
+            self._check_one_label()
 
     def reader(self, index: int, channel: str, *, states: bool = False) -> NumberReader:
         named = channel in self.options.channels or channel in self.options.states
@@ -80,13 +83,29 @@ class Table:
         layout = self.layout
         if not self.timeline and sum(kind_of(name) is Kind.TIME for name in layout.names) > len(layout.names) / 2:
             raise FileError("the times run along the header: transpose the table, so that each time has a row")
+        in_pairs = self.kinds == [Kind.TIME, Kind.NUMBER] * (len(self.kinds) // 2)
         for used in self.time_columns:
+            words = set(words_of(layout.names[used]).split())
             for index, name in enumerate(layout.names):
-                if name == f"{layout.names[used]}_{index + 1}" and layout.column(index) != layout.column(used):
+                alike = in_pairs and index % 2 == 0 and len(words) > 1 and words & set(words_of(name).split())
+                twin = alike or name == f"{layout.names[used]}_{index + 1}"
+                if twin and layout.column(index) != layout.column(used):
                     raise FileError(
                         f"columns {used + 1} and {index + 1} hold different times, for different channels: "
                         f"choose one pair, as with `--time {index + 1} --channel {index + 2}`"
                     )
+
+    def _check_one_label(self) -> None:
+        """Lines of "temp:21.5" and "hum:40" in turn must not pass for one channel."""
+        for index in self.values:
+            cells = self.layout.column(index)
+            labels = Counter(label_of(cell) for cell in cells if ":" in cell or "=" in cell)
+            usual = [label for label, count in labels.items() if label and count > max(len(cells) / 50, 1)]
+            if len(usual) > 1:
+                raise FileError(
+                    f"column {index + 1} holds both {usual[0]} and {usual[1]}: "
+                    "log all of a moment's readings on one line, in the same order each time"
+                )
 
     def _kind(self, index: int) -> Kind:
         words = {word for word in self.missing_words if not is_number(word)}
@@ -145,7 +164,11 @@ class Table:
                     layout.require(flag, name)
         labels = [index for index in free if index not in self._chosen and self._is_identifier(index)]
         self.skipped |= dict.fromkeys(labels, "an identifier: take it with --channel")
-        free = [index for index in free if index not in labels]
+        if self.entities and self._value_column(free) is not None:
+            codes = [i for i in free if self.kinds[i] is Kind.NUMBER and i not in self._chosen]
+            codes = [index for index in codes if vocabulary.QUALITY.fullmatch(words_of(layout.names[index]))]
+            self.skipped |= dict.fromkeys(codes, "a quality code: take it with --channel")
+        free = [index for index in free if index not in self.skipped]
         numeric = [i for i in free if self.kinds[i] is Kind.NUMBER or layout.title(i) in options.states]
         by_quantity = self.entities and names_quantity(layout.names[self.entities.columns[-1]])
         self.value = value = self._value_column(free) if by_quantity else None

@@ -13,7 +13,7 @@ from streamforecast_connectors.files.time_counts import count_format, unit_in
 from streamforecast_connectors.files.timeline import TimeFormat
 from streamforecast_connectors.files.vocabulary import SECONDS_IN, names_time, words_of
 
-_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?)?")
+_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])(\d\d){0,2})?)?")
 _HOUR_DOT_MINUTE = re.compile(r"[0-2]?\d\.[0-5]\d")
 _NAMED_FORMATS = ("epoch", "excel", *ORDERS, *SECONDS_IN)
 

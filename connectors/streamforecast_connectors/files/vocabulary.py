@@ -20,7 +20,7 @@ SECONDS_IN = {
     for seconds, units in {
         1e-9: "ns nanos nanoseconds",
         1e-6: "us µs μs micros microseconds",
-        1e-3: "ms msec millis milliseconds",
+        1e-3: "ms msec millis millitm millisecond milliseconds",
         1.0: "s sec secs second seconds",
         60.0: "min mins minute minutes",
         3600.0: "h hr hrs hour hours",
@@ -53,10 +53,10 @@ INDEX = _one_of(
     r"# n no nr num number id idx index row row_(id|no|number) line record rec recnbr record_(id|no|number) "
     r"entry entry_id seq sequence sample sample_(no|number|index) scan step unnamed_\d+ sr_no s_no"
 )
-VALUE = _one_of("value values val state reading measurement result wert messwert valeur valor valore waarde")
+VALUE = _one_of("(var_)?value values val state reading measurement result wert messwert valeur valor valore waarde")
 # Those that name the quantity come first: they give a channel its name.
 QUANTITY = _one_of(
-    "field (entity|statistic|metric|variable|parameter|channel|tag|point|item|series|signal|sensor)(_(id|name))? "
+    "field (entity|statistic|metric|var|variable|parameter|channel|tag|point|item|series|signal|sensor)(_(id|name))? "
     "name topic key quantity"
 )
 PLACE = _one_of(
@@ -66,6 +66,7 @@ PLACE = _one_of(
 )
 VAGUE = _one_of("name type source key item")
 REMARK = _one_of("units? uom unit_of_measurement quality status flags? comments? notes? result")
+QUALITY = _one_of("(opc_?)?quality(_(detail|code))? validity data_integrity status(_code)?")
 SUMMARY = _one_of("(grand_)?totals? sum summe gesamt average avg mean mittelwert min max minimum maximum count std")
 UNIT = re.compile(
     r"[\[(].*[\])]|.*[°%²³].*|\w{1,4}/\w{1,4}|deg ?\w?|degrees?|units?|-+|[mkMhµu]?(?:[smgVAWJNKCFlL]|Pa|Wh|Hz|bar|VA)"

@@ -25,6 +25,8 @@ DATED = {
         "Plot Title: x\n#\tDate\tTime, GMT+00:00\ta\tb",
         "{n}\t31.01.24\t10:0{m}:00\t{c}\t{b}",
     ),
+    "factorytalk": ("Date,Time,Millitm,a,b", "01/31/2024,10:0{m}:00,0,{a},{b}"),
+    "tera term": ("time,a,b", "[2024-01-31 10:0{m}:00.000] {a},{b}"),
     "thingspeak": ("created_at,entry_id,a,b,latitude,status", "2024-01-31 10:0{m}:00 UTC,{n},{a},{b},,"),
     "grafana, for excel": ('sep=,\n"Time","a","b"', "2024-01-31 10:0{m}:00,{a} °C,{b}%"),
     "grafana, raw": ('"Time","a","b"', "{e}000,{a},{b}"),
@@ -157,3 +159,30 @@ def test_real_exports(read_table, real_data, name, channels, readings, first):
     table = read_table(real_data / "exports" / name)
     assert (len(table.channels), len(table.readings), table.times[0]) == (channels, readings, first)
     assert [found["value"] for found in table.facts["sentinels"]] == ([-200] if name.startswith("air") else [])
+
+
+@pytest.mark.parametrize("x", ["0,00{m}", ""])
+def test_details_that_look_like_rows_stay_above_the_header(read_table, x):
+    details = (
+        "Writer_Version\t2\nChannels\t2\t\nSamples\t3\t3\nX_Dimension\tTime\tTime\nX0\t0,0\t0,0\nDelta_X\t0,001\t0,001\n"
+        "***End_of_Header***\t\t\nX_Value\ta\tb\tComment\n"
+    )
+    table = read_table(details + "".join(f"{x.format(m=m)}\t{m},5\t{40 + m}\n" for m in range(10)))
+    assert (table.channels, table.rows) == (["a", "b"], [[m + 0.5, 40 + m] for m in range(10)])
+
+
+def test_a_date_with_its_hour_is_no_epoch(read_table):
+    table = read_table("MESS_DATUM;a\n2024013122;1.5\n2024013123;2.5\n2024020100;3.5\n")
+    assert table.times == ["2024-01-31T22:00:00+00:00", "2024-01-31T23:00:00+00:00", "2024-02-01T00:00:00+00:00"]
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "cause"),
+    [
+        ("", "temp:{a}\nhum:{b}", "both temp and hum"),
+        ("a Time,a Value,b Time,b Value", "2024-01-31 10:0{m},{a},2024-01-31 1{n}:00,{b}", "different times"),
+    ],
+)
+def test_sensors_that_would_be_mixed_up_are_refused(read_table, head, row, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_table(export(head, row))

@@ -130,6 +130,29 @@ def test_several_sensors_need_times(read_table):
         read_table("sensor,value\nx,1\ny,2\nx,3\ny,4\n")
 
 
+def section(title, minutes, offset=0, unit="Wh"):
+    return lines(f"{title}\nTime, {unit}", ((at(m), m + offset) for m in minutes))
+
+
+@pytest.mark.parametrize(("rows", "between", "unit"), [(30, "\n\n", "Wh"), (1200, "\n", "Wh"), (30, "\n", "%")])
+def test_sections_are_sensors(read_table, rows, between, unit):
+    table = read_table(section("Phase A", range(rows)) + between + section("Total", range(rows), 0.5, unit))
+    assert values(table) == [{"Phase A": m, "Total": m + 0.5} for m in range(rows)]
+    assert not table.warnings
+
+
+def test_sections_that_go_on_in_time_are_one_sensor(read_table):
+    table = read_table(section("First half", range(30)) + "\n" + section("Second half", range(30, 60)))
+    assert values(table) == [{"Wh": m} for m in range(60)]
+
+
 def test_time_that_starts_again_is_reported(read_table):
-    sections = [lines(f"Phase {name}\nTime, Wh", ((at(m), m) for m in range(30))) for name in "AB"]
-    assert "need a file each (line 36)" in read_table("\n\n".join(sections)).warnings
+    table = read_table(section("Phase A", range(30)) + "\n\n" + section("Phase B", range(5, 30)))
+    assert "need a file each (line 36)" in table.warnings
+
+
+def test_quality_codes_are_no_channels(read_table):
+    rows = [(name, at(m), m, 192) for m in range(3) for name in "xy"]
+    table = read_table(lines("VarName,Time,VarValue,OPCQuality", rows))
+    assert values(table) == [{"x": m, "y": m} for m in range(3)]
+    assert "OPCQuality (a quality code)" in table.warnings
