@@ -1,6 +1,8 @@
 """The file half of `inspect`: the reader and the time grid, with no model."""
 
 import json
+from itertools import chain
+from math import isfinite
 from typing import Any
 
 import click
@@ -21,13 +23,15 @@ def inspect_file(path: str, options: FileOptions, settings: dict[str, Any], *, a
 def _facts(path: str, options: FileOptions, settings: dict[str, Any]) -> dict[str, Any]:
     with open_recording(path, options, settings) as recording:
         assembler = Assembler(stream_settings(recording, settings), recorded=not recording.live)
-        last, readings = list[Row](), 0
-        for reading in with_progress(recording):
-            last, readings = assembler.take(reading) or last, readings + 1
-        last = assembler.flush() or last
-    start, end = assembler.start, last[-1].time if last else None
+        end, readings, only_held = None, 0, 0
+        for reading in chain(with_progress(recording), [None]):
+            readings += reading is not None
+            for row in assembler.take(reading) if reading else assembler.flush():
+                end, only_held = row.time, only_held + _is_only_held(row)
+    start = assembler.start
     return {
-        "rows": assembler.rows,
+        "rows": assembler.rows - only_held,
+        "held_rows": only_held,
         "channels": list(assembler.channels),
         "start": recording.format_time(start) if recording.dated and start is not None else None,
         "end": recording.format_time(end) if recording.dated and end is not None else None,
@@ -42,14 +46,21 @@ def _facts(path: str, options: FileOptions, settings: dict[str, Any]) -> dict[st
     }
 
 
+def _is_only_held(row: Row) -> bool:
+    if not row.held:
+        return False
+    return {held for value, held in zip(row.values, row.held, strict=True) if isfinite(value)} == {True}
+
+
 def _as_text(facts: dict[str, Any]) -> str:
     header = f"names on line {facts['header_line']}" if facts["header_line"] else "no header"
     dialect = (
         f"{'gzip, ' * facts['gzip']}{facts['encoding']}, separator {facts['separator']}, decimal {facts['decimal']}"
     )
     time = facts["time_format"] or "none, so each row is a step"
+    held = f", and {facts['held_rows']:,} more only held values" if facts["held_rows"] else ""
     summary = [
-        ("Rows", f"{facts['rows']:,} steps hold a reading"),
+        ("Rows", f"{facts['rows']:,} steps hold a reading{held}"),
         ("Channels", f"{len(facts['channels']):,}"),
         ("Format", dialect),
         ("Table", f"{facts['shape']}, {header}, data from line {facts['first_data_line']}"),

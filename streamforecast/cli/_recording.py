@@ -1,7 +1,7 @@
 """A file on its way into a stream, as replay, backtest and inspect take it."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from dataclasses import replace
 from datetime import timezone
 from typing import Any
@@ -53,7 +53,7 @@ def check_names(settings: StreamSettings, channels: Iterable[str]) -> None:
                 raise Mistake(f"{flag} {name}: there is no such channel. Choose from {', '.join(known[:30])}")
 
 
-def with_progress(recording: Recording) -> Iterator[Reading]:
+def with_progress(recording: Recording) -> Generator[Reading, None, None]:
     """The readings, with a progress bar if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield from recording

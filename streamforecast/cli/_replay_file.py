@@ -1,15 +1,17 @@
 """The forecasting half of `replay`."""
 
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain, islice
 from math import isfinite
 
 import click
 from streamforecast_connectors.files import Recording
+from streamforecast_connectors.reading import Reading
 
 from streamforecast.cli._errors import Mistake
+from streamforecast.cli._interruption import Interruption
 from streamforecast.cli._outputs import Outputs, check_paths
 from streamforecast.cli._recording import check_names, print_notes, with_progress
 from streamforecast.cli._tables import table
@@ -34,21 +36,20 @@ def forecast_recording(
     model = _load(resume, recording) if resume else None
     pipeline = Pipeline(recording.name, settings, model, recorded=not recording.live)
     summary = _Summary(pipeline)
-    table_to_stderr = "-" in (output, alerts)
-    try:
-        with closing(_batches(recording, pipeline)) as batches:
-            first = next(batches, [])  # by now any mistake has shown, and no earlier output is lost to it
-            with Outputs(recording, settings, output, alerts, format) as outputs:
-                for result in chain(first, chain.from_iterable(batches)):
-                    outputs.write(result)
-                    summary.add(result)
-    except KeyboardInterrupt:
-        summary.show(recording, err=table_to_stderr)
-        print_notes(["Interrupted, so the model was not saved"] if save else [])
-        raise
-    if save and pipeline.model and pipeline.assembler.rows:
-        pipeline.model.save(save)
-    summary.show(recording, err=table_to_stderr)
+    with Interruption() as interruption, closing(with_progress(recording)) as readings:
+        batches = _batches(interruption.ends(readings), pipeline, piped=recording.source.piped)
+        first = next(batches, [])  # by now any mistake has shown, and no earlier output is lost to it
+        with Outputs(recording, settings, output, alerts, format) as outputs:
+            for result in chain(first, chain.from_iterable(batches)):
+                outputs.write(result)
+                summary.add(result)
+        if save and pipeline.model and pipeline.assembler.rows:
+            pipeline.model.save(save)
+    summary.show(recording, err="-" in (output, alerts))
+    if interruption.happened:
+        saved = f", and the model of those is in {save}" if save and pipeline.assembler.rows else ""
+        print_notes([f"Interrupted after {pipeline.assembler.rows:,} rows{saved}"])
+        raise KeyboardInterrupt
     if not pipeline.assembler.rows:
         raise Mistake("the file holds no readings: `streamforecast inspect` says how it was read")
     check_names(settings, pipeline.channels)
@@ -94,13 +95,13 @@ class _Summary:
         return table([["channel", "forecast", "last value", "skill", "in interval"], *rows], "<>>>>")
 
 
-def _batches(recording: Recording, pipeline: Pipeline) -> Generator[list[Result], None, None]:
+def _batches(readings: Iterator[Reading], pipeline: Pipeline, *, piped: bool) -> Iterator[list[Result]]:
     """Reader, model and writer each run faster with the cache to themselves. A pipe is answered row by row."""
-    readings, ahead = with_progress(recording), 1 if recording.source.piped else _READINGS_IN_BATCH
+    ahead = 1 if piped else _READINGS_IN_BATCH
     results, size = pipeline.replay(chain.from_iterable(iter(lambda: list(islice(readings, ahead)), []))), 1
     while batch := list(islice(results, size)):
         yield batch
-        if pipeline.model and not recording.source.piped:
+        if pipeline.model and not piped:
             size = _FORECASTS_IN_BATCH // (len(pipeline.channels) * pipeline.model.horizon) + 1
 
 

@@ -38,6 +38,14 @@ def test_json(export):
     assert inspect(export, "--json", "--missing", "-999")["rows"] == 34
 
 
+def test_rows_count_readings_and_not_held_values(tmp_path):
+    changes = [minute for minute in range(60) if minute % 5 != 3]
+    rows = "".join(f"sensor.a,{minute},2024-01-31T10:{minute:02}:00Z\n" for minute in changes)
+    (tmp_path / "a.csv").write_text(f"entity_id,state,last_changed\n{rows}")
+    facts = inspect(tmp_path / "a.csv", "--json")
+    assert (facts["rows"], facts["held_rows"], facts["gaps"]) == (48, 12, 0)
+
+
 def test_text(export):
     text = inspect(export)
     for said in ("semicolon", "day-first", "1m", "an index", "line 38", "`--missing -999`"):

@@ -157,9 +157,10 @@ def test_a_likely_sentinel_is_warned_of(tmp_path):
     assert "`--missing -200`" in replay(write(tmp_path / "in.csv", rows)).stderr
 
 
-def test_a_live_pipe_is_answered_row_by_row_and_ctrl_c_is_quiet():
+def test_a_live_pipe_is_answered_row_by_row_and_ctrl_c_saves_the_model():
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([*COMMAND, "-", "-o", "-", "--horizon", "1"], text=True, bufsize=1, **pipes) as process:
+    command = [*COMMAND, "-", "-o", "-", "--horizon", "1", "--save", "model"]
+    with subprocess.Popen(command, text=True, bufsize=1, **pipes) as process:
         process.stdin.write("a\n1\n2\n3\n")
         assert [process.stdout.readline()[:2] for _ in range(4)] == ["ro", "0,", "1,", "2,"]
         process.stdin.write("7\n")
@@ -167,6 +168,22 @@ def test_a_live_pipe_is_answered_row_by_row_and_ctrl_c_is_quiet():
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
         assert "Traceback" not in process.stderr.read()
+    assert Forecaster.load("model").rows().tolist() == [[1], [2], [3], [7]]
+
+
+def test_ctrl_c_within_a_step_saves_whole_rows(tmp_path, monkeypatch):
+    update, rows = Forecaster.update, np.tile(ROWS, (20, 1))
+
+    def interrupted(model, row):
+        if model.steps == 500:
+            signal.raise_signal(signal.SIGINT)
+        return update(model, row)
+
+    monkeypatch.setattr(Forecaster, "update", interrupted)
+    replay(write(tmp_path / "in.csv", rows), "--save", "model", "-o", "out.jsonl", status=130)
+    saved = Forecaster.load("model").rows()
+    assert 500 < len(saved) == len((tmp_path / "out.jsonl").read_text().splitlines()) < len(rows)
+    np.testing.assert_array_equal(saved, rows[: len(saved)])
 
 
 def test_a_closed_pipe_ends_the_run_quietly(tmp_path):
