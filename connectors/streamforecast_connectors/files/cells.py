@@ -31,7 +31,7 @@ def is_blank(cell: str) -> bool:
     return not cell.strip(" \t,;\xa0")
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=1 << 15)  # holds the cells of a usual sample
 def kind_of(cell: str) -> Kind:
     cell = cell.strip()
     if _PLAIN_NUMBER.fullmatch(cell):
