@@ -82,6 +82,7 @@ model_options = _group(
     _per_channel("--kind", "kinds", "KIND", str, "A channel is a gauge, counter, rate, angle or state."),
     _per_channel("--bounds", "bounds", "LOW:HIGH", _range, "Values that a channel cannot leave; one end may be empty."),
     _per_channel("--limit", "limits", "LOW:HIGH", _range, "Warn before a channel crosses these; one end may be empty."),
+    _option("--window", type=int, metavar="N", help="Samples that an SVR holds."),
     _option("--experts", metavar="A,B", callback=_names, help="Use only these experts."),
 )
 """Passes `settings`: a dict of the stream settings that were given."""

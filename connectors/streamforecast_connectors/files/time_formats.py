@@ -39,7 +39,7 @@ def written(columns: tuple[int, ...], rows: Rows, later_rows: Iterable[list[str]
         wraps = max(clock or 0 for clock in clocks) <= DAY
         return TimeFormat(columns, "a time of day", lambda cells: _time_of_day(text(cells)), dated=False, wraps=wraps)
 
-    dates = (day for day, _, _ in chain(stamps, _stamps(later_rows, text)) if day)
+    dates = (day for day, _, _ in chain(stamps, _stamps(_one_an_hour(later_rows, text), text)) if day)
     orders = (ORDERS[given],) if given else find_orders(dates, within_days=len(clocks) > 2)
     parse = _stamp_parser(text, orders)
 
@@ -121,8 +121,7 @@ def _checked(seconds: float) -> float:
 
 
 def _wall(moment: datetime) -> tuple[float, float | None]:
-    offset = moment.utcoffset()
-    if offset is None:
+    if moment.tzinfo is None or (offset := moment.utcoffset()) is None:
         return _checked((moment - WALL_EPOCH).total_seconds()), None
     return _checked(moment.timestamp() + offset.total_seconds()), offset.total_seconds()
 
@@ -145,6 +144,19 @@ def _stamps(rows: Iterable[list[str]], text: Callable[[list[str]], str]) -> Iter
     for row in rows:
         with suppress(ValueError, IndexError):
             yield split_stamp(text(row))
+
+
+def _one_an_hour(rows: Iterable[list[str]], text: Callable[[list[str]], str]) -> Iterator[list[str]]:
+    """The others show no new date."""
+    last, without_minutes = None, re.compile(r":[\d:.]+").sub
+    for row in rows:
+        try:
+            hour = without_minutes("", text(row))
+        except IndexError:
+            continue
+        if hour != last:
+            yield row
+        last = hour
 
 
 def _stamp_parser(text: Callable[[list[str]], str], orders: tuple[str, ...]) -> Parse:

@@ -62,8 +62,8 @@ class Timeline:
 
     def reader(self) -> Callable[[list[str]], float]:
         """A function from each row in turn, from the first, to its time in seconds."""
-        parse, place = self.format.parse, self._new_clock()
-        self._clock = place
+        self._clock = self._new_clock()
+        parse, place = self.format.parse, self._clock.place
         if self.format.wraps:
             return _across_midnights(parse)
 

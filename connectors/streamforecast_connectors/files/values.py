@@ -50,7 +50,7 @@ class Wide(_Cells):
     def __init__(self, table: Table, tally: Tally) -> None:
         super().__init__(table, tally)
         self._readers: list[NumberReader] = []
-        self._blanks = dict.fromkeys(("", *table.options.missing), "nan")
+        self._blanks: dict[str, str] = {}
         self._add_channels()
 
     def _add_channels(self) -> None:
@@ -83,7 +83,8 @@ class Wide(_Cells):
         """The fast way, for finite numbers and for the units and missing-value words that were met before."""
         if self._units:
             cells = list(map(str.removesuffix, cells, self._units))
-        cells = list(map(self._blanks.get, cells, cells))
+        if self._blanks:
+            cells = list(map(self._blanks.get, cells, cells))
         text = "\n".join(cells)
         if "_" in text:
             return None
@@ -103,11 +104,14 @@ class Wide(_Cells):
     def _carefully(self, line: int, cells: Sequence[str]) -> list[float]:
         values = list(map(self._read, self._readers, self.channels, repeat(line), cells))
         for cell, value in zip(cells, values, strict=True):
-            if value != value and len(self._blanks) < _MOST_BLANKS and is_missing(cell.strip()):
+            if value != value and len(self._blanks) < _MOST_BLANKS and self._means_missing(cell.strip()):
                 self._blanks[cell] = "nan"
         if any(reader.suffix for reader in self._readers):
             self._units = [reader.suffix for reader in self._readers]
         return values
+
+    def _means_missing(self, word: str) -> bool:
+        return is_missing(word) or word.lower() in self._table.missing_words
 
 
 class Long(_Cells):
@@ -182,13 +186,13 @@ def by_time(readings: Iterable[Values], *, newest_first: bool) -> Iterator[Value
     names: dict[tuple[str, ...], int] = {}
     for time, values in readings:
         times.append(time or 0)
-        numbers.extend(values.values())
+        numbers.fromlist([*values.values()])
         ends.append(len(numbers))
         shapes.append(names.setdefault(tuple(values), len(names)))
     stamps, channels = np.frombuffer(times), list(names)
     order = np.lexsort((np.arange(len(stamps)) * (-1 if newest_first else 1), stamps))
     for row in order.data:
-        yield times[row], dict(zip(channels[shapes[row]], numbers[ends[row] : ends[row + 1]], strict=True))
+        yield times[row], dict(zip(channels[shapes[row]], numbers[ends[row] : ends[row + 1]]))  # noqa: B905
 
 
 def merged(readings: Iterable[Values]) -> Iterator[Values]:

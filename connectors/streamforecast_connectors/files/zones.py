@@ -52,7 +52,7 @@ class WallClock:
         self._offset: float | None = None
         self._last: float | None = None
 
-    def __call__(self, wall: float) -> float:
+    def place(self, wall: float) -> float:
         if not 0 <= wall - self._day < DAY:
             self._day = wall - wall % DAY
             offsets = {self._offset_at(self._day, 0), self._offset_at(self._day + DAY, 1)}
