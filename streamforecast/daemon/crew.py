@@ -13,7 +13,7 @@ from streamforecast.daemon.outputs import Outputs
 from streamforecast.daemon.store import Store
 from streamforecast.daemon.vitals import Vitals, log
 
-LOCAL = Batching(streams=1, values=128)  # A call costs nothing, so each result goes out at once.
+LOCAL = Batching(streams=16, values=128)  # Few, so that results go out soon, but enough to keep the caches warm.
 REMOTE = Batching(streams=128, values=2048, spacing=0.05)  # A call costs some milliseconds.
 WATCH_SECONDS = 0.5
 STUCK_SECONDS = 900  # more than it takes to rebuild the widest stream

@@ -14,6 +14,7 @@ from streamforecast.daemon.vitals import Vitals
 from streamforecast.streams.assembler import NOTES
 
 _ENTRIES_PER_ROW = 8  # Replaying this many entries that make no row costs about as much as one that does.
+_LEAST_VALUES = 32  # in a turn. A model is a fifth faster on several rows in a row, which helps to clear a backlog.
 
 
 class Batching(NamedTuple):
@@ -67,7 +68,7 @@ class Lane:
         jobs = []
         for turn in list(turns):
             try:
-                jobs.append(self._job(turn, self._batching.values // len(turns)))
+                jobs.append(self._job(turn, max(self._batching.values // len(turns), _LEAST_VALUES)))
             except ValueError as error:
                 self._refuse(turn.stream, str(error))
                 self._schedule.finish(turn)

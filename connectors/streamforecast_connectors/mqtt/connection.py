@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.1, 5.0
 FLAPS, FLAP_SECONDS = 5, 120
 WARNING_SECONDS = 300
+BUNCH_SECONDS = 0.005
 
 
 class Connection:
@@ -168,6 +169,9 @@ class Connection:
                 self._settle(session)
                 if not alive:
                     raise self._lost(session)
+                # Bunches cost far less for each message. Before MQTT 5, the broker's window is too small for them.
+                if session.just_received > 1 and mqtt5 and not self._outbox:
+                    time.sleep(BUNCH_SECONDS)
             if not self.waiting:  # Otherwise `offline` has not gone out, and hanging up leaves it to the will.
                 session.leave()
         finally:

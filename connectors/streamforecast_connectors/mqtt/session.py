@@ -25,6 +25,7 @@ MQTT5_ANSWER_SECONDS = 5  # An older broker may misread the greeting, and wait f
 SESSION_EXPIRY_SECONDS = 30 * 86_400
 RECEIVE_WINDOW = 1000
 SEND_WINDOW = 100
+_READ_BYTES = 1 << 16
 
 _BAD_PROTOCOL, _BAD_CLIENT_ID, _BAD_LOGIN, _NOT_AUTHORIZED, _BANNED = 132, 133, 134, 135, 138
 
@@ -54,6 +55,17 @@ class Message:
             self._client.ack(self.packet_id, self.qos)
 
 
+class _Client(paho.Client):
+    """Reads ahead. paho makes three system calls for each packet, and each hands the GIL to another thread."""
+
+    unread = memoryview(b"")
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        unread = self.unread or memoryview(super()._sock_recv(max(bufsize, _READ_BYTES)))
+        self.unread = unread[bufsize:]
+        return bytes(unread[:bufsize])
+
+
 class Session:
     """Each has a paho client of its own, so that no packet id or queue outlives its connection."""
 
@@ -62,6 +74,7 @@ class Session:
     ) -> None:
         self.broker, self.mqtt5, self._persistent, self._on_message = broker, mqtt5, persistent, on_message
         self.resumed = False
+        self.just_received = 0  # messages, in the last turn
         self.limits: Any = None  # The properties of the broker's CONNACK.
         self.farewell = "the connection was lost"
         self.confirmed: deque[tuple[int, ReasonCode]] = deque()
@@ -71,7 +84,7 @@ class Session:
         self._latest_filters: set[int] = set()
         self._socket: socket.socket | None = None
         self._heard = 0.0
-        self.client = client = paho.Client(
+        self.client = client = _Client(
             CallbackAPIVersion.VERSION2,
             client_id=client_id,
             clean_session=None if mqtt5 else not persistent,
@@ -134,7 +147,10 @@ class Session:
 
     def turn(self) -> bool:
         """Send and receive what is ready, waiting a little if nothing is. False once the connection has ended."""
+        self.just_received = 0
         alive = self.client.loop(0.2) == paho.MQTT_ERR_SUCCESS
+        while alive and self.client.unread:
+            alive = self.client.loop_read() == paho.MQTT_ERR_SUCCESS
         if self.confirmed and hasattr(socket, "TCP_QUICKACK"):
             # A broker without TCP_NODELAY would hold the next reading until our kernel acknowledged its PUBACK.
             self._set_option(socket.TCP_QUICKACK)
@@ -175,6 +191,7 @@ class Session:
             self.farewell = f"the broker ended the connection ({code})"
 
     def _received(self, client: paho.Client, _data: None, raw: paho.MQTTMessage) -> None:
+        self.just_received += 1
         try:
             topic = raw.topic
         except UnicodeDecodeError:
