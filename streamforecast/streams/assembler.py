@@ -87,13 +87,11 @@ class Assembler(Stored):
         ]
 
     def take(self, reading: Reading, arrival: float | None = None, on_change: bool = False) -> list[Row]:
-        values, stamp = self._select(reading.values), reading.time
         if self._lane.open:
-            if arrival is None and (row := self._lane.take(values, stamp)):
-                self.rows += isfinite(row.values[0]) or any(map(isfinite, row.values))
-                self.next_number += 1
+            if arrival is None and (row := self.take_plain(reading)):
                 return [row]
             self._lane.leave()
+        values, stamp = self._select(reading.values), reading.time
         self.holds.on_change |= on_change
         if not values:
             self.counts["no_channel"] += 1
@@ -108,6 +106,14 @@ class Assembler(Stored):
         if arrival is None and stamp is not None and not self.preview.sparse:
             self._lane.enter(self._channels)
         return rows
+
+    def take_plain(self, reading: Reading) -> Row | None:
+        """Take a file's reading only if it is whole and on time, so that it changes nothing about the stream."""
+        row = self._lane.take(self._select(reading.values), reading.time) if self._lane.open else None
+        if row:
+            self.rows += isfinite(row.values[0]) or any(map(isfinite, row.values))
+            self.next_number += 1
+        return row
 
     def tick(self, now: float) -> list[Row]:
         if (deadline := self.deadline) is None or now < deadline:

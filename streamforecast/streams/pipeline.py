@@ -105,11 +105,19 @@ class Pipeline:
             self._silence.hear(arrival)
         return self._run(rows, live=arrival is not None)
 
-    def replay(self, readings: Iterable[Reading]) -> Iterator[Result]:
-        """All of a recording, a row at a time, so that a long run of held rows takes no memory."""
+    def replay(self, readings: Iterable[Reading], batch: int = 1) -> Iterator[Result]:
+        """All of a recording. Plain rows go `batch` at a time, which is faster, and others one at a time."""
+        plain: list[Row] = []
         for reading in readings:
-            for row in self.assembler.take(reading):
+            if taken := self.assembler.take_plain(reading):
+                plain.append(taken)
+            if plain and (not taken or len(plain) >= batch):
+                yield self._run(plain, live=False)
+                plain = []
+            for row in () if taken else self.assembler.take(reading):
                 yield self._run([row], live=False)
+        if plain:
+            yield self._run(plain, live=False)
         for row in self.assembler.flush():
             yield self._run([row], live=False)
 
@@ -193,7 +201,8 @@ class Pipeline:
         monitor, channels, period = self._fit(), self.assembler.channels, self.period
         for row in rows:
             if not live and row.time is not None and not (row.held and all(row.held)):
-                result.alerts.extend(self._check_silence(row.time))
+                if row is rows[0] or self.settings.silent_after:  # The rest follow it a period apart.
+                    result.alerts.extend(self._check_silence(row.time))
                 self._silence.hear(row.time)
             report = self._learner.update(row, row.number - self._next_number, channels, period)
             self._next_number, model = row.number + 1, monitor.model
