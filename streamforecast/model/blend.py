@@ -7,7 +7,7 @@ damped before its regret has had time to fall.
 
 import numpy as np
 
-from streamforecast.model.anchors import anchors, between
+from streamforecast.model.anchors import Anchors, between
 from streamforecast.model.history import History
 from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
 from streamforecast.model.state import Stateful
@@ -15,13 +15,13 @@ from streamforecast.model.state import Stateful
 DISCOUNT, DRIFT_DISCOUNT = 0.998, 0.98
 FORM_RATE, FORM_POWER, WORST_FORM = 0.1, 3.0, 10.0
 FLOOR = 0.1  # The regret, in standard deviations, that every expert is credited with.
-REACH, BLIND_REACH = 30.0, 6.0  # How many spreads from the centre a forecast may go, and one made during a gap.
+REACH, BLIND_REACH = 30.0, 3.5  # How many spreads from the centre a forecast may go, and one made during a gap.
 
 
 class Blend(Stateful):
     def __init__(self, experts: int, channels: int, horizon: int) -> None:
-        self._ahead, self._places = anchors(horizon)
-        count = len(self._ahead)
+        self._anchors = Anchors(horizon)
+        count = len(self._anchors)
         self.pending = np.zeros((channels, horizon + 1, count, experts + 1), np.float32)  # The blend's own is last.
         self.origins = np.zeros((channels, horizon + 1, 2))  # The value and the unit that they are changes from.
         self.unbroken = 0
@@ -34,15 +34,15 @@ class Blend(Stateful):
 
     def step(self, history: History, forecasts: Array, point: Array) -> Array:
         """Blend `forecasts`, (experts, channels, horizon), into `point`, and return the weights in the same shape."""
-        h, weights = history, np.empty(forecasts.shape, np.float32)
+        h, anchors, weights = history, self._anchors, np.empty(forecasts.shape, np.float32)
         _score(
-            h.values, h.measured, h.end, h.steps, h.age, h.drifting, self._ahead, self.unbroken, self.pending,
-            self.origins, self.dissent, self.lately, self.regret, self.variance, self.form, self.errors,
+            h.values, h.measured, h.end, h.steps, h.age, h.drifting, anchors.settled(h.steps), self.unbroken,
+            self.pending, self.origins, self.dissent, self.lately, self.regret, self.variance, self.form, self.errors,
         )  # fmt: skip
-        _weigh(self.regret, self.variance, self.form, self._places, weights)
+        _weigh(self.regret, self.variance, self.form, anchors.places, weights)
         _mix(
-            h.values, h.end, h.steps, h.gap, h.calm, h.centre, h.spread, self._ahead, forecasts, weights,
-            self.pending, self.origins, point,
+            h.values, h.end, h.steps, h.gap, h.calm, h.centre, h.spread, h.spikes.pulse, anchors.scored(h.steps),
+            forecasts, weights, self.pending, self.origins, point,
         )  # fmt: skip
         self.unbroken += 1
         return weights
@@ -133,6 +133,7 @@ def _mix(
     calm: Array,
     centre: Array,
     spread: Array,
+    pulse: Array,
     ahead: Array,
     forecasts: Array,
     weights: Array,
@@ -143,18 +144,20 @@ def _mix(
     experts, channels, horizon = forecasts.shape
     slot = steps % pending.shape[1]
     for c in range(channels):
-        now, reach = values[c, end - 1], (BLIND_REACH if gap[c] else REACH) * spread[c]
+        now, reach = values[c, end - 1], (BLIND_REACH if gap[c] else REACH) * spread[c] + 2 * pulse[c]
         margin = 0.0 if gap[c] else reach + horizon * calm[c]
         low, high = min(centre[c] - reach, now - margin), max(centre[c] + reach, now + margin)
-        origins[c, slot, 0], origins[c, slot, 1], a = now, calm[c], 0
+        origins[c, slot, 0], origins[c, slot, 1] = now, calm[c]
         for h in range(horizon):
-            change, said = 0.0, pending[c, slot, a]
+            change = 0.0
             for e in range(experts):
                 if not np.isfinite(forecasts[e, c, h]):
                     forecasts[e, c, h] = now
                 elif experts > 1 or gap[c]:  # One expert gone wild must not carry the others, or its own fills, away.
                     forecasts[e, c, h] = min(max(forecasts[e, c, h], low), high)
                 change += weights[e, c, h] * (forecasts[e, c, h] - now)
-                said[e] = clip((forecasts[e, c, h] - now) / calm[c], 1e6)
-            point[c, h], said[experts] = now + change, clip(change / calm[c], 1e6)
-            a += ahead[a] == h + 1
+            point[c, h] = now + change
+        for a in range(len(ahead)):
+            for e in range(experts):
+                pending[c, slot, a, e] = clip((forecasts[e, c, ahead[a] - 1] - now) / calm[c], 1e6)
+            pending[c, slot, a, experts] = clip((point[c, ahead[a] - 1] - now) / calm[c], 1e6)

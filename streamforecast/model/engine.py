@@ -79,7 +79,7 @@ class Engine(Stateful):
         for expert in self.experts.values():
             expert.skip(history, steps)
         self.blend.skip()
-        self.intervals.skip()
+        self.intervals.skip(steps)
 
     def state(self) -> State:
         experts = {name: expert.state() for name, expert in self.experts.items() if expert.resumable}

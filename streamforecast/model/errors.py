@@ -2,46 +2,61 @@
 
 import numpy as np
 
+from streamforecast.model.anchors import Anchors
 from streamforecast.model.history import FARTHEST, History
 from streamforecast.model.kernel import Array, clip, kernel
 from streamforecast.model.state import Stateful
 
 CALIBRATION = 0.002
 USUAL_MEMORY = 300
+PATIENCE = 32
 # Rows remembered by the recent sizes: first of the errors one step ahead, then of those at all steps.
 MEMORIES = (1.0, 3.0, 12.0, 40.0, 4.0, 12.0, 100.0)
 OF_ONE_STEP = 4
 
 
 class Errors(Stateful):
-    def __init__(self, channels: int, ahead: Array, level: float) -> None:
-        self._ahead, self._misses = ahead, 1 - level
-        self.promised = np.zeros((channels, ahead[-1] + 1, len(ahead), 3))  # Widths below and above, and their unit.
-        self.usual = np.zeros((channels, len(ahead)))  # The mean absolute error. The next three are relative to it.
+    def __init__(self, channels: int, anchors: Anchors, level: float) -> None:
+        self._anchors, self._misses = anchors, 1 - level
+        self.promised = np.zeros((channels, anchors.horizon + 1, len(anchors), 3))  # Below, above, and their unit.
+        self.starved = np.full((channels, len(anchors)), 2**32)  # Readings since an anchor last had an error.
+        self.usual = np.zeros((channels, len(anchors)))  # The mean absolute error. The next three are relative to it.
         self.recent = np.ones((channels, len(MEMORIES)))
         self.bias = np.zeros((channels, 2))
         self.liveliness = np.ones(channels)
-        self.factors = np.ones((channels, len(ahead)))
+        self.factors = np.ones((channels, len(anchors)))
 
     def review(self, history: History, outcomes: Array) -> None:
         """Take the errors that the newest row settles, (channels, anchors), in their intervals' units."""
         h = history
         _review(
-            outcomes, self._ahead, h.steps, h.age, h.move, h.calm, self.promised, self._misses, self.usual,
-            self.recent, self.bias, self.liveliness, self.factors,
+            outcomes, self._anchors.settled(h.steps), h.measured, h.end, h.steps, h.age, h.still, h.spikes.suspect,
+            h.move, h.calm, self.promised, self._misses, self.starved, self.usual, self.recent, self.bias,
+            self.liveliness, self.factors,
         )  # fmt: skip
+
+    def skip(self, steps: int) -> None:
+        """Expect larger errors for a while, since the recent past is now guesswork."""
+        caution = 1 + min(steps / 100, 2.0)
+        np.maximum(self.recent, caution, out=self.recent)
+        np.maximum(self.liveliness, caution, out=self.liveliness)
 
 
 @kernel
 def _review(
     outcomes: Array,
     ahead: Array,
+    measured: Array,
+    end: int,
     steps: int,
     age: Array,
+    still: Array,
+    suspect: Array,
     move: Array,
     calm: Array,
     promised: Array,
     misses: float,
+    starved: Array,
     usual: Array,
     recent: Array,
     bias: Array,
@@ -50,17 +65,21 @@ def _review(
 ) -> None:
     for c in range(len(outcomes)):
         nearest, total, known = 0.0, 0.0, 0
-        rate = CALIBRATION * (1 + 1000 / (age[c] + 100)) * np.sqrt(0.1 / misses)
+        rate = CALIBRATION * (1 + 1000 / (age[c] + 100)) * np.sqrt(max(0.1 / misses, 1.0))
         for a in range(len(ahead)):
-            if age[c] <= ahead[a] or move[c] == 0:  # No error is known yet, so expect those of a random walk.
-                usual[c, a] = calm[c] * np.sqrt(ahead[a])
-            largest = FARTHEST * max(move[c] * np.sqrt(ahead[a]), calm[c] * ahead[a] / 8)
+            starved[c, a] += measured[c, end - 1] and still[c] == 0
+            if starved[c, a] > ahead[a] + PATIENCE or move[c] == 0:
+                # A young channel, or one that reports only every few rows, has no errors here: expect a random walk's.
+                usual[c, a] = max(calm[c], move[c]) * np.sqrt(ahead[a])
+            largest = min(age[c] / 2 + 1, FARTHEST) * max(move[c] * np.sqrt(ahead[a]), calm[c] * ahead[a] / 8)
             usual[c, a] = min(max(usual[c, a], 1e-3 * calm[c]), largest)  # A floor for stuck and quantised channels.
-            if not np.isnan(outcomes[c, a]):
-                below, above, unit = promised[c, (steps - ahead[a]) % promised.shape[1], a]
-                missed = not -below <= outcomes[c, a] <= above
-                factors[c, a] = min(max(factors[c, a] * (1 + rate * (missed - misses)), 0.3), 5.0)
-                error = clip(outcomes[c, a] * unit, largest)
+            if np.isnan(outcomes[c, a]):
+                continue
+            below, above, unit = promised[c, (steps - ahead[a]) % promised.shape[1], a]
+            missed = not -below <= outcomes[c, a] <= above
+            factors[c, a] = min(max(factors[c, a] * (1 + rate * (missed - misses)), 0.3), 5.0)
+            if measured[c, end - 1 - ahead[a]] and not suspect[c]:  # A spike says nothing of the errors to come.
+                error, starved[c, a] = clip(outcomes[c, a] * unit, largest), 0
                 usual[c, a] += (abs(error) - usual[c, a]) / min(age[c] - ahead[a] + 2, USUAL_MEMORY)
                 error /= usual[c, a]
                 nearest, total, known = nearest if known else error, total + abs(error), known + 1

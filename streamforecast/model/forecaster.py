@@ -40,15 +40,16 @@ class Forecaster:
         fill: str = "forecast",
         season: int | None = None,
     ) -> None:
-        if isinstance(channels, str) or isinstance(experts, str):
+        if isinstance(channels, str | set) or isinstance(experts, str):
             raise TypeError("channels and experts are lists, even of one: write ['name']")
-        seconds = period.total_seconds() if isinstance(period, timedelta) else period
         self.settings = Settings(
-            tuple(channels), horizon, level, seconds, dict(kinds or {}), dict(bounds or {}), window, fill, season
+            tuple(channels), horizon, level, period, dict(kinds or {}), dict(bounds or {}), window, fill, season
         )
         self._chosen = None if experts is None else list(experts)
         self._factories: dict[str, Factory] = {}
         for name, factory in map(resolve, DEFAULTS if self._chosen is None else self._chosen):
+            if name in EXPERTS and name in self._factories:
+                raise ValueError(f"expert {name!r} is named twice")
             self._factories[f"{name} {len(self._factories) + 1}" if name in self._factories else name] = factory
         if not self._factories:
             raise ValueError("experts is empty: name at least one, or leave it out for the defaults")
@@ -105,16 +106,16 @@ class Forecaster:
             self.settings,
             channels=(*self.channels, name),
             kinds=self.kinds | ({name: kind} if kind else {}),
-            bounds=self.bounds | ({name: bounds} if bounds else {}),
+            bounds=self.bounds | ({} if bounds is None else {name: bounds}),
         )
         engine, record = Engine(settings, self._factories), Record(len(settings.channels))
         engine.restore(self._engine.state())
         record.restore(*self._record.latest())
         self.settings, self._engine, self._record = settings, engine, record
 
-    def set_period(self, seconds: float | None) -> None:
+    def set_period(self, period: float | timedelta | None) -> None:
         """Say how long a step is, once that is known."""
-        self.settings = replace(self.settings, period=seconds)
+        self.settings = replace(self.settings, period=period)
         self._engine.history.day = self.settings.day
 
     def relearn(self, **changes: Any) -> Self:
@@ -172,6 +173,10 @@ class Forecaster:
             model.skip(state["steps"] - model.steps)
         model.steps_seen = state["steps_seen"]
         return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies go by way of the state, since a plain copy would part the arrays from their views."""
+        return self.from_state, (self.state(), self._chosen)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         archive.save(self.state(), path)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from streamforecast.model.kernel import Array, clip, kernel
-from streamforecast.model.scales import SPIKE, rescale
+from streamforecast.model.scales import rescale
+from streamforecast.model.spikes import Spikes
 from streamforecast.model.state import Stateful
 
 CAPACITY = 8192
@@ -28,7 +29,9 @@ class History(Stateful):
     measured  False where a value was filled or a spike was repaired. Use those as inputs, never as targets.
     age       Rows since the channel's first value, that one included; 0 while it has had none.
     gap       Rows since its last measured value; 0 if this row has one.
-    scale     The typical size of a step, always positive. It drifts, and an outlier can be any multiple of it.
+    still     Rows for which its value has not changed.
+    move      The typical size of a step that is not zero; 0 while it has never moved.
+    scale     The typical size of any step, always positive. It drifts, and an outlier can be any multiple of it.
     calm      The same for the change over eight rows.
     swing     `calm`, or more while a burst lasts, so that the last rows are never many swings apart.
     centre, spread    The recent mean, and the typical distance from it (at least `scale`).
@@ -45,12 +48,11 @@ class History(Stateful):
         self.steps = 0
         self.age = np.zeros(channels, np.int64)
         self.gap = np.zeros(channels, np.int64)
-        self.move = np.zeros(channels)  # The typical step among those that are not zero.
-        self.scale = np.ones(channels)
-        self.calm = np.ones(channels)
+        self.still = np.zeros(channels, np.int64)
+        self._scales = np.outer([0, 1, 1, 0, 1], np.ones(channels))
+        self.move, self.scale, self.calm, self.centre, self.spread = self._scales
         self.swing = np.ones(channels)
-        self.centre = np.zeros(channels)
-        self.spread = np.ones(channels)
+        self.spikes = Spikes(self._scales)
         self.seasons = np.zeros((channels, 2), np.int64)
         self.boxes = np.zeros((channels, BOXES), np.float32)
         self.day = 0
@@ -68,15 +70,15 @@ class History(Stateful):
             self.end = CAPACITY
         self.end += 1
         self.steps += 1
-        _append(self.values, self.measured, self.end, self.age, self.gap, self.move, self.spread, row, fills)
-        rescale(
-            self.values, self.measured, self.end, self.age, self.move, self.scale, self.calm, self.centre, self.spread
-        )
+        _append(self.values, self.measured, self.end, self.age, self.gap, self.still, row, fills)
+        self.spikes.screen(self.values, self.measured, self.end, self.age)
+        rescale(self.values, self.measured, self.end, self.age, self._scales)
         _outline(self.values, self.end, self.calm, self.swing, self.boxes)
 
     def skip(self, steps: int, fills: Iterable[Array]) -> None:
         """Cross an outage. Each channel's `fills` stand in for it, and may be fewer than its steps."""
         self.steps += steps
+        self.spikes.suspect[:] = False
         for c, fill in enumerate(fills):
             self._move_back(c, len(fill))
             self.values[c, self.end - len(fill) : self.end] = fill
@@ -97,8 +99,7 @@ def _append(
     end: int,
     age: Array,
     gap: Array,
-    move: Array,
-    spread: Array,
+    still: Array,
     row: Array,
     fills: Array,
 ) -> None:
@@ -113,16 +114,7 @@ def _append(
                 values[c, t] = row[c]
         age[c] += 1
         gap[c] = 0 if present else gap[c] + 1
-        # Only the next value tells a spike from a shift of level.
-        before, suspect, after = values[c, end - 3], values[c, end - 2], values[c, end - 1]
-        if present and abs(suspect - before) > SPIKE * max(move[c], spread[c], abs(after - before)):
-            values[c, end - 2] = (before + after) / 2
-            measured[c, end - 2] = False
-        # The first value has nothing before it, and fills all the time before it: judge it by the three after it.
-        if age[c] == 4 and abs(values[c, 0] - before) > SPIKE * (abs(suspect - before) + abs(after - suspect)) > 0:
-            for t in range(end - 3):
-                values[c, t] = before
-            measured[c, end - 4], move[c] = False, 0.0
+        still[c] = still[c] + 1 if values[c, end - 1] == values[c, end - 2] else 0
 
 
 @kernel

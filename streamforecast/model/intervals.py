@@ -9,7 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamforecast.model.anchors import anchors, between
+from streamforecast.model.anchors import Anchors, between
 from streamforecast.model.errors import MEMORIES, Errors
 from streamforecast.model.history import FARTHEST, History
 from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
@@ -32,33 +32,33 @@ class Intervals(Stateful):
     """`doubts` maps the index of each expert that has them to its array of doubts."""
 
     def __init__(self, channels: int, horizon: int, level: float, doubts: dict[int, Array]) -> None:
-        self._ahead, self._places = anchors(horizon)
+        self._anchors = anchors = Anchors(horizon)
         self._miss = (1 - level) / 2
         self._typical = NormalDist().inv_cdf(1 - self._miss) * (np.pi / 2) ** 0.5  # In mean absolute errors.
         self._doubters, self._doubt = np.array(list(doubts), np.int64), np.zeros((len(doubts), channels, 2, horizon))
         self._copies = list(zip(self._doubt, doubts.values(), strict=True))
-        count, hints = len(self._ahead), len(doubts) + len(SPANS)
+        count, hints = len(anchors), len(doubts) + len(SPANS)
         self._knots = np.linspace(0, 1, count, dtype=f32) ** f32(2 / 3) * f32(KNOTS - 1)
         summary = THIRDS * (1 + hints)
-        self.lessons = Lessons(channels, self._ahead, summary + 2, summary + len(MEMORIES) + 4, 2 * hints * count)
+        self.lessons = Lessons(channels, anchors, summary + 2, summary + len(MEMORIES) + 4, 2 * hints * count)
         self.network = Perceptron(channels, self.lessons.inputs, 2 * (KNOTS + 1 + hints), DECAY)
-        self.errors = Errors(channels, self._ahead, level)
+        self.errors = Errors(channels, anchors, level)
         self.widths = np.zeros((channels, 2, count))
 
     def step(self, history: History, forecasts: Array, band: Array) -> None:
         """Write the bounds around `band[0]` into `band[1]` and `band[2]`, each (channels, horizon)."""
-        h, lessons, network, errors = history, self.lessons, self.network, self.errors
+        h, anchors, lessons, network, errors = history, self._anchors, self.lessons, self.network, self.errors
         for copy, doubt in self._copies:
             copy[:] = doubt
         lessons.settle(history)
         errors.review(history, lessons.outcomes)
         _hint(
-            h.values, h.end, self._ahead, errors.usual, errors.liveliness, forecasts, self._doubters, self._doubt,
-            band, lessons.centres, lessons.units, lessons.notes,
+            h.values, h.end, anchors.ahead, anchors.scored(h.steps), errors.usual, errors.liveliness, forecasts,
+            self._doubters, self._doubt, band, lessons.centres, lessons.units, lessons.notes,
         )  # fmt: skip
         _describe(
-            h.values, h.end, h.age, h.scale, self._ahead, errors.usual, errors.recent, errors.bias, errors.liveliness,
-            forecasts, lessons.centres, lessons.units, lessons.notes, lessons.signed, lessons.even,
+            h.values, h.end, h.age, h.scale, anchors.ahead, errors.usual, errors.recent, errors.bias, errors.liveliness,
+            forecasts, band, lessons.units, lessons.notes, lessons.signed, lessons.even,
         )  # fmt: skip
         lessons.keep(history)
         lessons.teach(network, history, self._slopes, turn=1)
@@ -66,13 +66,14 @@ class Intervals(Stateful):
             network.predict(lessons.rows), lessons.rows, lessons.inputs, self._knots, self._typical, h.steps, h.age,
             h.gap, lessons.units, errors.factors, errors.promised, self.widths,
         )  # fmt: skip
-        _surround(self.widths, self._places, h.gap, h.spread, self._typical, band)
+        _surround(self.widths, anchors.places, h.gap, h.spread, self._typical, band)
 
     def _slopes(self, outputs: Array, batch: Array) -> Array:
         return _slopes(outputs, batch, self.lessons.inputs, self._knots, self._typical, self._miss)
 
-    def skip(self) -> None:
+    def skip(self, steps: int) -> None:
         self.lessons.skip()
+        self.errors.skip(steps)
 
 
 @kernel
@@ -80,6 +81,7 @@ def _hint(
     values: Array,
     end: int,
     ahead: Array,
+    scored: Array,
     usual: Array,
     liveliness: Array,
     forecasts: Array,
@@ -94,7 +96,7 @@ def _hint(
     count, hints = len(ahead), len(doubters) + len(SPANS)
     for c in range(len(notes)):
         for a in range(count):
-            centres[c, a], units[c, a] = band[0, c, ahead[a] - 1], usual[c, a] * liveliness[c]
+            centres[c, a], units[c, a] = band[0, c, scored[a] - 1], usual[c, a] * liveliness[c]
         low = high = values[c, end - 1]
         for k in range(hints):
             d = k - len(SPANS)
@@ -102,10 +104,11 @@ def _hint(
                 for value in values[c, end - SPANS[k] : end]:
                     low, high = min(low, value), max(high, value)
             for a in range(count):
+                h = ahead[a] - 1
                 if d >= 0:
-                    forecast, h = forecasts[doubters[d], c, ahead[a] - 1], ahead[a] - 1
+                    forecast = forecasts[doubters[d], c, h]
                     low, high = forecast - DOUBTS * doubt[d, c, 0, h], forecast + DOUBTS * doubt[d, c, 1, h]
-                below, above = (centres[c, a] - low) / units[c, a], (high - centres[c, a]) / units[c, a]
+                below, above = (band[0, c, h] - low) / units[c, a], (high - band[0, c, h]) / units[c, a]
                 notes[c, k * count + a] = min(max(below, -2.0), 12.0) / 2 - 1
                 notes[c, (hints + k) * count + a] = min(max(above, -2.0), 12.0) / 2 - 1
 
@@ -127,7 +130,7 @@ def _describe(
     bias: Array,
     liveliness: Array,
     forecasts: Array,
-    centres: Array,
+    band: Array,
     units: Array,
     notes: Array,
     signed: Array,
@@ -144,9 +147,10 @@ def _describe(
             stop = max(count * (third + 1) * (third + 2) // 12, start + 1)
             change = dissent = 0.0
             for a in range(start, stop):
-                change += (centres[c, a] - values[c, end - 1]) / (2 * units[c, a])
+                point = band[0, c, ahead[a] - 1]
+                change += (point - values[c, end - 1]) / (2 * units[c, a])
                 for e in range(len(forecasts)):
-                    dissent += abs(forecasts[e, c, ahead[a] - 1] - centres[c, a]) / units[c, a]
+                    dissent += abs(forecasts[e, c, ahead[a] - 1] - point) / units[c, a]
             signed[c, third] = clip(change / (stop - start), FARTHEST)
             even[c, third] = _log(dissent / (len(forecasts) * (stop - start)))
             for k in range(hints):
@@ -241,12 +245,12 @@ def _promise(
 
 @kernel
 def _surround(widths: Array, places: Array, gap: Array, spread: Array, typical: float, band: Array) -> None:
-    """During a gap, widths grow as a random walk's would, until they take in the channel's whole range."""
+    """During a gap, widths grow as a random walk's would, and more slowly once they span the channel's range."""
     for c in range(len(widths)):
         for h in range(len(places)):
             for side in range(2):
                 width = between(widths[c, side], places[h])
                 if gap[c]:
-                    walk, limit = width * np.sqrt(gap[c] / (h + 1)), 1.5 * typical * spread[c]
+                    walk, limit = width * np.sqrt(gap[c] / (h + 1)), typical * spread[c] * np.sqrt(2 + gap[c] / 100)
                     width = np.hypot(width, walk * (limit / np.hypot(walk, limit)))
                 band[1 + side, c, h] = band[0, c, h] + (2 * side - 1) * width

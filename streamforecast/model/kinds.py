@@ -12,9 +12,11 @@ KINDS = ("gauge", "counter", "rate", "angle", "state")
 GAUGE, COUNTER, RATE, ANGLE, STATE = range(len(KINDS))
 
 TURN = 360.0
-RESET = 0.9  # A counter that falls below this share of its reading has been reset; a lesser dip is noise.
+DIP = 0.1  # A counter that falls by more than this share has been reset; a lesser dip is noise.
+LEAP = 100.0  # One that rises this many times faster than ever, and by half its reading, has been misread.
+TOTAL, PACE, FASTEST = range(3)
 # What is counted of each channel, to tell whether zero is its floor.
-REST, ZERO_REST, OTHER_REST, RETURNS, ZEROS, NEGATIVES = range(6)
+REST, ZERO_REST, OTHER_REST, RETURNS, ZEROS, NEGATIVES, SINCE_ZERO = range(7)
 
 
 class Kinds(Stateful):
@@ -26,15 +28,18 @@ class Kinds(Stateful):
         self._kinds = np.array([KINDS.index(kinds.get(name, "gauge")) for name in channels])
         declared = np.array([bounds.get(name, (None, None)) for name in channels], float)
         self._bounds = np.where(np.isnan(declared), [-np.inf, np.inf], declared)
-        self.readings = np.full((len(channels), 2), np.nan)  # The last one, and the one before.
+        self.last = np.full(len(channels), np.nan)
         self.waited = np.zeros(len(channels), np.int64)
         self.offset = np.zeros(len(channels))
-        self.habits = np.zeros((len(channels), 6))
+        self.counts = np.zeros((len(channels), 3))
+        self.habits = np.zeros((len(channels), 7))
 
     def encode(self, row: Array) -> tuple[Array, bool]:
         """The row's signals, and whether it held any reading. Infinities in `row` become NaN."""
         signals = np.empty(len(row))
-        return signals, _encode(row, self._kinds, self.readings, self.waited, self.offset, self.habits, signals)
+        return signals, _encode(
+            row, self._kinds, self.last, self.waited, self.offset, self.counts, self.habits, signals
+        )
 
     def skip(self, steps: int) -> None:
         self.waited += steps
@@ -42,13 +47,13 @@ class Kinds(Stateful):
     def decode(self, band: Array) -> Array:
         """Point, lower and upper as signals, (3, channels, horizon), to readings, (3, horizon, channels)."""
         decoded = np.empty((3, band.shape[2], band.shape[1]))
-        _decode(band, self._kinds, self._bounds, self.readings, self.offset, self.habits, decoded)
+        _decode(band, self._kinds, self._bounds, self.last, self.offset, self.habits, decoded)
         return decoded
 
 
 @kernel
 def _encode(
-    row: Array, kinds: Array, readings: Array, waited: Array, offset: Array, habits: Array, signals: Array
+    row: Array, kinds: Array, last: Array, waited: Array, offset: Array, counts: Array, habits: Array, signals: Array
 ) -> bool:
     any_reading = False
     for c in range(len(row)):
@@ -57,32 +62,37 @@ def _encode(
             row[c] = signals[c] = np.nan
             continue
         any_reading = True
-        reading, last, before = clip(row[c], LARGEST), readings[c, 0], readings[c, 1]
+        signals[c] = reading = clip(row[c], LARGEST)
         if kinds[c] == STATE:
-            reading = 1.0 if reading != 0 else 0.0
+            signals[c] = reading = 1.0 if reading != 0 else 0.0
         elif kinds[c] == ANGLE:
             reading %= TURN
-            if abs(reading - last) > TURN / 2:
-                offset[c] += TURN if reading < last else -TURN
-        elif kinds[c] == COUNTER or kinds[c] == RATE:
-            offset[c] = _counter_offset(offset[c], before, last, reading)
-        signals[c] = reading + offset[c]
-        if kinds[c] == RATE:
-            signals[c] = max(signals[c] - last, 0.0) / waited[c] if offset[c] == 0 and reading >= last else np.nan
-            offset[c] = 0.0
-        _count_rests(habits[c], last, reading)
-        readings[c, 0], readings[c, 1], waited[c] = reading, last, 0
+            if abs(reading - last[c]) > TURN / 2:
+                offset[c] += TURN if reading < last[c] else -TURN
+            signals[c] = reading + offset[c]
+        elif kinds[c] == COUNTER:
+            _count(counts[c], last[c], reading, waited[c])
+            signals[c], offset[c] = counts[c, TOTAL], counts[c, TOTAL] - reading
+        elif kinds[c] == RATE:
+            signals[c] = _count(counts[c], last[c], reading, waited[c])
+        _count_rests(habits[c], last[c], reading)
+        last[c], waited[c] = reading, 0
     return any_reading
 
 
 @kernel
-def _counter_offset(offset: float, before: float, last: float, reading: float) -> float:
-    """The offset that carries a count on across a reset, and across one stray reading, high or low."""
-    if last < RESET * before and last < 0.1 * before <= 0.1 * reading:  # The reset was a dropout: take it back.
-        return offset - before
-    if reading < RESET * last and not before <= reading:  # Falling back to where it was, it only had a spike.
-        return offset + last
-    return offset
+def _count(counts: Array, last: float, reading: float, steps: int) -> float:
+    """Carry a counter's total on, and return its increase for a step: NaN at a reset, a dropout or a stray reading."""
+    increase = reading - last
+    leap = counts[FASTEST] > 0 and increase > max(LEAP * counts[FASTEST] * steps, abs(last) / 2)
+    if np.isnan(last) or reading < last - DIP * abs(last) or leap:
+        counts[TOTAL] += counts[PACE] * steps
+        counts[FASTEST] *= 2 if leap else 1  # If leaps go on, they are the new pace.
+        return np.nan
+    counts[TOTAL] += increase
+    counts[PACE] = max(increase, 0.0) / steps
+    counts[FASTEST] = max(counts[FASTEST] * 0.9999, counts[PACE])
+    return counts[PACE]
 
 
 @kernel
@@ -94,17 +104,25 @@ def _count_rests(habits: Array, last: float, reading: float) -> None:
     habits[longest] = max(habits[longest], habits[REST])
     habits[ZEROS] += reading == 0
     habits[NEGATIVES] += reading < 0
+    habits[SINCE_ZERO] = habits[SINCE_ZERO] + 1 if reading else 0
+
+
+@kernel
+def _rests_at_zero(habits: Array) -> bool:
+    """A thermometer pauses at zero no longer than at any other value, and so may be forecast to pass it."""
+    longest_there = habits[ZERO_REST] > 2 * max(habits[OTHER_REST], 1.0)
+    lately = habits[SINCE_ZERO] < 6 * habits[ZERO_REST]
+    often = habits[RETURNS] >= (2 if longest_there else 3)
+    return ((longest_there and lately) or often) and habits[ZEROS] > 20 * habits[NEGATIVES]
 
 
 @kernel
 def _decode(
-    band: Array, kinds: Array, bounds: Array, readings: Array, offset: Array, habits: Array, decoded: Array
+    band: Array, kinds: Array, bounds: Array, lasts: Array, offset: Array, habits: Array, decoded: Array
 ) -> None:
     for c in range(len(kinds)):
-        last, floor = readings[c, 0], -np.inf
-        # A thermometer pauses at zero no longer than at any other value, and so may be forecast to pass it.
-        rests_at_zero = habits[c, ZERO_REST] > 2 * max(habits[c, OTHER_REST], 1.0) or habits[c, RETURNS] >= 2
-        if kinds[c] == RATE or (rests_at_zero and habits[c, ZEROS] > 20 * habits[c, NEGATIVES] and last >= 0):
+        last, floor = lasts[c], -np.inf
+        if kinds[c] == RATE or (_rests_at_zero(habits[c]) and last >= 0):
             floor = 0.0
         for h in range(band.shape[2]):
             point, lower, upper = band[0, c, h] - offset[c], band[1, c, h] - offset[c], band[2, c, h] - offset[c]
@@ -113,7 +131,8 @@ def _decode(
                 point = max(point, decoded[0, h - 1, c]) if h > 0 else point
             elif kinds[c] == ANGLE:
                 below, above = min(point - lower, TURN / 2), min(upper - point, TURN / 2)
-                point = point % TURN % TURN  # Twice, as a tiny negative angle rounds up to a whole turn.
+                start = min(bounds[c, 0], 0.0) if bounds[c, 0] > -TURN else 0.0
+                point = start + (point - start) % TURN % TURN  # Twice, as a tiny negative rounds up to a whole turn.
                 lower, upper = point - below, point + above
             elif kinds[c] == STATE:
                 point, lower, upper = 1.0 * (point > 0.5), 1.0 * (lower > 0.5), 1.0 * (upper > 0.5)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamforecast.model import portrait
+from streamforecast.model.anchors import Anchors
 from streamforecast.model.history import FARTHEST, History
 from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
 from streamforecast.model.perceptron import BATCH, Perceptron
@@ -19,6 +20,7 @@ KEPT = 1536
 FLIPPED = 0.2
 DRAWS = 8  # Times that a lesson is drawn, on average, unless there are too many channels for one batch.
 UNKNOWN = -128
+STUCK = 512  # A channel that has been still this long has nothing more to teach, and would crowd out what it had.
 
 
 class Lessons(Stateful):
@@ -28,34 +30,44 @@ class Lessons(Stateful):
     will be measured. All are (channels, columns).
     """
 
-    def __init__(self, channels: int, ahead: Array, signed: int, even: int, notes: int) -> None:
-        self._ahead, self._flipped = ahead, portrait.SIGNED + signed
+    def __init__(self, channels: int, anchors: Anchors, signed: int, even: int, notes: int) -> None:
+        self._anchors, self._flipped = anchors, portrait.SIGNED + signed
         own_even = self._flipped + portrait.EVEN
         self.inputs = own_even + even
         self.rows = np.zeros((channels, self.inputs + notes), f32)
         self.signed, self.even = self.rows[:, portrait.SIGNED : self._flipped], self.rows[:, own_even : self.inputs]
         self.notes = self.rows[:, self.inputs :]
         self._portrait = self.rows[:, : portrait.SIGNED], self.rows[:, self._flipped : own_even]
-        self._batch = np.empty((BATCH, self.inputs + notes + len(ahead)), f32)
+        self._batch = np.empty((BATCH, self.inputs + notes + len(anchors)), f32)
         self._drawn = np.empty(BATCH, np.int64)
         self.liveliness = np.ones(channels)
-        self.centres, self.units = np.zeros((2, channels, len(ahead)))
-        self.waiting = np.zeros((channels, ahead[-1] + 1, 2, len(ahead)))  # Past centres, and units or 0.
-        self.outcomes = np.zeros((channels, len(ahead)))  # The targets that this row settled; NaN for none.
+        self.centres, self.units = np.zeros((2, channels, len(anchors)))
+        self.waiting = np.zeros((channels, anchors.horizon + 1, 2, len(anchors)))  # Past centres, and units or 0.
+        self.outcomes = np.zeros((channels, len(anchors)))  # The targets that this row settled; NaN for none.
         self.kept = np.zeros((channels, KEPT, self._batch.shape[1]), np.int8)
         self.count = 0
 
     def settle(self, history: History) -> None:
         """Complete the lessons that were waiting for the newest row, and portray that row."""
-        h = history
-        _settle(h.values, h.measured, h.end, self._ahead, self.count, self.waiting, self.outcomes, self.kept)
+        h, ahead = history, self._anchors.settled(history.steps)
+        _settle(h.values, h.measured, h.end, ahead, self.count, self.waiting, self.outcomes, self.kept)
         portrait.portray(
             h.values, h.end, h.steps, h.boxes, h.scale, h.swing, h.centre, h.spread, h.seasons, *self._portrait,
             self.liveliness,
         )  # fmt: skip
 
     def keep(self, history: History) -> None:
-        _keep(self.rows, self.centres, self.units, history.age, history.gap, self.count, self.waiting, self.kept)
+        _keep(
+            self.rows,
+            self.centres,
+            self.units,
+            history.age,
+            history.gap,
+            history.still,
+            self.count,
+            self.waiting,
+            self.kept,
+        )
         self.count += 1
 
     def skip(self) -> None:
@@ -69,7 +81,7 @@ class Lessons(Stateful):
         if (self.count + turn) % max(BATCH // (DRAWS * max(int(np.count_nonzero(history.age)), 1)), 1) == 0:
             batch, channels = self._batch, self._drawn
             _draw(
-                self.kept, self.count, history.age, history.drifting, self._flipped, len(self._ahead), batch, channels
+                self.kept, self.count, history.age, history.drifting, self._flipped, len(self._anchors), batch, channels
             )
             network.learn(slopes(network.attempt(batch, channels), batch), channels)
 
@@ -95,16 +107,25 @@ def _settle(
 
 @kernel
 def _keep(
-    rows: Array, centres: Array, units: Array, age: Array, gap: Array, count: int, waiting: Array, kept: Array
+    rows: Array,
+    centres: Array,
+    units: Array,
+    age: Array,
+    gap: Array,
+    still: Array,
+    count: int,
+    waiting: Array,
+    kept: Array,
 ) -> None:
     slot, targets = count % waiting.shape[1], centres.shape[1]
     for c in range(len(rows)):
         lesson, row = kept[c, count % KEPT], rows[c]
+        instructive = age[c] > 0 and gap[c] == 0 and still[c] < STUCK
         for i in range(len(row)):
             lesson[i] = _pack(row[i])
         for a in range(targets):
             lesson[a - targets] = UNKNOWN
-            waiting[c, slot, 0, a], waiting[c, slot, 1, a] = centres[c, a], units[c, a] * (age[c] > 0 and gap[c] == 0)
+            waiting[c, slot, 0, a], waiting[c, slot, 1, a] = centres[c, a], units[c, a] * instructive
 
 
 @kernel

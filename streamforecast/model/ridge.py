@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamforecast.model.anchors import anchors, between
+from streamforecast.model.anchors import Anchors, between
 from streamforecast.model.history import FARTHEST, History
 from streamforecast.model.kernel import Array, Single, allocating_kernel, clip, dot, kernel
 from streamforecast.model.state import Stateful
@@ -22,15 +22,17 @@ class Ridge(Stateful):
     """
 
     def __init__(self, channels: int, horizon: int, inputs: int, memory: int, penalty: float) -> None:
-        self._ahead, self._places = anchors(horizon)
+        self._anchors = Anchors(horizon)
         self._memory, self._penalty = memory, penalty
         self.inputs = np.zeros((channels, inputs), f32)
         self.past_inputs = np.zeros((channels, horizon, inputs), f32)
-        self.past_forecasts = np.zeros((channels, horizon, len(self._ahead) + 1))  # Uncorrected; then their unit, or 0.
+        self.past_forecasts = np.zeros(
+            (channels, horizon, len(self._anchors) + 1)
+        )  # Uncorrected; then their unit, or 0.
         self.gram = np.zeros((channels, inputs, inputs), f32)
-        self.moments = np.zeros((channels, len(self._ahead), inputs), f32)
+        self.moments = np.zeros((channels, len(self._anchors), inputs), f32)
         self.weights = np.zeros_like(self.moments)
-        self.typical_error = np.zeros((channels, len(self._ahead)))
+        self.typical_error = np.zeros((channels, len(self._anchors)))
         self.totals = np.zeros((channels, 2))
 
     def skip(self) -> None:
@@ -38,16 +40,16 @@ class Ridge(Stateful):
 
     def step(self, history: History, out: Array) -> None:
         """Learn from the forecast whose last step has just come true, and correct `out`, (channels, horizon)."""
-        h = history
-        slot = h.steps % out.shape[1]
+        h, anchors = history, self._anchors
+        slot, then = h.steps % anchors.horizon, anchors.scored(h.steps - anchors.horizon)
         _learn(
-            h.values, h.measured, h.end, h.drifting, self._memory, self._ahead, slot, self.past_inputs,
+            h.values, h.measured, h.end, h.drifting, self._memory, then, slot, self.past_inputs,
             self.past_forecasts, self.weights, self.typical_error, self.gram, self.moments, self.totals,
         )  # fmt: skip
         _solve(self.gram, self.moments, self.totals, self._penalty, h.steps * COORDINATES, self.weights)
         _correct(
-            self.inputs, self.gram, self.totals, self.weights, h.swing, h.gap, h.age, self._ahead, self._places, slot,
-            self.past_inputs, self.past_forecasts, out,
+            self.inputs, self.gram, self.totals, self.weights, h.swing, h.gap, h.age, anchors.scored(h.steps),
+            anchors.places, slot, self.past_inputs, self.past_forecasts, out,
         )  # fmt: skip
 
 
@@ -68,7 +70,7 @@ def _learn(
     moments: Array,
     totals: Array,
 ) -> None:
-    origin, targets = end - 1 - ahead[-1], np.empty(len(ahead))
+    origin, targets = end - 1 - past_inputs.shape[1], np.empty(len(ahead))
     for c in range(len(values)):
         inputs, forecast = past_inputs[c, slot], past_forecasts[c, slot]
         if forecast[-1] == 0:

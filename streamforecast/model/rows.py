@@ -18,7 +18,8 @@ LARGEST = 1e150  # Larger readings are clipped, so that their squares stay finit
 def parse(row: Any, channels: tuple[str, ...]) -> Array:
     """A new float64 vector in the order of `channels`, with NaN for None and for absent keys."""
     if not isinstance(row, np.ndarray | list | tuple) and hasattr(row, "keys"):
-        row = _in_order(row, channels)
+        numbered = type(row.keys()).__name__ == "RangeIndex"  # A pandas Series with no names.
+        row = list(row) if numbered else _in_order(row, channels)
     if isinstance(row, np.ma.MaskedArray):
         row = row.tolist()
     try:

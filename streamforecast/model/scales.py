@@ -10,21 +10,13 @@ CALM_ROWS = 8
 WINSOR = 10.0
 SPIKE = 20.0  # A step of this many typical ones is a surprise.
 TINY = 1e-100
+MOVE, SCALE, CALM, CENTRE, SPREAD = range(5)
 
 
 @allocating_kernel
-def rescale(
-    values: Array,
-    measured: Array,
-    end: int,
-    age: Array,
-    move: Array,
-    scale: Array,
-    calm: Array,
-    centre: Array,
-    spread: Array,
-) -> None:
+def rescale(values: Array, measured: Array, end: int, age: Array, scales: Array) -> None:
     """Refresh the channels whose turn it is, the young ones, and those just surprised or back from a gap."""
+    move, scale, calm, centre, spread = scales[MOVE], scales[SCALE], scales[CALM], scales[CENTRE], scales[SPREAD]
     sizes = np.empty(SPAN)
     for c in range(len(age)):
         surprised = abs(values[c, end - 1] - values[c, end - 2]) > SPIKE * move[c]

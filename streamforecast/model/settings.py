@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 
@@ -21,7 +22,7 @@ class Settings:
     channels: tuple[str, ...]
     horizon: int
     level: float
-    period: float | None
+    period: Any  # Seconds or None, once checked.
     kinds: dict[str, str]
     bounds: dict[str, Bounds]
     window: int | None
@@ -34,6 +35,8 @@ class Settings:
         return round(86400 / self.period) if self.period and self.period > 1e-6 else 0
 
     def __post_init__(self) -> None:
+        if isinstance(self.period, timedelta):
+            vars(self)["period"] = self.period.total_seconds()
         if not all(isinstance(name, str) for name in self.channels):
             raise TypeError("channels must be a list of names, such as ['flow', 'pressure']")
         check_count("the number of channels", len(self.channels), 1, MAX_CHANNELS)
@@ -56,6 +59,16 @@ class Settings:
         for name, bounds in self.bounds.items():
             check_choice("channel in bounds", name, self.channels)
             _check_bounds(name, bounds)
+        # Kernels and archives want plain numbers, not NumPy's or other kinds.
+        plain = {"horizon": int, "level": float, "period": float, "window": int, "season": int}
+        vars(self).update(
+            {name: None if vars(self)[name] is None else kind(vars(self)[name]) for name, kind in plain.items()}
+        )
+        self.bounds.update({name: (_plain(low), _plain(high)) for name, (low, high) in self.bounds.items()})
+
+
+def _plain(bound: Any) -> float | None:
+    return None if bound is None else float(bound)
 
 
 def check_count(what: str, value: Any, least: int, most: int) -> None:

@@ -1,3 +1,7 @@
+import copy
+import pickle
+from datetime import timedelta
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,6 +25,7 @@ from tests.model.signals import bands, model_for, points, waves
         pd.Series({"b": -np.inf, "a": 1.0}),
         np.ma.array([1, 5], mask=[False, True]),
         [np.int8(1), pd.NA],
+        pd.Series([1, None]),
     ],
 )
 def test_takes_rows_in_the_usual_forms(row):
@@ -69,6 +74,7 @@ def test_a_bad_row_names_its_fault_and_changes_nothing(row, cause):
         ({"bounds": {"a": (5, 1)}}, "low, high"),
         ({"experts": []}, "empty"),
         ({"experts": ["oracle"]}, "unknown expert"),
+        ({"experts": ["last", "last"]}, "named twice"),
         ({"fill": "ffill"}, "unknown fill"),
     ],
 )
@@ -122,6 +128,21 @@ def test_relearning_equals_having_had_the_settings_from_the_start():
     model = model_for(values)
     bands(model, values[:90])
     np.testing.assert_array_equal(bands(model.relearn(horizon=7), values[90:])[0], points(values, 7)[90:])
+
+
+def test_settings_may_be_numpy_numbers_and_time_spans():
+    model = Forecaster(["a"], np.int64(5), period=timedelta(minutes=1), window=np.int32(64))
+    model.add_channel("b", bounds=np.array([0, 1]))
+    assert (model.update([1, 2]).point == 1).all()
+    assert (model.period, model.bounds) == (60, {"b": (0, 1)})
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_goes_on_as_the_original_does(duplicate):
+    values = waves(100)
+    model = model_for(values)
+    bands(model, values[:60])
+    np.testing.assert_array_equal(bands(duplicate(model), values[60:]), bands(model, values[60:]))
 
 
 def test_state_stays_under_a_megabyte_a_channel():

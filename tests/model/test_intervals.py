@@ -41,3 +41,25 @@ def test_widths_recover_from_a_spike():
     values = NOISE.copy()
     values[-200, 0] = 1e12
     assert scored(values)[1][-100:].mean() < 1.3 * 2 * 1.645
+
+
+@pytest.mark.parametrize("every", [2, 5, 20])
+def test_a_channel_that_reports_only_every_few_rows_is_covered(every):
+    truth = NOISE.cumsum(0)
+    values = np.where(np.arange(len(truth))[:, None] % every, np.nan, truth)
+    _, lower, upper = bands(model_for(values), values)[:, -1501:-1, 0]
+    assert ((lower <= truth[-1500:]) & (truth[-1500:] <= upper)).mean() > 0.87
+
+
+def test_a_channel_that_wakes_from_a_long_rest_is_soon_covered():
+    values = waves(9000, 1)
+    values[1000:7400] = 0
+    assert scored(values)[0][:700].mean() > 0.83
+
+
+def test_a_long_horizon_is_right_between_its_anchors():
+    values = waves(2000, 1, noise=0.1)
+    point, lower, upper = bands(model_for(values, 96), values)[:, 1200:-96, :, 0]
+    truth = np.lib.stride_tricks.sliding_window_view(values[1201:, 0], 96)
+    assert np.abs(point - truth).mean(0).max() < 0.11
+    assert ((lower <= truth) & (truth <= upper)).mean(0).min() > 0.8

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamforecast.model import intervals, lookalikes, perceptron, portrait, precedents
-from streamforecast.model.anchors import anchors, between
+from streamforecast.model.anchors import Anchors, between
 from streamforecast.model.experts import pooled
 from streamforecast.model.history import EDGES, History
 from streamforecast.model.kernel import exp_negative
@@ -40,10 +40,18 @@ def test_exp_negative(x):
 
 @given(st.integers(1, 1000))
 def test_anchors_span_the_horizon_and_interpolate_linearly(horizon):
-    ahead, places = anchors(horizon)
+    ahead, places = Anchors(horizon).ahead, Anchors(horizon).places
     assert (ahead[0], ahead[-1]) == (1, horizon)
     assert (np.diff(ahead) > 0).all()
     np.testing.assert_allclose([between(ahead * 2.0, place) for place in places], 2 * np.arange(1, horizon + 1))
+
+
+@given(st.integers(1, 1000), st.integers(0, 10**6))
+def test_each_forecast_is_settled_by_the_row_that_it_is_scored_at(horizon, origin):
+    anchors = Anchors(horizon)
+    scored = anchors.scored(origin)
+    assert [anchors.settled(origin + ahead)[a] for a, ahead in enumerate(scored)] == scored.tolist()
+    assert 1 <= scored.min() <= scored.max() <= horizon
 
 
 def test_history_keeps_its_values_boxes_and_scales_across_moves_of_its_buffer():
@@ -171,10 +179,10 @@ def test_the_interval_slopes_are_those_of_the_pinball_loss():
 def test_a_lesson_holds_only_what_has_been_measured_since():
     values = np.arange(1.0, 41)[:, None]
     values[::7] = np.nan
-    lessons, network, drawn = Lessons(1, np.array([1, 3]), 1, 0, 0), perceptron.Perceptron(1, 33, 1, 0.0), []
+    lessons, network, drawn = Lessons(1, Anchors(3), 1, 0, 0), perceptron.Perceptron(1, 33, 1, 0.0), []
 
     def slopes(outputs, batch):
-        drawn.extend((now, *lesson) for lesson in batch[:, [21, -2, -1]] * batch[:, [portrait.UPRIGHT]])
+        drawn.extend((now, *lesson) for lesson in batch[:, [21, -3, -1]] * batch[:, [portrait.UPRIGHT]])
         return outputs
 
     for now, history in enumerate(pushed(values)):

@@ -30,13 +30,13 @@ def test_a_temperature_is_forecast_into_its_first_frost(digits):
     assert band(np.round(np.linspace(15, 0, 301), digits))[0, -1, -1] < 0
 
 
-@pytest.mark.parametrize("fault", ["reset", "dropout", "spike"])
-def test_a_counter_survives(fault):
+@pytest.mark.parametrize("fault", [None, 0, -9999, 1e9, 3.4e38])
+def test_a_counter_survives_a_reset_or_stray_readings(fault):
     count = 1000 + np.cumsum(5 + NOISE / 2)
-    if fault == "reset":
+    if fault is None:
         count[400:] -= count[399]
     else:
-        count[400] = 0 if fault == "dropout" else 1e9
+        count[398:401] = fault
     point, lower, _ = band(count, kinds={"c0": "counter"})[:, 402:-4]
     assert np.abs(point[:, 3] - count[406:]).max() < 12
     assert (np.diff(point) >= 0).all()
@@ -58,6 +58,14 @@ def test_an_angle_wraps():
     assert np.abs((point - angle[204:] + 180) % 360 - 180).max() < 8
     assert 0 <= point.min() <= point.max() < 360
     assert (upper - lower).max() < 20
+
+
+def test_an_angle_with_signed_bounds_keeps_its_sign():
+    assert np.abs(band(NOISE - 30, kinds={"c0": "angle"}, bounds={"c0": (-180, 180)})[:, 50:] + 30).max() < 6
+
+
+def test_zeros_at_start_up_do_not_hide_a_frost():
+    assert band(np.append(np.zeros(10), np.linspace(10, 0, 201)))[0, -2, -1] < 0
 
 
 def test_a_state_is_one_or_zero():

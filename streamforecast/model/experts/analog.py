@@ -31,6 +31,7 @@ class Analog(Expert):
             h.measured,
             h.end,
             h.swing,
+            h.spikes.pulse,
             h.boxes,
             found.chosen,
             found.weights,
@@ -53,6 +54,7 @@ def _recall(
     measured: Array,
     end: int,
     swing: Array,
+    pulse: Array,
     boxes: Array,
     chosen: Array,
     weights: Array,
@@ -72,7 +74,7 @@ def _recall(
             row[-1] += weight * clip(apart, limit)
             for i, back in enumerate(LOOKBACKS):
                 row[i] += weight * clip(series[then - back] - series[now - back] - apart, limit)
-        follow(series, measured[c, :end], lags, weights[c], swing[c], out[c], doubt[c])
+        follow(series, measured[c, :end], lags, weights[c], max(swing[c], pulse[c] / 20), out[c], doubt[c])
         nearer = 0.0
         for i, box in enumerate(OWN_BOXES):
             row[len(LOOKBACKS) + i], nearer = boxes[c, box] - nearer, boxes[c, box]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamforecast.model.anchors import anchors, between
+from streamforecast.model.anchors import Anchors, between
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.history import FARTHEST, History
 from streamforecast.model.kernel import Array, Single, allocating_kernel, clip, kernel
@@ -25,11 +25,11 @@ class Pooled(Expert):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self._ahead, self._places = anchors(setup.horizon)
-        count = len(self._ahead)
-        self.lessons = Lessons(setup.channels, self._ahead, signed=COUNT * HEARD_AT, even=0, notes=COUNT * count + 1)
+        self._anchors = Anchors(setup.horizon)
+        count = len(self._anchors)
+        self.lessons = Lessons(setup.channels, self._anchors, signed=COUNT * HEARD_AT, even=0, notes=COUNT * count + 1)
         self.network = Perceptron(setup.channels, self.lessons.inputs, count + 2 * COUNT, DECAY)
-        self.size = np.tile(np.sqrt(self._ahead / 8), (setup.channels, 1))  # Of a typical change, in swings.
+        self.size = np.tile(np.sqrt(self._anchors.ahead / 8), (setup.channels, 1))  # Of a typical change, in swings.
         self._advice = np.zeros((COUNT, setup.channels, setup.horizon))
         self._advisers: list[tuple[Array, Array]] = []
         self._heard = np.zeros(COUNT, np.bool_)
@@ -43,14 +43,16 @@ class Pooled(Expert):
         for advice, forecast in self._advisers:
             advice[:] = forecast
         lessons.settle(history)
-        _resize(lessons.outcomes, self._ahead, history.age, self.size)
+        _resize(lessons.outcomes, self._anchors.ahead, history.age, self.size)
         _hear(
-            history.values, history.end, history.swing, lessons.liveliness, self._heard, self._ahead, self.size,
-            self._advice, lessons.signed, lessons.notes, lessons.centres, lessons.units,
+            history.values, history.end, history.swing, lessons.liveliness, self._heard,
+            self._anchors.scored(history.steps), self.size, self._advice, lessons.signed, lessons.notes, lessons.centres, lessons.units,
         )  # fmt: skip
         lessons.keep(history)
         lessons.teach(network, history, _slopes, turn=0)
-        _forecast(network.predict(lessons.rows), self._advice, lessons.centres, lessons.units, self._places, out)
+        _forecast(
+            network.predict(lessons.rows), self._advice, lessons.centres, lessons.units, self._anchors.places, out
+        )
 
     def skip(self, history: History, steps: int) -> None:
         self.lessons.skip()

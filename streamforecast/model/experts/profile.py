@@ -9,6 +9,7 @@ from streamforecast.model.kernel import Array, clip, kernel
 BINS = 1024  # A longer season shares each bin among several rows.
 SEASONS_REMEMBERED = (12.0, 7.0)
 SHRINKAGE = (0.5, 2.0)  # Imaginary seasons in which nothing changed.
+PERIOD_SETTLED = 16  # Until this row a live stream may only be guessing its period, and a replay must not differ.
 MEAN, VISITS = range(2)
 
 
@@ -26,6 +27,7 @@ class Profile(Expert):
 
     def step(self, history: History, out: Array) -> None:
         h = history
+        day = h.day if h.steps > PERIOD_SETTLED else 0
         _follow(
             h.values,
             h.measured,
@@ -34,7 +36,7 @@ class Profile(Expert):
             h.scale,
             h.move,
             h.seasons,
-            h.day,
+            day,
             self.lengths,
             self.unit,
             self.bins,

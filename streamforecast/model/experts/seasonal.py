@@ -23,7 +23,7 @@ class Seasonal(Expert):
 
     def step(self, history: History, out: Array) -> None:
         h = history
-        _recall(h.values, h.measured, h.end, h.age, h.swing, h.seasons, out, self._doubt)
+        _recall(h.values, h.measured, h.end, h.age, h.swing, h.spikes.pulse, h.seasons, out, self._doubt)
 
     def doubt(self) -> Array:
         return self._doubt
@@ -31,16 +31,24 @@ class Seasonal(Expert):
 
 @allocating_kernel
 def _recall(
-    values: Array, measured: Array, end: int, age: Array, swing: Array, seasons: Array, out: Array, doubt: Array
+    values: Array,
+    measured: Array,
+    end: int,
+    age: Array,
+    swing: Array,
+    pulse: Array,
+    seasons: Array,
+    out: Array,
+    doubt: Array,
 ) -> None:
     lags, weights, distances = np.empty(MOST, np.int64), np.empty(MOST, f32), np.empty(MOST)
     for c in range(len(out)):
         series, season, second = values[c, :end], seasons[c, 0], seasons[c, 1]
-        reach, nudge = min(age[c], CAPACITY - COMPARED), season // 48
+        reach, nudge = min(age[c], CAPACITY - COMPARED), 0 if pulse[c] else season // 48
         count, total, fade = 0, 1e-9, 1.0
         for lag in range(max(season, 1), reach - nudge if season else 0, max(season, 1)):
             fade *= FADE
-            # Long seasons are few, so the moments a little earlier and later are heard too.
+            # Long seasons are few, so the moments a little earlier and later are heard too, unless that blurs a pulse.
             for shift in range(-nudge, nudge + 1, max(nudge, 1)):
                 if count < MOST and measured[c, end - 1 - lag - shift]:
                     lags[count] = lag + shift
@@ -56,7 +64,7 @@ def _recall(
                 break
         for k in range(count):
             weights[k] /= (distances[k] * count / total + 0.05) ** 3
-        follow(series, measured[c, :end], lags[:count], weights, swing[c], out[c], doubt[c])
+        follow(series, measured[c, :end], lags[:count], weights, max(swing[c], pulse[c] / 20), out[c], doubt[c])
 
 
 @kernel
