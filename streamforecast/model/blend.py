@@ -14,6 +14,7 @@ from streamforecast.model.state import Stateful
 
 DISCOUNT, DRIFT_DISCOUNT = 0.998, 0.98
 FORM_RATE, FORM_POWER, WORST_FORM = 0.1, 3.0, 10.0
+LARGEST_STAKE = 100.0  # The most that one row counts for, in usual rows.
 FLOOR = 0.1  # The regret, in standard deviations, that every expert is credited with.
 REACH, BLIND_REACH = 30.0, 3.5  # How many spreads from the centre a forecast may go, and one made during a gap.
 
@@ -84,7 +85,7 @@ def _score(
             for e in range(experts):
                 apart += abs(said[e] - blend) / experts
             dissent[c, a] += (min(apart, 10 * dissent[c, a] + 0.1) - dissent[c, a]) / min(age[c] - ahead[a], 500)
-            lean = np.sign(blend - truth) / max(dissent[c, a], apart / 10)
+            lean = np.sign(blend - truth) / max(dissent[c, a], apart / LARGEST_STAKE)
             lately[c, a] += FORM_RATE * (min(abs(blend - truth), 30 * lately[c, a] + 1) + 1e-4 - lately[c, a])
             keep, fairness = DRIFT_DISCOUNT if drifting[c] else DISCOUNT, 2 / (abs(blend - truth) + lately[c, a])
             for e in range(experts):

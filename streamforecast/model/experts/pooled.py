@@ -46,7 +46,8 @@ class Pooled(Expert):
         _resize(lessons.outcomes, self._anchors.ahead, history.age, self.size)
         _hear(
             history.values, history.end, history.swing, lessons.liveliness, self._heard,
-            self._anchors.scored(history.steps), self.size, self._advice, lessons.signed, lessons.notes, lessons.centres, lessons.units,
+            self._anchors.scored(history.steps), self.size, self._advice, lessons.signed, lessons.notes,
+            lessons.centres, lessons.units,
         )  # fmt: skip
         lessons.keep(history)
         lessons.teach(network, history, _slopes, turn=0)
