@@ -1,9 +1,10 @@
 """CPU time of `replay --output` beside the same rows through the Python API, on 8 channels with the default model.
 
-All runs share a process, so none pays for imports. The API runs read and write nothing: their rows are in memory.
+All runs share a process, so none pays for imports. The first two read and write nothing: their rows are in memory.
 """
 
 import contextlib
+import csv
 import io
 import tempfile
 import time
@@ -15,7 +16,7 @@ from streamforecast_connectors.files import Recording
 from streamforecast import Forecaster, Monitor
 from streamforecast.cli import main as command
 
-ROWS = 5000
+ROWS = 4000
 
 
 def through_api(path, wrap):
@@ -25,6 +26,21 @@ def through_api(path, wrap):
     model = wrap(Forecaster(recording.channels, period=10))
     for row in rows:
         model.update(row)
+    return time.process_time() - began
+
+
+def same_work(path):
+    """What a user of the API would write to get replay's CSV."""
+    began = time.process_time()
+    with Recording(path) as recording, path.with_name("api.csv").open("w", newline="") as file:
+        monitor, writer = Monitor(Forecaster(recording.channels, period=10)), csv.writer(file)
+        for row, reading in enumerate(recording):
+            forecast = monitor.update(reading.values).forecast
+            times = [recording.format_time(reading.time + 10 * step) for step in range(len(forecast.point) + 1)]
+            bands = (band.T.tolist() for band in (forecast.point, forecast.lower, forecast.upper))
+            for channel, *lines in zip(forecast.channels, *bands, strict=True):
+                for step, numbers in enumerate(zip(*lines, strict=True), 1):
+                    writer.writerow([row, times[0], channel, step, times[step], *numbers])
     return time.process_time() - began
 
 
@@ -38,6 +54,7 @@ def through_replay(path, output):
 RUNS = {
     "Forecaster.update": lambda path: through_api(path, lambda model: model),
     "Monitor.update": lambda path: through_api(path, Monitor),
+    "API, file to CSV": same_work,
     "replay to CSV": lambda path: through_replay(path, "out.csv"),
     "replay to JSON Lines": lambda path: through_replay(path, "out.jsonl"),
 }
@@ -49,7 +66,8 @@ def main():
         rounds = [{name: run(path) for name, run in RUNS.items()} for _ in range(3)]
     best = {name: min(seconds[name] for seconds in rounds) for name in RUNS}
     for name, seconds in best.items():
-        print(f"{name:22}{seconds / ROWS * 1e6:7.0f} µs a row{seconds / best['Monitor.update']:6.2f}x")
+        ratios = "".join(f"{seconds / best[base]:6.2f}x {base}" for base in ("Forecaster.update", "Monitor.update"))
+        print(f"{name:22}{seconds / ROWS * 1e6:7.0f} µs a row{ratios}")
 
 
 if __name__ == "__main__":

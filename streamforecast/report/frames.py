@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
 
 from streamforecast_connectors.files.sentinels import Sentinels
+from streamforecast_connectors.files.vocabulary import names_time
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.streams import Pipeline, StreamSettings
@@ -112,6 +113,8 @@ def _read(data: Any) -> tuple[pd.DataFrame, Any, list[str]]:
     if numbers.empty:
         raise ValueError("there is nothing to forecast: the data needs rows, and a column of numbers")
     notes = [f"left out, as they do not hold numbers: {', '.join(others)}"] if others else []
+    if times is None and (clock := next(filter(names_time, numbers.columns), None)):
+        notes.append(f"{clock} was taken as a channel: if it is the time, convert it with pd.to_datetime")
     if times is not None and not times.is_monotonic_increasing:
         order = times.argsort(kind="stable")
         order = order[times[order].notna()]

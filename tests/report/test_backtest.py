@@ -128,3 +128,9 @@ def test_what_is_left_out_or_suspect_is_warned_of():
 def test_mistakes_are_named(data, settings, words):
     with pytest.raises((ValueError, TypeError), match=words):
         backtest(data, **settings)
+
+
+def test_times_given_as_numbers_are_warned_of():
+    frame = pd.DataFrame({"timestamp": 1706695200 + np.arange(30), "a": np.arange(30) % 3})
+    with pytest.warns(UserWarning, match="timestamp was taken as a channel"):
+        backtest(frame, experts=["last"])
