@@ -14,6 +14,7 @@ TICK_SECONDS = 0.05
 TIDY_SECONDS = 0.5
 SILENT_FILTER_SECONDS = 300
 LATE_SECONDS = 60
+REPEATED_ROWS = 4
 LEAP_SECONDS = 5  # A longer gap between rounds means that the machine slept, or that its clock was set.
 
 
@@ -66,7 +67,9 @@ class Chores:
         heard_until = self._listener.heard_until() if self._listener else fed_until
         ticks = []
         for stream in self._schedule.all():
-            if stream.done == stream.newest and (deadline := stream.deadline) is not None:
+            # Each entry notes what has gone out, so a tick after a burst keeps a crash from repeating all of it.
+            deadline = 0.0 if stream.unnoted_rows > REPEATED_ROWS else stream.deadline
+            if stream.done == stream.newest and deadline is not None:
                 now = fed_until if stream.topic is None else heard_until
                 if now is not None and deadline <= now:
                     ticks.append(Event(stream, "tick", now))

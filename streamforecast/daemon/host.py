@@ -100,7 +100,7 @@ class Resident:
             case "tick":
                 return pipeline.tick(entry.time)
             case "resume":
-                return pipeline.resume(entry.time)
+                return pipeline.resume(entry.time, **(data or {}))
             case "offline":
                 return pipeline.offline(entry.time, data)
             case action:

@@ -147,6 +147,7 @@ class Intake:
             fresh: dict[Stream, list[Entry]] = {}
             for event, entry in zip(events, entries, strict=True):
                 fresh.setdefault(event.stream, []).append(entry)
+                event.stream.unnoted_rows = 0
                 if event.kind == "resume":
                     event.stream.resumed = event.time
                 elif event.receipt is not None:
@@ -160,7 +161,7 @@ class Intake:
         for event in events:
             if event.stream.resumed != (since := self._up_since(event.stream)) and event.stream not in told:
                 told.add(event.stream)
-                yield Event(event.stream, "resume", since)
+                yield Event(event.stream, "resume", since, None if event.stream.topic else {"backlog": False})
             yield event
 
     def _up_since(self, stream: Stream) -> float:

@@ -106,6 +106,7 @@ class Lane:
             stream.deadline = outcome.deadline
             stream.unsaved_rows += max(outcome.rows, len(job.entries) / _ENTRIES_PER_ROW)
             stream.unsaved_bytes += sum(len(entry.data) + ENTRY_BYTES for entry in job.entries)
+            stream.unnoted_rows += len(outcome.forecasts)
             stream.told = max(stream.told, job.entries[-1].id)
             stream.waiting_since = max(stream.waiting_since, job.entries[-1].time)
             stream.done = job.entries[-1].id

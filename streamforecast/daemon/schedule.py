@@ -29,6 +29,7 @@ class Stream:
     newest: int = 0  # journalled
     done: int = 0  # taken by the owner's pipeline
     told: int = 0  # its results have gone out
+    unnoted_rows: int = 0  # that have gone out since `told` was last journalled
     saved: int = 0  # in the stored snapshot
     fresh: tuple[int, list[Entry]] | None = None  # a position and the entries after it, to spare reading them back
     deadline: float | None = None  # when the pipeline wants a tick

@@ -17,6 +17,7 @@ from streamforecast.streams.timeline import Placed, Timeline
 
 GRACE = 2.0  # Seconds that a deadline allows for a timestamped reading to travel.
 CATCH_UP = 2.0  # Seconds after a reconnection in which a backlog begins to arrive.
+TIED = 2e-6  # Seconds. Readings no further apart than this had one and the same time.
 FURTHEST = 2.5e11  # Seconds from 1970 that a date can lie.
 
 NOTES = {
@@ -66,7 +67,10 @@ class Assembler(Stored):
 
     @property
     def period(self) -> float | None:
-        return self.pace.period if self.clock == "grid" else self._settings.period or self.pace.average
+        if self.clock == "grid":
+            return self.pace.period
+        average = self.pace.average
+        return self._settings.period or (average if average and average > TIED else None)
 
     @property
     def held(self) -> list[str]:
@@ -126,11 +130,11 @@ class Assembler(Stored):
         self.holds.drop(self._channels if channels is None else [rename.get(name, name) for name in channels])
         return rows
 
-    def resume(self, now: float) -> list[Row]:
-        """We were not listening until now, and what comes next may have waited at the broker."""
+    def resume(self, now: float, backlog: bool = True) -> list[Row]:
+        """We were not listening until now. With `backlog`, what comes next may have waited at the broker."""
         if self.timeline.last is None:
             return []
-        self.backlog_until, self.timeline.punctual = now + CATCH_UP, 0
+        self.backlog_until, self.timeline.punctual = now + CATCH_UP if backlog or self.timestamped else None, 0
         if self.timestamped:
             return []
         self.timeline.skip_interval()

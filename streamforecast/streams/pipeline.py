@@ -132,10 +132,10 @@ class Pipeline:
         """The device has said that it is gone, so what is held of these channels, or of all, no longer stands."""
         return self._run(self.assembler.offline(now, channels))
 
-    def resume(self, now: float) -> Result:
+    def resume(self, now: float, backlog: bool = True) -> Result:
         """We were not listening until `now`: the stream is not to blame, and a backlog may follow."""
         self._silence.listening_since = now
-        return self._run(self.assembler.resume(now))
+        return self._run(self.assembler.resume(now, backlog))
 
     def command(self, name: str, now: float, seconds: float | None = None) -> Result:
         """Accept, mute or reset. A mute lasts `seconds`, or with None until one of 0 seconds ends it."""

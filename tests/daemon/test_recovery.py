@@ -236,3 +236,26 @@ def test_hosts_that_keep_failing_amid_saves_and_evictions_change_nothing(make_da
     for name in names:
         assert [message | {"stream": "s"} for message in daemon.forecasts if message["stream"] == name] == expected
         assert [row.values[1] for row in read_history(tmp_path / "state", name).rows] == list(range(120))
+
+
+def test_a_crash_does_not_repeat_the_forecasts_of_a_burst_that_is_over(make_daemon, tmp_path):
+    with make_daemon() as first:
+        held = threading.Event()
+        first.on_forecast(lambda _: held.wait())
+        feed(first, range(100))
+        held.set()
+        first.flush()
+        wait_until(lambda: first._running.schedule.streams["s"].unnoted_rows <= chores.REPEATED_ROWS)
+        folder = crash_copy(first, tmp_path / "crashed")
+    with make_daemon(state_dir=folder) as second:
+        feed(second, [100])
+    assert len(second.forecasts) <= chores.REPEATED_ROWS + 1
+    assert second.forecasts[-1]["steps_seen"] == 101
+
+
+def test_what_is_fed_after_a_restart_is_no_backlog(make_daemon):
+    for _ in range(2):
+        with make_daemon(clock="grid") as daemon:
+            for step in range(5):
+                daemon.feed("s", wave(step))
+        assert [message["channels"]["b"]["reading"] for message in daemon.forecasts] == list(range(5))

@@ -5,7 +5,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
+from streamforecast_connectors.reading import Reading
 
+from streamforecast.streams import Assembler, StreamSettings
 from streamforecast.streams.durations import DAY, MONTH
 from tests.fixtures.timing import EPOCH
 
@@ -119,3 +121,11 @@ def test_delays_that_add_up_still_leave_a_row_for_each_reading(driver, recorded,
     assert stream.numbers == stream.column() == list(range(1000))
     assert np.abs(np.array(stream.times) - times).max() < 5
     assert np.diff(stream.times).min() > 0
+
+
+def test_a_sequence_whose_rows_share_one_time_has_no_period():
+    assembler = Assembler(StreamSettings(clock="sequence"), recorded=True)
+    for value in range(50):
+        assembler.take(Reading("s", {"a": value}, 1.78e9))
+    assembler.flush()
+    assert (assembler.rows, assembler.period) == (50, None)
