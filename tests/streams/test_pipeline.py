@@ -7,7 +7,6 @@ from streamforecast_connectors.reading import Reading
 from streamforecast import Forecaster
 from streamforecast.model import archive
 from streamforecast.streams import Pipeline, StreamSettings, alert_message, forecast_message, replayable_times
-from streamforecast.streams.pace import FIRST_FEW
 from tests.fixtures.timing import EPOCH
 
 
@@ -76,8 +75,7 @@ def test_stored_rows_replay_as_the_live_forecasts():
         replayed += replay.take(Reading("s", dict(zip("ab", step.values.tolist(), strict=True)), time)).steps
     replayed += replay.flush().steps
     assert [step.row for step in replayed] == [step.row for step in steps]
-    # Until then, the live stream has only a guess at the period.
-    np.testing.assert_array_equal(forecasts(replayed[FIRST_FEW:]), forecasts(steps[FIRST_FEW:]))
+    np.testing.assert_array_equal(forecasts(replayed), forecasts(steps))
 
 
 def test_an_outage_is_skipped_at_once():
