@@ -19,7 +19,8 @@ from streamforecast.model.portrait import UPRIGHT
 from streamforecast.model.state import Stateful
 
 f32 = np.float32
-DECAY = 0.3
+DECAY, DRAWS = 0.3, 4
+TRUST = 0.85  # The network is surer of its lessons than it should be of new rows.
 KNOTS = 4  # A side's outputs are its width at this many steps, a term for all steps, and a share for each hint.
 GATE = 0.5
 SPANS = (32, 256)  # Rows in the recent ranges.
@@ -61,7 +62,7 @@ class Intervals(Stateful):
             forecasts, band, lessons.units, lessons.notes, lessons.signed, lessons.even,
         )  # fmt: skip
         lessons.keep(history)
-        lessons.teach(network, history, self._slopes, turn=1)
+        lessons.teach(network, history, self._slopes, DRAWS)
         _promise(
             network.predict(lessons.rows), lessons.rows, lessons.inputs, self._knots, self._typical, h.steps, h.age,
             h.gap, lessons.units, errors.factors, errors.promised, self.widths,
@@ -238,7 +239,7 @@ def _promise(
             hinted = rows[c, first_note + side * (half - KNOTS - 1) * len(knots) :]
             _raw_widths(outputs[c, side * half : (side + 1) * half], hinted, knots, raw)
             for a in range(len(knots)):
-                promised[c, slot, a, side] = caution * factors[c, a] * _soften(raw[a])[0]
+                promised[c, slot, a, side] = caution * factors[c, a] * _soften(f32(TRUST) * raw[a])[0]
                 promised[c, slot, a, 2] = units[c, a]
                 widths[c, side, a] = promised[c, slot, a, side] * units[c, a]
 

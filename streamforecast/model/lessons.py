@@ -18,7 +18,6 @@ from streamforecast.model.state import Stateful
 f32 = np.float32
 KEPT = 1536
 FLIPPED = 0.2
-DRAWS = 8  # Times that a lesson is drawn, on average, unless there are too many channels for one batch.
 UNKNOWN = -128
 STUCK = 512  # A channel that has been still this long has nothing more to teach, and would crowd out what it had.
 
@@ -73,12 +72,13 @@ class Lessons(Stateful):
     def skip(self) -> None:
         self.waiting[:] = 0
 
-    def teach(self, network: Perceptron, history: History, slopes: Callable[[Array, Array], Array], turn: int) -> None:
+    def teach(self, network: Perceptron, history: History, slopes: Callable[[Array, Array], Array], draws: int) -> None:
         """Train on a batch, if one is due. Recent lessons are drawn more often, and unknown targets are NaN.
 
-        `slopes(outputs, batch)` differentiates the loss. Networks with different `turn`s train on different rows.
+        `slopes(outputs, batch)` differentiates the loss. A lesson is drawn `draws` times, or fewer in a wide stream.
         """
-        if (self.count + turn) % max(BATCH // (DRAWS * max(int(np.count_nonzero(history.age)), 1)), 1) == 0:
+        every = max(BATCH // (draws * max(int(np.count_nonzero(history.age)), 1)), 1)
+        if self.count % every == every // 2:  # Networks with other intervals then train on other rows.
             batch, channels = self._batch, self._drawn
             _draw(
                 self.kept, self.count, history.age, history.drifting, self._flipped, len(self._anchors), batch, channels

@@ -189,7 +189,7 @@ def test_a_lesson_holds_only_what_has_been_measured_since():
         lessons.settle(history)
         lessons.signed[:], lessons.centres[:], lessons.units[:] = (now / 16) ** 2, values[now], 1
         lessons.keep(history)
-        lessons.teach(network, history, slopes, turn=0)
+        lessons.teach(network, history, slopes, draws=8)
     assert len(drawn) > 200
     for now, stamp, *targets in drawn:
         then = round(16 * stamp**0.5)

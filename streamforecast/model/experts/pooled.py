@@ -17,7 +17,7 @@ ADVISERS = ("separated_svr", "seasonal", "profile", "analog", "autoregression", 
 COUNT = len(ADVISERS)
 HEARD_AT = 5  # The network sees advice at this many anchors, closer together at the near ones.
 GATE = 0.3  # How far a unit of output moves an adviser's share.
-DECAY = 0.2
+DECAY, DRAWS = 0.2, 8
 
 
 class Pooled(Expert):
@@ -50,7 +50,7 @@ class Pooled(Expert):
             lessons.centres, lessons.units,
         )  # fmt: skip
         lessons.keep(history)
-        lessons.teach(network, history, _slopes, turn=0)
+        lessons.teach(network, history, _slopes, DRAWS)
         _forecast(
             network.predict(lessons.rows), self._advice, lessons.centres, lessons.units, self._anchors.places, out
         )
