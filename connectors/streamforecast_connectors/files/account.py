@@ -86,6 +86,8 @@ def _doubts(table: Table, source: Source, sentinels: Sentinels) -> list[str]:
             f"The times run through an hour that {timeline.zone} skips, so from there on they were read as "
             f"{timeline.zone_in_force}: name the logger's zone with --timezone"
         )
+    if table.decimals.in_doubt:
+        doubts.append("Numbers like 1.234 were read with a decimal point: if it groups thousands, give `--decimal ,`")
     if table.coarse:
         doubts.append(
             "Many rows share a time, so each is a step unless --period or --clock is given: "

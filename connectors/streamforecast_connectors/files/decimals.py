@@ -27,6 +27,11 @@ class Decimals:
     def _all_votes(self) -> Counter[str]:
         return sum(self._votes, Counter())
 
+    @property
+    def in_doubt(self) -> bool:
+        """Whether semicolons suggest a decimal comma, and every point might group thousands."""
+        return not self._given and self._layout.separator == ";" and set(self._all_votes) == {"?."}
+
     def numbers(self, index: int) -> list[float]:
         """Those of a column's first cells that are numbers."""
         read, values = NumberReader(self.of(index)), []

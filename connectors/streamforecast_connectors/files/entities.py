@@ -58,7 +58,8 @@ def candidates(layout: Layout, kinds: list[Kind], free: list[int]) -> list[int]:
         named = names_entity(layout.names[index])
         numbered = named and kinds[index] is Kind.NUMBER and all(cell.isalnum() for cell in cells)
         labels = len(set(cells)) == len(cells) > (1 if numbered else 20) and not names_quantity(layout.names[index])
-        other = vocabulary.REMARK.fullmatch(words) or vocabulary.VALUE.fullmatch(words)
+        value = vocabulary.VALUE.fullmatch(words) and not (named and kinds[index] is Kind.TEXT)  # as "measurement" is
+        other = value or vocabulary.REMARK.fullmatch(words)
         if (numbered or kinds[index] is Kind.TEXT) and cells.count("") <= len(cells) / 10 and not labels and not other:
             found.append(index)
     return found

@@ -14,6 +14,7 @@ from streamforecast_connectors.files.vocabulary import names_time
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", SPACES: "space", ONE_COLUMN: "none"}
 MAX_COLUMNS = 4096
 _ROWS_JUDGED = 40
+_SETTING = re.compile(r"\s*[A-Za-z][\w ]*: ?\S")
 _MOST_DETAILS = 40  # lines
 
 
@@ -68,12 +69,13 @@ def find_layout(lines: list[str], options: FileOptions) -> Layout:
     kinds = _body_kinds([cells for _, cells in below])
     if len(kinds) > MAX_COLUMNS:
         raise FileError(f"the table has more than {MAX_COLUMNS:,} columns: it needs one row for each time")
-    first_line = _first_data_line(below, kinds)
+    banner = set() if options.header else _banner(filled)
+    first_line = _first_data_line([record for record in below if record[0] not in banner], kinds)
     while len(kinds) == 1 and split.get(first_line - 1) == [""]:  # the "" with which a single column marks a blank
         first_line -= 1
     above = [record for record in filled if record[0] < first_line]
     body = [cells for line, cells in below if line >= first_line and not _is_heading(cells, kinds)]
-    header = choose_header(above, kinds, options.header)
+    header = choose_header([record for record in above if record[0] not in banner], kinds, options.header)
     names = header_names(header[1] if header else [], separator)
     widths = sorted(map(used_width, body))
     names = aligned(names, max(widths[len(widths) * 9 // 10], len(names)), body, kinds)
@@ -172,6 +174,12 @@ def _first_data_line(filled: list[Record], kinds: list[Kind]) -> int:
         if max(following, default=0) <= max(widest, sum(kind in TYPED for kind in kinds) - 1, 1):
             return line
     raise NoTable("no row of numbers was found under the header: give --header or --separator")
+
+
+def _banner(filled: list[Record]) -> set[int]:
+    """Lines like "mode:DIO, clock div:1" above rows that have no labels, as a board prints when it boots."""
+    lines = {line for line, cells in filled if len(cells) > 1 and all(map(_SETTING.match, cells))}
+    return lines if len(lines) > 1 and max(lines) < filled[len(filled) // 2][0] else set()
 
 
 def _is_detail(cells: list[str], kinds: list[Kind]) -> bool:

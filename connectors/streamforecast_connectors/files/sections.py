@@ -35,7 +35,7 @@ def with_title_column(layout: Layout) -> Layout:
 def titled(table: Iterable[Record], layout: Layout) -> Iterator[Record]:
     """Each row with its section's title as a further cell. `layout` is the one without that column."""
     width, title = len(layout.names), _first_title(layout)
-    pairs = pairwise(chain((record for record in table if record[1]), [(0, [])]))
+    pairs = pairwise(chain((record for record in table if used_width(record[1])), [(0, [])]))
     for (line, cells), (_, below) in pairs:
         if _title(cells) and _is_header(below, layout):
             title = _title(cells)

@@ -186,3 +186,16 @@ def test_a_date_with_its_hour_is_no_epoch(read_table):
 def test_sensors_that_would_be_mixed_up_are_refused(read_table, head, row, cause):
     with pytest.raises(ValueError, match=cause):
         read_table(export(head, row))
+
+
+def test_a_boot_banner_is_neither_header_nor_rows(read_table):
+    banner = (
+        "rst:0x1 (POWERON),boot:0x13 (FLASH)\nconfigsip: 0, SPIWP:0xee\nmode:DIO, clock div:1\nload:0x3f,len:1184\n"
+    )
+    table = read_table(banner + "".join(f"{m % 3}.5,{40 + m % 2}\n" for m in range(20)))
+    assert (table.channels, table.rows) == (["column_1", "column_2"], [[m % 3 + 0.5, 40 + m % 2] for m in range(20)])
+
+
+def test_points_between_semicolons_that_might_group_thousands_are_warned_of(read_table):
+    assert "--decimal ," in read_table("a;b\n1.200;5\n1.203;7\n").warnings
+    assert not read_table("a;b\n1.200;5.5\n1.203;7.5\n").warnings

@@ -156,3 +156,9 @@ def test_quality_codes_are_no_channels(read_table):
     table = read_table(lines("VarName,Time,VarValue,OPCQuality", rows))
     assert values(table) == [{"x": m, "y": m} for m in range(3)]
     assert "OPCQuality (a quality code)" in table.warnings
+
+
+def test_measurements_that_share_a_field_stay_apart(read_table):
+    rows = [("", "_result", n, at(m), m + n, "value", name) for n, name in enumerate(["in", "out"]) for m in range(30)]
+    table = read_table(lines(",result,table,_time,_value,_field,_measurement", rows))
+    assert values(table) == [{"in/value": m, "out/value": m + 1} for m in range(30)]
