@@ -1,14 +1,12 @@
 """The forecasting half of `replay`."""
 
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain, islice
 from math import isfinite
 
 import click
 from streamforecast_connectors.files import Recording
-from streamforecast_connectors.reading import Reading
 
 from streamforecast.cli._errors import Mistake
 from streamforecast.cli._interruption import Interruption
@@ -19,7 +17,7 @@ from streamforecast.model import Forecaster
 from streamforecast.report.scores import Scores
 from streamforecast.streams import Pipeline, Result, StreamSettings, format_duration
 
-_READINGS_IN_BATCH, _FORECASTS_IN_BATCH = 64, 4096
+_FORECASTS_IN_BATCH, _USUAL_HORIZON = 8192, 12
 
 
 def forecast_recording(
@@ -37,10 +35,10 @@ def forecast_recording(
     pipeline = Pipeline(recording.name, settings, model, recorded=not recording.live)
     summary = _Summary(pipeline)
     with Interruption() as interruption, closing(with_progress(recording)) as readings:
-        batches = _batches(interruption.ends(readings), pipeline, piped=recording.source.piped)
-        first = next(batches, [])  # by now any mistake has shown, and no earlier output is lost to it
+        results = pipeline.replay(interruption.ends(readings), _batch_size(recording, settings, model))
+        first = list(islice(results, 1))  # by now any mistake has shown, and no earlier output is lost to it
         with Outputs(recording, settings, output, alerts, format) as outputs:
-            for result in chain(first, chain.from_iterable(batches)):
+            for result in chain(first, results):
                 outputs.write(result)
                 summary.add(result)
         if save and pipeline.model and pipeline.assembler.rows:
@@ -95,14 +93,12 @@ class _Summary:
         return table([["channel", "forecast", "last value", "skill", "in interval"], *rows], "<>>>>")
 
 
-def _batches(readings: Iterator[Reading], pipeline: Pipeline, *, piped: bool) -> Iterator[list[Result]]:
+def _batch_size(recording: Recording, settings: StreamSettings, model: Forecaster | None) -> int:
     """Reader, model and writer each run faster with the cache to themselves. A pipe is answered row by row."""
-    ahead = 1 if piped else _READINGS_IN_BATCH
-    results, size = pipeline.replay(chain.from_iterable(iter(lambda: list(islice(readings, ahead)), []))), 1
-    while batch := list(islice(results, size)):
-        yield batch
-        if pipeline.model and not piped:
-            size = _FORECASTS_IN_BATCH // (len(pipeline.channels) * pipeline.model.horizon) + 1
+    if recording.source.piped or recording.long or isinstance(settings.horizon, str):
+        return 1
+    channels = len(recording.value_columns) + (len(model.channels) if model else 0)
+    return _FORECASTS_IN_BATCH // (channels * (settings.horizon or (model.horizon if model else _USUAL_HORIZON))) + 1
 
 
 def _load(path: str, recording: Recording) -> Forecaster:
