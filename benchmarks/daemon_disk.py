@@ -1,7 +1,7 @@
 """Bytes written a day by ten 4-channel streams at one row in 10 s, and the time to forecast again after kill -9.
 
 Time is compressed, but each message waits for the forecast of the one before, so each costs a commit of its own, as
-it would in real time. Bytes are those that Linux counts as sent to the disk. Takes about three minutes.
+it would in real time. Bytes are those that Linux counts as sent to the disk. Takes about two minutes.
 """
 
 import argparse
@@ -15,7 +15,7 @@ STREAMS, ROWS_A_DAY = 10, 8640
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=4500, help="for each stream")
+    parser.add_argument("--rows", type=int, default=3600, help="for each stream")
     size = parser.parse_args()
     rows = signals(size.rows + 1, 4)
     with rig() as live:

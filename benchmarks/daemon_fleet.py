@@ -1,7 +1,7 @@
 """Whether 1,000 warmed-up streams of 4 channels, each reporting once a second through Mosquitto, are kept up with.
 
 The broker, the publisher and the subscriber share the machine with the daemon. Every stream starts from a copy of one
-warmed-up snapshot. Takes about four minutes, and 4 GB of disk; with --seconds 1500, every stream is also saved.
+warmed-up snapshot. Takes about four minutes, and 4 GB of disk; with --seconds 1200, every stream is also saved.
 """
 
 import argparse

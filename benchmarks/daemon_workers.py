@@ -31,7 +31,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=16)
     parser.add_argument("--channels", type=int, default=32)
-    parser.add_argument("--rows", type=int, default=400)
+    parser.add_argument("--rows", type=int, default=300)
     size = parser.parse_args()
     rows = signals(WARM_ROWS + size.rows, size.channels)
     one, two = (rows_a_second(workers, size.streams, rows) for workers in (1, 2))

@@ -12,7 +12,7 @@ from typing import Any
 from streamforecast.daemon.journal import Entry
 from streamforecast.daemon.routing import Setup
 
-SNAPSHOT_ROWS = 1500  # A stream is saved after a half to all of this many, so that streams do not keep step.
+SNAPSHOT_ROWS = 1200  # A stream is saved after a half to all of this many, so that streams do not keep step.
 SNAPSHOT_SECONDS = 5.0  # and no more often than this
 SAVES_AT_ONCE = 4
 
