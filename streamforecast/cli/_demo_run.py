@@ -24,7 +24,7 @@ from streamforecast.cli._replay_broker import payload_for, topic_for
 from streamforecast.daemon import Daemon
 from streamforecast.streams import Pipeline, StreamSettings
 
-LIMITS = {"vibration": (None, 4.5)}
+LIMITS = {"vibration": (None, 4.0)}
 REHEARSAL_ROWS = 300
 # The story: up to which row, in how many seconds, and what to say of it.
 ACTS = (

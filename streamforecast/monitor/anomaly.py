@@ -11,24 +11,13 @@ import numpy as np
 from streamforecast.model import Forecast
 from streamforecast.model.kernel import Array, kernel
 from streamforecast.model.kinds import STATE
-from streamforecast.monitor import jumps
+from streamforecast.monitor import cycles, jumps
 from streamforecast.monitor import watch as w
 from streamforecast.monitor.alerts import Alert, figures
-from streamforecast.monitor.cells import (
-    ACCEPT_AFTER,
-    ACCEPTED,
-    CHANGED,
-    IGNORED,
-    REPEATS,
-    REPEATS_WITHIN,
-    UNCHANGED,
-    WARM_UP,
-    Detector,
-    cells,
-)
+from streamforecast.monitor.cells import ACCEPT_AFTER, ACCEPTED, CHANGED, IGNORED, UNCHANGED, WARM_UP, Detector, cells
 from streamforecast.monitor.report import SIGNAL
 
-SPANS = (4.0, 16.0, 64.0, 12.0)  # Three watches on the level, finest first, and one on the noise.
+SPANS = (4.0, 16.0, 64.0, 12.0)  # Three watches on the level, finest first, and one on the noise, which must double.
 FLOORS = (1.2, 0.9, 0.9, 1.5)  # In usual steps: a change that is lost in the noise is not worth an alert.
 NOISE = 3
 GRACE = 48  # Rows after a switch of a state channel in which changes are learned, not reported.
@@ -46,28 +35,17 @@ class Anomalies(Detector):
         self.paces = jumps.paces(len(kinds))
         self.watches = w.watches(len(kinds), SPANS)
         # `raised` counts the episode's rows. If it began with a jump, `judge` is the watch that can see it undone.
-        zeros = (
-            "switches",
-            "grace",
-            "raised",
-            "since",
-            "jump",
-            "judge",
-            "before",
-            "calm",
-            "repeats",
-            "last_size",
-            "last_end",
-        )
+        zeros = ("switches", "grace", "raised", "since", "jump", "judge", "before", "calm", *cycles.FIELDS)
         self.episodes = cells(len(kinds), **dict.fromkeys(zeros, 0))
 
     def step(self, table: Array, step: int) -> int:
         return _step(self.episodes, self.paces, self.watches, self.recent, self._switches, table, step)
 
     def accept(self) -> None:
-        """Also where a change has begun that would raise the flag in a few rows."""
+        """Also where a change has begun that would raise the flag in a few rows. What recurs becomes a habit."""
         for c in np.flatnonzero(self.episodes["raised"] + self.watches["doubt"].sum(1)):
-            _end(self.episodes[c], self.paces[c], self.watches[c], False)
+            episode = self.episodes[c]
+            _end(episode, self.paces[c], self.watches[c], bool(episode["raised"]) and cycles.recurs(episode))
 
     def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
         """One alert, named for the channel that moved first or, of several, furthest."""
@@ -149,7 +127,7 @@ def _look_out(episode: np.record, pace: np.record, watches: Array, recent: Array
         watch = watches[i]
         deviation = w.follow(watch, roughness if i == NOISE else level, True, step)
         excess = deviation if i == NOISE else abs(deviation)
-        floor = max(least, FLOORS[i] * pace.usual, watch.baseline if i == NOISE else 0.0)  # Noise must double.
+        floor = max(FLOORS[i] * pace.usual, max(watch.baseline, jumps.last_digit(pace)) if i == NOISE else least)
         if not judging:
             w.tolerate(watch, excess)
         elif not episode.raised and excess > max(watch.threshold, floor):
@@ -161,7 +139,7 @@ def _look_out(episode: np.record, pace: np.record, watches: Array, recent: Array
     if judging and jumps.is_unheard_of(pace, jump):
         episode.raised, episode.since, pace.pending = 1, step - jumps.SIDE + 1, jump
     if not episode.raised:
-        jumps.learn(pace, recent, jump)
+        jumps.learn(pace, recent, jump, judging and 0 < watches[NOISE].doubt <= w.DOUBT)
         return UNCHANGED
     _note_jump(episode, watches, pace.pending if abs(pace.pending) > jumps.SPIKE * pace.usual else jump)
     pace.pending = 0
@@ -199,19 +177,19 @@ def _follow(episode: np.record, pace: np.record, watches: Array, recent: Array, 
             over |= w.has_recovered(watch, deviation, floor) and unwatched
             unwatched = False
     if episode.jump:
-        over |= _jumped_back(episode, watches[0], recent[0], jump) or (unwatched and _crept_back(episode, watches))
+        over |= jumps.undoes(pace, jump, episode.jump) and not _still_out(watches[0], recent[0])
+        over |= unwatched and _crept_back(episode, watches)
     over &= not watches[NOISE].raised or watches[NOISE].calm > 0
     if not over and episode.raised <= ACCEPT_AFTER:
         return UNCHANGED
-    habit = over and _repeats(episode, watches[0].largest, step)
+    habit = over and cycles.is_habit(episode, watches[0].largest, pace.seen, step)
     _end(episode, pace, watches, habit)
     return ACCEPTED if habit or not over else CHANGED
 
 
 @kernel
-def _jumped_back(episode: np.record, finest: np.record, value: float, jump: float) -> bool:
-    still_out = finest.raised > 0 and not w.wanders(finest) and w.excess(finest, value) > finest.mean_excess / 2
-    return jump / episode.jump < -0.5 and not still_out
+def _still_out(finest: np.record, value: float) -> bool:
+    return finest.raised > 0 and not w.wanders(finest) and w.excess(finest, value) > finest.mean_excess / 2
 
 
 @kernel
@@ -224,14 +202,6 @@ def _crept_back(episode: np.record, watches: Array) -> bool:
 @kernel
 def _mostly_undone(episode: np.record, finest: np.record) -> bool:
     return w.excess(finest, finest.level) < finest.largest / 2 if finest.raised else episode.jump != 0
-
-
-@kernel
-def _repeats(episode: np.record, size: float, step: int) -> bool:
-    alike = episode.last_size / 2 < size < episode.last_size * 2 and episode.since - episode.last_end < REPEATS_WITHIN
-    episode.repeats = episode.repeats + 1 if alike else 1
-    episode.last_size, episode.last_end = size, step
-    return episode.repeats >= REPEATS
 
 
 @kernel

@@ -13,7 +13,6 @@ from streamforecast.monitor.alerts import Alert
 IGNORED = 12  # A sensor's first readings are often junk, and teach nothing.
 WARM_UP = 400  # Readings of a channel before it is judged by its habits.
 ACCEPT_AFTER = 3000  # Readings after which a lasting change is the new normal.
-REPEATS, REPEATS_WITHIN = 3, 2 * ACCEPT_AFTER  # So many like episodes, so few steps apart, are a working cycle.
 
 # What a detector's step returns. The largest over its channels counts.
 UNCHANGED, CHANGED, ACCEPTED = range(3)

@@ -60,19 +60,33 @@ def find(pace: np.record, r: Array) -> float:
 
 @kernel
 def is_unheard_of(pace: np.record, jump: float) -> bool:
-    return abs(jump) > max(SIGMAS * pace.usual, MARGIN * pace.largest, least_change(pace))
+    """Noise alone makes small jumps, so the margin is taken on what the largest has had beyond them."""
+    noise = SPIKE * pace.usual
+    return abs(jump) > max(SIGMAS * pace.usual, noise + MARGIN * (pace.largest - noise), least_change(pace))
+
+
+@kernel
+def undoes(pace: np.record, jump: float, earlier: float) -> bool:
+    """Half of the way back is enough, unless noise alone could have done that."""
+    share = -jump / earlier
+    return share > (0.5 if abs(jump) > SIGMAS * pace.usual else 0.7)
+
+
+@kernel
+def last_digit(pace: np.record) -> float:
+    return 1.5 * pace.quantum
 
 
 @kernel
 def least_change(pace: np.record) -> float:
     """What is never an anomaly: a flip of the last digit, or a switch between the levels of an on-off load."""
     switches = pace.second_largest > SIGMAS * pace.usual
-    return max(1.5 * pace.quantum, 1.3 * pace.second_largest if switches else 0.0)
+    return max(last_digit(pace), 1.3 * pace.second_largest if switches else 0.0)
 
 
 @kernel
-def learn(pace: np.record, recent: Array, jump: float) -> None:
-    """A jump becomes a habit a block late, in case it proves to be the start of a fault."""
+def learn(pace: np.record, recent: Array, jump: float, in_doubt: bool) -> None:
+    """A jump becomes a habit a block late, in case it proves to be the start of a fault. Noise `in_doubt` waits too."""
     pace.pending_age += 1
     if abs(jump) > max(SPIKE * pace.usual, abs(pace.pending)) or pace.pending_age == w.BLOCK:
         tolerate(pace, pace.pending)
@@ -80,7 +94,9 @@ def learn(pace: np.record, recent: Array, jump: float) -> None:
     pace.largest *= 1 - 1 / w.PEAK_MEMORY
     pace.second_largest *= 1 - 1 / w.PEAK_MEMORY
 
-    size, typical = abs(recent[SIDE] - recent[SIDE + 1]), roughness(recent)
+    if in_doubt or abs(jump) > SIGMAS * pace.usual > 0:  # The switches of an on-off load say nothing of its noise.
+        return
+    size, typical = abs(recent[SIDE - 1] - recent[SIDE]), roughness(recent)
     if pace.known == 0 or 0 < 1000 * typical < pace.usual:  # The start, or a wild reading has got in.
         pace.usual, pace.known = typical, SIDE
     pace.known = min(pace.known + 1, MEMORY)

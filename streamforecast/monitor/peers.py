@@ -79,7 +79,10 @@ def fit(c: int, moments: Array, covariance: Array, peers: Array, slopes: Array) 
 
 @kernel
 def estimate(c: int, moments: Array, peers: Array, slopes: Array) -> float:
-    total = moments[c].mean if moments[c].rows >= LEAST_ROWS else np.nan
+    """While a channel's relation to the others is learned anew, its last value has to do."""
+    if moments[c].rows < LEAST_ROWS:
+        return moments[c].previous if moments[c].seen > IGNORED + LEAST_ROWS else np.nan
+    total = moments[c].mean
     for k in range(PEERS):
         if peers[k] >= 0:
             total += slopes[k] * (moments[peers[k]].value - moments[peers[k]].mean)

@@ -7,19 +7,10 @@ import numpy as np
 from streamforecast.model import Forecast
 from streamforecast.model.kernel import Array, kernel
 from streamforecast.model.kinds import GAUGE, RATE
+from streamforecast.monitor import cycles
 from streamforecast.monitor import peers as p
 from streamforecast.monitor.alerts import Alert, figures
-from streamforecast.monitor.cells import (
-    ACCEPT_AFTER,
-    ACCEPTED,
-    CHANGED,
-    REPEATS,
-    REPEATS_WITHIN,
-    UNCHANGED,
-    WARM_UP,
-    Detector,
-    cells,
-)
+from streamforecast.monitor.cells import ACCEPT_AFTER, ACCEPTED, CHANGED, UNCHANGED, WARM_UP, Detector, cells
 from streamforecast.monitor.report import ESTIMATE, SIGNAL, VALUE
 from streamforecast.monitor.watch import PEAK_MARGIN, PEAK_MEMORY, median
 
@@ -30,6 +21,7 @@ FAMILIAR = 2.5  # An error counts for less where a peer is beyond this many stan
 ROUGH = 64  # The first estimates, whose errors say little of the later ones.
 BLOCK = 256  # The largest error becomes a habit a block late, so that a drifting sensor cannot raise its own threshold.
 CALM = 64  # Rows under half the threshold that lower the flag.
+TOGETHER = 64  # Flags raised within so many rows of each other make one alert.
 OUT_AFTER = 3  # Rows for which a missing peer's last value is used, before the others are refitted without it.
 SUDDEN = 3.0  # A step of more than this many usual steps points at its channel as the culprit.
 
@@ -45,13 +37,24 @@ class VirtualSensors(Detector):
         self.errors = np.zeros((size, 5))
         readings = ("missing", "unchanged", "usual_step", "suddenness")
         errors = ("judged", "error", "usual", "misfit", "new_peak", "old_peak", "peak", "threshold")
-        flag = ("raised", "since", "calm", "largest", "repeats", "last_end")
+        flag = ("raised", "since", "calm", "largest", *cycles.FIELDS)
         self.cells = cells(size, reading=np.nan, estimate=np.nan, **dict.fromkeys(readings + errors + flag, 0))
+        self.leaders = np.arange(size)  # For a raised flag, the channel whose alert it is part of.
 
     def step(self, table: Array, step: int) -> int:
         _estimate(self.cells, self.moments, self.covariance, self.peers, self.slopes, self.errors, table, step)
         self._improve(table)
-        return _judge(self.cells, self.moments, self.covariance, self.peers, self.errors, self._estimated, table, step)
+        return _judge(
+            self.cells,
+            self.moments,
+            self.covariance,
+            self.peers,
+            self.errors,
+            self.leaders,
+            self._estimated,
+            table,
+            step,
+        )
 
     def _improve(self, table: Array) -> None:
         """A chance to replace the linear estimates."""
@@ -61,12 +64,13 @@ class VirtualSensors(Detector):
             _start_again(self.cells[c], self.moments[c])
 
     def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
-        found = []
-        for c in np.flatnonzero(self.cells["raised"]).tolist():
+        found, raised = [], np.flatnonzero(self.cells["raised"])
+        for c in np.unique(self.leaders[raised]).tolist():
+            channels = tuple(dict.fromkeys(names[each] for each in (c, *raised[self.leaders[raised] == c])))
             name, seen, expected = names[c], float(self.cells["reading"][c]), float(self.cells["estimate"][c])
             reads, implied = figures(seen, expected)
             message = f"{name} disagrees with the other sensors: it reads {reads}, where they imply {implied}."
-            found.append(Alert(self.kind, message, int(self.cells["since"][c]), name, (name,), expected, seen))
+            found.append(Alert(self.kind, message, int(self.cells["since"][c]), name, channels, expected, seen))
         return found
 
 
@@ -123,6 +127,7 @@ def _judge(
     covariance: Array,
     peers: Array,
     errors: Array,
+    leaders: Array,
     estimated: Array,
     table: Array,
     step: int,
@@ -151,7 +156,7 @@ def _judge(
             else:
                 _learn(cell, step, True)
     if alarmed:
-        _blame(cells, errors)
+        _join(cells, leaders, _blame(cells, errors))
         outcome = max(outcome, CHANGED)
     for c in range(len(cells)):
         if (cells[c].missing or cells[c].raised) and not np.isnan(table[ESTIMATE, c]):
@@ -191,16 +196,16 @@ def _follow(cell: np.record, moment: np.record, step: int) -> int:
         return ACCEPTED
     if cell.calm < CALM:
         return UNCHANGED
-    cell.repeats = cell.repeats + 1 if cell.since - cell.last_end < REPEATS_WITHIN else 1
-    cell.raised, cell.last_end = 0, step
-    if cell.repeats < REPEATS:
+    habit = cycles.is_habit(cell, cell.largest, moment.seen, step)
+    cell.raised = 0
+    if not habit:
         return CHANGED
     cell.peak = max(cell.peak, cell.largest)
     return ACCEPTED
 
 
 @kernel
-def _blame(cells: Array, errors: Array) -> None:
+def _blame(cells: Array, errors: Array) -> int:
     """One bad sensor spoils the estimates of its peers too. Raise the one that is furthest out, jumped, or froze."""
     culprit, worst, errors[:] = 0, -1.0, 0
     for c in range(len(cells)):
@@ -212,6 +217,16 @@ def _blame(cells: Array, errors: Array) -> None:
             cell.largest, cell.error = cell.error, cell.usual
             cell.new_peak = cell.old_peak = 0
     cells[culprit].raised, cells[culprit].calm, cells[culprit].error = 1, 0, cells[culprit].largest
+    return culprit
+
+
+@kernel
+def _join(cells: Array, leaders: Array, culprit: int) -> None:
+    """Sensors that go astray together have one cause, most likely the machine, and share the first one's alert."""
+    leaders[culprit] = culprit
+    for c in range(len(cells)):
+        if c != culprit and 0 < cells[c].raised <= TOGETHER:
+            leaders[culprit] = leaders[c]
 
 
 @kernel

@@ -19,6 +19,7 @@ FAULT = [("anomaly", "a", None), ("anomaly", "a", "recovered")]
         ("noisy: Gaussian", -1e6),
         ("noisy: heavy tails", 8),
         ("seasonal: 24 rows", 10),
+        ("seasonal: 288 rows", 5),
         ("seasonal: 288 rows", 10),
         ("drifting: trend", 6),
         ("drifting: random walk", 25),
@@ -74,10 +75,35 @@ def test_a_lasting_change_is_accepted_after_the_stated_time_and_watched_from_the
     assert alerts[2].expected == pytest.approx(10, abs=1.5)
 
 
-def test_the_third_like_episode_is_accepted_as_a_working_cycle():
-    values = noise(5000, 1) + 20 * (np.arange(5000)[:, None] % 1000 > 700)
-    endings = [alert.closed for alert in changes(monitor_for("a"), values) if alert.closed]
-    assert endings == ["recovered", "recovered", "accepted"]
+def episodes(calm, count):
+    """After `calm` rows, `count` cycles of 700 normal rows and 290 raised ones."""
+    raised = np.concatenate([np.zeros(calm), np.tile(np.repeat([0, 20], [700, 290]), count), np.zeros(100)])
+    return noise(len(raised), 1) + raised[:, None]
+
+
+def endings(monitor, rows):
+    return [alert.closed for alert in changes(monitor, rows) if alert.closed]
+
+
+def test_a_cycle_that_was_there_all_along_is_accepted_the_third_time():
+    assert endings(monitor_for("a"), episodes(0, 5)) == ["recovered", "recovered", "accepted"]
+
+
+def test_a_fault_that_keeps_coming_back_alerts_until_it_adds_up_to_a_lasting_change():
+    assert endings(monitor_for("a"), episodes(1000, 13)) == ["recovered"] * (ACCEPT_AFTER // 290) + ["accepted"]
+
+
+def test_accepting_an_episode_that_has_come_before_accepts_the_cycle():
+    values, monitor = episodes(1000, 4), monitor_for("a")
+    assert endings(monitor, values[:2900]) == ["recovered"]
+    assert story(monitor.accept()) == [("anomaly", "a", "accepted")]
+    assert changes(monitor, values[2900:]) == []
+
+
+def test_an_on_off_load_that_grows_noisy_is_an_anomaly():
+    values = benchmark.HEALTHY["on-off: 20 to 200 rows"](np.random.default_rng(0), 3000)[:, None]
+    values[2000:2600] += 1.5 * noise(600, 1)
+    assert story(changes(monitor_for("a"), values)) == FAULT
 
 
 def test_a_start_that_a_state_channel_announces_is_no_surprise():

@@ -40,6 +40,30 @@ def test_only_the_biased_sensor_is_blamed_and_its_estimate_stays_true(channels):
     np.testing.assert_allclose([report.estimates[1] for report in reports[1050:1400]], truth[1050:1400, 1], atol=1.5)
 
 
+def test_sensors_that_go_astray_together_share_an_alert_and_a_later_one_has_its_own():
+    values = related(1800, 8)
+    values[1000:1600, :2] += [8, -8]
+    values[1300:1600, 5] += 8
+    alerts = [alert for alert in changes(monitor_for("abcdefgh"), values) if alert.kind == "disagreement"]
+    assert len(alerts) == 4
+    assert sorted(sorted(alert.channels) for alert in alerts if alert.closed) == [["a", "b"], ["f"]]
+
+
+def test_a_disagreement_that_keeps_coming_back_keeps_alerting():
+    values = related(5000)
+    values[2000:, 0] += 3 * (np.arange(3000) % 600 < 200)
+    alerts = [alert for alert in changes(monitor_for("abc"), values) if alert.kind == "disagreement"]
+    assert [alert.closed for alert in alerts] == [None, "recovered"] * 5
+
+
+def test_the_estimate_goes_on_after_a_disagreement_is_accepted():
+    values, monitor = related(800), monitor_for("abc")
+    values[700:, 0] += 8
+    changes(monitor, values[:750])
+    assert ("disagreement", "a", "accepted") in story(monitor.accept())
+    np.testing.assert_allclose([monitor.update(row).estimates[0] for row in values[750:]], values[750:, 0], atol=10)
+
+
 def test_a_slow_drift_is_caught_and_in_the_end_accepted():
     values = related(6000)
     values[1000:, 2] += np.minimum(np.arange(5000) / 100, 8)

@@ -103,7 +103,7 @@ function timeline({ rows, times, period_seconds: period }) {
 const concerns = (alert, channel) => alert.channels.includes(channel.name);
 
 function showChannel(card, channel, alerts) {
-  const standsIn = channel.value != null && channel.value === channel.estimate;
+  const standsIn = channel.value != null && channel.value === channel.estimate && channel.value !== channel.reading;
   const chance = channel.crossing_probability;
   card.classList.toggle("alerting", alerts.some((alert) => !alert.closed && concerns(alert, channel)));
   write($("h2", card), channel.name);
