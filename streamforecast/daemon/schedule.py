@@ -15,6 +15,7 @@ from streamforecast.daemon.routing import Setup
 SNAPSHOT_ROWS = 1200  # A stream is saved after a half to all of this many, so that streams do not keep step.
 SNAPSHOT_SECONDS = 5.0  # and no more often than this
 SAVES_AT_ONCE = 4
+LOADS_AT_ONCE = 4  # in one call to a host, which holds several copies of each snapshot
 
 
 @dataclass(eq=False)
@@ -163,9 +164,11 @@ class Schedule:
         with self._changed:
             while share.open and not turns:
                 self._changed.wait_for(lambda: share.ready or not share.open)
-                while share.open and share.ready and len(turns) < most:
+                loads = 0
+                while share.open and share.ready and len(turns) < most and loads < LOADS_AT_ONCE:
                     if turn := self._turn(share.ready.popitem(last=False)[0]):
                         turns.append(turn)
+                        loads += not turn.stream.loaded
                 self._offer_saves()
         return turns
 
