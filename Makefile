@@ -24,7 +24,7 @@ check-wheel: $(READY)
 	cp replay_data/plant.csv "$$here"; cd "$$here"; $(PYTHON) -m venv env; \
 	env/bin/pip install --quiet "$$(ls *.whl)[demo]"; \
 	env/bin/streamforecast replay plant.csv --output forecasts.csv; test -s forecasts.csv; \
-	env/bin/streamforecast demo --seconds 5 | tail -n 5 | grep flow
+	env/bin/streamforecast demo --seconds 5 >demo.txt; grep "flow .* / " demo.txt
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
