@@ -9,13 +9,14 @@ from streamforecast.monitor.cells import cells
 SIDE = 4  # Readings on each side of a jump. A shorter spike is not one.
 SIGMAS, MARGIN = 5.0, 3.0  # A jump is unheard of beyond so many usual steps, and so many times the largest so far.
 SPIKE = 3.0  # A reading counts as at most this many usual steps from the median of the five around it.
+WILD = 1.5  # Weather and loads have far larger steps than their usual ones, so a jump must also exceed those.
 MEMORY = 512.0  # Steps over which the usual step fades.
 
 
 def paces(channels: int) -> Array:
-    """`usual` is the RMS step and `quantum` the smallest. `pending` is a jump that is not yet a habit."""
+    """`usual` is the RMS step, `quantum` the least, `wildest` the most. `pending` is a jump that is not yet a habit."""
     zeros = ("seen", "step", "unbroken", "known", "usual", "largest", "second_largest", "pending", "pending_age")
-    return cells(channels, quantum=np.inf, **dict.fromkeys(zeros, 0))
+    return cells(channels, quantum=np.inf, wildest=0, **dict.fromkeys(zeros, 0))
 
 
 @kernel
@@ -62,7 +63,8 @@ def find(pace: np.record, r: Array) -> float:
 def is_unheard_of(pace: np.record, jump: float) -> bool:
     """Noise alone makes small jumps, so the margin is taken on what the largest has had beyond them."""
     noise = SPIKE * pace.usual
-    return abs(jump) > max(SIGMAS * pace.usual, noise + MARGIN * (pace.largest - noise), least_change(pace))
+    ordinary = max(SIGMAS * pace.usual, WILD * pace.wildest)
+    return abs(jump) > max(ordinary, noise + MARGIN * (pace.largest - noise), least_change(pace))
 
 
 @kernel
@@ -101,6 +103,7 @@ def learn(pace: np.record, recent: Array, jump: float, in_doubt: bool) -> None:
         pace.usual, pace.known = typical, SIDE
     pace.known = min(pace.known + 1, MEMORY)
     size = min(size, 2 * SIGMAS * pace.usual) if pace.usual > 0 else size
+    pace.wildest = min(max(pace.wildest * (1 - 1 / w.PEAK_MEMORY), size), 4 * SIGMAS * max(pace.usual, typical))
     pace.usual = np.sqrt(pace.usual**2 + (size**2 - pace.usual**2) / pace.known)
 
 
