@@ -98,7 +98,8 @@ const Charts = (() => {
       ];
       // The wide intervals of a cold start must not flatten the readings.
       const [low, high] = extent(readings, spread?.lower ?? [], spread?.upper ?? [], future?.lower ?? [], future?.upper ?? [], ruled);
-      const room = (high - low) * 0.1;
+      const flat = high - low <= 1e-12 * Math.abs(high) || high - low < 1e-90; // A constant's band is rounding error.
+      const room = (flat ? Math.max(Math.abs(high), 1) : high - low) * 0.1;
       return { traces, shapes, y: room > 0 ? { range: [low - room, high + room] } : {} };
     });
   }
