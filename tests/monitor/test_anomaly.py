@@ -12,6 +12,11 @@ from tests.fixtures.monitors import changes, monitor_for, noise, story
 FAULT = [("anomaly", "a", None), ("anomaly", "a", "recovered")]
 
 
+def test_a_wandering_channel_with_heavy_tailed_steps_is_seldom_an_anomaly():
+    values = np.random.default_rng(0).laplace(size=(20_000, 3)).cumsum(0)
+    assert len(benchmark.watch(values)[0]) <= 1
+
+
 @pytest.mark.parametrize(
     ("feed", "size"),
     [
