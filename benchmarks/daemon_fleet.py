@@ -19,7 +19,7 @@ from streamforecast.daemon.journal import Journal
 from streamforecast.daemon.snapshots import take_snapshot
 from streamforecast.streams import Pipeline, StreamSettings
 
-WARM_ROWS, SETTLE_SECONDS = 2000, 60
+WARM_ROWS, SETTLE_SECONDS = 2000, 150
 
 
 def prepare(path: Path, streams: int, rows: list[dict[str, float]]) -> None:
@@ -39,7 +39,7 @@ def prepare(path: Path, streams: int, rows: list[dict[str, float]]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=1000)
-    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--seconds", type=int, default=45)
     parser.add_argument("--settle", type=int, default=SETTLE_SECONDS, help="seconds not measured, while models load")
     parser.add_argument("--workers")
     size = parser.parse_args()
