@@ -16,9 +16,9 @@ class RiverForecaster(RiverBase):
         self._model = Forecaster(["y"], horizon, **options)
         self._points = [float("nan")] * horizon
 
-    def learn_one(self, y: float | None, x: dict | None = None) -> None:
+    def learn_one(self, y: float | None, x: Any = None) -> None:
         self._points = self._model.update([y]).point[:, 0].tolist()
 
-    def forecast(self, horizon: int, xs: list[dict] | None = None) -> list[float]:
+    def forecast(self, horizon: int, xs: Any = None) -> list[float]:
         check_count("horizon", horizon, 1, self.horizon)
         return self._points[:horizon]
