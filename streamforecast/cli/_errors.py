@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 
 import click
 
@@ -22,13 +21,6 @@ class Failure(click.ClickException):
     """Any other failure, such as a broker that does not answer."""
 
     exit_code = 1
-
-
-def require_extra(extra: str, *modules: str) -> None:
-    """Stop with the command that installs `extra`, unless all of `modules` can be imported."""
-    for module in modules:
-        if find_spec(module) is None:
-            raise Mistake(f'this needs {module}: run `pip install ".[{extra}]"` in a clone of streamforecast')
 
 
 @contextmanager

@@ -2,17 +2,18 @@
 
 import click
 
-from streamforecast.cli._errors import require_extra
+from streamforecast.extras import require_extra
 
 
 @click.command()
 @click.option("--seconds", type=click.FloatRange(0, min_open=True), help="End after this much forecasting.")
 def demo(seconds: float | None) -> None:
-    """Watch a simulated pump being forecast live, and its fault being caught.
+    """Watch a simulated pump being forecast live.
 
-    Starts a broker on 127.0.0.1, publishes a recording to it, and runs the real daemon. Nothing is kept.
+    Starts a broker on 127.0.0.1, publishes a recording to it, and runs the real daemon, which catches the pump's
+    fault. Nothing is kept.
     """
-    require_extra("demo", "amqtt", "plotly")
+    require_extra("demo")
     from streamforecast.cli._demo_run import run_demo
 
     run_demo(seconds)

@@ -1,3 +1,4 @@
+import shlex
 import subprocess
 import sys
 
@@ -5,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from streamforecast.cli import main
-from streamforecast.cli._errors import Mistake, require_extra
+from streamforecast.extras import require_extra
 
 
 def test_help_lists_the_commands_and_imports_nothing_heavy():
@@ -40,6 +41,19 @@ def test_a_mistake_gets_one_line_and_status_2(arguments, said):
     assert said in result.stderr
 
 
-def test_a_missing_extra_names_its_installation():
-    with pytest.raises(Mistake, match=r'pip install "\.\[charts\]"'):
-        require_extra("charts", "click", "no_such_module")
+def test_a_missing_extra_gets_a_command_for_this_python_that_needs_no_clone(monkeypatch):
+    monkeypatch.setitem(sys.modules, "amqtt", None)
+    monkeypatch.setattr(sys, "executable", "/my tools/python")
+    result = CliRunner().invoke(main, ["demo"])
+    *command, requirement = shlex.split(result.stderr.split("`")[1])
+    assert (result.exit_code, command) == (2, ["/my tools/python", "-m", "pip", "install"])
+    assert requirement.startswith("amqtt>=")
+
+
+@pytest.mark.parametrize("extra", ["charts", "demo", "fleet"])
+def test_an_installed_extra_is_found_and_each_of_its_packages_is_missed(monkeypatch, extra):
+    require_extra(extra)
+    for package in {"charts": ["plotly"], "demo": ["plotly"], "fleet": ["cryptography", "distributed"]}[extra]:
+        monkeypatch.setitem(sys.modules, package, None)
+        with pytest.raises(ValueError, match=f"'{package}>="):
+            require_extra(extra)
