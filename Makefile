@@ -1,32 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
-READY := .venv/ready
 
 .PHONY: demo test lint check-wheel
 
-demo: $(READY)
+demo: .venv/has-demo
 	$(BIN)/streamforecast demo $(ARGS)
 
-test: $(READY)
+test: .venv/has-dev
 	$(BIN)/python -c "from streamforecast import Forecaster; Forecaster(['compiled once']).update([0])"
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
-lint: $(READY)
+lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # Installs the wheel into a fresh environment, and runs it from another folder.
-check-wheel: $(READY)
-	set -e; here=$$(mktemp -d); trap 'rm -rf "$$here"' EXIT; \
+check-wheel: .venv/has-dev
+	set -e; here=$$(mktemp -d); trap 'rm -rf "$$here"' EXIT; unset PYTHONPATH; \
 	$(BIN)/python -m build --wheel --outdir "$$here" >/dev/null; \
-	cp replay_data/plant.csv "$$here"; cd "$$here"; $(PYTHON) -m venv env; \
-	env/bin/pip install --quiet "$$(ls *.whl)[demo]"; \
+	$(BIN)/python -m venv "$$here/env"; cp replay_data/plant.csv "$$here"; cd "$$here"; \
+	env/bin/pip install --quiet *.whl; \
 	env/bin/streamforecast replay plant.csv --output forecasts.csv; test -s forecasts.csv; \
+	env/bin/pip install --quiet "$$(ls *.whl)[demo]"; \
+	env/bin/streamforecast backtest plant.csv --report report.html; test -s report.html; \
 	env/bin/streamforecast demo --seconds 5 >demo.txt; grep "flow .* / " demo.txt
 
-$(READY): pyproject.toml
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv. This takes a minute or two."
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('This needs Python 3.11 or later: add, say, PYTHON=python3.13')"
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
-	touch $@
