@@ -1,8 +1,10 @@
 """What the daemon's benchmarks share: a broker, `streamforecast run` in a process, and sensor-like rows."""
 
 import json
+import signal
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,8 +26,8 @@ def signals(rows: int, channels: int) -> list[dict[str, float]]:
     return [{f"sensor_{number}": value for number, value in enumerate(row)} for row in values.round(3).tolist()]
 
 
-def payload(row: dict[str, float], time: float) -> str:
-    return json.dumps(row | {"time": time})
+def payload(row: dict[str, float], stamp: float) -> str:
+    return json.dumps(row | {"time": stamp})
 
 
 class Rig:
@@ -44,11 +46,14 @@ class Rig:
     def processes(self) -> list[psutil.Process]:
         return [self.daemon, *self.daemon.children(recursive=True)]
 
-    def kill(self) -> None:
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> float:
+        """Return the seconds that it took."""
+        began = time.perf_counter()
         if self.daemon:
-            self.daemon.kill()
+            self.daemon.send_signal(how)
             self.daemon.wait()
             self.daemon = None
+        return time.perf_counter() - began
 
 
 @contextmanager
@@ -59,4 +64,4 @@ def rig() -> Iterator[Rig]:
         try:
             yield made
         finally:
-            made.kill()
+            made.stop()

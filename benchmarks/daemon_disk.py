@@ -7,6 +7,7 @@ it would in real time. Bytes are those that Linux counts as sent to the disk. Ta
 import argparse
 import json
 import queue
+import signal
 import time
 
 from _live import START, payload, rig, signals
@@ -37,7 +38,7 @@ if __name__ == "__main__":
         kept = sum(path.stat().st_size for path in live.state.rglob("*"))
         print(f"{a_day / 1e9:.2f} GB written a day; the state folder holds {kept / 1e6:.0f} MB")
 
-        live.kill()
+        live.stop(signal.SIGKILL)
         began = time.perf_counter()
         live.start()
         send(size.rows)

@@ -1,7 +1,8 @@
 """Whether 1,000 warmed-up streams of 4 channels, each reporting once a second through Mosquitto, are kept up with.
 
 The broker, the publisher and the subscriber share the machine with the daemon. Every stream starts from a copy of one
-warmed-up snapshot. Takes about four minutes, and 4 GB of disk; with --seconds 1200, every stream is also saved.
+snapshot, warmed up until its history is full. Streams are saved at an even pace, so any window has its share of the
+snapshots. Takes about six minutes, and 4 GB of disk.
 """
 
 import argparse
@@ -17,9 +18,11 @@ from streamforecast_connectors.reading import Reading
 from streamforecast.daemon.folder import StateFolder
 from streamforecast.daemon.journal import Journal
 from streamforecast.daemon.snapshots import take_snapshot
+from streamforecast.model.rows import STORED_ROWS as WARM_ROWS
 from streamforecast.streams import Pipeline, StreamSettings
 
-WARM_ROWS, SETTLE_SECONDS = 2000, 150
+SETTLE_SECONDS = 150
+KEPT_UP_SECONDS = 1.0  # A forecast that takes longer comes after the next reading.
 
 
 def prepare(path: Path, streams: int, rows: list[dict[str, float]]) -> None:
@@ -36,10 +39,15 @@ def prepare(path: Path, streams: int, rows: list[dict[str, float]]) -> None:
             journal.mark_saved(stream, 1, None, snapshot.records)
 
 
+def saved_up_to(path: Path) -> np.ndarray:
+    with closing(Journal(StateFolder(path).journal)) as journal:
+        return np.array([stream.saved for stream in journal.streams().values()])
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=1000)
-    parser.add_argument("--seconds", type=int, default=45)
+    parser.add_argument("--seconds", type=int, default=90)
     parser.add_argument("--settle", type=int, default=SETTLE_SECONDS, help="seconds not measured, while models load")
     parser.add_argument("--workers")
     size = parser.parse_args()
@@ -53,20 +61,24 @@ if __name__ == "__main__":
         )
         start, memory, cpu = int(time.time()) + 1, 0, []
         for second, row in enumerate(rows[WARM_ROWS:]):
+            if second == size.settle:
+                saved_before = saved_up_to(live.state)
             for stream in range(size.streams):
                 time.sleep(max(0, start + second + stream / size.streams - time.time()))
                 client.publish(f"plant/{stream}", payload(row, start + second), wait=False)
             memory = max(memory, sum(process.memory_info().rss for process in live.processes()))
             cpu.append(sum(sum(process.cpu_times()[:2]) for process in live.processes()))
+        snapshots = np.count_nonzero(saved_up_to(live.state) - saved_before)
         sent = size.streams * (size.settle + size.seconds)
         wait_until(lambda: len(arrivals) >= sent, 600)
-    due = [
-        datetime.fromisoformat(stamp.decode()).timestamp() + int(topic.rpartition("/")[2]) / size.streams
-        for _, topic, stamp in arrivals
-    ]
+        stop_seconds = live.stop()
+    seconds = np.array([datetime.fromisoformat(stamp.decode()).timestamp() for _, _, stamp in arrivals]) - start
+    due = start + seconds + [int(topic.rpartition("/")[2]) / size.streams for _, topic, _ in arrivals]
     delays = np.array([arrival[0] for arrival in arrivals]) - due
-    measured = delays[np.array(due) >= start + size.settle]
-    print(f"{len(arrivals):,} forecasts for {sent:,} readings")
+    measured = delays[seconds >= size.settle]
+    print(f"{len(arrivals):,} forecasts for {sent:,} readings; {snapshots} snapshots in the measured window")
+    print(f"every forecast took under a second from {seconds[delays > KEPT_UP_SECONDS].max(initial=-1) + 1:.0f} s on")
     print("delay: median {:.3f} s, 99th percentile {:.3f} s".format(*np.percentile(measured, [50, 99])), end=", ")
     print(f"median of the last second {np.median(delays[-size.streams :]):.3f} s")
     print(f"daemon: {(cpu[-1] - cpu[size.settle]) / (size.seconds - 1):.2f} cores, {memory / 1e9:.2f} GB at most")
+    print(f"from SIGTERM to the exit: {stop_seconds:.0f} s")

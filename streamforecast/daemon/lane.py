@@ -87,7 +87,7 @@ class Lane:
         start = None
         if not stream.loaded:
             start = self._store.load(stream)
-            stream.done, stream.unsaved_rows, stream.unsaved_bytes = stream.saved, 0, 0
+            stream.rewind()
         most, fresh = max(1, values // max(1, len(stream.channels))), stream.fresh
         stream.fresh = None
         if fresh and fresh[0] == stream.done and fresh[1][-1].id == stream.newest:

@@ -3,7 +3,6 @@
 import math
 import threading
 import time
-import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -12,10 +11,11 @@ from typing import Any
 from streamforecast.daemon.journal import Entry
 from streamforecast.daemon.routing import Setup
 
-SNAPSHOT_ROWS = 1200  # A stream is saved after a half to all of this many, so that streams do not keep step.
+SNAPSHOT_ROWS = 900  # A stream is saved after this many,
 SNAPSHOT_SECONDS = 5.0  # and no more often than this
 SAVES_AT_ONCE = 4
 LOADS_AT_ONCE = 4  # in one call to a host, which holds several copies of each snapshot
+_GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples spread evenly, however many there are.
 
 
 @dataclass(eq=False)
@@ -54,8 +54,12 @@ class Stream:
 
     @property
     def snapshot_due(self) -> bool:
-        share = 0.5 + zlib.crc32(self.name.encode()) / 2**33
-        return self.unsaved_rows >= share * SNAPSHOT_ROWS and time.monotonic() > self.saved_at + SNAPSHOT_SECONDS
+        return self.unsaved_rows >= SNAPSHOT_ROWS and time.monotonic() > self.saved_at + SNAPSHOT_SECONDS
+
+    def rewind(self) -> None:
+        """Start from the snapshot. The next comes early by a share of its own, so that streams do not keep step."""
+        self.done, self.unsaved_bytes = self.saved, 0
+        self.unsaved_rows = self.id * _GOLDEN % 1 * SNAPSHOT_ROWS
 
 
 @dataclass(eq=False)

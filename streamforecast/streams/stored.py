@@ -19,16 +19,16 @@ class Stored:
 
     def restore(self, state: State) -> None:
         for name in state.keys() & vars(self).keys():
-            own, value = getattr(self, name), deepcopy(state[name])
+            own, value = getattr(self, name), state[name]
             if isinstance(own, Stored):
                 own.restore(value)
             elif isinstance(own, deque):
                 setattr(self, name, deque(value, own.maxlen))
             elif isinstance(own, dict | set):  # In place, as parts may share it.
                 own.clear()
-                own.update(value)
+                own.update(deepcopy(value))
             else:
-                setattr(self, name, value)
+                setattr(self, name, deepcopy(value))
 
 
 def _plain(value: Any) -> Any:

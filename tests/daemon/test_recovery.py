@@ -86,6 +86,18 @@ def test_the_journal_and_old_snapshots_are_pruned(make_daemon, tmp_path):
     assert [row.values[1] for row in read_history(tmp_path / "state", "s").rows] == list(range(300))
 
 
+def test_streams_that_start_together_are_saved_at_an_even_pace(make_daemon, monkeypatch):
+    monkeypatch.setattr(schedule, "SNAPSHOT_ROWS", 20)
+    with make_daemon() as daemon:
+        for quarter in range(1, 5):
+            for name in range(20):
+                feed(daemon, range(5 * quarter - 5, 5 * quarter), str(name))
+            daemon.flush()
+            streams = daemon._running.schedule.all()
+            wait_until(lambda: not any(stream.save_wanted or stream.saving for stream in streams))  # noqa: B023
+            assert daemon.count("snapshots") == pytest.approx(5 * quarter, abs=1)
+
+
 def test_stored_rows_are_limited(make_daemon, tmp_path):
     for start in range(0, 100, 10):
         daemon = make_daemon()
