@@ -53,8 +53,9 @@ def export(stream: str | None, output: str, state_dir: Path) -> None:
             writer.writerow(stamp + [repr(value) if math.isfinite(value) else "NaN" for value in values])
     if flags := _replay_flags(history):
         click.echo(f"To repeat the live forecasts, replay with: {shlex.join(flags)}", err=True)
-    if history.caveat:
-        click.echo(f"A replay will come close to the live forecasts, but not equal them: {history.caveat}.", err=True)
+    if steps := history.earlier_steps:
+        cause = f"the model has also learned from {steps:,} earlier steps, past capacity.stored_rows or a saved model's"
+        click.echo(f"A replay will come close to the live forecasts, but not equal them: {cause}.", err=True)
 
 
 def _replay_flags(history: "History") -> list[str]:

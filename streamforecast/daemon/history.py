@@ -13,8 +13,8 @@ from streamforecast.daemon.host import Resident, Start
 from streamforecast.daemon.journal import Journal
 from streamforecast.daemon.snapshots import StoredRow, load_state, stored_rows, unpack_rows
 from streamforecast.daemon.store import read_model
-from streamforecast.streams import Pipeline, StreamSettings, replayable_times
-from streamforecast.streams.learner import YOUNG_VALUES
+from streamforecast.streams import Pipeline, replayable_times
+from streamforecast.streams.settings import stored_settings
 
 _ENTRIES_AT_ONCE = 1000
 
@@ -28,14 +28,9 @@ class History(NamedTuple):
         return self.pipeline.clock == "grid"
 
     @property
-    def caveat(self) -> str | None:
-        """Why a replay of the rows cannot equal the live run."""
-        if self.rows and self.rows[0].step > 0 and self.pipeline.steps_seen > len(self.rows):
-            return "the model has learned from earlier rows than those stored"
-        for seen, (before, row) in enumerate(itertools.pairwise(self.rows), start=1):
-            if len(row.channels) > len(before.channels) and seen * len(row.channels) > YOUNG_VALUES:
-                return f"the channel {row.channels[-1]!r} joined late, at row {row.step:,}"
-        return None
+    def earlier_steps(self) -> int:
+        """Those that the model has learned from but that are not stored: pruned ones, or a saved model's."""
+        return self.rows[0].step if self.rows else 0
 
     def table(self) -> Iterator[tuple[float | None, list[float]]]:
         """Times and values, such that a replay makes the same steps of them."""
@@ -55,7 +50,7 @@ def read_history(state_dir: Path, name: str) -> History:
     folder = StateFolder(state_dir)
     with closing(Journal(folder.journal)) as journal, journal.transaction(write=False):
         stream = journal.stream(name)
-        start = Start(StreamSettings(**stream.about["settings"]))
+        start = Start(stored_settings(stream.about["settings"]))
         if stream.saved:
             start.state, _ = load_state(folder, journal, stream.id, stream.saved)
         elif stream.about["model"]:

@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 from streamforecast_connectors.reading import Reading
 
-from streamforecast.daemon.journal import Entry
+from streamforecast.daemon.journal import Announced, Entry
 from streamforecast.daemon.snapshots import Chunk, Snapshot, take_snapshot
 from streamforecast.model import Forecaster
 from streamforecast.model.state import State
@@ -28,6 +28,7 @@ class Start:
     settings: StreamSettings
     state: State | None = None  # of a pipeline
     model: State | None = None  # of a Forecaster, for a stream that has no state yet
+    announced: Announced | None = None  # by an earlier run, since that state
 
 
 @dataclass
@@ -62,7 +63,7 @@ class Resident:
             self.pipeline = Pipeline.from_state(start.state, start.settings)
         else:
             self.pipeline = Pipeline(name, start.settings, Forecaster.from_state(start.model) if start.model else None)
-        self.position = position
+        self.position, self._announced = position, start.announced
         self.chunks: list[Chunk] = []
 
     def take(self, entries: list[Entry], told: int) -> Outcome:
@@ -78,12 +79,17 @@ class Resident:
                     if not self.chunks or self.chunks[-1].channels != step.channels:
                         self.chunks.append(Chunk(step.channels))
                     self.chunks[-1].append(step)
-                outcome.alerts += [(entry.id, alert_message(event)) for event in result.alerts]
+                if not self._announced:
+                    outcome.alerts += [(entry.id, alert_message(event)) for event in result.alerts]
                 if entry.id > told:
                     outcome.forecasts += [_to_json(forecast_message(step)) for step in result.steps]
             except Exception as error:  # The same entry fails again after a restart, so recovery stays exact.
                 outcome.errors.append(f"a {entry.kind} could not be taken: {error}")
                 ticks_work = entry.kind != "tick"
+            # With other settings or another release, the same entries raise other alerts. What went out stands.
+            if self._announced and entry.id >= self._announced.entry:
+                self.pipeline.adopt_alerts(self._announced.open, self._announced.issued)
+                self._announced = None
         if self.position > told:
             outcome.missed_steps = assembler.missed - missed
             if assembler.counts.items() != counts.items():

@@ -38,13 +38,13 @@ CREATE TABLE alerts (
     id INTEGER PRIMARY KEY AUTOINCREMENT, stream INTEGER NOT NULL, alert INTEGER NOT NULL, closes INTEGER NOT NULL,
     entry INTEGER NOT NULL, message TEXT NOT NULL, published INTEGER NOT NULL, UNIQUE (stream, alert, closes)
 );
+-- Alerts that the callbacks have yet to get.
+CREATE TABLE uncalled (id INTEGER PRIMARY KEY, message TEXT NOT NULL);
 -- Left here by the `control` command, for the daemon to turn into entries.
 CREATE TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, stream TEXT NOT NULL, action TEXT NOT NULL, seconds REAL);
 PRAGMA user_version = 1;
 COMMIT;
 """
-# Alerts that the callbacks have yet to get. A journal of format 1 may lack this table.
-_UNCALLED = "CREATE TABLE IF NOT EXISTS uncalled (id INTEGER PRIMARY KEY, message TEXT NOT NULL)"
 
 
 class Entry(NamedTuple):
@@ -54,6 +54,14 @@ class Entry(NamedTuple):
     kind: str  # reading, tick, resume, offline, accept, mute or reset
     time: float
     data: str  # JSON
+
+
+class Announced(NamedTuple):
+    """How a stream's alerts stood after the last entry that opened or closed one."""
+
+    entry: int
+    issued: int
+    open: list[dict[str, Any]]
 
 
 class StoredStream(NamedTuple):
@@ -92,8 +100,6 @@ class Journal:
         if version < 1:
             with self._plain_errors():
                 self._db.executescript(_SCHEMA)
-        if create:
-            self._query(_UNCALLED)
         self._query("PRAGMA journal_size_limit = 16777216")
         self._query("PRAGMA wal_autocheckpoint = 8000")
         self._query("PRAGMA secure_delete = FAST")  # Some builds would write zeros over all that is pruned.
@@ -166,6 +172,7 @@ class Journal:
         self.set_fact("forgotten", sorted({*self.fact("forgotten", []), stream.name}))
         with self.transaction():
             self._query("DELETE FROM streams WHERE id = ?", stream.id)
+            self._query("DELETE FROM uncalled WHERE json_extract(message, '$.stream') = ?", stream.name)
             for table in ("records", "entries", "chunks", "alerts"):
                 self._query(f"DELETE FROM {table} WHERE stream = ?", stream.id)
 
@@ -237,9 +244,15 @@ class Journal:
         with self.transaction(sync=False):
             self._query("DELETE FROM uncalled WHERE id <= ?", up_to)
 
-    def open_alerts(self) -> list[dict[str, Any]]:
-        statement = "SELECT message FROM alerts GROUP BY stream, alert HAVING NOT max(closes) ORDER BY id"
-        return [json.loads(message) for (message,) in self._query(statement)]
+    def open_alerts(self, stream: int | None = None) -> list[dict[str, Any]]:
+        statement = """SELECT message FROM alerts WHERE ?1 IS NULL OR stream = ?1
+            GROUP BY stream, alert HAVING NOT max(closes) ORDER BY id"""
+        return [json.loads(message) for (message,) in self._query(statement, stream)]
+
+    def announced(self, stream: int, after: int) -> Announced | None:
+        """None if no entry after this one has changed the stream's alerts."""
+        [(entry, issued)] = self._query("SELECT ifnull(max(entry), 0), max(alert) FROM alerts WHERE stream = ?", stream)
+        return Announced(entry, issued, self.open_alerts(stream)) if entry > after else None
 
     def unpublished_alerts(self, after: int, limit: int) -> list[tuple[int, str]]:
         statement = "SELECT id, message FROM alerts WHERE id > ? AND NOT published ORDER BY id LIMIT ?"

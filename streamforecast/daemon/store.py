@@ -102,13 +102,14 @@ class Store:
     def load(self, stream: Stream) -> Start:
         """Raises ValueError if the stream cannot start."""
         settings, model = stream.setup
+        announced = self.reader.announced(stream.id, stream.saved)
         if not stream.saved:
-            return Start(settings, model=read_model(model) if model else None)
+            return Start(settings, model=read_model(model) if model else None, announced=announced)
         state, damaged = load_state(self._folder, self.reader, stream.id, stream.saved)
         if damaged:
             text = f"the snapshot of {stream.name!r} is damaged; its model is rebuilt from the stored rows"
             self._vitals.complain("rebuilt_snapshots", text)
-        return Start(settings, state)
+        return Start(settings, state, announced=announced)
 
     def save(self, stream: Stream, snapshot: Snapshot, journal_bytes: int) -> None:
         """Returns at once. The schedule allows only a few at a time, which bounds the queue."""

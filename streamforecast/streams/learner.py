@@ -32,8 +32,9 @@ class Learner:
         self.base["kinds"] = dict(kinds) | self.base["kinds"]
 
     def update(self, row: Row, missed: int, channels: Sequence[str], period: float | None) -> Report:
+        """Of the row's values, only those of `channels` count. The rest have yet to join."""
         assert self.monitor
-        values, held = row.values, row.held
+        values, held = row.values[: len(channels)], row.held and row.held[: len(channels)]
         if not self._in_order:  # A saved model has its own order, and perhaps channels that this stream lacks.
             names = self.monitor.model.channels
             by_name, holding = dict(zip(channels, values, strict=True)), dict(zip(channels, held or (), strict=False))
@@ -48,9 +49,8 @@ class Learner:
             return
         if self.monitor is None:
             self.monitor = Monitor(Forecaster(channels, period=period, **self._wanted(channels, pace)))
-        for name in (joining := [name for name in channels if name not in self.monitor.model.channels]):
-            wanted = self._wanted([name], pace)
-            self.monitor.add_channel(name, wanted["kinds"].get(name), wanted["bounds"].get(name))
+        if joining := [name for name in channels if name not in self.monitor.model.channels]:
+            self._widen(joining)
         self._adjust(period, pace, grown=bool(joining))
         self._choose_virtual()
         names = self.monitor.model.channels
@@ -58,11 +58,32 @@ class Learner:
             self.monitor.set_limits(limits)
         self._fitted, self._in_order = (len(channels), period, pace), names == tuple(channels)
 
+    def adopt_alerts(self, alerts: Sequence[State], issued: int) -> None:
+        """Make these the open alerts, of `issued` so far. The next row closes or opens whatever differs."""
+        if self.monitor:
+            state = self.monitor.state()
+            own = {_identity(alert): alert for alert in state["alerts"]["open"]}
+            ledger = {
+                "open": [own.get(_identity(alert), alert) for alert in alerts],
+                "issued": max(issued, state["alerts"]["issued"]),
+            }
+            self.monitor = Monitor.from_state(state | {"alerts": ledger}, model=self.monitor.model)
+
+    def _widen(self, joining: Sequence[str]) -> None:
+        """All at once, since `add_channel` would copy the model for each."""
+        assert self.monitor
+        state, wanted = self.monitor.state(), self._wanted(joining, None)
+        settings = state["model"]["settings"]
+        settings["channels"] = [*settings["channels"], *joining]
+        settings["kinds"] |= wanted["kinds"]
+        settings["bounds"] |= wanted["bounds"]
+        self.monitor = Monitor.from_state(state)
+
     def _adjust(self, period: float | None, pace: float | None, grown: bool) -> None:
         assert self.monitor
         model = self.monitor.model
         wanted = self._wanted(model.channels, pace)
-        # A young model starts again, so that it ends up as in a replay, which knows the period and channels all along.
+        # A young model starts again, so that it ends up as if it had known the period and the channels all along.
         if (
             wanted != _choices(model)
             or (period != model.period and model.steps_seen <= 2 * REVIEW)
@@ -95,6 +116,10 @@ class Learner:
 def _choices(model: Forecaster) -> State:
     choices = {key: getattr(model.settings, key) for key in _DEFAULTS if key != "experts"}
     return choices | {"experts": model.state()["experts"], "bounds": _pairs(choices["bounds"])}
+
+
+def _identity(alert: State) -> tuple[Any, ...]:
+    return alert["id"], alert["kind"], alert["channel"], alert["limit"]
 
 
 def _pairs(ranges: Mapping[str, Any]) -> dict[str, Any]:

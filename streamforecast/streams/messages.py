@@ -75,6 +75,12 @@ def alert_message(event: AlertEvent) -> dict[str, Any]:
     }
 
 
+def alert_state(message: dict[str, Any]) -> dict[str, Any]:
+    """The message of an open alert, as a monitor stores it."""
+    since = message["since_time"]
+    return message | {"since_time": since and datetime.fromisoformat(since).timestamp()}
+
+
 def _iso(time: float | None) -> str | None:
     try:
         return None if time is None else (_EPOCH + timedelta(seconds=time)).isoformat()

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, fields, replace
-from math import inf
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from itertools import chain, islice
+from math import inf, isfinite
 from typing import TYPE_CHECKING, Self
 
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.streams.assembler import Assembler
 from streamforecast.streams.grid import Row
+from streamforecast.streams.messages import alert_state
 from streamforecast.streams.outputs import AlertEvent, Result, Step
-from streamforecast.streams.settings import StreamSettings
+from streamforecast.streams.settings import StreamSettings, stored_settings
 from streamforecast.streams.silence import Silence
 from streamforecast.streams.stored import State
 
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 VERSION = 1
 COMMANDS = ("accept", "mute", "reset")
+EARLY_READINGS = 8  # A file's channel that starts within these is there from the first row.
 SHORTEST_PACE = 0.05  # Seconds. Untimed readings that come faster are a burst, and do not size the horizon.
 
 
@@ -41,6 +44,8 @@ class Pipeline:
         self._learner = Learner(settings, model)
         self._build()
         self._next_number = 0
+        self._joined = 0  # of the assembler's channels, from the first on
+        self._early: set[str] = set()
         self._muted_until: float | None = None
 
     def _build(self) -> None:
@@ -59,7 +64,8 @@ class Pipeline:
 
     @property
     def channels(self) -> tuple[str, ...]:
-        return self.model.channels if self.model else self.assembler.channels
+        """The model's, and then those that have yet to join it."""
+        return tuple(dict.fromkeys((*(self.model.channels if self.model else ()), *self.assembler.channels)))
 
     @property
     def clock(self) -> str:
@@ -108,7 +114,10 @@ class Pipeline:
     def replay(self, readings: Iterable[Reading], batch: int = 1) -> Iterator[Result]:
         """All of a recording. Plain rows go `batch` at a time, which is faster, and others one at a time."""
         plain: list[Row] = []
-        for reading in readings:
+        first = list(islice(readings := iter(readings), EARLY_READINGS if self._recorded else 0))
+        valued = (name for reading in first for name, value in reading.values.items() if isfinite(value))
+        self._early = {self.settings.rename.get(name, name) for name in valued}
+        for reading in chain(first, readings):
             if taken := self.assembler.take_plain(reading):
                 plain.append(taken)
             if plain and (not taken or len(plain) >= batch):
@@ -153,6 +162,10 @@ class Pipeline:
             closed = monitor.accept(now) if name == "accept" else monitor.reset(now)
         return Result([], self._events(closed, now))
 
+    def adopt_alerts(self, messages: Sequence[State], issued: int) -> None:
+        """These alerts are known to be open, of `issued` so far, whatever this pipeline would have said."""
+        self._learner.adopt_alerts([alert_state(message) for message in messages], issued)
+
     def flush(self) -> Result:
         """The input has ended for good."""
         return self._run(self.assembler.flush(), live=False)
@@ -182,10 +195,7 @@ class Pipeline:
             raise ValueError("this is not a saved stream")
         if state["pipeline_version"] > VERSION:
             raise NewerFormat("a later release saved this stream: upgrade streamforecast")
-        stored = {
-            key.name: state["settings"][key.name] for key in fields(StreamSettings) if key.name in state["settings"]
-        }
-        pipeline = cls(state["stream"], settings or StreamSettings(**stored), recorded=state["recorded"])
+        pipeline = cls(state["stream"], settings or stored_settings(state["settings"]), recorded=state["recorded"])
         pipeline._learner.base = dict(state["base"])
         pipeline._learner.monitor = Monitor.from_state(state["monitor"]) if state["monitor"] else None
         pipeline._build()
@@ -198,13 +208,15 @@ class Pipeline:
         result = Result([], [])
         if not rows:
             return result
-        monitor, channels, period = self._fit(), self.assembler.channels, self.period
+        channels, period = self.assembler.channels, self.period
         for row in rows:
+            if (self._joined < len(channels) and self._join(channels, row)) or row is rows[0]:
+                monitor = self._fit(joined := channels[: self._joined])
             if not live and row.time is not None and not (row.held and all(row.held)):
                 if row is rows[0] or self.settings.silent_after:  # The rest follow it a period apart.
                     result.alerts.extend(self._check_silence(row.time))
                 self._silence.hear(row.time)
-            report = self._learner.update(row, row.number - self._next_number, channels, period)
+            report = self._learner.update(row, row.number - self._next_number, joined, period)
             self._next_number, model = row.number + 1, monitor.model
             result.steps.append(
                 Step(self.stream, model.steps - 1, row.time, period, model.steps_seen, model.level, report)
@@ -213,7 +225,15 @@ class Pipeline:
                 result.alerts.extend(self._events(report.changes, row.time))
         return result
 
-    def _fit(self) -> Monitor:
+    def _join(self, channels: Sequence[str], row: Row) -> bool:
+        """A channel joins once it or a later one has a value, so that a file's late column joins as it did live."""
+        before, known = self._joined, self.model.channels if self.model else channels[:1]
+        for index in range(before, len(channels)):
+            if isfinite(row.values[index]) or channels[index] in self._early or channels[index] in known:
+                self._joined = index + 1
+        return self._joined > before
+
+    def _fit(self, channels: Sequence[str]) -> Monitor:
         assembler, period = self.assembler, self.period
         if self._recorded and not self._next_number:
             self.settings.check_horizon(period)
@@ -223,7 +243,7 @@ class Pipeline:
         told = period if believed and self.clock == "grid" else self.settings.period
         if self.model and self.model.period and not (assembler.pace.known or self.settings.period):
             told = self.model.period  # The first guess will do until the period is sure.
-        self._learner.fit(assembler.channels, told, pace)
+        self._learner.fit(channels, told, pace)
         assert self.monitor
         if self._muted_until and not self.monitor.muted:
             self.monitor.mute()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -70,6 +70,11 @@ class StreamSettings:
                 f"horizon: {self.horizon} is {steps:,} steps of {format_duration(period)}, and the most is "
                 f"{MAX_HORIZON:,}; shorten it, or set a longer period"
             )
+
+
+def stored_settings(stored: Mapping[str, Any]) -> StreamSettings:
+    """Another release may have stored other keys."""
+    return StreamSettings(**{key.name: stored[key.name] for key in fields(StreamSettings) if key.name in stored})
 
 
 @contextmanager

@@ -45,6 +45,20 @@ def test_an_alert_opens_once_and_closes_once_across_a_restart(make_daemon, tmp_p
     assert limit_alerts(second.changes) == ["recovered"]
 
 
+@pytest.mark.parametrize("limit", [40, 200])
+def test_no_alert_is_lost_or_left_open_when_the_settings_change_after_a_crash(make_daemon, tmp_path, limit):
+    """An upgrade does the same: the entries since the snapshot raise other alerts than they did."""
+    with make_daemon(limits=LIMITS) as first:
+        overflow(first)
+        folder = crash_copy(first, tmp_path / "crashed")
+    with make_daemon(limits={"level": {"high": limit}}, state_dir=folder) as second:
+        fill(second, range(110, 130), 250)
+        assert [(alert["id"], alert["limit"]) for alert in second.alerts] == [(2, limit)]
+    changes = [(alert["id"], alert["limit"], alert["state"]) for alert in first.changes + second.changes]
+    assert changes == [(1, 100, "open"), (1, 100, "closed"), (2, limit, "open")]
+    assert second.changes[0]["since_time"] == first.changes[0]["since_time"]
+
+
 def test_no_alert_is_lost_while_the_broker_is_away(make_daemon, mosquitto):
     client = mosquitto.client(ALERTS)
     mosquitto.stop()

@@ -10,23 +10,29 @@ from pathlib import Path
 
 import numpy as np
 
-from streamforecast import Daemon, Forecaster
+from streamforecast import Forecaster
 from streamforecast.daemon.history import read_history
-from tests.fixtures.daemons import START, crash_copy, feed, wave
+from tests.fixtures.daemons import START, Collecting, crash_copy, feed, wave
 
 FOLDER = Path(__file__).parent / "format_1"
 KEYS = {"experts": ["last"], "horizon": 2, "limits": {"b": {"high": 50}}}
-SAVED, JOURNALLED = 100, 110
+SAVED, JOURNALLED = 500, 510
 
 
 def write():
-    """A stream with a snapshot, an open alert and a tail in the journal, as a crash leaves it; and a saved model."""
+    """What a crash leaves, and a saved model.
+
+    `s` has a snapshot, baselines, an open alert and a tail in the journal. `untimed` has only entries, with a mute.
+    """
     shutil.rmtree(FOLDER, ignore_errors=True)
     with tempfile.TemporaryDirectory() as scratch:
-        with Daemon(state_dir=scratch, **KEYS) as daemon:
+        with Collecting(state_dir=scratch, **KEYS) as daemon:
             feed(daemon, range(SAVED))
-        with Daemon(state_dir=scratch, **KEYS) as daemon:
+        with Collecting(state_dir=scratch, **KEYS) as daemon:
             feed(daemon, range(SAVED, JOURNALLED))
+            for step in range(3):
+                daemon.feed("untimed", {"a": None if step == 1 else step, "c": 1})
+            daemon.mute("untimed", "999y")
             crash_copy(daemon, FOLDER / "state")
     read_history(FOLDER / "state", "s")  # Closing the journal folds its write-ahead log in.
     (FOLDER / "state" / "lock").unlink()
@@ -42,7 +48,11 @@ def test_a_state_folder_goes_on(make_daemon, tmp_path):
     with make_daemon(**KEYS) as daemon:
         assert "limit" in [alert["kind"] for alert in daemon.alerts]
         feed(daemon, [JOURNALLED])
-    last = daemon.forecasts[-1]
+        daemon.feed("untimed", {"a": 3, "c": 1})
+    newest = {message["stream"]: message for message in daemon.forecasts}
+    assert (newest["untimed"]["steps_seen"], newest["untimed"]["mode"]) == (4, "muted")
+    last = newest["s"]
+    assert last["mode"] == "watching"
     assert (last["steps_seen"], last["period_seconds"], "limit" in last["alerts"]) == (JOURNALLED + 1, 60, True)
     assert "limit" not in [alert["kind"] for alert in daemon.changes]
     rows = read_history(tmp_path / "state", "s").rows

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.cli import main
-from streamforecast.streams import Pipeline, StreamSettings, forecast_message
+from streamforecast.streams import Pipeline, StreamSettings, forecast_message, learner
 from tests.fixtures.daemons import START, feed, parsed, wave
 from tests.fixtures.mosquitto import PATIENCE, wait_until
 
@@ -152,7 +152,9 @@ def test_export_lists_streams_and_refuses_mistakes(make_daemon, tmp_path):
     }
 
 
-def test_a_replay_equals_the_live_run_from_the_row_on_which_a_channel_joined(make_daemon, tmp_path):
+@pytest.mark.parametrize("young_values", [learner.YOUNG_VALUES, 0])
+def test_a_replay_equals_a_live_run_that_a_channel_joined(make_daemon, tmp_path, monkeypatch, young_values):
+    monkeypatch.setattr(learner, "YOUNG_VALUES", young_values)
     with make_daemon(experts=None) as daemon:
         for step in range(150):
             daemon.feed("s", wave(step) | ({"late": step % 9} if step >= 100 else {}), time=START + 60 * step)
@@ -160,8 +162,17 @@ def test_a_replay_equals_the_live_run_from_the_row_on_which_a_channel_joined(mak
     assert "not equal" not in export.stderr
     assert command("replay", tmp_path / "rows.csv", "--horizon", 2, "--output", tmp_path / "out.csv").exit_code == 0
     lines = csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text()))
-    replayed = [float(line["forecast"]) for line in lines if int(line["row"]) >= 100 and line["channel"] == "a"]
-    assert replayed == [point for message in daemon.forecasts[100:] for point in message["channels"]["a"]["point"]]
+    replayed = [float(line["forecast"]) for line in lines if line["channel"] == "a"]
+    assert replayed == [point for message in daemon.forecasts for point in message["channels"]["a"]["point"]]
+
+
+def test_export_says_when_the_first_rows_are_no_longer_stored(make_daemon):
+    for start in range(0, 30, 10):
+        daemon = make_daemon()
+        daemon.config.capacity.stored_rows = 15
+        with daemon:
+            feed(daemon, range(start, start + 10))
+    assert "10 earlier steps" in command("export", "s", "--state-dir", daemon.config.state_dir).stderr
 
 
 def test_a_forgotten_stream_leaves_home_assistant(make_daemon, mosquitto):

@@ -44,7 +44,7 @@ def restarted(pipeline, settings=None):
 @pytest.mark.parametrize("live", [False, True])
 def test_a_regular_stream_gives_the_forecasts_of_the_model_alone(stamped, live):
     rows = waves(200)
-    rows[50:53], rows[:5, 1] = np.nan, np.nan
+    rows[50:53], rows[:5, 0] = np.nan, np.nan
     model = Forecaster(["a", "b"], period=10 if stamped else None)
     steps = feed(Pipeline("s", StreamSettings(), recorded=not live), rows, stamped=stamped, live=live)
     np.testing.assert_array_equal(forecasts(steps), bands(map(model.update, rows)))
@@ -183,12 +183,12 @@ def test_a_command_closes_an_alert_with_its_own_word(command, ending):
 
 
 def test_a_forecast_message_is_strict_json():
-    step = feed(cheap(horizon=2, limits={"a": (None, 9)}), [[3, np.nan]] * 2)[-1]
+    step = feed(cheap(horizon=2, limits={"b": (None, 9)}), [[np.nan, 3]] * 2)[-1]
     message = json.loads(json.dumps(forecast_message(step), allow_nan=False))
     assert (message["stream"], message["time"]) == ("s", "2025-06-15T15:06:50+00:00")
     assert (message["steps_seen"], message["period_seconds"]) == (2, 10)
-    assert (message["weights"], message["level"], message["channels"]["a"]["limits"]) == ({"last": 1}, 0.9, [None, 9])
-    assert (message["channels"]["a"]["point"], message["channels"]["b"]["upper"]) == ([3, 3], [None, None])
+    assert (message["weights"], message["level"], message["channels"]["b"]["limits"]) == ({"last": 1}, 0.9, [None, 9])
+    assert (message["channels"]["b"]["point"], message["channels"]["a"]["upper"]) == ([3, 3], [None, None])
 
 
 def test_a_newer_state_is_refused():
