@@ -11,8 +11,11 @@ const Charts = (() => {
   // Plotly reads tags, entities and %{...} in its labels.
   const escape = (text) => String(text).replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
 
-  const drawn = new Map();
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawn.forEach((redraw) => redraw()));
+  const drawn = new Map(), narrow = matchMedia("(max-width: 480px)");
+  const zoomable = !matchMedia("(pointer: coarse)").matches; // A finger scrolls the page.
+  for (const query of [narrow, matchMedia("(prefers-color-scheme: dark)")]) {
+    query.addEventListener("change", () => drawn.forEach((redraw) => redraw()));
+  }
 
   // `build` gives {traces, shapes, x, y}. A change of `view` resets the zoom, which a redraw otherwise keeps.
   // `legend: false` hides the legend.
@@ -28,8 +31,12 @@ const Charts = (() => {
         paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
         font: { family: "system-ui, sans-serif", size: 12, color: colour("muted") },
         hoverlabel: { bgcolor: colour("card"), bordercolor: colour("rule"), font: { color: colour("ink") }, namelength: 40 },
-        legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
-        dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // A finger scrolls the page.
+        legend: {
+          orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal",
+          // Two columns on a phone, where one would crowd out the chart.
+          ...(narrow.matches && traces.length > 6 && { x: -0.19, font: { size: 10 }, entrywidth: 0.5, entrywidthmode: "fraction" }),
+        },
+        dragmode: zoomable && "zoom",
         xaxis: { ...axis(xTitle), ...x }, yaxis: { ...axis(yTitle), hoverformat: ".5~g", ...y },
       };
       return Plotly.react(element, traces, layout, { responsive: true, displayModeBar: false });
@@ -136,5 +143,5 @@ const Charts = (() => {
     }));
   }
 
-  return { forecast, lines, shares, escape, palette };
+  return { forecast, lines, shares, zoomable };
 })();

@@ -105,7 +105,7 @@
     part("leads").hidden = horizon === 1;
     fillSwitch("leads", "lead", [[0, "1 step ahead"], [1, `${horizon} steps ahead`]]);
     part("caption").textContent = (view.width > 1 ? `Each point is the mean of ${count(view.width)} rows; the bands span them. ` : "") +
-      "Drag to zoom, and double-click to go back. Alerts on this channel are shaded red.";
+      (Charts.zoomable ? "Drag to zoom, and double-click to go back. " : "") + "Alerts on this channel are shaded red.";
 
     Charts.forecast(part("forecast"), {
       ...common, x: view.x, readings: lines.readings, spread: lines.spread, level: recording.level,
