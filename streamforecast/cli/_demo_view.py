@@ -1,6 +1,9 @@
 """The demo on the screen: moving charts on a terminal, and a line each second elsewhere."""
 
 import itertools
+import shlex
+import shutil
+import sys
 import time
 from collections.abc import Sequence
 from typing import Any, Self
@@ -99,12 +102,10 @@ def summary(board: Board) -> RenderableType:
             scores.add_row(name, *errors, f"{track.skill:.0%}", f"{track.covered / track.scored:.0%}")
     if scores.rows:
         parts += [f"1 min ahead, after the first {UNSCORED_ROWS} rows, against repeating the last value:", scores]
-    return Group(
-        *parts,
-        "\nNow with your own sensors:",
-        "  [bold]streamforecast replay[/] FILE.csv",
-        "  [bold]streamforecast inspect[/] mqtt://HOST",
-    )
+    # After `make demo` it is not on the path.
+    program = "streamforecast" if shutil.which("streamforecast") else f"{shlex.quote(sys.executable)} -m streamforecast"
+    commands = [Text(f"  {program} {command}", "bold") for command in ("backtest FILE.csv", "inspect mqtt://HOST")]
+    return Group(*parts, "\nNow with your own sensors:", *commands)
 
 
 def _label(name: str, track: Track, troubled: bool, lines: int) -> Text:

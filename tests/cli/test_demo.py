@@ -1,6 +1,7 @@
 import io
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -54,8 +55,10 @@ def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1(caplog, monkeypatch, will
     assert "MQTT 3.1.1" in caplog.text
 
 
-def test_seconds_end_the_demo(tmp_path):
-    result = subprocess.run([*DEMO, "--seconds", "1"], cwd=tmp_path, capture_output=True, text=True, check=True)
+def test_seconds_end_the_demo_with_commands_that_work_off_the_path(tmp_path):
+    command, environment = [*DEMO, "--seconds", "1"], os.environ | {"PATH": "", "COLUMNS": "500"}
+    result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+    assert shlex.split(result.stdout.splitlines()[-1]) == [*DEMO[:-1], "inspect", "mqtt://HOST"]
     assert re.search(r"[1-9][\d,]* forecasts", result.stdout)
     assert "Traceback" not in result.stderr
 
