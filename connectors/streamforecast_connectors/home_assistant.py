@@ -87,9 +87,10 @@ class Discovery:
             stream = self._stream(name)
             del self._streams[name]
             self._held.pop(name, None)
-            for part in ("forecasts", "alerts"):
-                self._connection.deliver(self._topic(stream, part), b"", retain=True)
-            self._connection.deliver(_CONFIG_TOPIC.format(stream.id), b"", on_removed, retain=True)
+            # The device goes first, or its templates would log errors about the empty states.
+            self._connection.deliver(_CONFIG_TOPIC.format(stream.id), b"", retain=True)
+            self._connection.deliver(self._topic(stream, "forecasts"), b"", retain=True)
+            self._connection.deliver(self._topic(stream, "alerts"), b"", on_removed, retain=True)
 
     def _stream(self, name: str) -> _Stream:
         if name not in self._streams:
@@ -128,7 +129,9 @@ class Discovery:
             }
         for key, entity in components.items():
             # The payload table knows this prefix, so that forecasts republished by Home Assistant are not forecast.
-            entity_id = f"{entity['platform']}.streamforecast_{_slug(stream.name + ' ' + entity['name'])}"
+            # Home Assistant spells the letters of other alphabets in ASCII by itself.
+            words = _slug(f"{stream.name} {entity['name']}", re.UNICODE)
+            entity_id = f"{entity['platform']}.streamforecast_{words}"
             entity |= {"unique_id": f"{stream.id}_{key}", "default_entity_id": entity_id}
         description = {
             "device": {"identifiers": [stream.id], "name": stream.name, "manufacturer": "streamforecast"},
@@ -172,14 +175,17 @@ def _sensor(message: Mapping[str, Any], channel: Mapping[str, Any]) -> dict[str,
 
 
 def _short(number: float | None) -> float | None:
-    return None if number is None else float(f"{number:.7g}")
+    """Seven digits, or three decimals where that is more: a meter's forecast differs in its last digits."""
+    if number is None:
+        return None
+    return round(number, 3) if abs(number) >= 10_000 else float(f"{number:.7g}")
 
 
 def _identifier(name: str, scope: str = "") -> str:
     """Readable, of the characters that Home Assistant allows, and different for different names."""
     digest = hashlib.sha256(json.dumps([scope, name]).encode()).hexdigest()
-    return f"{_slug(name)[:40]}_{digest[:10]}"
+    return f"{_slug(name, re.ASCII)[:40]}_{digest[:10]}"
 
 
-def _slug(name: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "_", name.lower())[:200].strip("_")
+def _slug(name: str, letters: re.RegexFlag) -> str:
+    return re.sub(r"[\W_]+", "_", name.lower(), flags=letters)[:200].strip("_")

@@ -129,3 +129,16 @@ def test_devices_are_retained_announced_again_and_never_taken_for_readings(home,
     entity_id = home.entities()["plant/boiler", "flow forecast"]["default_entity_id"]
     assert entity_id == "sensor.streamforecast_plant_boiler_flow_forecast"
     assert not Decoder().decode(f"statestream/{entity_id.replace('.', '/')}/state", b"1.0").readings
+
+
+def test_a_meter_keeps_its_last_digits_and_a_name_its_letters(home):
+    home.discovery.forecast(forecast({"energy": [123456789.25]}, stream="Küche"))
+    entity = home.entities()["Küche", "energy forecast"]
+    assert entity["state"] == "123456789.25"
+    assert entity["default_entity_id"] == "sensor.streamforecast_küche_energy_forecast"
+
+
+def test_a_device_is_removed_before_its_states(home):
+    home.discovery.remove("plant/boiler", lambda: None)
+    cleared = [topic.rpartition("/")[2] for topic, payload in home.messages() if not payload]
+    assert cleared == ["config", "forecasts", "alerts"]
