@@ -4,8 +4,9 @@ import logging
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
 from typing import Any
+
+from streamforecast.extras import require_extra
 
 CONNECT_SECONDS = 10
 _LOCAL = "127.0.0.1"
@@ -17,11 +18,6 @@ _UNWATCHED = {
 }
 
 
-def require_dask() -> None:
-    if find_spec("distributed") is None:
-        raise ValueError('workers need Dask: run `pip install ".[fleet]"` in a clone of streamforecast')
-
-
 def dask_setup(worker: object) -> None:
     """Dask calls this in each local worker. Ctrl-C reaches them too, but their streams must be saved first."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -30,7 +26,7 @@ def dask_setup(worker: object) -> None:
 @contextmanager
 def open_client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     """A `distributed.Client` of `scheduler`, or else of that many local processes, which end with it."""
-    require_dask()
+    require_extra("fleet")
     from distributed import Client
 
     with ExitStack() as stack:

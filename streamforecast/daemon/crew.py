@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from streamforecast.daemon.cluster import open_client, require_dask
+from streamforecast.daemon.cluster import open_client
 from streamforecast.daemon.config import Config
 from streamforecast.daemon.host import Host, Job, Outcome
 from streamforecast.daemon.lane import Batching, Lane
 from streamforecast.daemon.outputs import Outputs
 from streamforecast.daemon.store import Store
 from streamforecast.daemon.vitals import Vitals, log
+from streamforecast.extras import require_extra
 
 LOCAL = Batching(streams=16, values=128)  # Few, so that results go out soon, but enough to keep the caches warm.
 REMOTE = Batching(streams=128, values=2048, spacing=0.05)  # A call costs some milliseconds.
@@ -28,7 +29,7 @@ class Crew:
         self._stopping, self._tried = threading.Event(), threading.Event()
         fleet = config.workers or config.scheduler
         if fleet:
-            require_dask()
+            require_extra("fleet")
         work = self._keep_fleet if fleet else self._keep_local
         self.thread = threading.Thread(target=work, name="streamforecast-crew", daemon=True)
 

@@ -113,4 +113,4 @@ with Daemon(state_dir={str(tmp_path)!r}):
 Daemon(state_dir={str(tmp_path)!r}, workers=2).start()
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
-    assert 'pip install ".[fleet]"' in result.stderr.splitlines()[-1]
+    assert "pip install 'distributed>=" in result.stderr.splitlines()[-1]
