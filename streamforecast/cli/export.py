@@ -47,7 +47,8 @@ def export(stream: str | None, output: str, state_dir: Path) -> None:
     history = read_history(state_dir, stream)
     with click.open_file(output, "w", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["time"] * history.timed + [as_text(name) for name in history.pipeline.channels])
+        channels = history.pipeline.channels
+        writer.writerow(["row_time" if "time" in channels else "time"] * history.timed + [*map(as_text, channels)])
         for time, values in history.table():
             stamp = [] if time is None else [(_EPOCH + timedelta(seconds=time)).isoformat(timespec="microseconds")]
             writer.writerow(stamp + [repr(value) if math.isfinite(value) else "NaN" for value in values])
@@ -63,14 +64,17 @@ def _replay_flags(history: "History") -> list[str]:
     if model is None:
         return []
     chosen = {
+        "--time": 1 if history.timed else "none",
         "--horizon": settings.horizon and model.horizon,
         "--level": settings.level,
-        "--period": settings.period,
+        "--period": model.period,
         "--window": settings.window,
         "--experts": ",".join(settings.experts or ()),
     }
     flags = [f"{flag}={value}" for flag, value in chosen.items() if value]
     flags += [f"--kind={name}={kind}" for name, kind in model.kinds.items()]
+    # Unasked, a replay leaves out a column that is empty, or looks like an index or a time.
+    flags += [f"--channel={name.strip()}" for name in model.channels]
     for name, ends in model.bounds.items():
         flags.append(f"--bounds={name}={':'.join('' if end is None else repr(end) for end in ends)}")
     return flags

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+import shlex
 import socket
 import tempfile
 import time
@@ -128,12 +129,34 @@ def test_export_then_replay_reproduces_the_live_forecasts(make_daemon, tmp_path,
                 daemon.feed("s", row, START + 60 * step + step % 3 if timed else None)
             result = command("export", "s", "--state-dir", tmp_path / "state", "--output", tmp_path / "rows.csv")
     flags = result.stderr.split(": ")[1].split()
-    assert flags == ["--horizon=2", "--kind==b=counter"]
+    clock = {"--time=1", "--period=60.0"} if timed else {"--time=none"}
+    assert set(flags) == clock | {"--horizon=2", "--kind==b=counter", "--channel=a", "--channel==b"}
     assert command("replay", tmp_path / "rows.csv", *flags, "--output", tmp_path / "out.csv").exit_code == 0
     with (tmp_path / "out.csv").open() as file:
         replayed = [float(row["forecast"]) for row in csv.DictReader(file) if row["channel"] == "a"]
     live = [value for message in daemon.forecasts for value in message["channels"]["a"]["point"]]
     assert replayed[-len(live) :] == pytest.approx(live, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("keys", "reading"),
+    [
+        ({}, lambda step: (wave(step) | {"timestamp": START + 7 * step}, None)),
+        ({}, lambda step: (wave(step) | {"time": step % 5}, START + 60 * step)),
+        ({}, lambda step: (wave(step), START + step / 300)),
+        ({"channels": ["a", "silent", "b", "silent too"]}, lambda step: (wave(step), START + 60 * step)),
+    ],
+    ids=["a channel like a time", "one called time", "a period finer than the times", "channels with no value"],
+)
+def test_the_flags_that_export_prints_settle_what_a_replay_would_guess(make_daemon, tmp_path, keys, reading):
+    with make_daemon(experts=["last", "profile", "pooled"], **keys) as daemon:
+        for step in range(150):
+            daemon.feed("s", *reading(step))
+    export = command("export", "s", "--state-dir", daemon.config.state_dir, "--output", tmp_path / "rows.csv")
+    replay = command("replay", tmp_path / "rows.csv", *shlex.split(export.stderr.split(": ")[1]), "--output", "-")
+    lines = [line for line in csv.DictReader(io.StringIO(replay.stdout)) if (line["row"], line["step"]) == ("149", "1")]
+    live = {name: channel["point"][0] for name, channel in daemon.forecasts[-1]["channels"].items()}
+    assert {line["channel"]: float(line["forecast"]) if line["forecast"] else None for line in lines} == live
 
 
 def test_export_lists_streams_and_refuses_mistakes(make_daemon, tmp_path):
