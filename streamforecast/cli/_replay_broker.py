@@ -1,6 +1,7 @@
 """The broker half of `replay`: publishes a recording as its sensors would have."""
 
 import json
+import logging
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -27,6 +28,7 @@ def publish_recording(
         raise ValueError("--speed must be a number above 0")
     broker, topic, count = Broker.from_url(url, **login), topic_for(recording), 0
     origin = 0.0 if recording.dated else math.floor(time.time())  # Elapsed times count from now.
+    logging.getLogger(Connection.__module__).setLevel(logging.WARNING)  # Only trouble is news here.
     with Connection(broker) as connection:
         click.echo(f"Publishing to {topic} at {broker}, at {speed:g} times real time.", err=True)
         for _, values, moment in _paced(with_progress(recording), speed, period or 1.0):

@@ -24,7 +24,7 @@ def publish(mosquitto, tmp_path):
         listener = mosquitto.client("#")
         (tmp_path / name).write_text(text)
         result = replay(tmp_path / name, "--to", mosquitto.url, *options)
-        assert result.exit_code == 0, result.output
+        assert result.exit_code == 0 and "connected" not in result.output, result.output
         listener.wait_for(count=text.count("\n") - 1)
         return listener.messages
 
