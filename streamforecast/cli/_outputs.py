@@ -92,7 +92,7 @@ class Outputs(ExitStack):
         lines.write(step.row, self._time_cell(time), forecast.channels, targets, *bands)
 
     def _spell(self, time: float | None) -> bytes:
-        return b"," if time is None else f"{self._recording.format_time(time)},".encode()
+        return b"" if time is None else self._recording.format_time(time).encode()
 
     def _time_value(self, time: float | None) -> str | float | None:
         return self._recording.format_time(time) if time is not None and self._recording.dated else time

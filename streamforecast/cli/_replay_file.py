@@ -1,6 +1,7 @@
 """The forecasting half of `replay`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain, islice
 from math import isfinite
@@ -38,7 +39,7 @@ def forecast_recording(
         results = pipeline.replay(interruption.ends(readings), _batch_size(recording, settings, model))
         first = list(islice(results, 1))  # by now any mistake has shown, and no earlier output is lost to it
         with Outputs(recording, settings, output, alerts, format) as outputs:
-            for result in chain(first, results):
+            for result in chain(first, results if recording.source.piped else _gathered(results)):
                 outputs.write(result)
                 summary.add(result)
         if save and pipeline.model and pipeline.assembler.rows:
@@ -99,6 +100,18 @@ def _batch_size(recording: Recording, settings: StreamSettings, model: Forecaste
         return 1
     channels = len(recording.value_columns) + (len(model.channels) if model else 0)
     return _FORECASTS_IN_BATCH // (channels * (settings.horizon or (model.horizon if model else _USUAL_HORIZON))) + 1
+
+
+def _gathered(results: Iterator[Result]) -> Iterator[Result]:
+    """Batches for the writer, also of the rows that the pipeline takes one at a time."""
+    batch = Result([], [])
+    for steps, alerts in results:
+        batch.steps.extend(steps)
+        batch.alerts.extend(alerts)
+        if steps and len(batch.steps) * steps[-1].forecast.point.size >= _FORECASTS_IN_BATCH:
+            yield batch
+            batch = Result([], [])
+    yield batch
 
 
 def _load(path: str, recording: Recording) -> Forecaster:

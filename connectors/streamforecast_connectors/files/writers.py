@@ -43,19 +43,19 @@ class ForecastCsv:
     def write(
         self, row: int, time: bytes, channels: Sequence[str], targets: list[bytes], *bands: NDArray[np.float64]
     ) -> None:
-        """`bands` are the forecast, lower and upper, each (horizon, channels). Times end with their comma."""
+        """`bands` are the forecast, lower and upper, each (horizon, channels)."""
         if bands[0].shape != self._shape:
             self._lay_out(channels, len(targets))
         pieces, (point, lower, upper) = self._pieces, self._columns
         point[:], lower[:], upper[:] = bands
-        numbers = orjson.dumps(self._lines, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2]
+        numbers = orjson.dumps(self._lines, option=orjson.OPT_SERIALIZE_NUMPY)
         if b"n" in numbers:
             numbers = numbers.replace(b"null", b"")
-        start = b"%d,%b" % (row, time)
+        start = b"%d,%b," % (row, time)
         pieces[0:-1:4] = [b"\n" + start] * len(self._lines)
         pieces[0] = start
         pieces[2::4] = targets * len(channels)
-        pieces[3::4] = numbers.split(b"],[")
+        pieces[3::4] = (b"," + numbers[:-2].replace(b"[", b"")).split(b"]")  # single bytes are found fastest
         self._file.write(b"".join(pieces))
 
     def _lay_out(self, channels: Sequence[str], horizon: int) -> None:
