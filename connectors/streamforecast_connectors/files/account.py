@@ -86,6 +86,11 @@ def _doubts(table: Table, source: Source, sentinels: Sentinels) -> list[str]:
             f"The times run through an hour that {timeline.zone} skips, so from there on they were read as "
             f"{timeline.zone_in_force}: name the logger's zone with --timezone"
         )
+    if table.times_across:
+        doubts.append(
+            "The columns are named like times, and each was taken as a channel: "
+            "to forecast them as one, give each time a row"
+        )
     if table.decimals.in_doubt:
         doubts.append("Numbers like 1.234 were read with a decimal point: if it groups thousands, give `--decimal ,`")
     if table.coarse:

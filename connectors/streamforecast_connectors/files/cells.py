@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from enum import Enum
+from enum import StrEnum
 from functools import lru_cache
 
 from streamforecast_connectors.files.numbers import STATES, is_missing, is_number
@@ -13,7 +13,7 @@ _PLAIN_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
 DOTTED_CLOCK = re.compile(r"[0-2]?\d\.[0-5]\d\.[0-5]\d(?:[.,]\d+)?")
 
 
-class Kind(Enum):
+class Kind(StrEnum):
     EMPTY = "empty"
     MISSING = "missing"
     NUMBER = "number"

@@ -4,9 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import pairwise
 from operator import itemgetter
-from typing import Any
 
 from streamforecast_connectors.files import vocabulary
 from streamforecast_connectors.files.cells import Kind
@@ -17,6 +15,9 @@ from streamforecast_connectors.files.timeline import Timeline
 from streamforecast_connectors.files.vocabulary import words_of
 
 MAX_ENTITIES = 10_000
+_TIMES_SAMPLED, _ROWS_SAMPLED = 50, 10_000
+
+_Row = tuple[float, list[str]]
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Entities:
     implied: dict[int, str]
     """Columns that have shown one value, which channel names can then leave out."""
     in_time_order: bool
+    fixed: list[int]
+    """Columns of numbers that never change within a sensor, such as its floor or its latitude."""
 
     def name(self, cells: list[str]) -> str:
         parts = ((index, cells[index].strip()) for index in self.columns)
@@ -40,6 +43,17 @@ class _Evidence:
     changes: int = 0
     changes_in_no_time: int = 0
     """Changes of value at which time stood still or started again."""
+
+
+@dataclass
+class _Survey:
+    evidence: dict[int, _Evidence]
+    rows: int = 0
+    stalls: int = 0
+    """How often time did not advance."""
+    in_order: bool = True
+    sample: list[_Row] = field(default_factory=list)
+    """The rows of the first few times, wherever in the file they stand."""
 
 
 def names_quantity(name: str) -> bool:
@@ -71,17 +85,24 @@ def find_entities(
     rows: Iterable[list[str]],
     timeline: Timeline | None,
     *,
+    tags: list[int],
     one_value: bool,
     given: bool,
     live: bool,
 ) -> Entities | None:
-    """Go through all rows to see which of `columns` tell sensors apart. `one_value`: a lone column holds the values."""
-    evidence, count, stalls, in_order = _survey(columns, rows, timeline)
+    """Go through all rows to see which of `columns` tell sensors apart. `one_value`: a lone column holds the values.
 
+    `tags` are further columns of numbers beside that one, which may describe a sensor and measure nothing.
+    """
+    survey = _survey([*columns, *tags], rows, timeline)
+    evidence, count, stalls = survey.evidence, survey.rows, survey.stalls
     named_value = any(vocabulary.VALUE.fullmatch(words_of(name)) for name in layout.names)
 
     def tells_apart(index: int) -> bool:
-        seen, name = evidence[index], layout.names[index]
+        seen, name, cells = evidence[index], layout.names[index], layout.column(index)
+        if all(map(str.isdecimal, cells)) and not (named_value or vocabulary.NUMBERED.fullmatch(words_of(name))):
+            # Whole numbers under "sensor" or "room" may just as well be its readings.
+            return _takes_turns(cells) or seen.changes_in_no_time >= max(0.5 * seen.changes, 0.9 * stalls, 1)
         if names_quantity(name) and one_value and (len(seen.values) > 1 or named_value):
             return True
         if len(seen.values) > min(MAX_ENTITIES, max(count / 2, 20)):
@@ -102,37 +123,64 @@ def find_entities(
                 "give --time, or `--entity none` to take them as one"
             )
         return None
-    keys.sort(key=lambda index: names_quantity(layout.names[index]))
+    for index in () if given else evidence:
+        if index not in keys and _parts_twins(index, keys, survey.sample):
+            keys.append(index)
+    steady = [index for index in tags if evidence[index].changes == evidence[index].changes_in_no_time and not live]
+    fixed = [index for index in steady if index not in keys and _is_fixed(index, keys, layout.rows)]
+    keys.sort(key=lambda index: (names_quantity(layout.names[index]), words_of(layout.names[index]) == "field"))
     named_by = keys[-1] if one_value and (given or names_quantity(layout.names[keys[-1]])) else None
     implied = {index: min(seen.values) for index in keys if len((seen := evidence[index]).values) == 1}
-    return Entities(keys, {index: value for index, value in implied.items() if index != named_by}, in_order)
+    return Entities(keys, {i: value for i, value in implied.items() if i != named_by}, survey.in_order, fixed)
 
 
-def _survey(
-    columns: list[int], rows: Iterable[list[str]], timeline: Timeline | None
-) -> tuple[dict[int, _Evidence], int, int, bool]:
-    """The evidence of each column; the number of rows; how often time did not advance; whether it never went back."""
-    evidence = {index: _Evidence() for index in columns}
+def _takes_turns(cells: list[str]) -> bool:
+    """Whether the same round of values comes again and again."""
+    rounds = zip(cells, cells[1:], cells[len(set(cells)) :], strict=False)
+    return sum(following != cell == next_round for cell, following, next_round in rounds) > 0.4 * len(cells)
+
+
+def _is_fixed(index: int, keys: list[int], rows: list[list[str]]) -> bool:
+    sensor = itemgetter(*keys)
+    return len({(sensor(row), row[index]) for row in rows}) == len(set(map(sensor, rows))) < len(rows) / 10
+
+
+def _parts_twins(index: int, keys: list[int], sample: list[_Row]) -> bool:
+    """Whether this column splits rows that would be one sensor's at one time, into sensors that are as regular."""
+
+    def count(columns: list[int]) -> tuple[int, int]:
+        readings = {(time, itemgetter(*columns)(cells)) for time, cells in sample}
+        return len(readings), len({sensor for _, sensor in readings})
+
+    (readings, sensors), (split_readings, split_sensors) = count(keys), count([*keys, index])
+    return split_readings > 1.1 * readings and split_readings / split_sensors > max(0.8 * readings / sensors, 1)
+
+
+def _survey(columns: list[int], rows: Iterable[list[str]], timeline: Timeline | None) -> _Survey:
+    survey = _Survey({index: _Evidence() for index in columns})
     read_time = timeline.reader() if timeline else None
     direction = -1 if timeline and timeline.newest_first else 1
     pick = itemgetter(*columns, columns[0])  # a tuple, even of one column
-    count, stalls, in_order = 0, 0, True
-
-    def stamped() -> Iterable[tuple[float, tuple[Any, ...]]]:
-        yield -direction * math.inf, (None,) * len(columns)
-        for number, cells in enumerate(rows):
-            try:
-                yield read_time(cells) if read_time else number, pick(cells)
-            except (ValueError, IndexError):
-                continue
-
-    for (before, old), (time, new) in pairwise(stamped()):
+    before, old = -direction * math.inf, None
+    sampled: set[float] = set()
+    for number, cells in enumerate(rows):
+        try:
+            time, new = read_time(cells) if read_time else number, pick(cells)
+        except (ValueError, IndexError):
+            continue
         stalled = (time - before) * direction <= 0
-        count, stalls, in_order = count + 1, stalls + stalled, in_order and time >= before
-        for seen, was, value in zip(evidence.values(), old, new, strict=False):
+        survey.rows += 1
+        survey.stalls += stalled
+        survey.in_order = survey.in_order and time >= before
+        if len(sampled) < _TIMES_SAMPLED:
+            sampled.add(time)
+        if time in sampled and len(survey.sample) < _ROWS_SAMPLED:
+            survey.sample.append((time, cells))
+        for seen, was, value in zip(survey.evidence.values(), old or new, new, strict=False):
             if len(seen.values) <= MAX_ENTITIES:
                 seen.values[value.strip()] += 1
-            if value != was and was is not None:
+            if value != was:
                 seen.changes += 1
                 seen.changes_in_no_time += stalled
-    return evidence, count, stalls, in_order
+        before, old = time, new
+    return survey

@@ -8,9 +8,10 @@ from streamforecast_connectors.files.cells import TYPED, Kind, is_blank, kind_of
 from streamforecast_connectors.files.numbers import NumberReader, label_of
 from streamforecast_connectors.files.options import FileError
 from streamforecast_connectors.files.records import SPACES, Record, from_text
-from streamforecast_connectors.files.vocabulary import names_time
+from streamforecast_connectors.files.vocabulary import names_time, words_of
 
 _COMMENT_MARK = re.compile(r"^\s*(?:#+|//|%|;)\s*(?=\w)")
+_MESSAGE = re.compile(r"^[=~*]{3}|\w(?:\.{3}|!)$")
 
 
 def header_names(cells: list[str], separator: str) -> list[str]:
@@ -23,7 +24,7 @@ def header_names(cells: list[str], separator: str) -> list[str]:
     return names[: used_width(names)]
 
 
-def choose_header(above: list[Record], kinds: list[Kind], given: int | None) -> Record | None:
+def choose_header(above: list[Record], kinds: list[Kind], separator: str, given: int | None) -> Record | None:
     """Of the lines above the data, the one that names most columns; the last of equals."""
     if given is not None:
         header = next((record for record in above if record[0] == given), None)
@@ -38,14 +39,37 @@ def choose_header(above: list[Record], kinds: list[Kind], given: int | None) -> 
         names = set(filled)
         if len(filled) < min(len(used) - 1, len(used) // 2 + 1) or (len(cells) == 1 < len(used) and " " in cells[0]):
             return 0
+        if _MESSAGE.search(line := " ".join(cells).strip()) or (separator == SPACES and re.search(r"\w{5}\.$", line)):
+            return 0
         weak = sum(
             len(name) > 200 or bool(re.search(r" \d+[.,]\d+$", name)) or kind_of(name) in TYPED or bool(is_unit(name))
             for name in names
         )
         timed = any(names_time(name) and not is_unit(name) for name in (*names, cells[0]))
-        return len(names) - 0.6 * weak + 2 * timed
+        return len(names) - 0.6 * weak + 2 * timed - bool(re.match(r"#[a-z]+ ", cells[0]))
 
     return max((record for record in reversed(above) if worth(record)), key=worth, default=None)
+
+
+def late_header(rows: list[Record], kinds: list[Kind]) -> Record | None:
+    """A terminal's log may start with a board's stale rows, before it restarts and prints its header."""
+
+    def heads(cells: list[str]) -> bool:
+        plain = all(kind_of(cell) is Kind.TEXT and len(words_of(cell).split()) < 3 for cell in cells)
+        return plain and (len(cells) in (len(kinds), len(kinds) - 1) if len(cells) > 2 else pair(cells))
+
+    def pair(cells: list[str]) -> bool:
+        return len(cells) == len(kinds) == 2 and names_time(cells[0])
+
+    return next((record for record in rows if heads(record[1])), None)
+
+
+def told_apart(names: list[str], above: list[str]) -> list[str]:
+    """Where names repeat, the line above may hold their first halves: "Hi" and "Low" over "Temp" and "Temp"."""
+    named = [name for name in names if name]
+    whole = [f"{first.strip()} {name}".strip() if name else "" for first, name in zip(above, names, strict=False)]
+    better = len(set(whole) - {""}) == len(named) > len(set(named))
+    return whole if better and not any(map(names_time, set(names) - set(whole))) else names
 
 
 def is_unit(name: str) -> bool:
@@ -66,7 +90,9 @@ def aligned(names: list[str], width: int, body: list[list[str]], kinds: list[Kin
     if names and len(names) == width - 1:
         first = [NumberReader(None)(row[0]) for row in body if kind_of(row[0]) is Kind.NUMBER]
         steps = [after - before for before, after in pairwise(first)]
-        rising = len(first) > len(body) / 2 and sum(step > 0 for step in steps) >= 0.9 * len(steps)
+        up, down = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
+        in_ticks = up > max(len(steps) / 10, 20) and down < up / 50  # rows may come faster than the clock counts
+        rising = len(first) > len(body) / 2 and (up >= 0.9 * len(steps) or in_ticks)
         in_place = names_time(names[0]) and Kind.TIME not in kinds[1:2] and set(steps) != {1}
         if not in_place and (rising or kinds[0] in (Kind.TIME, Kind.TEXT)):
             return ["", *names]

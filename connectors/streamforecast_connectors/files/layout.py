@@ -6,16 +6,26 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from streamforecast_connectors.files.cells import TYPED, WORDS, Kind, kind_of, kind_of_column, used_width
-from streamforecast_connectors.files.header import aligned, choose_header, header_names, is_unit, label, unique
+from streamforecast_connectors.files.header import (
+    aligned,
+    choose_header,
+    header_names,
+    is_unit,
+    label,
+    late_header,
+    told_apart,
+    unique,
+)
 from streamforecast_connectors.files.options import FileError, FileOptions
 from streamforecast_connectors.files.records import ONE_COLUMN, SPACES, Record, records
 from streamforecast_connectors.files.vocabulary import names_time
+from streamforecast_connectors.files.wrappers import typical
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", SPACES: "space", ONE_COLUMN: "none"}
 MAX_COLUMNS = 4096
-_ROWS_JUDGED = 40
+MARKUP = ('{"', "[{", "<?xml", "<!DOCTYPE", "<html")
 _SETTING = re.compile(r"\s*[A-Za-z][\w ]*: ?\S")
-_MOST_DETAILS = 40  # lines
+_MOST_DETAILS, _MOST_STALE = 40, 200  # lines
 
 
 class NoTable(FileError):
@@ -42,6 +52,10 @@ class Layout:
     def title(self, index: int) -> str:
         return self.names[index] or f"column_{index + 1}"
 
+    def below_header(self, index: int) -> list[str]:
+        """What stands between a column's name and its data, such as a unit."""
+        return [cells[index] for line, cells in self.preamble if line > (self.header_line or 0) and index < len(cells)]
+
     def find(self, wanted: str) -> int | None:
         """The column that a flag means by its name or number."""
         titles = [self.title(index) for index in range(len(self.names))]
@@ -60,7 +74,7 @@ class Layout:
 def find_layout(lines: list[str], options: FileOptions) -> Layout:
     if not any(line.strip() for line in lines):
         raise NoTable("the file is empty: export it again")
-    if next(line for line in lines if line.strip()).lstrip().startswith(('{"', "[{", "<?xml", "<!DOCTYPE", "<html")):
+    if next(line for line in lines if line.strip()).lstrip().startswith(MARKUP):
         raise FileError("the file is JSON or markup, not a table: export it as CSV")
     separator = _given_separator(options.separator) if options.separator else _find_separator(lines)
     split = dict(records(lines, separator))
@@ -75,8 +89,12 @@ def find_layout(lines: list[str], options: FileOptions) -> Layout:
         first_line -= 1
     above = [record for record in filled if record[0] < first_line]
     body = [cells for line, cells in below if line >= first_line and not _is_heading(cells, kinds)]
-    header = choose_header([record for record in above if record[0] not in banner], kinds, options.header)
+    headings = [record for record in above if record[0] not in banner]
+    header = choose_header(headings, kinds, separator, options.header)
+    if header is None and options.header is None:
+        header = late_header([record for record in below if record[0] > first_line][:_MOST_STALE], kinds)
     names = header_names(header[1] if header else [], separator)
+    names = told_apart(names, split.get(header[0] - 1, []) if header else [])
     widths = sorted(map(used_width, body))
     names = aligned(names, max(widths[len(widths) * 9 // 10], len(names)), body, kinds)
     lengths = Counter(map(len, body))
@@ -99,10 +117,7 @@ def _find_separator(lines: list[str]) -> str:
     """The separator that leaves most of the text as numbers and times."""
     if declared := re.fullmatch(r'"?sep=(.)"?[,;]*', lines[0], re.IGNORECASE):
         return _given_separator(declared[1])
-    with_digits = [line for line in lines if re.search(r"\d", line)]
-    later = with_digits[len(with_digits) // 2 :]
-    judged = later[:: len(later) // _ROWS_JUDGED + 1]
-    scores = {}
+    judged, scores = typical(lines), {}
     for separator in SEPARATORS:
         rows = [cells for _, cells in records(judged, separator)]
         if separator == SPACES and len(judged) == 1 and re.search("[,;]", judged[0]):
@@ -121,7 +136,7 @@ def _find_separator(lines: list[str]) -> str:
 
 def _body_kinds(rows: list[list[str]]) -> list[Kind]:
     """The kind of each column, from the later rows of the width that holds the most data."""
-    typed = [(cells, count) for cells in rows if (count := sum(kind_of(cell) in TYPED for cell in cells))]
+    typed = [(cells, count) for cells in rows if (count := sum(map(TYPED.count, map(kind_of, cells))))]
     if not typed:
         raise NoTable("no row of numbers was found: check that the export holds data, or give --separator or --header")
     weights: Counter[int] = Counter()
@@ -139,8 +154,8 @@ def _fit(cells: list[str], kinds: list[Kind]) -> tuple[int, int]:
 
 
 def _is_heading(cells: list[str], kinds: list[Kind]) -> bool:
-    agree, words = _fit(cells, kinds)
-    return not agree and words > 0
+    pairs = ((kind_of(cell), kind) for cell, kind in zip(cells, kinds, strict=False) if kind in TYPED)
+    return not any(found in (kind, Kind.MISSING) for found, kind in pairs) and _fit(cells, kinds)[1] > 0
 
 
 def _is_data(cells: list[str], kinds: list[Kind]) -> bool:

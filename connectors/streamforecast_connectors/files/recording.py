@@ -11,6 +11,7 @@ from typing import Any, Self
 from streamforecast_connectors.files import account, sections
 from streamforecast_connectors.files.layout import Layout, NoTable, find_layout
 from streamforecast_connectors.files.options import FileError, FileOptions
+from streamforecast_connectors.files.printout import find_printout
 from streamforecast_connectors.files.records import Record, records
 from streamforecast_connectors.files.rows import Rows
 from streamforecast_connectors.files.sentinels import Sentinels
@@ -18,6 +19,7 @@ from streamforecast_connectors.files.source import Source
 from streamforecast_connectors.files.table import Table
 from streamforecast_connectors.files.tally import Tally
 from streamforecast_connectors.files.values import Long, Wide, by_time, merged
+from streamforecast_connectors.files.wrappers import Wrappers
 from streamforecast_connectors.reading import Reading
 
 MONTH = 2_629_746  # seconds, on average
@@ -34,6 +36,7 @@ class Recording:
         self.name = "stdin" if path == "-" else Path(str(path).removesuffix(".gz")).stem
         self.source = Source(path, options.encoding)
         try:
+            self._tally, self._sentinels = Tally(), Sentinels()
             self._layout = self._find_layout()
             self.live = self.source.paused
             """Whether rows come from a pipe as they happen, so that they cannot be looked through first."""
@@ -45,7 +48,6 @@ class Recording:
         except BaseException:
             self.source.close()
             raise
-        self._tally, self._sentinels = Tally(), Sentinels()
         entities, timeline = self._table.entities, self._table.timeline
         self._values = Long(self._table, self._tally, entities) if entities else Wide(self._table, self._tally)
         self.channels = self._values.channels
@@ -70,14 +72,14 @@ class Recording:
         self.source.close()
 
     def __iter__(self) -> Iterator[Reading]:
-        rows = Rows(self._table, self._tally, will_sort=self.sorted)(self._records(self.source.lines()))
+        rows = Rows(self._table, self._tally, will_sort=self.sorted)(self._records(self.source.lines(), self._tally))
         readings = self._values(rows)
         if self.sorted and self._table.timeline:
             readings = by_time(readings, newest_first=self._table.timeline.newest_first)
         name, watch, values = self.name, self._sentinels.watch, None
-        for time, values in merged(readings) if self.long and not self.live else readings:
-            watch(values)
-            yield Reading(name, values, time)
+        for time, channels, values in merged(readings) if self.long and not self.live else readings:
+            watch(named := dict(zip(channels, values)))  # noqa: B905, as a keyword doubles the cost of the call
+            yield tuple.__new__(Reading, (name, named, time))  # half the cost of Reading(...)
         if isinstance(self._values, Long):
             for wanted in (*self.options.channels, *self.options.ignore):
                 if wanted not in self._values.names and self._layout.find(wanted) is None:
@@ -120,8 +122,11 @@ class Recording:
                 if size > _SAMPLE_CHARACTERS and len(sample) > 100 + above:
                     break
             waiting = self.source.paused and len(sample) < SAMPLE_LINES
+            self._unwrapped = Wrappers(sample)
+            sample = list(self._unwrapped(iter(sample)))
+            self._printout = None if self.options.separator or self.options.header else find_printout(sample)
             try:
-                layout = find_layout(sample, self.options)
+                layout = self._printout.layout(sample) if self._printout else find_layout(sample, self.options)
                 if not waiting or len(layout.rows) >= _LIVE_ROWS:
                     return layout
             except NoTable:
@@ -129,11 +134,14 @@ class Recording:
                     raise
             self.source.wait()
 
-    def _records(self, lines: Iterator[str]) -> Iterator[Record]:
+    def _records(self, lines: Iterator[str], tally: Tally) -> Iterator[Record]:
+        lines = self._unwrapped(lines)
+        if self._printout:
+            return self._printout.records(lines, tally)
         split = records(lines, self._layout.separator)
         return sections.titled(split, self._section) if self._section else split
 
     def _rows_ahead(self) -> Iterator[list[str]]:
-        for line, cells in self._records(self.source.look_ahead()):
+        for line, cells in self._records(self.source.look_ahead(), Tally()):
             if line >= self._layout.first_line:
                 yield cells

@@ -32,6 +32,8 @@ class Rows:
         self._needed = max([*table.values, *table.time_columns, *entities], default=0) + 1
         self._positions: list[int | None] | None = None
         """Where our columns are under a later header that orders them otherwise."""
+        self._new_tags: list[tuple[int, str]] = []
+        """The further columns under that header, if the table has a single column of values."""
 
     def __call__(self, records: Iterator[Record]) -> Iterator[Row]:
         timeline, width, first_line = self._table.timeline, self._width, self._layout.first_line
@@ -89,7 +91,8 @@ class Rows:
             self._skip(line, cells, "it is empty")
             return None
         if self._positions is not None:
-            return [cells[at] if at is not None and at < len(cells) else "" for at in self._positions]
+            ours = [cells[at] if at is not None and at < len(cells) else "" for at in self._positions]
+            return self._tagged(line, ours, cells) if self._new_tags else ours
         if len(cells) > self._width:
             if not any(kind_of(cell) in TYPED for cell in cells[self._width :]):
                 if used_width(cells) > self._width and kind_of(cells[(self._table.values or [0])[0]]) in TYPED:
@@ -102,6 +105,21 @@ class Rows:
             self._skip(line, cells, "it has fewer fields than the table has columns")
             return None
         return cells + [""] * (self._width - len(cells))
+
+    def _tagged(self, line: int, ours: list[str], cells: list[str]) -> list[str]:
+        """Text in a further column goes into the sensor's name, since it may tell sensors apart."""
+        assert self._table.entities
+        named_by = self._table.entities.columns[-1]
+        for at, name in reversed(self._new_tags):
+            kind = kind_of(cells[at]) if at < len(cells) else Kind.EMPTY
+            if kind is Kind.TEXT:
+                ours[named_by] = f"{cells[at].strip()}/{ours[named_by]}"
+            elif kind is Kind.NUMBER:
+                self._leave_out(name, line)
+        return ours
+
+    def _leave_out(self, name: str, line: int) -> None:
+        self._tally.add(f"column {name} was left out, as the first header lacks it: split the file", line)
 
     def _skip(self, line: int, cells: list[str], reason: str) -> None:
         separator = self._layout.separator
@@ -119,13 +137,15 @@ class Rows:
         """Files that were joined repeat their header, and not always with the same columns."""
         ours = self._layout.names
         named = [name for name in ours if name]
-        if [name for name in names if name] == named and (names == ours[: len(names)] or names == named):
+        same = [name for name in names if name] == named and (names == ours[: len(names)] or names == named)
+        if same or line == self._layout.header_line:
             self._positions = None
             return bool(named)
         if len(set(names) & set(named)) < 2 or any(kind_of(name) in TYPED for name in set(names) - set(named)):
             return False
         self._positions = [names.index(name) if name and name in names else None for name in ours]
-        for name in names:
-            if name and name not in ours:
-                self._tally.add(f"column {name} was left out, as the first header lacks it: split the file", line)
+        further = [(at, name) for at, name in enumerate(names) if name and name not in ours]
+        self._new_tags = [] if self._table.value is None else further
+        for _, name in further if self._table.value is None else ():
+            self._leave_out(name, line)
         return True

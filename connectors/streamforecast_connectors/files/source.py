@@ -12,6 +12,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any
 
 from charset_normalizer import from_bytes
@@ -22,6 +23,7 @@ MAX_LINE = 1_000_000  # characters
 PIPE_LOOK_AHEAD = 16_000_000  # bytes
 PIPE_PATIENCE = 0.5  # seconds spent waiting, in all, for a pipe to show more
 _CHUNK = 65_536
+_STRAY = "\ufeff\0\x1a"  # at the ends of lines, from joined files and from padding
 # In order of preference. A table has too few letters to tell code pages apart: one degree sign passes for Chinese.
 _ENCODINGS = ["utf_8", "cp1252"]
 _WIDE_ENCODINGS = ["utf_32", "utf_16", "utf_16_le", "utf_16_be"]
@@ -168,13 +170,21 @@ class Source:
         return head
 
     def _lines(self, looking: bool) -> Iterator[str]:
-        readline = io.TextIOWrapper(self._open(looking), self.encoding, errors="replace").readline
+        return chain.from_iterable(self._pages(looking))
+
+    def _pages(self, looking: bool) -> Iterator[list[str]]:
+        """The whole lines in each piece that is read, which is faster than reading a line at a time."""
+        stream, rest = self._open(looking), ""
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.encoding)("replace"), translate=True)
         try:
             with _gzip_checked():
-                while line := readline(MAX_LINE):
-                    if len(line) == MAX_LINE:
+                while data := stream.read1(_CHUNK):
+                    *lines, rest = (text := rest + decoder.decode(data)).split("\n")
+                    if len(lines[0] if lines else rest) >= MAX_LINE:
                         raise FileError(f"a line is longer than {MAX_LINE:,} characters: is this a table?")
-                    yield line.strip("\n\ufeff\0\x1a")
+                    yield [line.strip(_STRAY) for line in lines] if any(mark in text for mark in _STRAY) else lines
+            if rest := rest + decoder.decode(b"", final=True):
+                yield [rest.strip(f"\n{_STRAY}")]
         except _Paused:
             self.paused = True
         except EOFError:

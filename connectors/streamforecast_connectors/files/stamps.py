@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 
@@ -9,6 +10,7 @@ DAY = 86_400
 ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 
 _EPOCH = date(1970, 1, 1).toordinal()
+_LATEST_YEAR = date.today().year + 10  # that two digits can mean, since a recording lies in the past
 _MONTHS = (
     "january januar janner janvier enero gennaio januari janeiro",
     "february februar fevrier febrero febbraio februari fevereiro",
@@ -35,7 +37,7 @@ _ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET":
 _ZONE_HOURS |= {"EET": 2, "EEST": 3, "MSK": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 _ZONE_HOURS |= {"EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _OFFSET = re.compile(r"([-+\u2212])(\d\d?):?(\d\d)?")
-_ZONE = r"(?P<zone>(?:UTC|GMT)? ?[-+]\d\d?(?::?\d\d)?(?: [A-Z]{3,4}| \(.*\)|\[.*\])?|Z|[A-Z]{3,4})?"
+_ZONE = r"(?P<zone>(?:UTC|GMT)? ?[-+]\d\d?(?::?\d\d)?(?: [A-Z]{3,4}| \(.*\)|\[.*\])?|[Zz]|[A-Z]{3,4})?"
 _HALF_DAY = r"\s?(?:(?P<half>[AaPp])(?:\.?\s?[Mm])?\b\.?)?\s?"
 _MORNING = ("上午", "午前", "오전")
 _HALF_DAY_FIRST = re.compile(r"(上午|下午|午前|午後|오전|오후) ?([\d:.]+)")
@@ -79,7 +81,7 @@ def split_stamp(text: str) -> Stamp:
         since_midnight = hour * 3600 + minute * 60 + second + (float(f".{part}") if part else 0)
         if "day" in day and (days := _DAYS.fullmatch(day)):  # a duration
             return "", int(days[1]) * DAY + since_midnight, None
-        return day, since_midnight, zone_offset(zone) if zone else None
+        return day, since_midnight, zone_offset(zone.upper()) if zone else None
     return text, None, None
 
 
@@ -102,7 +104,7 @@ def midnight(text: str, order: str) -> int | None:
         return None
     year = int(parts["y"])
     if len(parts["y"]) == 2:
-        year += 2000 if year < 69 else 1900
+        year += 2000 if 2000 + year <= _LATEST_YEAR else 1900
     elif len(parts["y"]) != 4 or not 1000 < year < 3000:
         return None
     try:
@@ -113,6 +115,11 @@ def midnight(text: str, order: str) -> int | None:
 
 def month_number(name: str) -> int | None:
     return _MONTH_OF.get(_unaccented(name).strip(" ."))
+
+
+def is_suffix(text: str) -> bool:
+    """Whether this belongs after a time of day, though it has a column of its own."""
+    return text.upper() in ("AM", "PM") or text in _ZONE_HOURS
 
 
 def is_stamp(text: str) -> bool:
@@ -141,6 +148,10 @@ def _date_parts(text: str, order: str) -> dict[str, str] | None:
     if words == ["q"] and len(numbers) == 2:
         quarter, year = sorted(numbers, key=len)
         return {"y": year, "m": str(int(quarter) * 3 - 2)}
+    if words == ["w"] and [len(number) for number in numbers] == [4, 2]:
+        with suppress(ValueError):
+            monday = date.fromisocalendar(int(numbers[0]), int(numbers[1]), 1)
+            return dict(zip("ymd", str(monday).split("-"), strict=True))
     if not numbers or any(word not in _MONTH_OF and not _FILLER.fullmatch(word) for word in words):
         return None
     if months:

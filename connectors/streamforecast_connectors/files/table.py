@@ -12,10 +12,12 @@ from streamforecast_connectors.files.entities import Entities, candidates, find_
 from streamforecast_connectors.files.layout import Layout
 from streamforecast_connectors.files.numbers import NumberReader, is_number, label_of
 from streamforecast_connectors.files.options import FileError, FileOptions
+from streamforecast_connectors.files.stamps import month_number
 from streamforecast_connectors.files.time_columns import TimeColumns
 from streamforecast_connectors.files.timeline import Timeline
 from streamforecast_connectors.files.vocabulary import words_of
 
+_DIGITS_OF_SERIAL = 12
 _REASONS = {
     Kind.EMPTY: "empty",
     Kind.MISSING: "no readings",
@@ -53,6 +55,8 @@ class Table:
                 self.skipped[index] = "left out by --ignore"
             elif times.is_time(index):
                 self.skipped[index] = "a time, but not the one in use: choose it with --time"
+            elif self.timeline and self.timeline.format.dated and times.is_part(index):
+                self.skipped[index] = "a part of the time: take it with --channel"
             elif self._is_index(index):
                 self.skipped[index] = "an index: take it with --channel"
         free = [index for index in columns if index not in self.time_columns and index not in self.skipped]
@@ -79,9 +83,14 @@ class Table:
         changes = sum(any(old[i] and new[i] and old[i] != new[i] for i in self.values) for old, new in repeats)
         return len(repeats) > max(len(rows) / 3, 4) and changes > len(repeats) / 10
 
+    @property
+    def times_across(self) -> bool:
+        names = self.layout.names
+        return sum(kind_of(name) is Kind.TIME or bool(month_number(name)) for name in names) > max(len(names) / 2, 2)
+
     def _check_one_time(self) -> None:
         layout = self.layout
-        if not self.timeline and sum(kind_of(name) is Kind.TIME for name in layout.names) > len(layout.names) / 2:
+        if not self.timeline and self.times_across:
             raise FileError("the times run along the header: transpose the table, so that each time has a row")
         in_pairs = self.kinds == [Kind.TIME, Kind.NUMBER] * (len(self.kinds) // 2)
         for used in self.time_columns:
@@ -121,19 +130,23 @@ class Table:
             return words == "table" and any(words_of(other) == "field" for other in self.layout.names)
         if words == "table":  # InfluxDB numbers its series
             return self.layout.names[:2] == ["", "result"]
-        if index == 0 and self.timeline and cells == [str(row + 1) for row in range(len(cells))] and len(cells) > 9:
-            return True
-        if not (vocabulary.INDEX.fullmatch(words) or (not words and index == 0)):
-            return False
-        cells = cells if name else [cell.removesuffix(".0") for cell in cells]
+        cells = [cell.removesuffix(".0") for cell in cells]
         counts = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 30]
         steps = [after - before for before, after in pairwise(counts)]
+        if index == 0 and self.timeline and len(counts) == len(cells) > 9 and set(steps) == {1}:
+            return True
+        headings = map(words_of, [name, *self.layout.below_header(index)])
+        if not (any(map(vocabulary.INDEX.fullmatch, headings)) or (not words and index == 0)):
+            return False
         one_way = max(sum(step > 0 for step in steps), sum(step < 0 for step in steps)) >= 0.9 * len(steps)
-        return len(counts) >= 0.9 * len(cells) and one_way
+        in_turn = len(set(counts)) < len(counts) / 4  # as the numbers of many sensors are
+        return len(counts) >= 0.9 * len(cells) and one_way and not in_turn
 
     def _is_identifier(self, index: int) -> bool:
         cells = set(self.layout.column(index)) - {""}
-        return names_entity(self.layout.names[index]) and len(cells) == 1 and cells.pop().isdecimal()
+        if len(cells) != 1 or not (cell := cells.pop()).isdecimal():
+            return False
+        return names_entity(self.layout.names[index]) or len(cell) >= _DIGITS_OF_SERIAL
 
     def _value_column(self, free: list[int]) -> int | None:
         named = [index for index in free if vocabulary.VALUE.fullmatch(words_of(self.layout.names[index]))]
@@ -143,17 +156,19 @@ class Table:
     def _find_entities(
         self, free: list[int], all_rows: Callable[[], Iterator[list[str]]], live: bool
     ) -> Entities | None:
-        given = self.options.entity
+        layout, given = self.layout, self.options.entity
         if given == ("none",):
             return None
-        columns = [self.layout.require("--entity", name) for name in given]
-        columns = columns or candidates(self.layout, self.kinds, [index for index in free if index not in self._chosen])
+        columns = [layout.require("--entity", name) for name in given]
+        columns = columns or candidates(layout, self.kinds, [index for index in free if index not in self._chosen])
         numeric = [index for index in free if self.kinds[index] is Kind.NUMBER and index not in columns]
-        if not columns or not (numeric or self._value_column(free) is not None):
+        value = self._value_column(free)
+        if not columns or not (numeric or value is not None):
             return None
-        one_value = len(numeric) <= 1 or self._value_column(free) is not None
+        one_value = len(numeric) <= 1 or value is not None
+        tags = [i for i in numeric if value is not None and i not in (value, *self._chosen) and all(layout.column(i))]
         return find_entities(
-            self.layout, columns, all_rows(), self.timeline, one_value=one_value, given=bool(given), live=live
+            layout, columns, all_rows(), self.timeline, tags=tags, one_value=one_value, given=bool(given), live=live
         )
 
     def _find_values(self, free: list[int]) -> None:
@@ -165,6 +180,7 @@ class Table:
         labels = [index for index in free if index not in self._chosen and self._is_identifier(index)]
         self.skipped |= dict.fromkeys(labels, "an identifier: take it with --channel")
         if self.entities and self._value_column(free) is not None:
+            self.skipped |= dict.fromkeys(self.entities.fixed, "fixed for each sensor: take it with --channel")
             codes = [i for i in free if self.kinds[i] is Kind.NUMBER and i not in self._chosen]
             codes = [index for index in codes if vocabulary.QUALITY.fullmatch(words_of(layout.names[index]))]
             self.skipped |= dict.fromkeys(codes, "a quality code: take it with --channel")

@@ -8,10 +8,13 @@ from streamforecast_connectors.files.cells import DOTTED_CLOCK, Kind
 from streamforecast_connectors.files.decimals import Decimals
 from streamforecast_connectors.files.layout import Layout
 from streamforecast_connectors.files.options import FileError, FileOptions
-from streamforecast_connectors.files.stamps import ORDERS, is_stamp, month_number, split_stamp
+from streamforecast_connectors.files.stamp_text import DAY_ZERO
+from streamforecast_connectors.files.stamps import ORDERS, is_stamp, is_suffix, month_number, split_stamp
 from streamforecast_connectors.files.time_counts import count_format, unit_in
 from streamforecast_connectors.files.timeline import TimeFormat
+from streamforecast_connectors.files.unnamed_parts import unnamed_parts
 from streamforecast_connectors.files.vocabulary import SECONDS_IN, names_time, words_of
+from streamforecast_connectors.files.zones import zone_in
 
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])(\d\d){0,2})?)?")
 _HOUR_DOT_MINUTE = re.compile(r"[0-2]?\d\.[0-5]\d")
@@ -50,15 +53,20 @@ class TimeColumns:
 
     def is_time(self, index: int) -> bool:
         """Whether a column is a time of some sort, and so no channel."""
-        return self._kinds[index] is Kind.TIME or self._count_format(index) is not None
+        return self._kinds[index] is Kind.TIME or self._is_compact(index) or self._count_format(index) is not None
+
+    def is_part(self, index: int) -> bool:
+        """Whether a column repeats a part of the time, such as its year."""
+        named = vocabulary.CALENDAR.fullmatch(words_of(self._name(index)))
+        return bool(named) and all(cell.isdecimal() for cell in self._layout.column(index))
 
     def _name(self, index: int) -> str:
         return self._layout.names[index]
 
     def _cell(self, index: int) -> str:
         """A typical cell."""
-        cells = [cell for cell in self._layout.column(index) if re.search(r"\d", cell)]
-        return cells[len(cells) // 2] if cells else ""
+        cells = self._layout.column(index)
+        return next(filter(re.compile(r"\d").search, cells[len(cells) // 2 :] + cells), "")
 
     def _written(self, later_rows: Iterable[list[str]]) -> TimeFormat | None:
         if self._given and "%" in self._given:
@@ -68,7 +76,7 @@ class TimeColumns:
         if self._given and self._given not in ORDERS:
             return None
         texts = [index for index in self._columns if self._kinds[index] is Kind.TIME or self._is_compact(index)]
-        texts.sort(key=lambda index: (self._distinct([index]), names_time(self._name(index))), reverse=True)
+        texts.sort(key=self._merit, reverse=True)
         clocks = [index for index in texts if self._is_clock(index, texts)]
         date = next((index for index in texts if index not in clocks and is_stamp(self._cell(index))), None)
         if date is None:
@@ -79,10 +87,16 @@ class TimeColumns:
         if not split_stamp(self._cell(date))[1] or self._distinct(columns) == 1:
             columns += self._clock_beside(date, clocks)
             if len(columns) == 1 and (hour := self._hour_beside(date)) is not None:
-                return time_formats.with_hour(self._format(columns, later_rows), hour, self._hour_digits(hour))
+                parts = self._parts({"hour": hour}, ("minute",), ("second",))
+                clock = time_formats.in_parts(parts, self._hour_digits(hour))
+                return time_formats.with_clock(self._format(columns, later_rows), clock)
         if self._holds_milliseconds(after := max(columns) + 1):
             return time_formats.with_milliseconds(self._format(columns, later_rows), after)
         return None if self._has_finer_count(columns) else self._format(columns, later_rows)
+
+    def _merit(self, index: int) -> tuple[int, bool, bool]:
+        name = self._name(index)
+        return self._distinct([index]), zone_in(name) is not None, names_time(name)
 
     def _clock_beside(self, date: int, clocks: list[int]) -> list[int]:
         """A day's sunrise is not its time; 18.30 in a column called Time is."""
@@ -101,10 +115,12 @@ class TimeColumns:
         return len(columns) > 1 and (self._given or "").count(" ") > self._cell(columns[0]).count(" ")
 
     def _format(self, columns: list[int], later_rows: Iterable[list[str]]) -> TimeFormat:
-        after = columns[-1] + 1
-        if after < len(self._kinds) and set(self._layout.column(after)) <= {"AM", "PM", "am", "pm"}:
+        layout, after = self._layout, columns[-1] + 1
+        clocked = ":" in self._cell(columns[-1])
+        if clocked and after < len(self._kinds) and all(map(is_suffix, set(layout.column(after)))):
             columns = [*columns, after]
-        return time_formats.written(tuple(columns), self._layout.rows, later_rows, self._given)
+        heading = " ".join([self._name(columns[0]), *layout.below_header(columns[0])])
+        return time_formats.written(tuple(columns), layout.rows, later_rows, self._given, heading)
 
     def _distinct(self, columns: Sequence[int]) -> int:
         return len({tuple(row[index] for index in columns) for row in self._layout.rows})
@@ -119,11 +135,12 @@ class TimeColumns:
         if DOTTED_CLOCK.fullmatch(cell):  # 10.12.14 may be a date too
             named_date = vocabulary.DATE.fullmatch(words_of(self._name(index)))
             return not is_stamp(cell) or (not named_date and (index > min(texts) or names_time(self._name(index))))
-        return is_stamp(cell) and not split_stamp(cell)[0]
+        return is_stamp(cell) and not split_stamp(DAY_ZERO.sub("", cell))[0]
 
     def _is_compact(self, index: int) -> bool:
         """Whether numbers are dates, as 20240131 is."""
-        if not self._chosen and not vocabulary.TIME_HINT.search(words_of(self._name(index))):
+        chosen = self._chosen and index in self._columns
+        if not chosen and not vocabulary.TIME_HINT.search(words_of(self._name(index))):
             return False
         cells = [cell for cell in self._layout.column(index) if cell]
         return self._kinds[index] is Kind.NUMBER and all(map(_COMPACT.fullmatch, cells))
@@ -145,10 +162,9 @@ class TimeColumns:
         longest = max(map(len, self._layout.column(index)))
         return 2 if max(self._decimals.numbers(index)) <= 24 and longest != 4 else 4 if longest <= 4 else 6
 
-    def _in_parts(self, clock: int | None = None) -> TimeFormat | None:
-        """Columns for the year, the month and so on: each part counts only after the one before it."""
-        parts: dict[str, int] = {}
-        for choices in (("year",), ("month", "day of year"), ("day",), ("hour",), ("minute",), ("second",)):
+    def _parts(self, parts: dict[str, int], *wanted: tuple[str, ...]) -> dict[str, int]:
+        """Add the columns that are named as parts of a time: each counts only after the one before it."""
+        for choices in wanted:
             found = [
                 (part, index)
                 for part in choices
@@ -163,6 +179,15 @@ class TimeColumns:
             if not found:
                 break
             parts.update(found[:1])
+        return parts
+
+    def _in_parts(self, clock: int | None = None) -> TimeFormat | None:
+        """Columns for the year, the month and so on, or for the hour and the minute alone."""
+        of_day = (("hour",), ("minute",), ("second",))
+        parts = self._parts({}, ("year",), ("month", "day of year"), ("day",), *of_day)
+        if not parts and clock is None and len(clock_parts := self._parts({}, *of_day)) > 1:
+            parts = clock_parts
+        parts = parts or unnamed_parts(self._layout, self._columns)
         if not parts or self._given or self._has_finer_count(list(parts.values())):
             return None
         if len(parts) == 1 and len(set(self._layout.column(parts["year"]))) < len(self._layout.rows) / 20:

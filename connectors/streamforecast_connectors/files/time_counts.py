@@ -12,7 +12,7 @@ from streamforecast_connectors.files.numbers import NumberReader
 from streamforecast_connectors.files.stamps import DAY
 from streamforecast_connectors.files.time_formats import EXCEL_EPOCH, counted
 from streamforecast_connectors.files.timeline import TimeFormat
-from streamforecast_connectors.files.vocabulary import SECONDS_IN, names_time, words_of
+from streamforecast_connectors.files.vocabulary import SECONDS_IN, names_time, opens_with_time, words_of
 
 _EPOCH_UNITS = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 _EPOCH_RANGE = (6e8, 4.2e9)  # 1989 to 2103
@@ -23,8 +23,11 @@ def count_format(layout: Layout, index: int, decimals: Decimals, given: str | No
     """`given` is the user's format, and `chosen` says that the user named this column."""
     name = layout.names[index]
     words = words_of(name)
+    unit_below = next(filter(None, map(unit_in, layout.below_header(index))), None)
     named = chosen or names_time(name) or (words == "t" and (index == 0 or name[0] == "t"))
-    if (name and not named and not vocabulary.TIME_HINT.search(words)) or (len(layout.names) == 1 and not chosen):
+    hinted = bool(unit_in(name) and opens_with_time(name)) or (index == 0 and unit_below is not None)
+    possible = not name or named or hinted or vocabulary.TIME_HINT.search(words)
+    if not possible or (len(layout.names) == 1 and not chosen):
         return None
     values = decimals.numbers(index)
     steps = [after - before for before, after in pairwise(values)]
@@ -39,15 +42,18 @@ def count_format(layout: Layout, index: int, decimals: Decimals, given: str | No
         return counted(index, read, 1, 0, "epoch seconds") if named else None
     if named and (given == "excel" or (not given and _is_excel(name, middle, steps))):
         return counted(index, read, DAY, EXCEL_EPOCH, "a spreadsheet's serial date")
-    if given == "excel" or not (chosen or _counts_up(name, index, values, steps)):
+    lone_blank = index == 0 and not name and len(layout.names) > 1 and all(layout.names[1:])
+    counts_up = _counts_up(name, index, values, steps) or (lone_blank and _never_falls(values, steps))
+    if given == "excel" or not (chosen or counts_up or (hinted and _is_steady(steps))):
         return None
-    if unit_name := given or unit_in(name) or unit_in(layout.rows[-1][index]) or _unit_below(layout, index):
+    if unit_name := given or unit_in(name) or unit_in(layout.rows[-1][index]) or unit_below:
         return counted(index, read, SECONDS_IN[unit_name], None, f"elapsed time in {unit_name}")
+    unit_name = _likely_unit(values, steps)
     doubt = (
-        f"Column {layout.title(index)} was taken as elapsed seconds: "
-        "if it is not, give --time-format (ms, min, excel...) or `--time none`"
+        f"Column {layout.title(index)} was taken as elapsed {unit_name}: "
+        "if it is not, give --time-format (s, ms, us, min, excel...) or `--time none`"
     )
-    return replace(counted(index, read, 1, None, "elapsed time in s"), doubt=doubt)
+    return replace(counted(index, read, SECONDS_IN[unit_name], None, f"elapsed time in {unit_name}"), doubt=doubt)
 
 
 def unit_in(text: str) -> str | None:
@@ -55,9 +61,17 @@ def unit_in(text: str) -> str | None:
     return next((word for word in reversed(words) if word in SECONDS_IN), None)
 
 
-def _unit_below(layout: Layout, index: int) -> str | None:
-    below = (cells for line, cells in layout.preamble if line > (layout.header_line or 0))
-    return next((unit for cells in below if index < len(cells) and (unit := unit_in(cells[index]))), None)
+def _likely_unit(values: list[float], steps: list[float]) -> str:
+    """Loggers are set to every 500 ms or every 600 s, and hardly ever to every 500 s."""
+    step = median([abs(step) for step in steps if step] or [1])
+    minutes = round(step / 60)
+    on_the_clock = abs(step - 60 * minutes) <= 1 and minutes and (1440 % minutes == 0 or minutes % 1440 == 0)
+    return "milliseconds" if step > 90 and not on_the_clock and all(value % 1 == 0 for value in values) else "seconds"
+
+
+def _never_falls(values: list[float], steps: list[float]) -> bool:
+    """Whole numbers that do so may be the labels of rows."""
+    return any(value % 1 for value in values) and sum(step < 0 for step in steps) < 0.02 * sum(map(bool, steps))
 
 
 def _counts_up(name: str, index: int, values: list[float], steps: list[float]) -> bool:

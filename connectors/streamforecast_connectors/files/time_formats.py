@@ -6,10 +6,10 @@ from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from itertools import chain
-from operator import itemgetter
 
-from streamforecast_connectors.files.date_order import ambiguous, find_orders
+from streamforecast_connectors.files.date_order import ambiguous, check_year, find_orders
 from streamforecast_connectors.files.options import FileError
+from streamforecast_connectors.files.stamp_text import stamp_text
 from streamforecast_connectors.files.stamps import DAY, ORDERS, Stamp, midnight, month_number, split_stamp
 from streamforecast_connectors.files.timeline import Parse, TimeFormat
 from streamforecast_connectors.files.zones import WALL_EPOCH
@@ -24,12 +24,11 @@ Rows = list[list[str]]
 Number = Callable[[str], float]
 
 
-def written(columns: tuple[int, ...], rows: Rows, later_rows: Iterable[list[str]], given: str | None) -> TimeFormat:
-    """Dates, times of day or both, as text in one column or in several side by side."""
-    pick = itemgetter(*columns)
-    text: Callable[[list[str]], str] = (
-        pick if len(columns) == 1 else lambda cells: " ".join(map(str.strip, pick(cells)))
-    )
+def written(
+    columns: tuple[int, ...], rows: Rows, later_rows: Iterable[list[str]], given: str | None, heading: str
+) -> TimeFormat:
+    """Dates, times of day or both, as text in one column or in several. `heading` is what stands above them."""
+    text = stamp_text(columns, rows)
     if given and "%" in given:
         return TimeFormat(columns, f"a time like {given}", lambda cells: _wall(_strptime(text(cells).strip(), given)))
 
@@ -39,15 +38,18 @@ def written(columns: tuple[int, ...], rows: Rows, later_rows: Iterable[list[str]
         wraps = max(clock or 0 for clock in clocks) <= DAY
         return TimeFormat(columns, "a time of day", lambda cells: _time_of_day(text(cells)), dated=False, wraps=wraps)
 
+    check_year([day for day, _, _ in stamps], within_days=len(clocks) > 2)
     dates = (day for day, _, _ in chain(stamps, _stamps(_one_an_hour(later_rows, text), text)) if day)
-    orders = (ORDERS[given],) if given else find_orders(dates, within_days=len(clocks) > 2)
+    orders = (ORDERS[given],) if given else find_orders(dates, heading, within_days=len(clocks) > 2)
     parse = _stamp_parser(text, orders)
 
     def parse_iso(cells: list[str]) -> tuple[float, float | None]:
         try:
-            return _wall(datetime.fromisoformat(text(cells)))
+            moment = datetime.fromisoformat(text(cells))
         except ValueError:
             return parse(cells)
+        plain = moment.tzinfo is None and 1000 < moment.year < 2999
+        return ((moment - WALL_EPOCH).total_seconds(), None) if plain else _wall(moment)
 
     if all(_is_iso(text(row), row, parse) for row in rows[:: len(rows) // _ROWS_CHECKED + 1]):
         return TimeFormat(columns, "an ISO 8601 time", parse_iso)
@@ -73,7 +75,7 @@ def counted(column: int, number: Number, unit: float, origin: float | None, desc
 
 
 def in_parts(parts: dict[str, int], hour_digits: int) -> TimeFormat:
-    """Year, month, day, hour and so on, each in a column."""
+    """Year, month, day, hour and so on, each in a column. The hour may be packed: 18, 1800 or 180000."""
 
     @lru_cache(maxsize=1024)
     def number(cell: str) -> float:
@@ -81,22 +83,25 @@ def in_parts(parts: dict[str, int], hour_digits: int) -> TimeFormat:
 
     def parse(cells: list[str]) -> tuple[float, float | None]:
         value = {part: number(cells[index]) for part, index in parts.items()}
+        clock = _packed_clock(value.get("hour", 0), hour_digits) + value.get("minute", 0) * 60 + value.get("second", 0)
+        if not dated:
+            return _checked(clock), 0
         day = midnight(f"{value['year']:02.0f}-{value.get('month', 1):.0f}-{value.get('day', 1):.0f}", "ymd")
         if day is None:
             raise ValueError(value)
-        clock = _packed_clock(value.get("hour", 0), hour_digits) + value.get("minute", 0) * 60 + value.get("second", 0)
         return _checked(day + (value.get("day of year", 1) - 1) * DAY + value.get("time of day", clock)), None
 
-    return TimeFormat(tuple(parts.values()), f"a time in parts: {', '.join(parts)}", parse)
+    dated = "year" in parts
+    return TimeFormat(tuple(parts.values()), f"a time in parts: {', '.join(parts)}", parse, dated, wraps=not dated)
 
 
-def with_hour(date: TimeFormat, column: int, hour_digits: int) -> TimeFormat:
-    """A date, and a number for the time of day: 18, 1800 or 180000."""
+def with_clock(date: TimeFormat, clock: TimeFormat) -> TimeFormat:
+    """A date, and numbers for the time of day."""
 
     def parse(cells: list[str]) -> tuple[float, float | None]:
-        return _checked(date.parse(cells)[0] + _packed_clock(float(cells[column]), hour_digits)), None
+        return date.parse(cells)[0] + clock.parse(cells)[0], None
 
-    return TimeFormat((*date.columns, column), f"{date.description}, with {'HHMMSS'[:hour_digits]}", parse)
+    return TimeFormat((*date.columns, *clock.columns), f"{date.description}, with {clock.description}", parse)
 
 
 def with_milliseconds(stamp: TimeFormat, column: int) -> TimeFormat:

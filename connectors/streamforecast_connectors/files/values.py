@@ -14,8 +14,8 @@ from streamforecast_connectors.files.rows import Row
 from streamforecast_connectors.files.table import Table
 from streamforecast_connectors.files.tally import Tally
 
-Values = tuple[float | None, dict[str, float]]
-"""A time, and the channels that were read at it."""
+Values = tuple[float | None, tuple[str, ...], list[float]]
+"""A time, the channels that were read at it, and their values."""
 
 _MOST_BLANKS = 100
 
@@ -58,6 +58,7 @@ class Wide(_Cells):
         for index in table.values[len(self.channels) :]:
             self.channels.append(table.layout.title(index))
             self._readers.append(table.reader(index, self.channels[-1], states=table.only_states))
+        self._names = tuple(self.channels)
         self._units: list[str] = []
         self._pick = _picker(table.values)
         self._pick_dormant = _picker(table.dormant)
@@ -65,7 +66,7 @@ class Wide(_Cells):
         self._mixed = self._commas and any(reader.decimal == "." for reader in self._readers)
 
     def __call__(self, rows: Iterable[Row]) -> Iterator[Values]:
-        channels, dormant, quiet = self.channels, self._table.dormant, None
+        dormant, quiet = self._table.dormant, None
         layout = self._table.layout
         events = [index for index in dormant if 2 * layout.column(index).count("") > len(layout.rows)]
         for line, time, cells in rows:
@@ -74,10 +75,10 @@ class Wide(_Cells):
                 if self._wake(cells):
                     self._add_channels()
             picked = self._pick(cells)
-            if not any(picked) and time is not None and any(cells[index] for index in events):
+            if events and not any(picked) and time is not None and any(cells[index] for index in events):
                 self._tally.add("a line with an event and no readings was skipped", line, harmless=True)
             elif values := self._plainly(picked) or self._carefully(line, picked):
-                yield time, dict(zip(channels, values))  # noqa: B905, as a keyword doubles the cost of the call
+                yield time, self._names, values
 
     def _plainly(self, cells: Sequence[str]) -> list[float] | None:
         """The fast way, for finite numbers and for the units and missing-value words that were met before."""
@@ -141,7 +142,7 @@ class Long(_Cells):
                 if channel in self._known or self._admit(channel, reader, line, cell):
                     values[channel] = self._read(reader, channel, line, cell)
             if values:
-                yield time, values
+                yield time, tuple(values), [*values.values()]
 
     def _meet(self, key: tuple[str, ...], index: int, cells: list[str]) -> tuple[str, NumberReader | None]:
         if len(self._sensors) >= MAX_ENTITIES * len(self._table.values):
@@ -184,26 +185,25 @@ def by_time(readings: Iterable[Values], *, newest_first: bool) -> Iterator[Value
 
     times, numbers, ends, shapes = array("d"), array("d"), array("q", [0]), array("q")
     names: dict[tuple[str, ...], int] = {}
-    for time, values in readings:
+    for time, named, values in readings:
         times.append(time or 0)
-        numbers.fromlist([*values.values()])
+        numbers.fromlist(values)
         ends.append(len(numbers))
-        shapes.append(names.setdefault(tuple(values), len(names)))
+        shapes.append(names.setdefault(named, len(names)))
     stamps, channels = np.frombuffer(times), list(names)
     order = np.lexsort((np.arange(len(stamps)) * (-1 if newest_first else 1), stamps))
     for row in order.data:
-        yield times[row], dict(zip(channels[shapes[row]], numbers[ends[row] : ends[row + 1]]))  # noqa: B905
+        yield times[row], channels[shapes[row]], numbers[ends[row] : ends[row + 1]].tolist()
 
 
 def merged(readings: Iterable[Values]) -> Iterator[Values]:
     """One reading for the rows of a long table that share a time."""
-    pending: Values | None = None
-    for time, values in readings:
-        if pending and time == pending[0] and pending[1].keys().isdisjoint(values):
-            pending[1].update(values)
-            continue
-        if pending:
-            yield pending
-        pending = time, values
+    when, pending = None, dict[str, float]()
+    for time, names, values in readings:
+        if pending and (time != when or not pending.keys().isdisjoint(names)):
+            yield when, tuple(pending), [*pending.values()]
+            pending = {}
+        when = time
+        pending.update(zip(names, values))  # noqa: B905
     if pending:
-        yield pending
+        yield when, tuple(pending), [*pending.values()]

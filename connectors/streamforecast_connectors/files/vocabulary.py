@@ -38,7 +38,7 @@ _BESIDE_TIME = "t in of utc gmt local unix posix epoch rel relative abs absolute
 _TIME_WORD = f"(?:{_one_of(_TIME).pattern}|{DATE.pattern})"
 _BESIDE = f"(?:{_one_of(_BESIDE_TIME).pattern}|{'|'.join(SECONDS_IN)}|\\d+)"
 TIME = re.compile(f"(?:{_BESIDE} ?){{0,2}}{_TIME_WORD}(?: ?(?:{_TIME_WORD}|{_BESIDE})){{0,4}}")
-_WHEN = r"\b(ts|dt|when|start|created|updated|received|logged)\b"
+_WHEN = r"\b(ts|dt|clock|epoc|when|start|created|updated|received|logged)\b"
 TIME_HINT = re.compile(f"time|stamp|epoch|date|datum|month|period|yyyy|^{TIME.pattern}$|{_WHEN}")
 TIME_PARTS = {
     "year": _one_of("year yr yy yyyy jahr année año anno ano rok jaar"),
@@ -49,30 +49,38 @@ TIME_PARTS = {
     "minute": _one_of("minute min mi mn mm"),
     "second": _one_of("second sec ss sekunde"),
 }
+CALENDAR = _one_of("year month day hour minute hour_minute seconds? weekday day_of_(week|year|month)")
 INDEX = _one_of(
     r"# n no nr num number id idx index row row_(id|no|number) line record rec recnbr record_(id|no|number) "
-    r"entry entry_id seq sequence sample sample_(no|number|index) scan step unnamed_\d+ sr_no s_no"
+    r"entry entry_id seq sequence sample sample_(no|number|index) scan step unnamed_\d+ sr_no s_no "
+    r".+\s(id|seq) (packet|sample|frame)_count(er)?"
 )
 VALUE = _one_of("(var_)?value values val state reading measurement result wert messwert valeur valor valore waarde")
 # Those that name the quantity come first: they give a channel its name.
 QUANTITY = _one_of(
     "field (entity|statistic|metric|var|variable|parameter|channel|tag|point|item|series|signal|sensor)(_(id|name))? "
-    "name topic key quantity"
+    "ch name topic key quantity"
 )
 PLACE = _one_of(
-    "(device|station|node|machine|meter|site|location|room|host|asset|logger|probe|mote)(_(id|name|no))? "
+    "(device|station|stn|node|machine|meter|site|location|room|host|asset|logger|probe|mote)(_(id|name|no))? "
     "(.*\\s)?id measurement mac address serial(_(no|number))? "
     "source type"
 )
+NUMBERED = re.compile(r"(.*\s|\w{4,})?(id|no|number|name)|serial|address")
 VAGUE = _one_of("name type source key item")
 REMARK = _one_of("units? uom unit_of_measurement quality status flags? comments? notes? result")
 QUALITY = _one_of("(opc_?)?quality(_(detail|code))? validity data_integrity status(_code)?")
 SUMMARY = _one_of("(grand_)?totals? sum summe gesamt average avg mean mittelwert min max minimum maximum count std")
 UNIT = re.compile(
     r"[\[(].*[\])]|.*[°%²³].*|\w{1,4}/\w{1,4}|deg ?\w?|degrees?|units?|-+|[mkMhµu]?(?:[smgVAWJNKCFlL]|Pa|Wh|Hz|bar|VA)"
-    r"|psi|ppm|ppb|rpm|lux|lx|dB|sec|min|h|TS|RN|Avg|Smp|Min|Max|Tot|Std|volts?"
+    r"|psi|ppm|ppb|rpm|lux|lx|dB|sec|min|h|TS|RN|Avg|Smp|Min|Max|Tot|Std|[Vv]olts?|seconds?"
     r"|[ymdhsYMDHS]{2,4}([-/.: ][ymdhsYMDHS]+)+"
 )
+
+
+def opens_with_time(name: str) -> bool:
+    """As "Time since start" and "Run 1: Time" do, and "Run time" does not."""
+    return names_time(words_of(name.rpartition(":")[2]).partition(" ")[0])
 
 
 def names_time(name: str) -> bool:

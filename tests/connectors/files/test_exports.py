@@ -85,6 +85,21 @@ DATED = {
     "labelled cells": ("", "2024-01-31 10:0{m}:00,a:{a},b:{b}"),
     "markdown fence": ("```csv\ntime,a,b", "2024-01-31 10:0{m},{a},{b}", "```"),
     "events": ("time,a,note,b", '2024-01-31 10:0{m},{a},"door open,\nthen shut",{b}'),
+    "day zero and midnight": ("Date,Time,a,b", "2024-01-31 00:00:00,1899-12-30 10:0{m}:00,{a},{b}"),
+    "intervals, no spaces": ("Date,Time,a,b", "2024-01-31,10:0{m}-10:0{n},{a},{b}"),
+    "date, hour and minute": ("Date,Hour,Minute,a,b", "2024-01-31,10,{m},{a},{b}"),
+    "parts beside a time": ("time,Year,Month,Hour,a,b", "2024-01-31 10:0{m},2024,1,10,{a},{b}"),
+    "start and end": ("TIMESTAMP_START,TIMESTAMP_END,a,b", "20240131100{m},20240131100{n},{a},{b}"),
+    "local and utc": ("time_local,time_utc,a,b", "2024-01-31 11:0{m},2024-01-31 10:0{m},{a},{b}"),
+    "small z": ("UTCDateTime,a,b", "2024/01/31T10:0{m}:00z,{a},{b}"),
+    "clock": ("clock,a,b", "{e},{a},{b}"),
+    "types above": ("#datatype measurement,double,double,dateTime\nm,a,b,time", "air,{a},{b},2024-01-31T10:0{m}:00Z"),
+    "formulas of text": ("time,ean,a,b", '="2024-01-31 10:0{m}",="541448800000000001",="{a}",{b}'),
+    "lines as one cell": ('"time,a,b";;', '"2024-01-31 10:0{m},{a},{b}";;'),
+    "python bytes": ("time,a,b", "2024-01-31 10:0{m}:00,b'{a},{b}\\r\\n'"),
+    "a terminal's time and a tab": ("time,a,b", "2024-01-31 10:0{m}:00\t{a},{b}"),
+    "a reading on each line": ("", "2024-01-31_10:0{m}:00 a: {a}\n2024-01-31_10:0{m}:00 b: {b}"),
+    "a program's log": ("", "2024-01-31 10:0{m}:00,000 - INFO - a={a} b={b}"),
     "group names above": (",Room,Room\ntime,a,b", "2024-01-31 10:0{m},{a},{b}"),
 }
 ELAPSED = {
@@ -97,6 +112,11 @@ ELAPSED = {
     ),
     "unit below": ("Time,a,b\n(min),(V),(V)", "{m},{a},{b}"),
     "unit in the name": ("t [ms],a,b", "{s}000,{a},{b}"),
+    "oscilloscope": ("x-axis,a,b\nsecond,Volt,Volt", "+{s}.0E+00,{a},{b}"),
+    "name of the run": ("Latest: Time (s),a,b", "{s},{a},{b}"),
+    "since start": ("a;b;Time since start in ms", "{a};{b};{s}000"),
+    "hours and minutes": ("Hour,Minute,Second,a,b", "0,{m},0,{a},{b}"),
+    "milliseconds, unsaid": ("Time,a,b", "{s}000,{a},{b}"),
     "stopwatch": ("time,a,b", "0{m}:00.0,{a},{b}"),
     "durations": ("time,a,b", "0 days 00:0{m}:00,{a},{b}"),
     "coarse clock": ("clock,millis,a,b", "2024-01-31 10:00,{s}000,{a},{b}"),
@@ -133,6 +153,18 @@ def test_exports_with_elapsed_time(read_table, kind):
         ("Starting up", "a: {a} C, b: {b} %", ["a", "b"]),
         ("Starting up", "a: {a} *C  b: {b} %", ["a", "b"]),
         ("", "a={a} b={b}", ["a", "b"]),
+        ("BME280 test", "Air temp = {a} *C\nHumidity (%) = {b}\n", ["Air temp", "Humidity (%)"]),
+        ("", "Air temp: {a} C Heat index: {b}", ["Air temp", "Heat index"]),
+        ("", ">a:{a}\n>b:{b}", ["a", "b"]),
+        ("", "\x1b[0;32ma={a} b={b}\x1b[0m", ["a", "b"]),
+        ("a,b", "({a}, {b})", ["a", "b"]),
+        ("a,b", "{a},{b}.0;", ["a", "b"]),
+        ("id,a,b", "$DATA,{a},{b}*3F", ["a", "b"]),
+        ("Sensor found, starting...", "{a},{b}", ["column_1", "column_2"]),
+        (",,Hi,Low\nNo,Note,Temp,Temp", "{n},ok,{a},{b}", ["Hi Temp", "Low Temp"]),
+        ("#,a,b", "{n}.0,{a},{b}", ["a", "b"]),
+        ("X,a,b\nSequence,Volt,Volt", "{m},{a},{b}", ["a", "b"]),
+        ("header.seq,a,b", "{b},{a},{b}", ["a", "b"]),
     ],
 )
 def test_exports_without_time(read_table, head, row, channels):
@@ -179,7 +211,7 @@ def test_a_date_with_its_hour_is_no_epoch(read_table):
 @pytest.mark.parametrize(
     ("head", "row", "cause"),
     [
-        ("", "temp:{a}\nhum:{b}", "both temp and hum"),
+        ("", "1,temp:{a}\n2,hum:{b}", "both temp and hum"),
         ("a Time,a Value,b Time,b Value", "2024-01-31 10:0{m},{a},2024-01-31 1{n}:00,{b}", "different times"),
     ],
 )
@@ -194,6 +226,32 @@ def test_a_boot_banner_is_neither_header_nor_rows(read_table):
     )
     table = read_table(banner + "".join(f"{m % 3}.5,{40 + m % 2}\n" for m in range(20)))
     assert (table.channels, table.rows) == (["column_1", "column_2"], [[m % 3 + 0.5, 40 + m % 2] for m in range(20)])
+
+
+def test_a_reading_that_a_printout_lacks_is_missing_and_other_text_is_reported(read_table):
+    rounds = [f"a: {m}\nb: {m + 0.5}\n" for m in range(10)]
+    rounds[2:5] = ["a: 2\n", "Error code: 5\nb: 3.5\n", "a: nan\nb: 4.5\n"]
+    rounds[3:3] = ["a: 7\nb: 8\n"]
+    table = read_table("".join(rounds))
+    assert table.rows[1:6] == [[1, 1.5], [2, None], [7, 8], [None, 3.5], [None, 4.5]]
+    assert "line 8: 'Error code: 5'" in table.warnings
+
+
+def test_a_printout_keeps_places_apart(read_table):
+    row = "2024-01-31 10:0{m}:00 hall a={a} b={b}\n2024-01-31 10:0{m}:00 attic a={b} b={a}"
+    table = read_table(export("", row))
+    assert table.readings[0].values == {"hall/a": 21.5, "hall/b": 40, "attic/a": 40, "attic/b": 21.5}
+
+
+def test_a_header_after_a_boards_stale_rows(read_table):
+    table = read_table("90,1.5,2\n" * 5 + "Time(s),a,b\n" + "".join(f"{m},2.5,3\n" for m in range(20)))
+    assert (table.channels, len(table.rows)) == (["a", "b"], 25)
+    assert "skipped" not in table.warnings
+
+
+def test_a_short_header_over_a_clock_that_ticks_slower_than_the_rows(read_table):
+    table = read_table("a,b\n" + "".join(f"{m * 0.007:.2f},{m % 3}.5,40\n" for m in range(100)))
+    assert (table.channels, table.rows[1], table.times[-1]) == (["a", "b"], [1.5, 40], "0.69")
 
 
 def test_points_between_semicolons_that_might_group_thousands_are_warned_of(read_table):

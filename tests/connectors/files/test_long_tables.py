@@ -162,3 +162,34 @@ def test_measurements_that_share_a_field_stay_apart(read_table):
     rows = [("", "_result", n, at(m), m + n, "value", name) for n, name in enumerate(["in", "out"]) for m in range(30)]
     table = read_table(lines(",result,table,_time,_value,_field,_measurement", rows))
     assert values(table) == [{"in/value": m, "out/value": m + 1} for m in range(30)]
+
+
+@pytest.mark.parametrize("tags", [("L1", "L2"), (1, 2)])
+def test_any_tag_that_tells_series_apart_does(read_table, tags):
+    rows = [(at(m), m + n, field, tag, 51.2) for n, tag in enumerate(tags) for field in "uipq" for m in range(30)]
+    table = read_table(lines("_time,_value,_field,phase,latitude", rows))
+    assert values(table)[3] == {f"{tag}/{field}": 3 + n for n, tag in enumerate(tags) for field in "uipq"}
+    assert "latitude (fixed for each sensor)" in table.warnings
+
+
+def test_a_tag_that_only_a_later_header_has(read_table):
+    first = lines("_time,_value,_field", ((at(m), m, "free") for m in range(1200)))
+    later = lines("_time,_value,_field,cpu", ((at(m), n, "load", f"c{n}") for n in range(2) for m in range(30)))
+    assert values(read_table(f"{first}\n\n{later}"))[3] == {"free": 3, "c0/load": 0, "c1/load": 1}
+
+
+def test_a_number_beside_readings_that_share_a_time_does_not_split_them(read_table):
+    rows = ((at(m // 2), name, m, 60 + m * m % 7) for name in "xy" for m in range(100))
+    assert read_table(lines("time,sensor,value,rssi", rows)).channels == ["x", "x/rssi", "y", "y/rssi"]
+
+
+@pytest.mark.parametrize("name", ["sensor", "room", "meter", "signal"])
+def test_whole_readings_are_not_the_numbers_of_sensors(read_table, name):
+    table = read_table(lines(f"time,{name},a", ((at(m), 20 + m * m // 9 % 5, m + 0.5) for m in range(100))))
+    assert table.channels == [name, "a"]
+
+
+@pytest.mark.parametrize(("name", "sensors"), [("id", 30), ("ch", 3), ("probe", 3)])
+def test_numbers_that_take_turns_are_sensors(read_table, name, sensors):
+    table = read_table(lines(f"time,{name},a", ((at(m), n, m + n / 2) for m in range(20) for n in range(sensors))))
+    assert values(table)[1] == {str(n): 1 + n / 2 for n in range(sensors)}

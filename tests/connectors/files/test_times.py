@@ -40,6 +40,38 @@ def test_ambiguous_dates_name_the_flag(read_table, times):
     assert read_table(table_of(times), time_format="month-first").times[1].startswith("2024-01-02")
 
 
+@pytest.mark.parametrize(("name", "month"), [("Time (dd/mm/yyyy)", "02"), ("MM/DD/YYYY hh:mm", "01")])
+def test_a_pattern_in_the_name_settles_the_order(read_table, name, month):
+    assert read_table(table_of(["01/02/2024 10:00", "01/02/2024 11:00"], name)).times[0][5:7] == month
+
+
+@pytest.mark.parametrize(("pattern", "hours"), [("%b %d %H:%M:%S", 1), ("%d-%b", 24)])
+def test_a_day_is_not_taken_for_a_year(read_table, pattern, hours):
+    text = table_of(stamps(pattern, "2024-03-05", 40, hours=hours))
+    with pytest.raises(FileError, match="have no year"):
+        read_table(text)
+    assert steps(read_table(text, time_format=pattern)) == {3600 * hours}
+
+
+def test_a_date_that_is_written_once_a_day(read_table):
+    table = read_table("Date,Time,a\n2024-01-30,22:00,1\n,23:00,2\n2024-01-31,00:00,3\n,01:00,4\n,02:00,5\n")
+    assert (table.times[0], steps(table), len(table.rows)) == ("2024-01-30T22:00:00+00:00", {3600}, 5)
+
+
+@pytest.mark.parametrize("pattern", ["%Y,%j,%H%M", "%Y,%m,%d,%H,%M"])
+def test_a_time_in_parts_with_no_header(read_table, pattern):
+    table = read_table("".join(f"{time},1.5\n" for time in stamps(pattern, "2024-01-31 22:00", 30, minutes=10)))
+    assert (table.times[0], steps(table), table.rows[0]) == ("2024-01-31T22:00:00+00:00", {600}, [1.5])
+
+
+def test_a_zone_in_a_column_of_its_own(read_table):
+    assert steps(read_table("time,tz,a\n2024-11-03 01:30,EDT,1\n2024-11-03 01:30,EST,2\n")) == {3600}
+
+
+def test_hours_along_the_header_are_warned_of(read_table):
+    assert "give each time a row" in read_table("day,00:00,08:00,16:00\n2024-01-30,1,2,3\n2024-01-31,4,5,6\n").warnings
+
+
 def test_one_order_holds_for_the_column(read_table):
     table = read_table(table_of([*stamps("%d/%m/%Y", "2024-01-10", 8, days=1), "01/18/2024"]))
     assert len(table.rows) == 8
@@ -60,6 +92,8 @@ def test_calendar_months(read_table, pattern):
         ("Year,Month,a\n1999,12,1\n2000,1,2\n2000,2,3", "2000-01-01", 1),
         ("Year,Month,a\n1999,Dec,1\n2000,Jan,2\n2000,Feb,3", "2000-01-01", 1),
         ("year,a\n1700,5\n1701,11\n1702,16", "1701-01-01", 12),
+        (table_of(["12/31/59", "01/31/60", "02/29/60"]), "1960-01-31", 1),
+        (table_of(["2020-W52", "2020-W53", "2021-W01"]), "2020-12-28", None),
         (table_of(["2020-Q1", "2020-Q2", "2020-Q3"]), "2020-04-01", 3),
         (table_of(["2020-01-31", "2020-02-29", "2020-03-31"]), "2020-02-29", 1),
     ],
@@ -89,7 +123,9 @@ def test_a_sunrise_is_not_the_time_of_a_daily_row(read_table):
 
 def test_an_assumed_unit_is_said(read_table):
     assert "--time-format" in read_table(table_of([0, 500, 1000])).warnings
-    assert steps(read_table(table_of([0, 500, 1000]), time_format="ms")) == {0.5}
+    assert steps(read_table(table_of([0, 500, 1000]))) == {0.5}
+    assert steps(read_table(table_of([0, 500, 1000]), time_format="s")) == {500}
+    assert steps(read_table(table_of([0, 600, 1200]))) == {600}
 
 
 def test_many_microseconds_are_not_an_epoch(read_table):

@@ -1,0 +1,106 @@
+"""Readings that a program prints with their names, as "Temp: 21.5 C", on one line or on several in turn."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from streamforecast_connectors.files.header import is_unit
+from streamforecast_connectors.files.layout import MARKUP, Layout
+from streamforecast_connectors.files.numbers import is_number
+from streamforecast_connectors.files.records import ONE_COLUMN, Record
+from streamforecast_connectors.files.tally import Tally
+from streamforecast_connectors.files.wrappers import typical
+
+_STAMP = re.compile(
+    r"\[?((?:\d[\d./-]{5,9}[ T_])?\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d| [AP]M)?)\]?(?: ->)?[\s,;:]"
+)
+_VALUE = re.compile(r"(?<=[^:=])[:=]\s*([-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|(?i:-?nan|-?inf|ovf|null)\b)")
+_BETWEEN = re.compile(r'[,;|\t{}>"]|\s\s|\s-\s|:\s')
+_LONGEST_LINE = 2000
+
+
+class _Line(NamedTuple):
+    stamp: str
+    readings: dict[str, str]
+    rest: str
+    """The text that is no stamp, name, value or unit."""
+
+
+@dataclass(frozen=True)
+class Printout:
+    labels: list[str]
+    stamped: bool
+
+    def layout(self, sample: list[str]) -> Layout:
+        rows = list(self.records(sample, Tally()))
+        return Layout(ONE_COLUMN, None, ["time"] * self.stamped + self.labels, 1, [row for _, row in rows], [], False)
+
+    def records(self, lines: Iterable[str], tally: Tally) -> Iterator[Record]:
+        """A row ends with its last name, or where a name comes again. Its time is that of its last line."""
+        row: dict[str, str] = {}
+        stamp, number = "", 0
+        for number, text in enumerate(lines, 1):
+            line = _parse(text)
+            known = {label: value for label, value in line.readings.items() if label in self.labels}
+            if text.strip() and (not known or known != line.readings or re.search(r"\d", line.rest)):
+                tally.add("text that is none of the usual readings was skipped", number, text)
+            elif line.rest:
+                tally.add("text beside the readings was left out", number, line.rest, harmless=True)
+            if not row.keys().isdisjoint(known):
+                yield number - 1, self._cells(stamp, row)
+                row = {}
+            if known:
+                stamp, row = line.stamp, row | known
+            if self.labels[-1] in row:
+                yield number, self._cells(stamp, row)
+                row = {}
+        if row:
+            yield number, self._cells(stamp, row)
+
+    def _cells(self, stamp: str, row: dict[str, str]) -> list[str]:
+        return [stamp] * self.stamped + [row.get(label, "NaN") for label in self.labels]
+
+
+def find_printout(sample: list[str]) -> Printout | None:
+    """None unless the lines hold nothing but named readings: other text that varies may say whose they are."""
+    judged = [_parse(line) for line in typical(sample) if not line.lstrip().startswith(MARKUP)]
+    if sum(bool(line.readings) and not re.search(r"\d", line.rest) for line in judged) <= 0.8 * len(judged):
+        return None
+    lines = [line for line in map(_parse, sample) if line.readings]
+    counts = Counter(label for line in lines for label in line.readings)
+    usual = [label for label, count in counts.items() if count > max(max(counts.values()) / 50, 1)] or list(counts)
+    forms = Counter((tuple(line.readings), line.rest) for line in lines if not line.readings.keys().isdisjoint(usual))
+    in_forms = [label for (labels, _), count in forms.items() if count > len(lines) / 10 for label in labels]
+    if len(set(in_forms)) < len(in_forms):
+        return None
+    return Printout(usual, 2 * sum(bool(line.stamp) for line in lines) > len(lines))
+
+
+def _parse(text: str) -> _Line:
+    stamp = _STAMP.match(text)
+    before, *pieces = _VALUE.split(text[stamp.end() if stamp else 0 :]) if len(text) < _LONGEST_LINE else [text]
+    readings: dict[str, str] = {}
+    rest: list[str] = []
+    if pieces:
+        pieces[-1] += "\t"  # no name follows the last number
+    for value, after in zip(pieces[::2], pieces[1::2], strict=True):
+        *others, label = _BETWEEN.split(before.rstrip(' "'))
+        unit, before = _split_unit(after)
+        if not re.match(r"[^\W\d]", label := label.strip()) or label in readings:
+            return _Line("", {}, text)
+        readings[label] = value + unit if is_number(value + unit) else value
+        rest += others
+    return _Line(stamp[1] if stamp else "", readings, " ".join(" ".join([*rest, before]).split()))
+
+
+def _split_unit(text: str) -> tuple[str, str]:
+    """What follows a number: its unit, if any, and the rest, which ends with the next name."""
+    word = re.match(r" ?(?:[^\W\d]|[*°%])[^\s,;|}]*", text)
+    if word is None:
+        return "", text
+    rest = text[word.end() :]
+    attached, alone = not word[0].startswith(" "), _BETWEEN.match(rest)
+    is_one = attached or alone or (rest.strip() and (is_unit(word[0].strip()) or word[0][1] == "*"))
+    return (word[0], rest) if is_one else ("", text)
