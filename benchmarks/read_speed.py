@@ -11,15 +11,15 @@ from streamforecast_connectors.files import FileOptions, Recording
 
 ROWS, CHANNELS = 100_000, 8
 DIALECTS = {
-    "no times": {"stamp": None},
+    "No times": {"stamp": None},
     "ISO 8601": {},
     "ISO 8601, gzip": {"packed": True},
     "ISO 8601, newest first": {"step": -10},
-    "ISO 8601, 5% of cells n/a": {"missing": 0.05},
+    "ISO 8601, 5% of cells `n/a`": {"missing": 0.05},
     "ISO 8601, every cell quoted": {"quote": '"'},
     "12-hour, month first": {"stamp": "%m/%d/%Y %I:%M:%S %p"},
-    "day first, decimal commas": {"stamp": "%d.%m.%Y %H:%M:%S", "separator": ";", "decimal": ","},
-    "a unit in every cell": {"unit": " kW"},
+    "Day first, decimal commas": {"stamp": "%d.%m.%Y %H:%M:%S", "separator": ";", "decimal": ","},
+    "A unit in every cell": {"unit": " kW"},
 }
 
 
@@ -47,10 +47,11 @@ def seconds_to_read(path):
 
 
 def main():
+    print("| File | Rows a second |\n|---|---:|")
     with tempfile.TemporaryDirectory() as folder:
         for name, dialect in DIALECTS.items():
             path = write(Path(folder, "table.csv"), ROWS, **dialect)
-            print(f"{name:32}{ROWS / min(seconds_to_read(path) for _ in range(3)):10,.0f} rows a second")
+            print(f"| {name} | {round(ROWS / min(seconds_to_read(path) for _ in range(3)), -3):,.0f} |")
 
 
 if __name__ == "__main__":

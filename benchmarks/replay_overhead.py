@@ -17,6 +17,7 @@ from streamforecast import Forecaster, Monitor
 from streamforecast.cli import main as command
 
 ROWS = 4000
+BASE = "`Monitor.update`, on rows in memory"
 
 
 def through_api(path, wrap):
@@ -52,11 +53,11 @@ def through_replay(path, output):
 
 
 RUNS = {
-    "Forecaster.update": lambda path: through_api(path, lambda model: model),
-    "Monitor.update": lambda path: through_api(path, Monitor),
-    "API, file to CSV": same_work,
-    "replay to CSV": lambda path: through_replay(path, "out.csv"),
-    "replay to JSON Lines": lambda path: through_replay(path, "out.jsonl"),
+    "`Forecaster.update`, on rows in memory": lambda path: through_api(path, lambda model: model),
+    BASE: lambda path: through_api(path, Monitor),
+    "The same CSV from Python: `Recording`, `Monitor` and `csv.writer`": same_work,
+    "`replay` to CSV": lambda path: through_replay(path, "out.csv"),
+    "`replay` to JSON Lines": lambda path: through_replay(path, "out.jsonl"),
 }
 
 
@@ -65,9 +66,9 @@ def main():
         path = write(Path(folder, "table.csv"), ROWS)
         rounds = [{name: run(path) for name, run in RUNS.items()} for _ in range(3)]
     best = {name: min(seconds[name] for seconds in rounds) for name in RUNS}
+    print("| Run | Time, relative to `Monitor.update` |\n|---|---:|")
     for name, seconds in best.items():
-        ratios = "".join(f"{seconds / best[base]:6.2f}x {base}" for base in ("Forecaster.update", "Monitor.update"))
-        print(f"{name:22}{seconds / ROWS * 1e6:7.0f} µs a row{ratios}")
+        print(f"| {name} | {seconds / best[BASE]:.2f} |")
 
 
 if __name__ == "__main__":

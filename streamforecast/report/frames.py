@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
 
+from streamforecast_connectors.files.entities import names_entity, takes_turns
 from streamforecast_connectors.files.sentinels import Sentinels
-from streamforecast_connectors.files.vocabulary import names_time
+from streamforecast_connectors.files.vocabulary import VAGUE, names_time
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.streams import Pipeline, StreamSettings
@@ -110,6 +111,7 @@ def _read(data: Any) -> tuple[pd.DataFrame, Any, list[str]]:
     for name in frame.columns.difference(numbers.columns, sort=False):
         if times is not None or (times := _as_times(pd.Index(frame[name]))) is None:
             others.append(name)
+    _check_wide(frame, numbers)
     if numbers.empty:
         raise ValueError("there is nothing to forecast: the data needs rows, and a column of numbers")
     notes = [f"left out, as they do not hold numbers: {', '.join(others)}"] if others else []
@@ -122,6 +124,17 @@ def _read(data: Any) -> tuple[pd.DataFrame, Any, list[str]]:
             notes.append(f"left out, as they have no time: {len(times) - len(order):,} rows")
         numbers, times = numbers.iloc[order], times[order]
     return numbers, times, notes
+
+
+def _check_wide(frame: pd.DataFrame, numbers: pd.DataFrame) -> None:
+    """The rows of several sensors must not pass for one channel."""
+    for name in filter(names_entity, frame.columns):
+        named = name not in numbers and (frame[name].value_counts() > 1).sum() > 1 and not VAGUE.fullmatch(name.lower())
+        if named or takes_turns(frame[name].head(_CHUNK).astype(str).tolist()):
+            raise ValueError(
+                f"column {name} names several sensors: give each a column, as with "
+                f"`data.pivot(index=TIME, columns={name!r}, values=VALUE)`, or drop it to take them as one"
+            )
 
 
 def _as_times(index: pd.Index) -> Any:

@@ -134,3 +134,9 @@ def test_times_given_as_numbers_are_warned_of():
     frame = pd.DataFrame({"timestamp": 1706695200 + np.arange(30), "a": np.arange(30) % 3})
     with pytest.warns(UserWarning, match="timestamp was taken as a channel"):
         backtest(frame, experts=["last"])
+
+
+@pytest.mark.parametrize("sensors", [["x"] * 20 + ["y"] * 20, [1, 2] * 20])
+def test_a_long_table_is_refused_with_the_cure(sensors):
+    with pytest.raises(ValueError, match="columns='sensor'"):
+        backtest(pd.DataFrame({"sensor": sensors, "value": range(40)}))

@@ -102,7 +102,7 @@ def find_entities(
         seen, name, cells = evidence[index], layout.names[index], layout.column(index)
         if all(map(str.isdecimal, cells)) and not (named_value or vocabulary.NUMBERED.fullmatch(words_of(name))):
             # Whole numbers under "sensor" or "room" may just as well be its readings.
-            return _takes_turns(cells) or seen.changes_in_no_time >= max(0.5 * seen.changes, 0.9 * stalls, 1)
+            return takes_turns(cells) or seen.changes_in_no_time >= max(0.5 * seen.changes, 0.9 * stalls, 1)
         if names_quantity(name) and one_value and (len(seen.values) > 1 or named_value):
             return True
         if len(seen.values) > min(MAX_ENTITIES, max(count / 2, 20)):
@@ -134,7 +134,7 @@ def find_entities(
     return Entities(keys, {i: value for i, value in implied.items() if i != named_by}, survey.in_order, fixed)
 
 
-def _takes_turns(cells: list[str]) -> bool:
+def takes_turns(cells: list[str]) -> bool:
     """Whether the same round of values comes again and again."""
     rounds = zip(cells, cells[1:], cells[len(set(cells)) :], strict=False)
     return sum(following != cell == next_round for cell, following, next_round in rounds) > 0.4 * len(cells)

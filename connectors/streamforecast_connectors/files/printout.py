@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from streamforecast_connectors.files.header import is_unit
+from streamforecast_connectors.files.header import is_unit, unique
 from streamforecast_connectors.files.layout import MARKUP, Layout
 from streamforecast_connectors.files.numbers import is_number
 from streamforecast_connectors.files.records import ONE_COLUMN, Record
@@ -18,7 +18,8 @@ _STAMP = re.compile(
 )
 _VALUE = re.compile(r"(?<=[^:=])[:=]\s*([-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|(?i:-?nan|-?inf|ovf|null)\b)")
 _BETWEEN = re.compile(r'[,;|\t{}>"]|\s\s|\s-\s|:\s')
-_LONGEST_LINE = 2000
+_CLOCK = re.compile(r"(?<![\w.])\d\d?:\d\d(?![\w.])")
+_LONGEST_LINE, _MOST_IN_TURN = 2000, 20
 
 
 class _Line(NamedTuple):
@@ -35,7 +36,8 @@ class Printout:
 
     def layout(self, sample: list[str]) -> Layout:
         rows = list(self.records(sample, Tally()))
-        return Layout(ONE_COLUMN, None, ["time"] * self.stamped + self.labels, 1, [row for _, row in rows], [], False)
+        names = unique(["time"] * self.stamped + self.labels)
+        return Layout(ONE_COLUMN, None, names, 1, [row for _, row in rows], [], False)
 
     def records(self, lines: Iterable[str], tally: Tally) -> Iterator[Record]:
         """A row ends with its last name, or where a name comes again. Its time is that of its last line."""
@@ -71,6 +73,8 @@ def find_printout(sample: list[str]) -> Printout | None:
     lines = [line for line in map(_parse, sample) if line.readings]
     counts = Counter(label for line in lines for label in line.readings)
     usual = [label for label, count in counts.items() if count > max(max(counts.values()) / 50, 1)] or list(counts)
+    if len(lines) > _MOST_IN_TURN and len(usual) > len(lines) * max(len(line.readings) for line in lines) / 2:
+        return None  # as with "Reading 1:", "Reading 2:"
     forms = Counter((tuple(line.readings), line.rest) for line in lines if not line.readings.keys().isdisjoint(usual))
     in_forms = [label for (labels, _), count in forms.items() if count > len(lines) / 10 for label in labels]
     if len(set(in_forms)) < len(in_forms):
@@ -80,7 +84,8 @@ def find_printout(sample: list[str]) -> Printout | None:
 
 def _parse(text: str) -> _Line:
     stamp = _STAMP.match(text)
-    before, *pieces = _VALUE.split(text[stamp.end() if stamp else 0 :]) if len(text) < _LONGEST_LINE else [text]
+    body = text[stamp.end() if stamp else 0 :]
+    before, *pieces = [body] if len(body) > _LONGEST_LINE or _CLOCK.search(body) else _VALUE.split(body)
     readings: dict[str, str] = {}
     rest: list[str] = []
     if pieces:

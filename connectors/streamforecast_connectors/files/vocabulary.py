@@ -49,7 +49,7 @@ TIME_PARTS = {
     "minute": _one_of("minute min mi mn mm"),
     "second": _one_of("second sec ss sekunde"),
 }
-CALENDAR = _one_of("year month day hour minute hour_minute seconds? weekday day_of_(week|year|month)")
+CALENDAR = _one_of("year month day hour minute hour_minute second weekday day_of_(week|year|month)")
 INDEX = _one_of(
     r"# n no nr num number id idx index row row_(id|no|number) line record rec recnbr record_(id|no|number) "
     r"entry entry_id seq sequence sample sample_(no|number|index) scan step unnamed_\d+ sr_no s_no "

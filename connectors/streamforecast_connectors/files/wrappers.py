@@ -23,7 +23,7 @@ _WRAPPERS: tuple[Callable[[str], str], ...] = (
     partial(re.compile(r"\bb'([^'\\]*)(?:\\[rn])*'").sub, r"\1"),  # b'21.5,40\r\n'
     partial(re.compile(r"^[(\[<]([^()\[\]<>]*)[)\]>]$").sub, r"\1"),  # (21.5, 40)
     partial(re.compile(r"\*[0-9A-F]{2}$").sub, ""),  # a checksum
-    partial(re.compile(r"^([^;,]*,[^;,]*[,.][^;]*);$").sub, r"\1"),  # 21.5,40.5;
+    partial(re.compile(r"^([^;,]*,[^;,.]*[,.][^;]*);$").sub, r"\1"),  # 21.5,40.5;
     partial(re.compile(r"^([^\t,:]*\d:\d\d[^\t,]*)\t(?=[^\t]*,)(?=[^\t,]*(?:\.|,[^\t,]*[,.]))").sub, r"\1,"),  # a time
 )
 

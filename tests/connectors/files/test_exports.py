@@ -237,6 +237,12 @@ def test_a_reading_that_a_printout_lacks_is_missing_and_other_text_is_reported(r
     assert "line 8: 'Error code: 5'" in table.warnings
 
 
+def test_a_count_in_a_name_makes_no_channels(read_table):
+    assert read_table("".join(f"Reading {m}: {m % 3}.5\n" for m in range(50))).rows == [
+        [m % 3 + 0.5] for m in range(50)
+    ]
+
+
 def test_a_printout_keeps_places_apart(read_table):
     row = "2024-01-31 10:0{m}:00 hall a={a} b={b}\n2024-01-31 10:0{m}:00 attic a={b} b={a}"
     table = read_table(export("", row))
