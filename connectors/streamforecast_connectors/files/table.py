@@ -139,7 +139,7 @@ class Table:
         if not (any(map(vocabulary.INDEX.fullmatch, headings)) or (not words and index == 0)):
             return False
         one_way = max(sum(step > 0 for step in steps), sum(step < 0 for step in steps)) >= 0.9 * len(steps)
-        in_turn = len(set(counts)) < len(counts) / 4  # as the numbers of many sensors are
+        in_turn = names_entity(name) and len(set(counts)) < len(counts) / 4  # as the numbers of many sensors are
         return len(counts) >= 0.9 * len(cells) and one_way and not in_turn
 
     def _is_identifier(self, index: int) -> bool:

@@ -189,6 +189,10 @@ def test_whole_readings_are_not_the_numbers_of_sensors(read_table, name):
     assert table.channels == [name, "a"]
 
 
+def test_a_counter_that_wraps_is_an_index(read_table):
+    assert read_table(lines("time,seq,a", ((at(m), m % 16, m + 0.5) for m in range(100)))).channels == ["a"]
+
+
 @pytest.mark.parametrize(("name", "sensors"), [("id", 30), ("ch", 3), ("probe", 3)])
 def test_numbers_that_take_turns_are_sensors(read_table, name, sensors):
     table = read_table(lines(f"time,{name},a", ((at(m), n, m + n / 2) for m in range(20) for n in range(sensors))))
