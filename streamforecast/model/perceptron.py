@@ -14,6 +14,7 @@ BATCH = 32
 RATE = 2e-3
 AVERAGED_OVER = 50
 BIAS_GAIN = 2.0
+WARM_UP = 300  # Updates over which the rate rises. The first lessons are too few to be learned at full speed.
 
 
 class Perceptron(Stateful):
@@ -112,9 +113,10 @@ def _pass_where_active(slopes: Array, activity: Array) -> None:
 
 @kernel
 def _descend(gradient: Array, updates: int, decay: float, power: Array, weights: Array, average: Array) -> None:
-    fade, follow, shrink = f32(1 / min(updates, 200)), f32(1 / min(updates, AVERAGED_OVER)), f32(1 - RATE * decay)
+    fade, follow, shrink = f32(1 / min(updates, 200)), f32(1 / AVERAGED_OVER), f32(1 - RATE * decay)
+    rate = f32(RATE * min(updates / WARM_UP, 1.0))
     for i in range(len(weights)):
         # The tiny terms keep the numbers of an unused input from becoming subnormal, which is slow.
         power[i] += fade * (gradient[i] * gradient[i] + f32(1e-10) - power[i])
-        weights[i] = shrink * weights[i] - f32(RATE) * gradient[i] / np.sqrt(power[i]) + f32(1e-12)
+        weights[i] = shrink * weights[i] - rate * gradient[i] / np.sqrt(power[i]) + f32(1e-12)
         average[i] += follow * (weights[i] - average[i])
