@@ -142,4 +142,4 @@ def test_a_client_that_never_reads_holds_up_nothing(serve, board):
 
 def test_without_plotly_the_page_names_the_install_command(serve, monkeypatch):
     monkeypatch.setitem(sys.modules, "plotly", None)
-    assert ".[charts]" in json.loads(ask(serve(), "/api/streams")[1])["no_charts"]
+    assert "-m pip install 'plotly>=" in json.loads(ask(serve(), "/api/streams")[1])["no_charts"]
