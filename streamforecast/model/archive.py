@@ -82,6 +82,8 @@ def _unpack(value: Any, members: dict[str, bytes]) -> Any:
 
 def save(state: State, path: str | os.PathLike[str]) -> None:
     """Replace `path` atomically, with a file that only its owner can read."""
+    if not Path(path).parent.is_dir():
+        raise FileNotFoundError(f"cannot save {path}: there is no folder {Path(path).parent}")
     data = dumps(state)
     descriptor, temporary = tempfile.mkstemp(dir=Path(path).parent, suffix=".partial")
     try:

@@ -40,8 +40,10 @@ class Forecaster:
         fill: str = "forecast",
         season: int | None = None,
     ) -> None:
-        if isinstance(channels, str | set) or isinstance(experts, str):
-            raise TypeError("channels and experts are lists, even of one: write ['name']")
+        if isinstance(channels, str | set) or not isinstance(channels, Iterable) or isinstance(experts, str):
+            raise TypeError("channels and experts are lists of names, even of one: write ['name']")
+        if not all(option is None or isinstance(option, Mapping) for option in (kinds, bounds)):
+            raise TypeError("kinds and bounds are given by channel, such as bounds={'level': (0, 100)}")
         self.settings = Settings(
             tuple(channels), horizon, level, period, dict(kinds or {}), dict(bounds or {}), window, fill, season
         )
@@ -56,6 +58,9 @@ class Forecaster:
         self._engine = Engine(self.settings, self._factories)
         self._record = Record(len(self.channels))
         self.steps_seen = 0
+
+    def __repr__(self) -> str:
+        return f"<Forecaster channels={list(self.channels)} horizon={self.horizon} steps_seen={self.steps_seen}>"
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -120,6 +125,8 @@ class Forecaster:
 
     def relearn(self, **changes: Any) -> Self:
         """A model with other settings, such as `horizon=24`, that has learned from this one's stored rows."""
+        if "channels" in changes:
+            raise ValueError("relearn cannot change the channels: use add_channel, or feed rows() to a new model")
         experts = changes.pop("experts", self._chosen)
         records = {**self.state(), "experts": None, "settings": asdict(self.settings) | changes, archive.LEARNED: {}}
         return self.from_state(records, experts)

@@ -17,11 +17,8 @@ LARGEST = 1e150  # Larger readings are clipped, so that their squares stay finit
 
 def parse(row: Any, channels: tuple[str, ...]) -> Array:
     """A new float64 vector in the order of `channels`, with NaN for None and for absent keys."""
-    if not isinstance(row, np.ndarray | list | tuple) and hasattr(row, "keys"):
-        numbered = type(row.keys()).__name__ == "RangeIndex"  # A pandas Series with no names.
-        row = list(row) if numbered else _in_order(row, channels)
-    if isinstance(row, np.ma.MaskedArray):
-        row = row.tolist()
+    if type(row) is not np.ndarray and type(row) is not list:
+        row = _as_sequence(row, channels)
     try:
         values = np.array(row)
     except ValueError:
@@ -35,6 +32,21 @@ def parse(row: Any, channels: tuple[str, ...]) -> Array:
     return values.astype(np.float64, copy=False).reshape(-1)
 
 
+def _as_sequence(row: Any, channels: tuple[str, ...]) -> Any:
+    if isinstance(row, np.ma.MaskedArray):
+        return row.tolist()
+    if hasattr(row, "keys"):
+        numbered = type(row.keys()).__name__ == "RangeIndex"  # A pandas Series with no names.
+        return list(row) if numbered else _in_order(row, channels)
+    if set(getattr(row, "_fields", ())) >= set(channels):  # A named tuple, such as those of `itertuples`.
+        return [getattr(row, name) for name in channels]
+    return [row] if len(channels) == 1 and _is_missing(row) else row
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType"  # pandas' NA, without importing pandas.
+
+
 def _in_order(row: Any, channels: tuple[str, ...]) -> list[Any]:
     if unknown := set(row.keys()).difference(channels):
         raise ValueError(f"unknown channel {min(unknown, key=str)!r}: call add_channel first, or leave it out")
@@ -42,7 +54,7 @@ def _in_order(row: Any, channels: tuple[str, ...]) -> list[Any]:
 
 
 def _number(value: Any, channel: str) -> float:
-    if value is None or type(value).__name__ == "NAType":  # pandas' NA, without importing pandas.
+    if _is_missing(value):
         return np.nan
     if not isinstance(value, Real | Decimal | np.bool_):
         raise TypeError(f"channel {channel!r} needs a number or None, not {value!r:.40}")

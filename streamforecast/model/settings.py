@@ -7,6 +7,8 @@ from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from streamforecast.model.gaps import FILLS
 from streamforecast.model.history import LONGEST_SEASON
 from streamforecast.model.kinds import KINDS
@@ -35,8 +37,8 @@ class Settings:
         return round(86400 / self.period) if self.period and self.period > 1e-6 else 0
 
     def __post_init__(self) -> None:
-        if isinstance(self.period, timedelta):
-            vars(self)["period"] = self.period.total_seconds()
+        if isinstance(self.period, timedelta | np.timedelta64):
+            vars(self)["period"] = float(np.timedelta64(self.period) / np.timedelta64(1, "s"))
         if not all(isinstance(name, str) for name in self.channels):
             raise TypeError("channels must be a list of names, such as ['flow', 'pressure']")
         check_count("the number of channels", len(self.channels), 1, MAX_CHANNELS)

@@ -1,5 +1,6 @@
 import copy
 import pickle
+from collections import namedtuple
 from datetime import timedelta
 
 import numpy as np
@@ -26,6 +27,8 @@ from tests.model.signals import bands, model_for, points, waves
         np.ma.array([1, 5], mask=[False, True]),
         [np.int8(1), pd.NA],
         pd.Series([1, None]),
+        namedtuple("Row", "Index b a")(7, None, 1),
+        namedtuple("Unnamed", "x y")(1, None),
     ],
 )
 def test_takes_rows_in_the_usual_forms(row):
@@ -62,6 +65,9 @@ def test_a_bad_row_names_its_fault_and_changes_nothing(row, cause):
     ("options", "cause"),
     [
         ({"channels": "flow"}, "lists"),
+        ({"channels": 3}, "lists"),
+        ({"kinds": ["counter"]}, "by channel"),
+        ({"bounds": (0, 100)}, "by channel"),
         ({"channels": []}, "number of channels"),
         ({"channels": ["a", "a"]}, "named twice"),
         ({"channels": map(str, range(1025))}, "1,024"),
@@ -81,6 +87,13 @@ def test_a_bad_row_names_its_fault_and_changes_nothing(row, cause):
 def test_a_bad_setting_names_its_fault(options, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         Forecaster(**{"channels": ["a"], **options})
+
+
+@pytest.mark.parametrize("missing", [None, pd.NA, np.nan])
+def test_one_channel_takes_bare_values(missing):
+    model = Forecaster(["a"], 1)
+    assert [model.update(value).point.item() for value in (3, missing)] == [3, 3]
+    assert repr(model) == "<Forecaster channels=['a'] horizon=1 steps_seen=1>"
 
 
 def test_rows_and_forecasts_are_the_callers_to_keep():
@@ -130,8 +143,14 @@ def test_relearning_equals_having_had_the_settings_from_the_start():
     np.testing.assert_array_equal(bands(model.relearn(horizon=7), values[90:])[0], points(values, 7)[90:])
 
 
-def test_settings_may_be_numpy_numbers_and_time_spans():
-    model = Forecaster(["a"], np.int64(5), period=timedelta(minutes=1), window=np.int32(64))
+def test_relearning_never_gives_one_channel_the_rows_of_another():
+    with pytest.raises(ValueError, match="cannot change the channels"):
+        Forecaster(["a", "b"]).relearn(channels=["b", "a"])
+
+
+@pytest.mark.parametrize("minute", [timedelta(minutes=1), pd.Timedelta("1min"), np.timedelta64(1, "m")])
+def test_settings_may_be_numpy_numbers_and_time_spans(minute):
+    model = Forecaster(["a"], np.int64(5), period=minute, window=np.int32(64))
     model.add_channel("b", bounds=np.array([0, 1]))
     assert (model.update([1, 2]).point == 1).all()
     assert (model.period, model.bounds) == (60, {"b": (0, 1)})
