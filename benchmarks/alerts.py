@@ -1,4 +1,4 @@
-"""The figures of docs/alerts.md: python benchmarks/alerts.py {faults,healthy,recordings,changes,crossings,cost}
+"""The figures of docs/alerts.md: python benchmarks/alerts.py NAME; --help lists the names.
 
 `faults` and `recordings` read the folder in STREAMFORECAST_DATA. Only limit alerts depend on the forecast, so the
 others are measured on the cheapest model.
@@ -48,6 +48,27 @@ HEALTHY = {
 }
 
 
+def week(rng, rows, start, end):
+    """Rows are minutes: 1 from `start` to `end` o'clock on five days in seven, else 0."""
+    days, minutes = np.divmod(np.arange(rows) + rng.integers(7 * 1440), 1440)
+    return (days % 7 < 5) & (60 * start <= minutes) & (minutes < 60 * end)
+
+
+def bursts(rng, rows, pause, length):
+    """0, but for bursts of random sizes at random times."""
+    lengths = 1 + rng.exponential((pause, length), (rows // 10, 2)).astype(int)
+    return np.repeat(rng.lognormal(0, 0.8, lengths.shape) * (0, 1), lengths.ravel())[:rows]
+
+
+SLOW = {  # Healthy too, but the warm-up may not show what they do.
+    "day shifts": lambda r, n: 10 * week(r, n, 8, 17) + 0.3 * r.normal(size=n),
+    "off at weekends": lambda r, n: 10 * week(r, n, 0, 24) + 0.3 * r.normal(size=n),
+    "on-off: 3,000 to 8,000 rows": lambda r, n: 10 * on_off(r, n, (3000, 8000), (3000, 8000)) + 0.3 * r.normal(size=n),
+    "household power": lambda r, n: on_off(r, n, (30, 50), (15, 25)) + 10 * bursts(r, n, 400, 15) + 0.1 * r.random(n),
+    "rain": lambda r, n: np.round(bursts(r, n, 500, 20) * r.exponential(size=n), 1),
+}
+
+
 def model_for(values, **options):
     return Forecaster([f"c{c}" for c in range(values.shape[1])], **options)
 
@@ -92,6 +113,16 @@ def healthy(feeds=3, rows=20_000):
             alerts += len(watch(np.column_stack([signal, twin, rng.normal(size=rows)]))[0])
         rates[name] = alerts / (feeds * rows) * 10_000
     return rates
+
+
+def slow(feeds=5, young=20_000, rows=60_000):
+    """Alerts in 10,000 rows, while the stream is young and later."""
+    table = {}
+    for name, make in SLOW.items():
+        runs = [watch(make(np.random.default_rng(seed), rows)[:, None])[0] for seed in range(100, 100 + feeds)]
+        counts, edges = np.histogram([alert.since for run in runs for alert in run], [0, young, rows])
+        table[name] = counts / np.diff(edges) / feeds * 10_000
+    return pd.DataFrame(table, index=["young", "later"]).T
 
 
 def recordings():
@@ -183,7 +214,7 @@ def _seconds_a_row(learner, rows):
 
 
 if __name__ == "__main__":
-    figures = {figure.__name__: figure for figure in (faults, healthy, recordings, changes, crossings, cost)}
+    figures = {figure.__name__: figure for figure in (faults, healthy, slow, recordings, changes, crossings, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("figure", choices=figures)
     result = figures[parser.parse_args().figure]()

@@ -1,10 +1,11 @@
 """Alerts, and the ledger that opens and closes each of them once."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
+from streamforecast.model.kernel import Array
 from streamforecast.model.state import State
 
 KINDS = ("limit", "anomaly", "disagreement", "stuck", "silent")
@@ -53,9 +54,9 @@ class Alert:
         return cls(**known)
 
     @property
-    def subject(self) -> tuple[str | None, float | None]:
-        """What tells it from others of its kind. A stream has one anomaly at a time, however many channels join."""
-        return None if self.kind == "anomaly" else self.channel, self.limit
+    def subject(self) -> Hashable:
+        """What tells it from others of its kind. Where channels may join and leave, that is its start."""
+        return (self.channel, self.limit) if self.kind in ("limit", "silent") else self.since
 
 
 class Moment(NamedTuple):
@@ -98,6 +99,20 @@ class Ledger:
 
     def restore(self, state: State) -> None:
         self.open, self.issued = tuple(map(Alert.from_dict, state["open"])), state["issued"]
+
+
+def together(raised: Array, since: Array, ongoing: Sequence[int], steps: int) -> dict[int, list[int]]:
+    """The raised channels by the start of their alert, which is the first within `steps` of their own `since`."""
+    groups: dict[int, list[int]] = {start: [] for start in ongoing}
+    for c in sorted(raised.tolist(), key=lambda c: since[c]):
+        start = next((start for start in groups if abs(since[c] - start) <= steps), int(since[c]))
+        groups.setdefault(start, []).append(c)
+    return {start: group for start, group in groups.items() if group}
+
+
+def likewise(channels: Sequence[str], verb: str) -> str:
+    """A clause that names the channels after the first, if there are any."""
+    return f"; {', '.join(channels[1:6])}{' and others' * (len(channels) > 6)} {verb} too" if channels[1:] else ""
 
 
 def figures(*values: float) -> list[str]:

@@ -13,16 +13,19 @@ from streamforecast.model.kernel import Array, kernel
 from streamforecast.model.kinds import STATE
 from streamforecast.monitor import cycles, jumps
 from streamforecast.monitor import watch as w
-from streamforecast.monitor.alerts import Alert, figures
+from streamforecast.monitor.alerts import Alert, figures, likewise, together
 from streamforecast.monitor.cells import ACCEPT_AFTER, ACCEPTED, CHANGED, IGNORED, UNCHANGED, WARM_UP, Detector, cells
 from streamforecast.monitor.report import SIGNAL
 
 SPANS = (4.0, 16.0, 64.0, 12.0)  # Three watches on the level, finest first, and one on the noise, which must double.
-FLOORS = (1.2, 0.9, 0.9, 1.5)  # In usual steps: a change that is lost in the noise is not worth an alert.
+FLOORS = (1.2, 0.9, 0.9, 0.8)  # In usual steps: a change that is lost in the noise is not worth an alert.
 NOISE = 3
 GRACE = 48  # Rows after a switch of a state channel in which changes are learned, not reported.
 GRACED = 6  # Recent switches, after which their effects are habits and need no grace.
 LONG_GAP = 12
+FAR_OUT = 2.5  # In usual deviations: further than a regular swing goes.
+TOGETHER = 200  # Channels that move within so many steps have one cause, and one alert. Heat, for one, lags.
+SETTLED = 48  # Rows at the former level that end an episode.
 LONG_CALM = 750  # A jump that is small beside the channel's swings may seem undone for half a day of minutes.
 
 
@@ -35,8 +38,9 @@ class Anomalies(Detector):
         self.paces = jumps.paces(len(kinds))
         self.watches = w.watches(len(kinds), SPANS)
         # `raised` counts the episode's rows. If it began with a jump, `judge` is the watch that can see it undone.
-        zeros = ("switches", "grace", "raised", "since", "jump", "judge", "before", "calm", *cycles.FIELDS)
-        self.episodes = cells(len(kinds), **dict.fromkeys(zeros, 0))
+        # `former` was the normal level before the last episode, and `homed` counts the rows back there.
+        zeros = ("switches", "grace", "raised", "since", "jump", "judge", "before", "calm", "homed", *cycles.FIELDS)
+        self.episodes = cells(len(kinds), former=np.nan, **dict.fromkeys(zeros, 0))
 
     def step(self, table: Array, step: int) -> int:
         return _step(self.episodes, self.paces, self.watches, self.recent, self._switches, table, step)
@@ -46,9 +50,10 @@ class Anomalies(Detector):
         for c in np.flatnonzero(self.episodes["raised"] + self.watches["doubt"].sum(1)):
             episode = self.episodes[c]
             _end(episode, self.paces[c], self.watches[c], bool(episode["raised"]) and cycles.recurs(episode))
+            self.watches["side"][c] = 0
 
-    def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
-        """One alert, named for the channel that moved first or, of several, furthest."""
+    def findings(self, names: Sequence[str], forecast: Forecast, ongoing: Sequence[int]) -> list[Alert]:
+        """Each alert is named for the channel that moved first or, of several, furthest."""
         raised, watches, since = np.flatnonzero(self.episodes["raised"]), self.watches, self.episodes["since"]
         if not len(raised):
             return []
@@ -57,24 +62,24 @@ class Anomalies(Detector):
         normal = watches["baseline"][np.arange(len(names)), finest]
         jumped = (self.episodes["jump"] != 0) & (self.episodes["raised"] == 1) & (watches["raised"][:, 0] == 0)
         moved = np.where(jumped, self.episodes["jump"], level - normal)
-
         distance = np.abs(moved) / np.where(self.paces["usual"] > 0, self.paces["usual"], 1)
-        first, *others = sorted(raised.tolist(), key=lambda c: (since[c], -distance[c]))
-        seen, expected = float(level[first]), float(level[first] - moved[first])
-        message = "{} has left its normal behaviour: it is at {}, where about {} was expected"
-        if watches["raised"][first, NOISE] and not watches["raised"][first, :NOISE].any():
-            seen, expected = float(watches["level"][first, NOISE]), float(watches["baseline"][first, NOISE])
-            message = "{} has grown noisier: it moves by {} a step, where {} is normal"
-        channels = tuple(names[c] for c in (first, *others))
-        message = message.format(channels[0], *figures(seen, expected))
-        if others:
-            message += f"; {', '.join(channels[1:6])}{' and others' * (len(others) > 5)} changed too"
-        source = _source(forecast.unmixing, moved, raised)
-        message += "." if source is None else f" (mostly source {source})."
-        return [Alert("anomaly", message, int(since[first]), channels[0], channels, expected, seen, source)]
+
+        found = []
+        for start, group in together(raised[np.argsort(-distance[raised])], since, ongoing, TOGETHER).items():
+            first, channels = group[0], tuple(names[c] for c in group)
+            seen, expected = float(level[first]), float(level[first] - moved[first])
+            message = "{} has left its normal behaviour: it is at {}, where about {} was expected"
+            if watches["raised"][first, NOISE] and not watches["raised"][first, :NOISE].any():
+                seen, expected = float(watches["level"][first, NOISE]), float(watches["baseline"][first, NOISE])
+                message = "{} has grown noisier: it moves by {} a step, where {} is normal"
+            message = message.format(channels[0], *figures(seen, expected)) + likewise(channels, "changed")
+            source = _source(forecast.unmixing, moved, group)
+            message += "." if source is None else f" (mostly source {source})."
+            found.append(Alert(self.kind, message, start, channels[0], channels, expected, seen, source))
+        return found
 
 
-def _source(unmixing: Array | None, moved: Array, raised: Array) -> int | None:
+def _source(unmixing: Array | None, moved: Array, raised: list[int]) -> int | None:
     """The separated source that carries most of the raised channels' move."""
     if unmixing is None or not unmixing.size:
         return None
@@ -105,7 +110,8 @@ def _step(
         elif pace.seen > IGNORED:
             outcome = max(outcome, _look_out(episode, pace, watches[c], recent[c], step))
     for c in range(len(episodes)):  # What followed a change that is now over, and is mostly undone, ends with it.
-        if episodes[c].raised and episodes[c].since > cause and _mostly_undone(episodes[c], watches[c, 0]):
+        followed = episodes[c].raised > 0 and cause < episodes[c].since <= cause + TOGETHER
+        if followed and _mostly_undone(episodes[c], watches[c, 0]):
             _end(episodes[c], paces[c], watches[c], False)
     return outcome
 
@@ -133,10 +139,12 @@ def _look_out(episode: np.record, pace: np.record, watches: Array, recent: Array
         elif not episode.raised and excess > max(watch.threshold, floor):
             episode.raised, episode.since = 1, watch.since
             w.lift(watch, deviation)
+    if watches[0].age == w.AFTERMATH and abs(watches[0].baseline - episode.former) < watches[0].largest / 4:
+        episode.former = np.nan  # It came back, so there is no other level to return to.
     if episode.grace == 1 and abs(level - watches[0].baseline) > jumps.SIGMAS * pace.usual:
         for i in range(1, NOISE):  # The slower watches have yet to see the whole change.
             w.restart(watches[i])
-    if judging and jumps.is_unheard_of(pace, jump):
+    if judging and jumps.is_unheard_of(pace, jump) and not _is_return(watches[0], recent[jumps.SIDE], jump):
         episode.raised, episode.since, pace.pending = 1, step - jumps.SIDE + 1, jump
     if not episode.raised:
         jumps.learn(pace, recent, jump, judging and 0 < watches[NOISE].doubt <= w.DOUBT)
@@ -147,6 +155,13 @@ def _look_out(episode: np.record, pace: np.record, watches: Array, recent: Array
         w.discard(watch)
         watch.largest = 0
     return CHANGED
+
+
+@kernel
+def _is_return(finest: np.record, start: float, jump: float) -> bool:
+    """Whether a jump leads from far out to somewhere nearer normal, as at the end of a burst."""
+    deviation = start - finest.baseline
+    return abs(deviation) > max(FAR_OUT * np.sqrt(finest.square), abs(deviation + jump))
 
 
 @kernel
@@ -161,7 +176,7 @@ def _note_jump(episode: np.record, watches: Array, jump: float) -> None:
 
 @kernel
 def _follow(episode: np.record, pace: np.record, watches: Array, recent: Array, step: int) -> int:
-    """An episode ends when its jump is undone, or when the finest watch that is raised sees it end."""
+    """An episode ends when its jump is undone, the finest raised watch sees it end, or the former level is back."""
     episode.raised += 1
     jump, level, roughness = jumps.find(pace, recent), jumps.despiked(pace, recent), jumps.roughness(recent)
     if episode.raised <= jumps.SIDE and episode.jump == 0:  # A watch may be quicker than a jump can be confirmed.
@@ -174,17 +189,38 @@ def _follow(episode: np.record, pace: np.record, watches: Array, recent: Array, 
         if not watch.raised and (deviation if i == NOISE else abs(deviation)) > max(watch.threshold, floor):
             w.lift(watch, deviation)
         if watch.raised:
-            over |= w.has_recovered(watch, deviation, floor) and unwatched
+            over |= w.has_recovered(watch, deviation, floor, episode.jump) and unwatched
             unwatched = False
     if episode.jump:
-        over |= jumps.undoes(pace, jump, episode.jump) and not _still_out(watches[0], recent[0])
+        doubtful = abs(jump) <= jumps.SIGMAS * pace.usual and watches[1].raised > 0 and not watches[0].raised
+        over |= jumps.undoes(pace, jump, episode.jump) and not (doubtful or _still_out(watches[0], recent[0]))
         over |= unwatched and _crept_back(episode, watches)
     over &= not watches[NOISE].raised or watches[NOISE].calm > 0
+    over |= _back_at_former(episode, watches)
     if not over and episode.raised <= ACCEPT_AFTER:
         return UNCHANGED
-    habit = over and cycles.is_habit(episode, watches[0].largest, pace.seen, step)
+    _note_home(episode, watches, over)
+    habit = cycles.is_habit(episode, watches[0].largest, pace.seen, step)
     _end(episode, pace, watches, habit)
     return ACCEPTED if habit or not over else CHANGED
+
+
+@kernel
+def _note_home(episode: np.record, watches: Array, over: bool) -> None:
+    """Say where the level may go on returning to, and remember the baseline unless it stood only for a burst."""
+    for i in range(NOISE):
+        watches[i].side *= over
+        watches[i].home = episode.former if episode.homed else watches[i].home
+    if not episode.homed and episode.since - episode.last_end > w.AFTERMATH:
+        episode.former = watches[0].baseline
+
+
+@kernel
+def _back_at_former(episode: np.record, watches: Array) -> bool:
+    """Whether the channel has settled where it was before its last episode, as after a late repair."""
+    near = abs(watches[1].level - episode.former) < abs(watches[0].baseline - episode.former) / 4
+    episode.homed = episode.homed + 1 if near and cycles.recurs(episode) else 0
+    return episode.homed >= SETTLED
 
 
 @kernel
@@ -213,4 +249,4 @@ def _end(episode: np.record, pace: np.record, watches: Array, habit: bool) -> No
         w.restart(watch)
     if habit:
         jumps.tolerate(pace, episode.jump)
-    episode.raised = episode.jump = pace.unbroken = 0
+    episode.raised = episode.jump = episode.homed = pace.unbroken = 0

@@ -50,5 +50,5 @@ class Detector(Part, ABC):
     kind: str
 
     @abstractmethod
-    def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
-        """An alert for each flag that is raised now."""
+    def findings(self, names: Sequence[str], forecast: Forecast, ongoing: Sequence[int]) -> list[Alert]:
+        """Alerts for the flags that are raised now. `ongoing` are the starts of the open ones, oldest first."""

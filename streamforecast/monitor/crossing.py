@@ -87,7 +87,7 @@ class Crossings(Detector):
         band = forecast.point, forecast.lower, forecast.upper
         return _step(self.cells, self.weights, self.covariance, self._pending, *band, self._edge, table, step)
 
-    def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
+    def findings(self, names: Sequence[str], forecast: Forecast, ongoing: Sequence[int]) -> list[Alert]:
         found = []
         for c, side in np.argwhere(self.cells["since"] >= 0):
             cell, name = self.cells[c, side], names[c]

@@ -9,9 +9,10 @@ import numpy as np
 from streamforecast.model.kernel import kernel
 from streamforecast.monitor.cells import ACCEPT_AFTER
 
-REPEATS = 3  # Like episodes that can make a cycle.
-LONGEST_PAUSE = 2 * ACCEPT_AFTER  # Steps after which an episode starts a new series.
-FIELDS = ("repeats", "last_size", "last_end", "first_calm", "longest_pause", "series_rows")
+REPEATS = 3  # Episodes that can make a cycle. The last must be under twice the size of an earlier one.
+LEAST_WORTH = 300  # A brief episode counts as so many rows, if that many have passed, or a kettle would alert for days.
+LONGEST_PAUSE = 12_000  # Steps after which an episode starts a new series: over a week of minutes.
+FIELDS = ("repeats", "series_size", "last_end", "first_calm", "longest_pause", "series_rows")
 
 
 @kernel
@@ -27,8 +28,9 @@ def is_habit(cell: np.record, size: float, seen: float, step: int) -> bool:
         cell.longest_pause = max(cell.longest_pause, pause + cell.raised / 2)  # Its ends are known only roughly.
     else:
         cell.first_calm = min(pause, seen - cell.raised)
-        cell.repeats = cell.longest_pause = cell.series_rows = 0
-    cell.repeats = cell.repeats + 1 if cell.last_size / 2 < size < cell.last_size * 2 else 1
-    cell.series_rows += cell.raised
-    cell.last_size, cell.last_end = size, step
-    return cell.repeats >= REPEATS and (cell.first_calm <= cell.longest_pause or cell.series_rows > ACCEPT_AFTER)
+        cell.repeats = cell.longest_pause = cell.series_rows = cell.series_size = 0
+    familiar = cell.repeats + 1 >= REPEATS and size < 2 * cell.series_size
+    cell.repeats += 1
+    cell.series_rows += max(cell.raised, min(step - cell.last_end, LEAST_WORTH))
+    cell.series_size, cell.last_end = max(cell.series_size, size), step
+    return familiar and (cell.first_calm <= cell.longest_pause or cell.series_rows > ACCEPT_AFTER)

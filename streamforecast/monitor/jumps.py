@@ -9,7 +9,6 @@ from streamforecast.monitor.cells import cells
 SIDE = 4  # Readings on each side of a jump. A shorter spike is not one.
 SIGMAS, MARGIN = 5.0, 3.0  # A jump is unheard of beyond so many usual steps, and so many times the largest so far.
 SPIKE = 3.0  # A reading counts as at most this many usual steps from the median of the five around it.
-WILD = 1.5  # Weather and loads have far larger steps than their usual ones, so a jump must also exceed those.
 MEMORY = 512.0  # Steps over which the usual step fades.
 
 
@@ -61,10 +60,13 @@ def find(pace: np.record, r: Array) -> float:
 
 @kernel
 def is_unheard_of(pace: np.record, jump: float) -> bool:
-    """Noise alone makes small jumps, so the margin is taken on what the largest has had beyond them."""
+    """Noise alone makes small jumps, so the margin is taken on what the largest has had beyond them.
+
+    Weather and loads have far larger steps than their usual ones, and those count like jumps.
+    """
     noise = SPIKE * pace.usual
-    ordinary = max(SIGMAS * pace.usual, WILD * pace.wildest)
-    return abs(jump) > max(ordinary, noise + MARGIN * (pace.largest - noise), least_change(pace))
+    record = max(pace.largest, pace.wildest)
+    return abs(jump) > max(SIGMAS * pace.usual, noise + MARGIN * (record - noise), least_change(pace))
 
 
 @kernel
@@ -103,7 +105,9 @@ def learn(pace: np.record, recent: Array, jump: float, in_doubt: bool) -> None:
         pace.usual, pace.known = typical, SIDE
     pace.known = min(pace.known + 1, MEMORY)
     size = min(size, 2 * SIGMAS * pace.usual) if pace.usual > 0 else size
-    pace.wildest = min(max(pace.wildest * (1 - 1 / w.PEAK_MEMORY), size), 4 * SIGMAS * max(pace.usual, typical))
+    lasting = min(abs(recent[SIDE - 2] - recent[SIDE]), abs(recent[SIDE - 1] - recent[SIDE + 1]))
+    wild = min(size, max(lasting, size / 2))  # A spike counts half.
+    pace.wildest = min(max(pace.wildest * (1 - 1 / w.PEAK_MEMORY), wild), 4 * SIGMAS * max(pace.usual, typical))
     pace.usual = np.sqrt(pace.usual**2 + (size**2 - pace.usual**2) / pace.known)
 
 

@@ -142,7 +142,8 @@ class Monitor:
             now = Moment(step, time, period or model.period)
             for detector, outcome in zip(self._detectors, outcomes, strict=True):
                 if outcome or self._review:
-                    findings = detector.findings(model.channels, forecast)
+                    ongoing = [alert.since for alert in self.alerts if alert.kind == detector.kind]
+                    findings = detector.findings(model.channels, forecast, ongoing)
                     ending = "accepted" if outcome == ACCEPTED else "recovered" if outcome else "reset"
                     changes += self._ledger.settle(detector.kind, findings, ending, now)
             self._review = False

@@ -7,7 +7,7 @@ import numpy as np
 from streamforecast.model import Forecast
 from streamforecast.model.kernel import Array, kernel
 from streamforecast.model.kinds import STATE
-from streamforecast.monitor.alerts import Alert, figures
+from streamforecast.monitor.alerts import Alert, figures, likewise, together
 from streamforecast.monitor.cells import CHANGED, UNCHANGED, WARM_UP, Detector, cells
 from streamforecast.monitor.report import READING, SIGNAL
 
@@ -40,17 +40,18 @@ class Stuck(Detector):
         """A stuck channel's signal is blanked, so that the detectors after this one leave it alone."""
         return _step(self.cells, self._judged, self._bounds, table, held, step)
 
-    def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
-        return [self._finding(names[c], self.cells[c]) for c in np.flatnonzero(self.cells["raised"]).tolist()]
-
-    @staticmethod
-    def _finding(name: str, cell: np.void) -> Alert:
-        """`expected` and `seen` are run lengths."""
-        value, run, longest = figures(cell["value"])[0], float(cell["run"]), float(cell["longest"])
-        message = (
-            f"{name} is stuck at {value}: {run:.0f} equal readings in a row, where it has had {longest:.0f} at most."
-        )
-        return Alert("stuck", message, int(cell["since"]), name, (name,), longest, run)
+    def findings(self, names: Sequence[str], forecast: Forecast, ongoing: Sequence[int]) -> list[Alert]:
+        """Sensors that froze on the same row, as behind a hung gateway, share an alert. Its numbers are run lengths."""
+        found = []
+        for start, group in together(np.flatnonzero(self.cells["raised"]), self.cells["since"], ongoing, 0).items():
+            cell, channels = self.cells[group[0]], tuple(names[c] for c in group)
+            value, run, longest = figures(cell["value"])[0], float(cell["run"]), float(cell["longest"])
+            message = (
+                f"{channels[0]} is stuck at {value}: {run:.0f} equal readings in a row, "
+                f"where it has had {longest:.0f} at most{likewise(channels, 'froze')}."
+            )
+            found.append(Alert(self.kind, message, start, channels[0], channels, longest, run))
+        return found
 
     def accept(self) -> None:
         stuck = self.cells["raised"] > 0
@@ -67,7 +68,7 @@ def _step(cells: Array, judged: Array, bounds: Array, table: Array, held: Array,
             cell.seen += 1
             if reading != cell.value:
                 _end_run(cell)
-                cell.value, cell.run, cell.since = reading, 0, step
+                cell.value, cell.run, cell.since = reading, 0, cell.since if cell.raised else step
             cell.run += 1
             if cell.seen > WARM_UP and cell.run > _patience(cell) and bounds[c, 0] < reading < bounds[c, 1]:
                 cell.raised = MOVES_TO_CLOSE

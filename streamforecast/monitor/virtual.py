@@ -9,19 +9,22 @@ from streamforecast.model.kernel import Array, kernel
 from streamforecast.model.kinds import GAUGE, RATE
 from streamforecast.monitor import cycles
 from streamforecast.monitor import peers as p
-from streamforecast.monitor.alerts import Alert, figures
+from streamforecast.monitor.alerts import Alert, figures, together
 from streamforecast.monitor.cells import ACCEPT_AFTER, ACCEPTED, CHANGED, UNCHANGED, WARM_UP, Detector, cells
 from streamforecast.monitor.report import ESTIMATE, SIGNAL, VALUE
 from streamforecast.monitor.watch import PEAK_MARGIN, PEAK_MEMORY, median
 
 SPAN = 6.0  # Rows over which the error is smoothed.
-TRUSTED = 0.4  # An estimate is trusted if its RMS error has been under this share of the channel's standard deviation.
-GROWTH, NOTICEABLE = 6.0, 0.2  # The error must reach so many times its usual size, and this share of that deviation.
+TRUSTED = 0.4  # An estimate is trusted if its RMS error has been under this share of the plain mean's.
+GROWTH, NOTICEABLE = (
+    6.0,
+    0.2,
+)  # The error must reach so many times its usual size, and this share of the channel's spread.
 FAMILIAR = 2.5  # An error counts for less where a peer is beyond this many standard deviations.
 ROUGH = 64  # The first estimates, whose errors say little of the later ones.
 BLOCK = 256  # The largest error becomes a habit a block late, so that a drifting sensor cannot raise its own threshold.
 CALM = 64  # Rows under half the threshold that lower the flag.
-TOGETHER = 64  # Flags raised within so many rows of each other make one alert.
+TOGETHER = 64  # Sensors that go astray within so many steps have one cause, most likely the machine, and one alert.
 OUT_AFTER = 3  # Rows for which a missing peer's last value is used, before the others are refitted without it.
 SUDDEN = 3.0  # A step of more than this many usual steps points at its channel as the culprit.
 
@@ -38,23 +41,14 @@ class VirtualSensors(Detector):
         readings = ("missing", "unchanged", "usual_step", "suddenness")
         errors = ("judged", "error", "usual", "misfit", "new_peak", "old_peak", "peak", "threshold")
         flag = ("raised", "since", "calm", "largest", *cycles.FIELDS)
-        self.cells = cells(size, reading=np.nan, estimate=np.nan, **dict.fromkeys(readings + errors + flag, 0))
-        self.leaders = np.arange(size)  # For a raised flag, the channel whose alert it is part of.
+        self.cells = cells(
+            size, reading=np.nan, estimate=np.nan, scatter=1, **dict.fromkeys(readings + errors + flag, 0)
+        )
 
     def step(self, table: Array, step: int) -> int:
         _estimate(self.cells, self.moments, self.covariance, self.peers, self.slopes, self.errors, table, step)
         self._improve(table)
-        return _judge(
-            self.cells,
-            self.moments,
-            self.covariance,
-            self.peers,
-            self.errors,
-            self.leaders,
-            self._estimated,
-            table,
-            step,
-        )
+        return _judge(self.cells, self.moments, self.covariance, self.peers, self.errors, self._estimated, table, step)
 
     def _improve(self, table: Array) -> None:
         """A chance to replace the linear estimates."""
@@ -63,14 +57,14 @@ class VirtualSensors(Detector):
         for c in np.flatnonzero(self.cells["raised"]):
             _start_again(self.cells[c], self.moments[c])
 
-    def findings(self, names: Sequence[str], forecast: Forecast) -> list[Alert]:
+    def findings(self, names: Sequence[str], forecast: Forecast, ongoing: Sequence[int]) -> list[Alert]:
         found, raised = [], np.flatnonzero(self.cells["raised"])
-        for c in np.unique(self.leaders[raised]).tolist():
-            channels = tuple(dict.fromkeys(names[each] for each in (c, *raised[self.leaders[raised] == c])))
-            name, seen, expected = names[c], float(self.cells["reading"][c]), float(self.cells["estimate"][c])
+        for start, group in together(raised, self.cells["since"], ongoing, TOGETHER).items():
+            cell, channels = self.cells[group[0]], tuple(names[c] for c in group)
+            name, seen, expected = channels[0], float(cell["reading"]), float(cell["estimate"])
             reads, implied = figures(seen, expected)
             message = f"{name} disagrees with the other sensors: it reads {reads}, where they imply {implied}."
-            found.append(Alert(self.kind, message, int(self.cells["since"][c]), name, channels, expected, seen))
+            found.append(Alert(self.kind, message, start, name, channels, expected, seen))
         return found
 
 
@@ -114,7 +108,7 @@ def _refit(cell: np.record, moment: np.record, errors: Array, variance: float, u
     if cell.judged > ROUGH and not moment.unexplained / 1.5 <= unexplained <= 1.5 * moment.unexplained:
         usual = np.sqrt(unexplained)
         factor = min(usual / cell.usual, 1.0) if cell.usual > 0 else 1.0
-        cell.misfit = cell.misfit * factor**2 if factor < 1 else max(cell.misfit, unexplained / variance)
+        cell.misfit = max(cell.misfit * factor**2, cell.scatter * unexplained / variance)
         cell.usual, cell.error, errors[:] = usual, cell.error * factor, 0
         cell.new_peak, cell.old_peak, cell.peak = cell.new_peak * factor, cell.old_peak * factor, cell.peak * factor
     moment.unexplained = unexplained
@@ -127,7 +121,6 @@ def _judge(
     covariance: Array,
     peers: Array,
     errors: Array,
-    leaders: Array,
     estimated: Array,
     table: Array,
     step: int,
@@ -146,17 +139,16 @@ def _judge(
             error = median(e[0], e[1], e[2], e[3], e[4])
             cell.error += (min(error, 100 * cell.threshold) - cell.error) / SPAN
             if not cell.raised:
-                misfit = min(abs(cell.reading - cell.estimate) / spread, 2.0) if spread > 0 else 1.0
-                cell.misfit += (misfit**2 - cell.misfit) / _rows_known(cell)
+                _score(cell, moments[c].mean, spread)
             if cell.raised:
                 outcome = max(outcome, _follow(cell, moments[c], step))
-            elif moments[c].rows > WARM_UP and cell.judged > BLOCK and cell.misfit < TRUSTED**2:
+            elif moments[c].rows > WARM_UP and cell.judged > BLOCK and cell.misfit < TRUSTED**2 * cell.scatter:
                 alarmed |= cell.error > cell.threshold
                 _learn(cell, step, False)
             else:
                 _learn(cell, step, True)
     if alarmed:
-        _join(cells, leaders, _blame(cells, errors))
+        _blame(cells, errors)
         outcome = max(outcome, CHANGED)
     for c in range(len(cells)):
         if (cells[c].missing or cells[c].raised) and not np.isnan(table[ESTIMATE, c]):
@@ -167,6 +159,15 @@ def _judge(
             table[VALUE, c] = table[ESTIMATE, c]
     p.learn(moments, covariance)
     return outcome
+
+
+@kernel
+def _score(cell: np.record, mean: float, spread: float) -> None:
+    """Compare the estimate with the plain mean. Rare bursts inflate the spread, and would flatter any estimate."""
+    misfit = min(abs(cell.reading - cell.estimate) / spread, 2.0) if spread > 0 else 1.0
+    scatter = min(abs(cell.reading - mean) / spread, 2.0) if spread > 0 else 1.0
+    cell.misfit += (misfit**2 - cell.misfit) / _rows_known(cell)
+    cell.scatter += (scatter**2 - cell.scatter) / _rows_known(cell)
 
 
 @kernel
@@ -205,7 +206,7 @@ def _follow(cell: np.record, moment: np.record, step: int) -> int:
 
 
 @kernel
-def _blame(cells: Array, errors: Array) -> int:
+def _blame(cells: Array, errors: Array) -> None:
     """One bad sensor spoils the estimates of its peers too. Raise the one that is furthest out, jumped, or froze."""
     culprit, worst, errors[:] = 0, -1.0, 0
     for c in range(len(cells)):
@@ -217,16 +218,6 @@ def _blame(cells: Array, errors: Array) -> int:
             cell.largest, cell.error = cell.error, cell.usual
             cell.new_peak = cell.old_peak = 0
     cells[culprit].raised, cells[culprit].calm, cells[culprit].error = 1, 0, cells[culprit].largest
-    return culprit
-
-
-@kernel
-def _join(cells: Array, leaders: Array, culprit: int) -> None:
-    """Sensors that go astray together have one cause, most likely the machine, and share the first one's alert."""
-    leaders[culprit] = culprit
-    for c in range(len(cells)):
-        if c != culprit and 0 < cells[c].raised <= TOGETHER:
-            leaders[culprit] = leaders[c]
 
 
 @kernel

@@ -15,7 +15,7 @@ from streamforecast.monitor.cells import cells
 SIGMAS = 5.3  # The threshold for a signal that is known perfectly.
 PEAK_MARGIN = 2.0
 MEMORY = 8000.0  # Rows over which habits fade.
-PEAK_MEMORY = 2 * MEMORY
+PEAK_MEMORY = 4 * MEMORY  # What a channel does once in a week of minutes must still be known the next time.
 BASELINE = 256.0  # Rows in the baseline, or BASELINE_SPANS spans if that is more.
 BASELINE_SPANS = 16.0
 TREND_GAIN = 0.15  # Holt's smoothing, kept under the 0.25 at which it would overshoot.
@@ -26,7 +26,8 @@ BLOCK = 32.0  # Habits are learned one block late, so that the onset of a fault 
 DOUBT = 96.0  # Rows for which learning waits while the level is far out, but not past the threshold.
 CLOSE_SHARE = 0.6  # Of the threshold: the hysteresis.
 REMNANT = 0.15  # A deviation that has shrunk to this share of its mean is over, as machines seldom return exactly.
-AFTERMATH = 200.0  # Rows after an episode in which the level may go on returning.
+COOLING = 1500.0  # Rows after an episode in which the level may go on returning, as a temperature does.
+AFTERMATH = 200.0  # The first of those, in which it may overshoot too.
 CALM = 16.0  # Rows within those bounds that lower the flag, on top of two spans.
 
 
@@ -63,9 +64,11 @@ def follow(watch: np.record, value: float, learning: bool, step: int) -> float:
     if not learning:
         watch.drift += watch.trend
         return deviation
-    if watch.age < AFTERMATH and watch.side and not within(watch, deviation):
+    if watch.age >= COOLING:
+        watch.side = 0
+    if watch.side and not within(watch, deviation):
         homeward = abs(watch.level - watch.home) < abs(watch.baseline - watch.home)
-        if homeward or deviation * watch.side < 0:
+        if homeward or (deviation * watch.side < 0 and watch.age < AFTERMATH):
             watch.baseline, deviation = watch.level, 0.0
     if within(watch, deviation):
         watch.since, watch.doubt = step, max(watch.doubt - 1, 0)
@@ -113,13 +116,14 @@ def excess(watch: np.record, level: float) -> float:
 
 
 @kernel
-def has_recovered(watch: np.record, deviation: float, floor: float) -> bool:
-    """Follow a raised flag for one row."""
+def has_recovered(watch: np.record, deviation: float, floor: float, jump: float) -> bool:
+    """Follow a raised flag for one row. However wide the threshold, a clear `jump` must be half undone."""
     size, threshold = excess(watch, watch.level), max(watch.threshold, floor)
     watch.raised += 1
     watch.mean_excess += (size - watch.mean_excess) / watch.raised
-    near = size < max(threshold * (CLOSE_SHARE if deviation * watch.side > 0 else 1), REMNANT * watch.mean_excess)
-    watch.calm = watch.calm + 1 if near else 0
+    near = threshold * (CLOSE_SHARE if deviation * watch.side > 0 else 1)
+    near = min(near, abs(jump) / 2) if resolves(watch, jump) else near
+    watch.calm = watch.calm + 1 if size < max(near, REMNANT * watch.mean_excess) else 0
     return watch.calm >= CALM + 2 * watch.span
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 from benchmarks import alerts as benchmark
 from streamforecast import Forecaster, Monitor
@@ -62,9 +63,44 @@ def test_it_names_the_separated_source_that_moved():
     assert report.opened[0].source == np.abs(slopes + 0.75).argmin()
 
 
-def test_growing_noise_is_an_anomaly():
+def test_a_later_fault_on_another_channel_has_its_own_alert_and_outlasts_the_first():
+    values = noise(3500)
+    values[:, 1] += 2 * benchmark.sine(np.random.default_rng(0), 3500, 288)
+    values[1500:2500, 0] += 10
+    values[2000:3000, 1] += 15
+    alerts = changes(monitor_for("ab"), values)
+    assert [(a.channels, a.until and a.until // 100) for a in alerts] == [
+        (("a",), None),
+        (("b",), None),
+        (("a",), 25),
+        (("b",), 30),
+    ]
+
+
+@pytest.mark.parametrize("lag", [60, 250])
+def test_a_temperature_that_cools_slowly_after_a_fault_raises_no_second_alert(lag):
+    heat = np.repeat([0, 500, 0], [2000, 800, 3000])
+    values = lfilter([1 / lag], [1, 1 / lag - 1], heat)[:, None] + noise(len(heat), 1)
+    assert story(changes(monitor_for("a"), values)) == FAULT
+
+
+def test_a_clear_jump_stays_open_on_a_channel_whose_swings_reach_back_to_normal():
+    for seed in range(4):
+        values = benchmark.autoregressive(np.random.default_rng(seed), 4000, 0.95)
+        values[2000:] += 17
+        assert story(changes(monitor_for("a"), values[:, None])) == FAULT[:1]
+
+
+def test_the_sudden_end_of_a_gradual_burst_is_no_anomaly():
+    values = benchmark.autoregressive(np.random.default_rng(0), 3000, 0.95)
+    values[2000:2040] += np.linspace(0, 16, 40)
+    assert changes(monitor_for("a"), values[:, None]) == []
+
+
+@pytest.mark.parametrize("factor", [3, 6])
+def test_growing_noise_is_an_anomaly(factor):
     values = noise(2000, 1)
-    values[1000:1500] *= 6
+    values[1000:1500] *= factor
     alerts = changes(monitor_for("a"), values)
     assert story(alerts) == FAULT
     assert alerts[1].until >= 1500
@@ -78,6 +114,37 @@ def test_a_lasting_change_is_accepted_after_the_stated_time_and_watched_from_the
     assert [alert.closed for alert in alerts] == [None, "accepted", None]
     assert alerts[1].until - 600 == pytest.approx(ACCEPT_AFTER, abs=10)
     assert alerts[2].expected == pytest.approx(10, abs=1.5)
+
+
+def test_a_repair_after_the_fault_was_accepted_closes_soon_and_a_relapse_stays_open():
+    values = noise(8500, 1)
+    values[1000:5000] += 10
+    values[6000:] += 10
+    alerts = changes(monitor_for("a"), values)
+    assert [alert.closed for alert in alerts] == [None, "accepted", None, "recovered", None]
+    assert alerts[3].until < 5200
+
+
+def test_a_fault_is_no_repair_because_a_drifting_channel_once_stood_at_its_level():
+    values = noise(6000, 1) + 0.002 * np.arange(6000)[:, None]
+    values[1000:1200] += 20
+    values[5000:] -= 8
+    assert story(changes(monitor_for("a"), values[:5500])) == FAULT + FAULT[:1]
+
+
+@pytest.mark.parametrize("feed", ["off at weekends", "on-off: 3,000 to 8,000 rows"])
+def test_a_cycle_of_many_thousand_rows_is_learned_for_good(feed):
+    values = benchmark.SLOW[feed](np.random.default_rng(0), 45_000)
+    assert len(benchmark.watch(values[:, None])[0]) <= 3
+
+
+def test_brief_bursts_of_unlike_sizes_become_a_habit():
+    values = noise(12_000, 1)
+    for burst, size in enumerate([20, 90, 30, 200] * 5):
+        values[2000 + 500 * burst :][:15] += size
+    alerts = changes(monitor_for("a"), values)
+    assert alerts[-1].closed == "accepted"
+    assert alerts[-1].until < 9000
 
 
 def episodes(calm, count):

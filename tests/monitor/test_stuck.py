@@ -16,6 +16,14 @@ def test_a_lively_sensor_that_freezes_is_stuck_each_time():
     assert [alert.since for alert in alerts] == [600, 600, 1200, 1200]
 
 
+def test_sensors_that_freeze_on_the_same_row_share_an_alert():
+    values = noise(900, 4)
+    values[600:800, :3], values[610:800, 3] = values[600, :3], values[610, 3]
+    alerts = changes(monitor_for("abcd"), values)
+    assert [alert.channels for alert in alerts] == [("a", "b", "c"), ("d",)] * 2
+    assert alerts[0].message.endswith("; b, c froze too.")
+
+
 def test_a_sensor_that_often_pauses_is_given_longer():
     values = np.repeat(noise(200, 1), 40, axis=0)
     monitor = monitor_for("a")

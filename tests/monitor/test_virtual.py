@@ -98,6 +98,13 @@ def test_a_sensor_that_goes_and_comes_back_raises_nothing():
     assert changes(monitor_for("ab"), values) == []
 
 
+def test_a_bursty_channel_that_the_others_say_nothing_of_never_disagrees():
+    values = noise(3000, 3)
+    for start, length in (40, 2), (800, 2), (1500, 30), (1700, 10), (2200, 300):
+        values[start : start + length, 0] += 1000
+    assert "disagreement" not in [alert.kind for alert in changes(monitor_for("abc"), values)]
+
+
 def test_there_is_no_estimate_without_other_channels_or_when_switched_off():
     for monitor in monitor_for("a"), monitor_for("abc", virtual=None):
         reports = [monitor.update(row) for row in related(100, len(monitor.model.channels))]
