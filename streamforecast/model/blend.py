@@ -42,7 +42,7 @@ class Blend(Stateful):
         )  # fmt: skip
         _weigh(self.regret, self.variance, self.form, anchors.places, weights)
         _mix(
-            h.values, h.end, h.steps, h.gap, h.calm, h.centre, h.spread, h.spikes.pulse, anchors.scored(h.steps),
+            h.values, h.end, h.steps, h.gap, h.calm, h.centre, h.spread, h.spikes.pulse, h.walls, anchors.scored(h.steps),
             forecasts, weights, self.pending, self.origins, point,
         )  # fmt: skip
         self.unbroken += 1
@@ -135,6 +135,7 @@ def _mix(
     centre: Array,
     spread: Array,
     pulse: Array,
+    walls: Array,
     ahead: Array,
     forecasts: Array,
     weights: Array,
@@ -148,6 +149,7 @@ def _mix(
         now, reach = values[c, end - 1], (BLIND_REACH if gap[c] else REACH) * spread[c] + 2 * pulse[c]
         margin = 0.0 if gap[c] else reach + horizon * calm[c]
         low, high = min(centre[c] - reach, now - margin), max(centre[c] + reach, now + margin)
+        low, high = max(low, walls[c, 0]), min(high, walls[c, 1])
         origins[c, slot, 0], origins[c, slot, 1] = now, calm[c]
         for h in range(horizon):
             change = 0.0

@@ -7,7 +7,7 @@ from streamforecast.model.history import FARTHEST, History
 from streamforecast.model.kernel import Array, clip, kernel
 from streamforecast.model.state import Stateful
 
-CALIBRATION = 0.002
+CALIBRATION = 0.0015
 USUAL_MEMORY = 300
 PATIENCE = 32
 # Rows remembered by the recent sizes: first of the errors one step ahead, then of those at all steps.

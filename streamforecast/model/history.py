@@ -8,6 +8,7 @@ from streamforecast.model.kernel import Array, clip, kernel
 from streamforecast.model.scales import rescale
 from streamforecast.model.spikes import Spikes
 from streamforecast.model.state import Stateful
+from streamforecast.model.walls import survey
 
 CAPACITY = 8192
 LONGEST_SEASON = CAPACITY // 4
@@ -55,6 +56,7 @@ class History(Stateful):
         self.spikes = Spikes(self._scales)
         self.seasons = np.zeros((channels, 2), np.int64)
         self.boxes = np.zeros((channels, BOXES), np.float32)
+        self.walls = np.tile([-np.inf, np.inf], (channels, 1))
         self.day = 0
         self.drifting = np.zeros(channels, np.bool_)
 
@@ -73,6 +75,7 @@ class History(Stateful):
         _append(self.values, self.measured, self.end, self.age, self.gap, self.still, row, fills)
         self.spikes.screen(self.values, self.measured, self.end, self.age)
         rescale(self.values, self.measured, self.end, self.age, self._scales)
+        survey(self.values, self.end, self.age, self.walls)
         _outline(self.values, self.end, self.calm, self.swing, self.boxes)
 
     def skip(self, steps: int, fills: Iterable[Array]) -> None:

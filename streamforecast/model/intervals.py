@@ -20,9 +20,11 @@ from streamforecast.model.state import Stateful
 
 f32 = np.float32
 DECAY, DRAWS = 0.3, 4
-TRUST = 0.85  # The network is surer of its lessons than it should be of new rows.
+TRUST = 0.9  # The network is surer of its lessons than it should be of new rows.
 KNOTS = 4  # A side's outputs are its width at this many steps, a term for all steps, and a share for each hint.
 GATE = 0.5
+GAIN, SOFTNESS = 0.6, 0.4  # A width follows the outputs in a straight line until it is nearly zero.
+FURTHEST_HINT = 30.0
 SPANS = (32, 256)  # Rows in the recent ranges.
 DOUBTS = 4.0  # An expert's edge is this many of its doubts from its forecast.
 LIVELINESS = -4  # Its logarithm's place among the inputs.
@@ -67,7 +69,7 @@ class Intervals(Stateful):
             network.predict(lessons.rows), lessons.rows, lessons.inputs, self._knots, self._typical, h.steps, h.age,
             h.gap, lessons.units, errors.factors, errors.promised, self.widths,
         )  # fmt: skip
-        _surround(self.widths, anchors.places, h.gap, h.spread, self._typical, band)
+        _surround(self.widths, anchors.places, h.gap, h.spread, h.walls, self._typical, band)
 
     def _slopes(self, outputs: Array, batch: Array) -> Array:
         return _slopes(outputs, batch, self.lessons.inputs, self._knots, self._typical, self._miss)
@@ -110,8 +112,8 @@ def _hint(
                     forecast = forecasts[doubters[d], c, h]
                     low, high = forecast - DOUBTS * doubt[d, c, 0, h], forecast + DOUBTS * doubt[d, c, 1, h]
                 below, above = (band[0, c, h] - low) / units[c, a], (high - band[0, c, h]) / units[c, a]
-                notes[c, k * count + a] = min(max(below, -2.0), 12.0) / 2 - 1
-                notes[c, (hints + k) * count + a] = min(max(above, -2.0), 12.0) / 2 - 1
+                notes[c, k * count + a] = min(max(below, -2.0), FURTHEST_HINT) / 2 - 1
+                notes[c, (hints + k) * count + a] = min(max(above, -2.0), FURTHEST_HINT) / 2 - 1
 
 
 @kernel
@@ -181,8 +183,9 @@ def _raw_widths(outputs: Array, hinted: Array, knots: Array, raw: Array) -> None
 
 @kernel
 def _soften(raw: float) -> tuple[float, float]:
-    """A width that is 1 at 0 and stays positive, and its slope."""
-    root = np.sqrt(raw * raw + f32(4))
+    """A width that is 1 at 0 and stays positive, and a multiple of its slope."""
+    raw = f32(GAIN) * raw + f32(1 - SOFTNESS / 4)
+    root = np.sqrt(raw * raw + f32(SOFTNESS))
     return (raw + root) / f32(2), (raw + root) / root
 
 
@@ -245,7 +248,7 @@ def _promise(
 
 
 @kernel
-def _surround(widths: Array, places: Array, gap: Array, spread: Array, typical: float, band: Array) -> None:
+def _surround(widths: Array, places: Array, gap: Array, spread: Array, walls: Array, typical: float, band: Array) -> None:
     """During a gap, widths grow as a random walk's would, and more slowly once they span the channel's range."""
     for c in range(len(widths)):
         for h in range(len(places)):
@@ -254,4 +257,6 @@ def _surround(widths: Array, places: Array, gap: Array, spread: Array, typical: 
                 if gap[c]:
                     walk, limit = width * np.sqrt(gap[c] / (h + 1)), typical * spread[c] * np.sqrt(2 + gap[c] / 100)
                     width = np.hypot(width, walk * (limit / np.hypot(walk, limit)))
-                band[1 + side, c, h] = band[0, c, h] + (2 * side - 1) * width
+                point, outward = band[0, c, h], 2 * side - 1
+                room = outward * (walls[c, side] - point)
+                band[1 + side, c, h] = walls[c, side] if 0 <= room < width else point + outward * width
