@@ -42,8 +42,8 @@ class Blend(Stateful):
         )  # fmt: skip
         _weigh(self.regret, self.variance, self.form, anchors.places, weights)
         _mix(
-            h.values, h.end, h.steps, h.gap, h.calm, h.centre, h.spread, h.spikes.pulse, h.walls, anchors.scored(h.steps),
-            forecasts, weights, self.pending, self.origins, point,
+            h.values, h.end, h.steps, h.gap, h.calm, h.centre, h.spread, h.spikes.pulse, h.walls,
+            anchors.scored(h.steps), forecasts, weights, self.pending, self.origins, point,
         )  # fmt: skip
         self.unbroken += 1
         return weights

@@ -10,6 +10,9 @@ from streamforecast.model.state import Stateful
 CALIBRATION = 0.0015
 USUAL_MEMORY = 300
 PATIENCE = 32
+# A young channel's errors keep falling, so its intervals are too wide. A factor that made up for that would later be
+# too small: none falls below one until this age.
+YOUTH = 800
 # Rows remembered by the recent sizes: first of the errors one step ahead, then of those at all steps.
 MEMORIES = (1.0, 3.0, 12.0, 40.0, 4.0, 12.0, 100.0)
 OF_ONE_STEP = 4
@@ -66,6 +69,7 @@ def _review(
     for c in range(len(outcomes)):
         nearest, total, known = 0.0, 0.0, 0
         rate = CALIBRATION * (1 + 1000 / (age[c] + 100)) * np.sqrt(max(0.1 / misses, 1.0))
+        least = 1.0 if age[c] < YOUTH else 0.3
         for a in range(len(ahead)):
             starved[c, a] += measured[c, end - 1] and still[c] == 0
             if starved[c, a] > ahead[a] + PATIENCE or move[c] == 0:
@@ -77,10 +81,10 @@ def _review(
                 continue
             below, above, unit = promised[c, (steps - ahead[a]) % promised.shape[1], a]
             missed = not -below <= outcomes[c, a] <= above
-            factors[c, a] = min(max(factors[c, a] * (1 + rate * (missed - misses)), 0.3), 5.0)
+            factors[c, a] = min(max(factors[c, a] * (1 + rate * (missed - misses)), least), 5.0)
             if measured[c, end - 1 - ahead[a]] and not suspect[c]:  # A spike says nothing of the errors to come.
                 error, starved[c, a] = clip(outcomes[c, a] * unit, largest), 0
-                usual[c, a] += (abs(error) - usual[c, a]) / min(age[c] - ahead[a] + 2, USUAL_MEMORY)
+                usual[c, a] += (abs(error) - usual[c, a]) / min((age[c] - ahead[a]) / 2 + 2, USUAL_MEMORY)
                 error /= usual[c, a]
                 nearest, total, known = nearest if known else error, total + abs(error), known + 1
         if known:

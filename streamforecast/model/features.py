@@ -3,7 +3,7 @@
 import numpy as np
 import pywt
 
-from streamforecast.model.kernel import Array, dot, kernel
+from streamforecast.model.kernel import Array, fade_and_add, kernel, short_dot
 from streamforecast.model.state import Stateful
 
 LAGS = 32
@@ -89,14 +89,14 @@ def _extract(
         for b in range(windows.shape[1]):
             units[s, b] = _transform(windows[s, b], levels[s, b], basis, coefficients)
             # A flat window teaches nothing, and a long run of them would decay the moments into slow subnormals.
-            learning = b == 0 and slots[s, 0] >= 0 and dot(windows[s, 0], windows[s, 0]) > 0
+            learning = b == 0 and slots[s, 0] >= 0 and short_dot(windows[s, 0], windows[s, 0]) > 0
             seen[s] += learning
             rate = np.float32(1 / min(seen[s], MEMORY) if learning else 0.0)
             _standardise(coefficients, weights, sizes[s], rate)
             if learning:
                 _track(coefficients, rate, moments[s], components[s], seen[s] % COMPONENTS, pull)
             for k in range(COMPONENTS):
-                vectors[s, b, k] = dot(coefficients, components[s, k])
+                vectors[s, b, k] = short_dot(coefficients, components[s, k])
 
 
 @kernel
@@ -108,7 +108,7 @@ def _transform(window: Array, level: float, basis: Array, coefficients: Array) -
     recent = steps / UNIT_STEPS
     unit = min((1 + recent) / 2, LULL * recent + 1e-4)
     for j in range(LAGS - 1):
-        coefficients[j] = dot(window, basis[j]) * np.float32(1 / unit)
+        coefficients[j] = short_dot(window, basis[j]) * np.float32(1 / unit)
     coefficients[LAGS - 1] = level
     return float(unit)
 
@@ -132,17 +132,14 @@ def _track(coefficients: Array, rate: np.float32, moments: Array, components: Ar
     """
     trace = np.float32(1e-6)
     for i in range(LAGS):
-        value = coefficients[i]
-        for j in range(len(pull)):
-            moments[i, j] += rate * (value * coefficients[j] - moments[i, j])
-        pull[i] = dot(moments[i], components[turn])
+        fade_and_add(moments[i], coefficients, rate * coefficients[i], 1 - rate)
+        pull[i] = short_dot(moments[i], components[turn])
         trace += moments[i, i]
     for j in range(len(pull)):
         pull[j] = components[turn, j] + pull[j] * np.float32(PCA_STEP) / trace
     for k in range(COMPONENTS):
-        overlap = dot(pull, components[k]) * np.float32(k != turn)
-        for j in range(len(pull)):
-            pull[j] -= overlap * components[k, j]
-    length = np.sqrt(dot(pull, pull))
+        overlap = short_dot(pull, components[k]) * np.float32(k != turn)
+        fade_and_add(pull, components[k], -overlap, 1)
+    length = np.sqrt(short_dot(pull, pull))
     for j in range(len(pull)):
         components[turn, j] = pull[j] / length

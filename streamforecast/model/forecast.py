@@ -39,6 +39,12 @@ class Forecast:
         unstarted = 0 * self.point  # NaN for a channel that has had no value.
         return {name: self._signals[e].T - self._offset + unstarted for e, name in enumerate(self._names)}
 
+    @property
+    def mean_weights(self) -> dict[str, float]:
+        """Each expert's share, over all channels and steps."""
+        sums = self._weights.reshape(len(self._names), -1).sum(1).tolist()
+        return {name: total / self.point.size for name, total in zip(self._names, sums, strict=True)}
+
     @cached_property
     def weights(self) -> dict[str, Array]:
         """Each expert's share of the blend, (horizon, channels). They sum to one."""

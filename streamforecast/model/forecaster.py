@@ -1,12 +1,9 @@
 """The model as users meet it."""
 
-import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import timedelta
-from functools import cache
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +12,7 @@ from streamforecast.model import archive
 from streamforecast.model.engine import Engine
 from streamforecast.model.experts import DEFAULTS, EXPERTS, Factory, resolve
 from streamforecast.model.forecast import Forecast
-from streamforecast.model.kernel import Array
+from streamforecast.model.kernel import Array, fingerprint
 from streamforecast.model.rows import Record, Row, parse
 from streamforecast.model.settings import Bounds, Settings, check_count
 from streamforecast.model.state import State
@@ -47,9 +44,9 @@ class Forecaster:
         self.settings = Settings(
             tuple(channels), horizon, level, period, dict(kinds or {}), dict(bounds or {}), window, fill, season
         )
-        self._chosen = None if experts is None else list(experts)
+        self.experts = None if experts is None else list(experts)
         self._factories: dict[str, Factory] = {}
-        for name, factory in map(resolve, DEFAULTS if self._chosen is None else self._chosen):
+        for name, factory in map(resolve, DEFAULTS if self.experts is None else self.experts):
             if name in EXPERTS and name in self._factories:
                 raise ValueError(f"expert {name!r} is named twice")
             self._factories[f"{name} {len(self._factories) + 1}" if name in self._factories else name] = factory
@@ -127,7 +124,7 @@ class Forecaster:
         """A model with other settings, such as `horizon=24`, that has learned from this one's stored rows."""
         if "channels" in changes:
             raise ValueError("relearn cannot change the channels: use add_channel, or feed rows() to a new model")
-        experts = changes.pop("experts", self._chosen)
+        experts = changes.pop("experts", self.experts)
         records = {**self.state(), "experts": None, "settings": asdict(self.settings) | changes, archive.LEARNED: {}}
         return self.from_state(records, experts)
 
@@ -153,12 +150,12 @@ class Forecaster:
         row_steps, rows = self._record.latest()
         return {
             "settings": asdict(self.settings),
-            "experts": None if self._chosen is None else list(self._factories),
+            "experts": None if self.experts is None else list(self._factories),
             "steps": self.steps,
             "steps_seen": self.steps_seen,
             "row_steps": row_steps,
             "rows": rows,
-            archive.LEARNED: {"internals": _internals(), "engine": self._engine.state()},
+            archive.LEARNED: {"internals": fingerprint(), "engine": self._engine.state()},
         }
 
     @classmethod
@@ -170,7 +167,8 @@ class Forecaster:
             raise ValueError(f"the model was saved with the expert {min(foreign)!r}: pass the same experts= again")
         model = cls(**state["settings"], experts=experts or state["experts"])
         learned = state.get(archive.LEARNED, {})
-        if learned.get("internals") == _internals() and list(learned["engine"]["experts"]) == list(model._factories):
+        # Learned arrays mean something only to the code that learned them.
+        if learned.get("internals") == fingerprint() and list(learned["engine"]["experts"]) == list(model._factories):
             model._engine.restore(learned["engine"])
             model._record.restore(state["row_steps"], state["rows"])
         else:
@@ -183,7 +181,7 @@ class Forecaster:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies go by way of the state, since a plain copy would part the arrays from their views."""
-        return self.from_state, (self.state(), self._chosen)
+        return self.from_state, (self.state(), self.experts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         archive.save(self.state(), path)
@@ -191,10 +189,3 @@ class Forecaster:
     @classmethod
     def load(cls, path: str | os.PathLike[str], experts: Sequence[Any] | None = None) -> Self:
         return cls.from_state(archive.load(path), experts)
-
-
-@cache
-def _internals() -> str:
-    """A fingerprint of the model's code: learned arrays mean something only to the code that learned them."""
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -12,7 +12,7 @@ import numpy as np
 from streamforecast.model.anchors import Anchors, between
 from streamforecast.model.errors import MEMORIES, Errors
 from streamforecast.model.history import FARTHEST, History
-from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
+from streamforecast.model.kernel import Array, Single, allocating_kernel, clip, kernel
 from streamforecast.model.lessons import Lessons
 from streamforecast.model.perceptron import Perceptron
 from streamforecast.model.portrait import UPRIGHT
@@ -182,11 +182,11 @@ def _raw_widths(outputs: Array, hinted: Array, knots: Array, raw: Array) -> None
 
 
 @kernel
-def _soften(raw: float) -> tuple[float, float]:
-    """A width that is 1 at 0 and stays positive, and a multiple of its slope."""
+def _soften(raw: Single) -> tuple[float, float]:
+    """A width that is 1 at 0 and stays positive, and twice its slope."""
     raw = f32(GAIN) * raw + f32(1 - SOFTNESS / 4)
     root = np.sqrt(raw * raw + f32(SOFTNESS))
-    return (raw + root) / f32(2), (raw + root) / root
+    return (raw + root) / f32(2), f32(GAIN) * (raw + root) / root
 
 
 @allocating_kernel
@@ -248,7 +248,9 @@ def _promise(
 
 
 @kernel
-def _surround(widths: Array, places: Array, gap: Array, spread: Array, walls: Array, typical: float, band: Array) -> None:
+def _surround(
+    widths: Array, places: Array, gap: Array, spread: Array, walls: Array, typical: float, band: Array
+) -> None:
     """During a gap, widths grow as a random walk's would, and more slowly once they span the channel's range."""
     for c in range(len(widths)):
         for h in range(len(places)):

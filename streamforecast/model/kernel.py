@@ -1,18 +1,19 @@
-"""How hot loops are compiled, and the few primitives that they share.
+"""How hot loops are compiled, and the few primitives that they share."""
 
-Numba's cache notices a change in a kernel's own file only: after editing a kernel that other files call, delete the
-`__pycache__` folders.
-"""
-
+import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
+
+from streamforecast.model.lanes import LANES, filled, load, store, total
 
 Array = NDArray[Any]
 Single = Any  # A float32. Type checkers do not take one for a float.
@@ -23,11 +24,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 
+@cache
+def fingerprint(folder: Path = Path(__file__).parent, pattern: str = "**/*.py") -> str:
+    """A hash of source files; by default, of the model's."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.glob(pattern)))).hexdigest()
+
+
 def _compile(function: Function, allocates: bool) -> Function:
     options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
     compiled = numba.njit(_nrt=allocates, **options)(function)  # type: ignore[call-overload]
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
         compiled.enable_caching()
+    # Numba looks for changes only in a kernel's own file, and would keep old copies of the kernels that it calls.
+    with suppress(AttributeError):
+        index = compiled._cache._cache_file
+        index._source_stamp = fingerprint(), fingerprint(Path(function.__code__.co_filename).parent, "*.py")
     return cast(Function, compiled)
 
 
@@ -50,7 +61,7 @@ class _CompilationNotice(event.Listener):
     given = False
 
     def on_start(self, compilation: Any) -> None:
-        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith("streamforecast."):
+        if not self.given and str(compilation.data["dispatcher"].py_func.__module__).startswith("streamforecast."):
             self.given = True
             logging.getLogger(__name__).info("Compiling the model for this machine; this takes up to a minute, once.")
 
@@ -64,10 +75,26 @@ event.register("numba:compile", _CompilationNotice())
 @kernel
 def dot(left: Array, right: Array) -> float:
     """The inner product over `left`'s length, in float32 if both are."""
-    total: Single = np.float32(0)
+    product: Single = np.float32(0)
     for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
+        product += left[i] * right[i]
+    return product
+
+
+@kernel
+def short_dot(left: Array, right: Array) -> Single:
+    """The same, and quicker, for short float32 rows of whole lanes."""
+    products = filled(0)
+    for i in range(0, len(left), LANES):
+        products += load(left, i) * load(right, i)
+    return total(products)
+
+
+@kernel
+def fade_and_add(sums: Array, row: Array, factor: Single, keep: Single) -> None:
+    """On rows of whole lanes. A trace is added too, since what fades would become subnormal, which is slow."""
+    for i in range(0, len(sums), LANES):
+        store(sums, i, keep * load(sums, i) + (factor * load(row, i) + 1e-20))
 
 
 @kernel

@@ -19,6 +19,7 @@ f32 = np.float32
 KEPT = 1536
 FLIPPED = 0.2
 UNKNOWN = -128
+CACHE_LINE = 64
 STUCK = 512  # A channel that has been still this long has nothing more to teach, and would crowd out what it had.
 
 
@@ -145,14 +146,26 @@ def _draw(
     for c in range(len(age)):
         started[total] = c
         total += age[c] > 0
+    moments = np.empty(BATCH, np.int64)
     for b in range(BATCH):
-        seed, row = 3 * (count * BATCH + b), batch[b]
+        seed = 3 * (count * BATCH + b)
         channels[b] = c = started[int(_uniform(seed) * total)]
         span = min(count, age[c], KEPT // 16 if drifting[c] else KEPT) - 1
-        lesson = kept[c, (count - 1 - (span > 0) - int(max(span, 0) * _uniform(seed + 1) ** 2)) % KEPT]
+        moments[b] = (count - 1 - (span > 0) - int(max(span, 0) * _uniform(seed + 1) ** 2)) % KEPT
+    _unpack(kept, channels, moments, 3 * count * BATCH + 2, flipped, targets, batch)
+
+
+@kernel
+def _unpack(kept: Array, channels: Array, moments: Array, seed: int, flipped: int, targets: int, batch: Array) -> None:
+    for b in range(BATCH):  # Touching every cache line first lets the waits for memory overlap.
+        for i in range(0, kept.shape[2], CACHE_LINE):
+            batch[b, i] = kept[channels[b], moments[b], i]
+        batch[b, -1] = kept[channels[b], moments[b], -1]
+    for b in range(BATCH):
+        lesson, row = kept[channels[b], moments[b]], batch[b]
         for i in range(len(lesson)):
             row[i] = f32(lesson[i]) * abs(f32(lesson[i])) * f32(1 / 256)
-        sign = f32(-1 if _uniform(seed + 2) < FLIPPED else 1)
+        sign = f32(-1 if _uniform(seed + 3 * b) < FLIPPED else 1)
         for i in range(flipped):
             row[i] *= sign
         for i in range(len(lesson) - targets, len(lesson)):

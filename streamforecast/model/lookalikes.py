@@ -10,48 +10,38 @@ from streamforecast.model.kernel import Array, Single, allocating_kernel, kernel
 from streamforecast.model.state import Stateful
 
 f32 = np.float32
-SEARCHED, NEWEST = 4096, 12
+# Candidates are dealt into heats, and only the winners compete, which vectorises. The number of heats has no factor in
+# common with most seasons, so that moments at the same phase seldom meet.
+HEATS = 129
+SEARCHED, NEWEST = 32 * HEATS, 12
 OLDEST = SEARCHED + NEWEST - 1  # Candidate j is the moment OLDEST - j rows ago.
 NEIGHBOURS = 32
-BLOCK = 32
 COMPARED = 14  # The memory of the comparison, in rows.
 LEVEL, LATEST = 0.05, 0.2  # What a difference in level, and one in the newest row, add to that in shape.
 SHARED = 0.7  # How much of a distance is that of the whole group of channels.
-NEVER = 1e30
+# A score is a rounded distance with its candidate in the low bits, so one minimum finds both.
+INDEX_BITS, RESOLUTION, NEVER = 13, 2**16, 2**18 - 1
 
 
 class Lookalikes(Stateful):
-    """`chosen` and `weights`, (channels, NEIGHBOURS), hold the result. The weights sum to one, or are all zero."""
-
     def __init__(self, channels: int) -> None:
         self.offsets = np.zeros((channels, SEARCHED), f32)  # The running mean of the present less each candidate,
         self.shapes = np.zeros((channels, SEARCHED), f32)  # and the running deviation from it, both in `unit`.
         self.unit = np.ones(channels)
-        self.chosen = np.tile(np.arange(SEARCHED - NEIGHBOURS, SEARCHED), (channels, 1))
-        self.weights = np.zeros((channels, NEIGHBOURS), f32)
 
-    def step(self, history: History) -> None:
+    def step(self, history: History) -> tuple[Array, Array]:
+        """How many rows ago each neighbour was, and weights that sum to one or zero; both (channels, NEIGHBOURS)."""
         h = history
-        _search(
-            h.values, h.measured, h.end, h.age, h.calm, self.unit, self.offsets, self.shapes, self.chosen, self.weights
-        )
+        return _search(h.values, h.measured, h.end, h.age, h.calm, self.unit, self.offsets, self.shapes)
 
 
 @allocating_kernel
 def _search(
-    values: Array,
-    measured: Array,
-    end: int,
-    age: Array,
-    calm: Array,
-    unit: Array,
-    offsets: Array,
-    shapes: Array,
-    chosen: Array,
-    weights: Array,
-) -> None:
-    distances, shared, means = np.empty((GROUP, SEARCHED), f32), np.empty(SEARCHED, f32), np.empty(GROUP, f32)
-    oldest = end - 1 - OLDEST
+    values: Array, measured: Array, end: int, age: Array, calm: Array, unit: Array, offsets: Array, shapes: Array
+) -> tuple[Array, Array]:
+    lags, weights = np.empty((len(age), NEIGHBOURS), np.int64), np.empty((len(age), NEIGHBOURS), f32)
+    distances, means = np.empty((min(GROUP, len(age)), SEARCHED), f32), np.empty(GROUP, f32)
+    shared, winners, oldest = np.empty(SEARCHED, f32), np.empty(HEATS, np.int32), end - 1 - OLDEST
     for first in range(0, len(age), GROUP):
         members, started = min(GROUP, len(age) - first), 0
         for j in range(SEARCHED):
@@ -66,11 +56,11 @@ def _search(
             for j in range(SEARCHED):
                 shared[j] += share * own[j]
         for m in range(members):
-            c, own, real = first + m, distances[m], measured[first + m, oldest:end]
+            c = first + m
             own_share, group_share = f32((1 - SHARED) / means[m]), f32(SHARED / max(started, 1))
-            for j in range(SEARCHED):
-                own[j] = own_share * own[j] + group_share * shared[j] + f32(NEVER) * f32(not real[j])
-            choose(own, chosen[c], weights[c])
+            run_heats(distances[m], own_share, shared, group_share, measured[c, oldest:end], winners)
+            choose(winners, lags[c], weights[c])
+    return lags, weights
 
 
 @kernel
@@ -88,26 +78,30 @@ def _compare(series: Array, unit: float, rescale: Single, offsets: Array, shapes
 
 
 @kernel
-def choose(distances: Array, chosen: Array, weights: Array) -> None:
-    """Turn `chosen` into the indices of the least distances. Most stay from row to row, so most blocks are skipped."""
-    worst = 0
-    for k in range(NEIGHBOURS):
-        weights[k], distances[chosen[k]] = distances[chosen[k]], np.inf
-        worst = k if weights[k] > weights[worst] else worst
-    bar = weights[worst]
-    for start in range(0, len(distances), BLOCK):
-        block, nearer = distances[start : start + BLOCK], np.int32(0)
-        for j in range(len(block)):
-            nearer = np.int32(nearer + np.int32(block[j] < bar))
-        for j in range(BLOCK if nearer else 0):
-            if block[j] < bar:
-                chosen[worst], weights[worst], bar = start + j, block[j], f32(0)
-                for k in range(NEIGHBOURS):
-                    if weights[k] >= bar:
-                        worst, bar = k, weights[k]
+def run_heats(own: Array, own_share: Single, shared: Array, group_share: Single, real: Array, winners: Array) -> None:
+    """Write the best score of each heat. Candidate j runs in heat j % HEATS."""
+    for heat in range(HEATS):
+        winners[heat] = NEVER << INDEX_BITS | heat
+    for start in range(0, len(own), HEATS):
+        for heat in range(HEATS):
+            j = np.uint64(start + heat)
+            distance = min(f32(RESOLUTION) * (own_share * own[j] + group_share * shared[j]), f32(NEVER - 1))
+            score = np.int32(np.int32(distance if real[j] else f32(NEVER)) << INDEX_BITS | start + heat)
+            winners[heat] = min(winners[heat], score)
+
+
+@kernel
+def choose(winners: Array, lags: Array, weights: Array) -> None:
+    """Keep the best of the winners, and weigh them by how far they are inside the furthest."""
     edge, total = 0.0, 1e-30
-    for k in range(NEIGHBOURS):
-        edge = max(edge, 1.02 * weights[k] + 1e-6) if weights[k] < NEVER / 2 else edge
+    for heat in range(HEATS):
+        place = np.int32(0)
+        for other in range(HEATS):
+            place = np.int32(place + np.int32(winners[other] < winners[heat]))
+        if place < NEIGHBOURS:
+            distance = winners[heat] >> INDEX_BITS
+            lags[place], weights[place] = OLDEST - winners[heat] % 2**INDEX_BITS, distance
+            edge = max(edge, min(1.02 * distance + 0.1, NEVER)) if distance < NEVER else edge
     for k in range(NEIGHBOURS):
         weights[k] = max(edge - weights[k], 0.0) ** 2
         total += weights[k]

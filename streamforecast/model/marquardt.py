@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, clip, kernel
+from streamforecast.model.kernel import Array, clip, fade_and_add, kernel
+from streamforecast.model.lanes import LANES, load, store
 from streamforecast.model.network import INPUTS, SPAN, STEP, WEIGHTS, View, differentiate, read_inputs, respond
 
 MOST_PATTERNS = 3
@@ -22,7 +23,7 @@ AREA_WEIGHT = 0.5
 TARGET_LIMIT = 1e3
 GOLDEN = 0.6180339887
 MARGIN = 1e-4  # Added to the curvature's diagonal, relatively, so that rounding cannot make it indefinite.
-TINY = np.float32(1e-20)  # Keeps what fades from becoming subnormal, which is slow.
+TINY = 1e-20  # Keeps what fades from becoming subnormal, which is slow.
 
 
 class Batch(NamedTuple):
@@ -92,14 +93,20 @@ def draw(
 def absorb(batch: Batch, patterns: int, fade: float, curvature: Array, pull: Array) -> None:
     """Fade the quadratic model, and add the batch to it."""
     jacobian, errors, importance = batch.jacobian, batch.errors, batch.importance
-    for pattern in range(patterns):
-        first, second, keep = 2 * pattern, 2 * pattern + 1, np.float32(fade if pattern == 0 else 1)
+    for row in range(2 * MOST_PATTERNS):
+        importance[row] *= row < 2 * patterns  # A fixed number of rows unrolls.
+        fade_and_add(pull, jacobian[row], importance[row] * errors[row], fade if row == 0 else 1.0)
+    for j in range(0, WEIGHTS, LANES):
         for i in range(WEIGHTS):
-            a, b = importance[first] * jacobian[first, i], importance[second] * jacobian[second, i]
-            pull[i] = keep * pull[i] + a * errors[first] + b * errors[second] + TINY
-            for j in range(WEIGHTS):
-                curvature[i, j] = keep * curvature[i, j] + a * jacobian[first, j] + b * jacobian[second, j] + TINY
-            curvature[i, i] += np.float32(MARGIN) * (a * jacobian[first, i] + b * jacobian[second, i])
+            sums = fade * load(curvature[i], j) + TINY
+            for row in range(2 * MOST_PATTERNS):
+                sums += jacobian[row, i] * (importance[row] * load(jacobian[row], j))
+            store(curvature[i], j, sums)
+    for i in range(WEIGHTS):
+        square = np.float32(0)
+        for row in range(2 * MOST_PATTERNS):
+            square += importance[row] * jacobian[row, i] ** 2
+        curvature[i, i] += np.float32(MARGIN) * square
 
 
 @kernel
@@ -117,8 +124,7 @@ def improve(
     for i in range(WEIGHTS):
         move = (rest[i] - decay * (weights[i] - start[i])) / (stiffness * (curvature[i, i] + decay))
         step[i] = move
-        for j in range(WEIGHTS):
-            rest[j] -= move * curvature[i, j]
+        fade_and_add(rest, curvature[i], -move, 1)
     promised = np.float32(0)
     for i in range(WEIGHTS):
         trial[i] = weights[i] + step[i]

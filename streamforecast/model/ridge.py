@@ -4,7 +4,8 @@ import numpy as np
 
 from streamforecast.model.anchors import Anchors, between
 from streamforecast.model.history import FARTHEST, History
-from streamforecast.model.kernel import Array, Single, allocating_kernel, clip, dot, kernel
+from streamforecast.model.kernel import Array, clip, fade_and_add, kernel
+from streamforecast.model.lanes import LANES, Lanes, filled, load, padded, store
 from streamforecast.model.state import Stateful
 
 f32 = np.float32
@@ -15,7 +16,7 @@ MASS, COUNT = range(2)
 
 
 class Ridge(Stateful):
-    """Corrects a forecast by a linear function of `inputs`, which the caller fills before each step.
+    """Corrects a forecast by a linear function of `inputs`, which the caller fills before each step in whole lanes.
 
     Samples are weighted by the inverse of their error, which approximates least absolute error. The penalty is
     relative to each input's own size, and counts as that many samples.
@@ -30,10 +31,11 @@ class Ridge(Stateful):
             (channels, horizon, len(self._anchors) + 1)
         )  # Uncorrected; then their unit, or 0.
         self.gram = np.zeros((channels, inputs, inputs), f32)
-        self.moments = np.zeros((channels, len(self._anchors), inputs), f32)
+        self.moments = np.zeros((channels, inputs, padded(len(self._anchors))), f32)
         self.weights = np.zeros_like(self.moments)
         self.typical_error = np.zeros((channels, len(self._anchors)))
         self.totals = np.zeros((channels, 2))
+        self._by_anchor = np.zeros(padded(len(self._anchors)), f32)
 
     def skip(self) -> None:
         self.past_forecasts[:] = 0
@@ -43,17 +45,17 @@ class Ridge(Stateful):
         h, anchors = history, self._anchors
         slot, then = h.steps % anchors.horizon, anchors.scored(h.steps - anchors.horizon)
         _learn(
-            h.values, h.measured, h.end, h.drifting, self._memory, then, slot, self.past_inputs,
-            self.past_forecasts, self.weights, self.typical_error, self.gram, self.moments, self.totals,
+            h.values, h.measured, h.end, h.drifting, self._memory, then, slot, self.past_inputs, self.past_forecasts,
+            self.weights, self.typical_error, self.gram, self.moments, self.totals, self._by_anchor,
         )  # fmt: skip
         _solve(self.gram, self.moments, self.totals, self._penalty, h.steps * COORDINATES, self.weights)
         _correct(
             self.inputs, self.gram, self.totals, self.weights, h.swing, h.gap, h.age, anchors.scored(h.steps),
-            anchors.places, slot, self.past_inputs, self.past_forecasts, out,
+            anchors.places, slot, self.past_inputs, self.past_forecasts, self._by_anchor, out,
         )  # fmt: skip
 
 
-@allocating_kernel
+@kernel
 def _learn(
     values: Array,
     measured: Array,
@@ -69,15 +71,17 @@ def _learn(
     gram: Array,
     moments: Array,
     totals: Array,
+    targets: Array,
 ) -> None:
-    origin, targets = end - 1 - past_inputs.shape[1], np.empty(len(ahead))
+    origin = end - 1 - past_inputs.shape[1]
     for c in range(len(values)):
         inputs, forecast = past_inputs[c, slot], past_forecasts[c, slot]
         if forecast[-1] == 0:
             continue
         surprise, known = 0.0, 0
+        for a in range(0, len(targets), LANES):  # A target that was not measured teaches nothing.
+            store(targets, a, _apply(weights[c], inputs, a))
         for a in range(len(ahead)):
-            targets[a] = dot(weights[c, a], inputs)  # A target that was not measured teaches nothing.
             if measured[c, origin + ahead[a]]:
                 target = clip((values[c, origin + ahead[a]] - forecast[a]) / forecast[-1], FARTHEST)
                 error, typical = abs(target - targets[a]), typical_error[c, a]
@@ -89,15 +93,17 @@ def _learn(
             weight, keep = 1 / (surprise / known + 0.2), 1 - 1 / (DRIFT_MEMORY if drifting[c] else memory)
             totals[c, MASS], totals[c, COUNT] = keep * totals[c, MASS] + weight, keep * totals[c, COUNT] + 1
             for i in range(len(inputs)):
-                _fade_and_add(gram[c, i], f32(keep), f32(weight * inputs[i]), inputs)
-            for a in range(len(ahead)):
-                _fade_and_add(moments[c, a], f32(keep), f32(weight * targets[a]), inputs)
+                fade_and_add(gram[c, i], inputs, weight * inputs[i], keep)
+                fade_and_add(moments[c, i], targets, weight * inputs[i], keep)
 
 
 @kernel
-def _fade_and_add(sums: Array, keep: Single, factor: Single, inputs: Array) -> None:
-    for i in range(len(sums)):
-        sums[i] = keep * sums[i] + factor * inputs[i] + f32(1e-20)  # Never subnormal, which is slow.
+def _apply(weights: Array, inputs: Array, first: int) -> Lanes:
+    """`inputs @ weights` for a lane of anchors. Two sums halve the wait for each addition."""
+    even = odd = filled(0)
+    for i in range(0, len(inputs), 2):
+        even, odd = even + inputs[i] * load(weights[i], first), odd + inputs[i + 1] * load(weights[i + 1], first)
+    return even + odd
 
 
 @kernel
@@ -109,12 +115,13 @@ def _solve(gram: Array, moments: Array, totals: Array, penalty: float, turn: int
         for k in range(COORDINATES):
             i = (turn + k) % inputs
             damping = penalty * (gram[c, i, i] + least * totals[c, MASS]) / (totals[c, COUNT] + 1e-9) + 1e-6
-            for a in range(moments.shape[1]):
-                slope = moments[c, a, i] - dot(gram[c, i], weights[c, a]) - damping * weights[c, a, i]
-                weights[c, a, i] += slope / (gram[c, i, i] + damping)
+            for a in range(0, moments.shape[2], LANES):
+                weight = load(weights[c, i], a)
+                slope = load(moments[c, i], a) - _apply(weights[c], gram[c, i], a) - damping * weight
+                store(weights[c, i], a, weight + slope / (gram[c, i, i] + damping))
 
 
-@allocating_kernel
+@kernel
 def _correct(
     inputs: Array,
     gram: Array,
@@ -128,16 +135,18 @@ def _correct(
     slot: int,
     past_inputs: Array,
     past_forecasts: Array,
+    corrections: Array,
     out: Array,
 ) -> None:
-    corrections = np.empty(len(ahead))
     for c in range(len(inputs)):
         tamed = past_inputs[c, slot]
+        share = f32(INPUT_SIGMAS**2 / (totals[c, MASS] + 1e-9))
         for i in range(len(tamed)):  # The model says nothing of inputs far beyond those that it has seen.
-            tamed[i] = clip(inputs[c, i], INPUT_SIGMAS * np.sqrt(gram[c, i, i] / (totals[c, MASS] + 1e-9)) + 1)
+            tamed[i] = clip(inputs[c, i], np.sqrt(gram[c, i, i] * share) + f32(1))
         for a in range(len(ahead)):
             past_forecasts[c, slot, a] = out[c, ahead[a] - 1]
-            corrections[a] = clip(dot(weights[c, a], tamed), FARTHEST) * swing[c]
+        for a in range(0, len(corrections), LANES):
+            store(corrections, a, max(min(_apply(weights[c], tamed, a), FARTHEST), -FARTHEST))
         past_forecasts[c, slot, -1] = swing[c] if age[c] and not gap[c] else 0.0
         for h in range(len(places)):
-            out[c, h] += between(corrections, places[h])
+            out[c, h] += between(corrections, places[h]) * swing[c]

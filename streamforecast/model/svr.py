@@ -115,7 +115,7 @@ def _step(
         # Choose the samples to visit. Probe 0 is the present.
         for v in range(1, len(visits)):
             if v <= SWEPT:
-                swept[s] += 1
+                swept[s] += held > 0
                 phase = swept[s] * GOLDEN
                 visits[v] = int((phase - np.floor(phase)) * held)
             else:

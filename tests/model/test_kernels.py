@@ -11,7 +11,8 @@ from streamforecast.model import intervals, lookalikes, perceptron, portrait, pr
 from streamforecast.model.anchors import Anchors, between
 from streamforecast.model.experts import pooled
 from streamforecast.model.history import EDGES, History
-from streamforecast.model.kernel import exp_negative
+from streamforecast.model.kernel import exp_negative, fade_and_add, short_dot
+from streamforecast.model.lanes import LANES
 from streamforecast.model.lessons import Lessons
 from streamforecast.model.ridge import Ridge
 from tests.model.signals import points
@@ -82,36 +83,65 @@ def test_levels_are_medians(expert, span):
 
 
 @given(seeds)
-def test_choose_finds_the_least_distances(seed):
-    random = np.random.default_rng(seed)
-    distances, weights = random.random(lookalikes.SEARCHED, f32), np.zeros(lookalikes.NEIGHBOURS, f32)
-    chosen = random.choice(len(distances), len(weights), replace=False)
-    lookalikes.choose(distances.copy(), chosen, weights)
-    assert set(chosen) == set(np.argsort(distances)[: len(weights)])
+def test_the_chosen_are_the_best_winners_of_their_heats(seed):
+    random, heats = np.random.default_rng(seed), lookalikes.HEATS
+    own, shared = random.integers(0, 2**10, (2, lookalikes.SEARCHED)).astype(f32) / 2**10
+    real, winners = random.random(len(own)) < 0.9, np.zeros(heats, np.int32)
+    lags, weights = np.zeros(lookalikes.NEIGHBOURS, np.int64), np.zeros(lookalikes.NEIGHBOURS, f32)
+    lookalikes.run_heats(own, f32(0.25), shared, f32(0.75), real, winners)
+    lookalikes.choose(winners, lags, weights)
+    ranked = sorted(np.flatnonzero(real), key=lambda j: 0.25 * own[j] + 0.75 * shared[j])
+    best = [next(j for j in ranked if j % heats == heat) for heat in dict.fromkeys(j % heats for j in ranked)]
+    assert (lookalikes.OLDEST - lags).tolist() == best[: len(lags)]
     assert weights.sum() == pytest.approx(1, abs=1e-5)
+    assert (np.diff(weights) <= 0).all()
 
 
-def test_lookalikes_are_whole_periods_away():
+@pytest.mark.parametrize("period", [24, 37])
+def test_lookalikes_are_whole_periods_away(period):
     random, found = np.random.default_rng(0), lookalikes.Lookalikes(2)
-    for history in pushed(np.tile(random.normal(size=(37, 2)), (40, 1)) + random.normal(size=(1480, 2)) / 20):
-        found.step(history)
-    assert ((lookalikes.OLDEST - found.chosen) % 37 == 0).all()
+    values = np.tile(random.normal(size=(period, 2)), (40, 1)) + random.normal(size=(40 * period, 2)) / 20
+    lags = [found.step(history)[0] for history in pushed(values)][-1]
+    assert (lags % period == 0).all()
 
 
 @given(seeds)
 def test_the_smooth_median_has_no_more_absolute_error_than_the_mean(seed):
-    random = np.random.default_rng(seed)
-    values, weights = random.exponential(size=32).astype(f32) ** 2, random.random(32, f32)
-    median, below, above = precedents.weighted_median(values, weights)
-    assert below == pytest.approx(np.average(np.maximum(median - values, 0), weights=weights), rel=1e-4)
-    assert above == pytest.approx(np.average(np.maximum(values - median, 0), weights=weights), rel=1e-4)
-    assert below + above <= np.average(np.abs(values - np.average(values, weights=weights)), weights=weights)
+    random, summary = np.random.default_rng(seed), np.zeros((3, LANES), f32)
+    values, weights = random.exponential(size=(32, LANES)).astype(f32) ** 2, random.random((32, LANES), f32)
+    precedents.weighted_median(values, weights, summary)
+    median, below, above = summary
+    assert below == pytest.approx(np.average(np.maximum(median - values, 0), 0, weights), rel=1e-4)
+    assert above == pytest.approx(np.average(np.maximum(values - median, 0), 0, weights), rel=1e-4)
+    assert (below + above <= np.average(np.abs(values - np.average(values, 0, weights)), 0, weights)).all()
 
 
-def test_a_precedent_shorter_than_the_horizon_goes_round_with_its_trend():
-    line, out = np.arange(60) + np.arange(60) % 5 * 3.0, np.zeros(12)
-    precedents.follow(line[:48], np.ones(48, bool), np.array([5]), np.ones(1, f32), 1.0, out, np.zeros((2, 12)))
-    np.testing.assert_allclose(out, line[48:], rtol=1e-6)
+def followed(series, lags):
+    out, scratch = np.zeros(12), precedents.new_scratch(len(lags))
+    measured, weights = np.ones(len(series), bool), np.ones(len(lags), f32)
+    precedents.follow(series, measured, np.array(lags), weights, 1.0, scratch, out, np.zeros((2, 12)))
+    return out
+
+
+@pytest.mark.parametrize("lag", [5, 10, 15, 20])
+def test_a_precedent_shorter_than_the_horizon_goes_round_with_its_trend(lag):
+    line = np.arange(60) + np.arange(60) % 5 * 3.0
+    np.testing.assert_allclose(followed(line[:48], [lag]), line[48:], rtol=1e-6)
+
+
+def test_precedents_that_scale_with_their_level_are_scaled_to_the_present():
+    dusk = np.maximum(1 - np.arange(20) / 6, 0)
+    days = np.concatenate([sunshine * dusk for sunshine in [*np.linspace(10, 20, 20), 6]])
+    np.testing.assert_allclose(followed(days[:-19], range(20, 401, 20)), days[-19:-7], atol=0.25)
+
+
+@given(seeds, st.integers(1, 10))
+def test_lanes_do_what_numpy_does(seed, lanes):
+    left, right = np.random.default_rng(seed).normal(size=(2, lanes * LANES)).astype(f32)
+    assert short_dot(left, right) == pytest.approx(left @ right, abs=1e-4)
+    expected = 0.9 * left - 2 * right
+    fade_and_add(left, right, -2.0, 0.9)
+    np.testing.assert_allclose(left, expected, atol=1e-5)
 
 
 def test_the_ridge_solves_its_normal_equations_and_ignores_outliers():
@@ -122,8 +152,8 @@ def test_the_ridge_solves_its_normal_equations_and_ignores_outliers():
         ridge.inputs[0], history.swing[:] = row, 1
         ridge.step(history, np.zeros((1, 1)))
     gram = ridge.gram[0] + np.diag(2.0 * np.diag(ridge.gram[0]) / ridge.totals[0, 1])
-    np.testing.assert_allclose(ridge.weights[0, 0], np.linalg.solve(gram, ridge.moments[0, 0]), atol=1e-3)
-    np.testing.assert_allclose(ridge.weights[0, 0], truth, atol=0.03)
+    np.testing.assert_allclose(ridge.weights[0, :, 0], np.linalg.solve(gram, ridge.moments[0, :, 0]), atol=1e-3)
+    np.testing.assert_allclose(ridge.weights[0, :, 0], truth, atol=0.03)
 
 
 def test_the_perceptron_and_its_gradient():
@@ -168,7 +198,8 @@ def test_the_interval_slopes_are_those_of_the_pinball_loss():
         total = 0
         for sign, own, hints in zip((-1, 1), outputs.reshape(2, 7), batch[0, 40:-4].reshape(2, 2, 4), strict=True):
             raw = np.interp(knots, range(4), own[:4]) + own[4] + intervals.GATE * own[5:] @ hints
-            width = raw + np.sqrt(raw**2 + 4)
+            raw = intervals.GAIN * raw + 1 - intervals.SOFTNESS / 4
+            width = raw + np.sqrt(raw**2 + intervals.SOFTNESS)
             total += (0.05 * width + np.maximum(sign * batch[0, -4:] - width, 0)).sum()
         return total
 

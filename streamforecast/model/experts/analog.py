@@ -4,9 +4,9 @@ import numpy as np
 
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.history import FARTHEST, History
-from streamforecast.model.kernel import Array, allocating_kernel, clip
-from streamforecast.model.lookalikes import NEIGHBOURS, OLDEST, Lookalikes
-from streamforecast.model.precedents import follow
+from streamforecast.model.kernel import Array, clip, kernel
+from streamforecast.model.lookalikes import NEIGHBOURS, Lookalikes
+from streamforecast.model.precedents import follow, new_scratch
 from streamforecast.model.ridge import Ridge
 
 LOOKBACKS = (1, 2, 4, 8, 16, 24)
@@ -21,11 +21,11 @@ class Analog(Expert):
         super().__init__(setup)
         self.lookalikes = Lookalikes(setup.channels)
         self.ridge = Ridge(setup.channels, setup.horizon, INPUTS, memory=1000, penalty=20.0)
+        self._scratch = new_scratch(NEIGHBOURS)
         self._doubt = np.zeros((setup.channels, 2, setup.horizon))
 
     def step(self, history: History, out: Array) -> None:
-        h, found = history, self.lookalikes
-        found.step(history)
+        h, found = history, self.lookalikes.step(history)
         _recall(
             h.values,
             h.measured,
@@ -33,8 +33,8 @@ class Analog(Expert):
             h.swing,
             h.spikes.pulse,
             h.boxes,
-            found.chosen,
-            found.weights,
+            *found,
+            self._scratch,
             out,
             self._doubt,
             self.ridge.inputs,
@@ -48,7 +48,7 @@ class Analog(Expert):
         return self._doubt
 
 
-@allocating_kernel
+@kernel
 def _recall(
     values: Array,
     measured: Array,
@@ -56,25 +56,25 @@ def _recall(
     swing: Array,
     pulse: Array,
     boxes: Array,
-    chosen: Array,
+    lags: Array,
     weights: Array,
+    scratch: Array,
     out: Array,
     doubt: Array,
     inputs: Array,
 ) -> None:
-    lags, now, horizon = np.empty(NEIGHBOURS, np.int64), end - 1, out.shape[1]
+    now, horizon = end - 1, out.shape[1]
     for c in range(len(out)):
         series, row, limit = values[c, :end], inputs[c], FARTHEST * swing[c]
         for i in range(INPUTS):
             row[i] = 0
         for k in range(NEIGHBOURS):
-            lags[k] = OLDEST - chosen[c, k]
-            then, weight = now - lags[k], weights[c, k] / swing[c]
+            then, weight = now - lags[c, k], weights[c, k] / swing[c]
             apart = series[then] - series[now]
             row[-1] += weight * clip(apart, limit)
             for i, back in enumerate(LOOKBACKS):
                 row[i] += weight * clip(series[then - back] - series[now - back] - apart, limit)
-        follow(series, measured[c, :end], lags, weights[c], max(swing[c], pulse[c] / 20), out[c], doubt[c])
+        follow(series, measured[c, :end], lags[c], weights[c], max(swing[c], pulse[c] / 20), scratch, out[c], doubt[c])
         nearer = 0.0
         for i, box in enumerate(OWN_BOXES):
             row[len(LOOKBACKS) + i], nearer = boxes[c, box] - nearer, boxes[c, box]

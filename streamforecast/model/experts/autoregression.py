@@ -3,6 +3,7 @@
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.history import BOXES, GROUP, History
 from streamforecast.model.kernel import Array, kernel
+from streamforecast.model.lanes import padded
 from streamforecast.model.ridge import Ridge
 
 PEER_BOXES = (0, 2, 6, BOXES - 1)
@@ -16,8 +17,7 @@ class Autoregression(Expert):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         inputs = self.own + len(PEER_BOXES) * min(self.peers, setup.channels - 1)
-        inputs += -inputs % 8  # Whole vector registers.
-        self.ridge = Ridge(setup.channels, setup.horizon, inputs, self.memory, self.penalty)
+        self.ridge = Ridge(setup.channels, setup.horizon, padded(inputs), self.memory, self.penalty)
 
     def step(self, history: History, out: Array) -> None:
         _describe(history.values, history.end, history.boxes, self.own, self.ridge.inputs, out)

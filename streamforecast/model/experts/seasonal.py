@@ -5,7 +5,7 @@ import numpy as np
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.history import CAPACITY, FARTHEST, History
 from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
-from streamforecast.model.precedents import follow
+from streamforecast.model.precedents import follow, new_scratch
 
 f32 = np.float32
 MOST = 48
@@ -19,11 +19,12 @@ class Seasonal(Expert):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
+        self._scratch = new_scratch(MOST)
         self._doubt = np.zeros((setup.channels, 2, setup.horizon))
 
     def step(self, history: History, out: Array) -> None:
         h = history
-        _recall(h.values, h.measured, h.end, h.age, h.swing, h.spikes.pulse, h.seasons, out, self._doubt)
+        _recall(h.values, h.measured, h.end, h.age, h.swing, h.spikes.pulse, h.seasons, self._scratch, out, self._doubt)
 
     def doubt(self) -> Array:
         return self._doubt
@@ -38,6 +39,7 @@ def _recall(
     swing: Array,
     pulse: Array,
     seasons: Array,
+    scratch: Array,
     out: Array,
     doubt: Array,
 ) -> None:
@@ -64,7 +66,9 @@ def _recall(
                 break
         for k in range(count):
             weights[k] /= (distances[k] * count / total + 0.05) ** 3
-        follow(series, measured[c, :end], lags[:count], weights, max(swing[c], pulse[c] / 20), out[c], doubt[c])
+        follow(
+            series, measured[c, :end], lags[:count], weights, max(swing[c], pulse[c] / 20), scratch, out[c], doubt[c]
+        )
 
 
 @kernel

@@ -1,0 +1,106 @@
+"""Eight float32 numbers as one value in a kernel, with the usual arithmetic. A plain number counts for all eight.
+
+LLVM vectorises a plain loop for long rows: it checks for overlap, takes up to 64 numbers a turn, and finishes one by
+one. On rows of a few dozen numbers that costs more than the arithmetic does, so the hottest such loops use lanes.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import int32_t
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8
+Lanes = Any  # For annotations.
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_FUSED = ("contract",)  # A product and a sum may become one instruction.
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_LANES = _LanesType("lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+_primitive: Any = intrinsic  # Callers leave out the first argument, which a type checker cannot tell.
+
+
+def padded(length: int) -> int:
+    """The least length of whole lanes that holds so many numbers."""
+    return -(-length // LANES) * LANES
+
+
+@_primitive
+def load(_typing: Any, row: Any, start: Any) -> Any:
+    """row[start : start + LANES] of a contiguous float32 row. Like any index in a kernel, it is not checked."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, row, *values), align=4, typ=_VECTOR)
+
+    return (_LANES(row, types.intp), generate) if _is_row(row) else None
+
+
+@_primitive
+def store(_typing: Any, row: Any, start: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, row, *values[:2]), align=4)
+        return context.get_dummy_value()
+
+    return (types.void(row, types.intp, _LANES), generate) if _is_row(row) else None
+
+
+@_primitive
+def filled(_typing: Any, number: Any) -> Any:
+    return _LANES(number), lambda context, builder, _signature, values: _widen(context, builder, number, values[0])
+
+
+@_primitive
+def total(_typing: Any, value: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        sums = values[0]
+        for distance in (4, 2, 1):
+            partners = ir.VectorType(int32_t, LANES)([lane ^ distance for lane in range(LANES)])
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
+        return builder.extract_element(sums, int32_t(0))
+
+    return types.float32(_LANES), generate
+
+
+def _is_row(array: Any) -> bool:
+    return array.dtype == types.float32 and array.ndim == 1 and array.layout == "C"
+
+
+def _address(context: Any, builder: Any, kind: Any, row: Any, start: Any) -> Any:
+    first = builder.gep(context.make_array(kind)(context, builder, row).data, [start])
+    return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+def _widen(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    if kind == _LANES:
+        return value
+    first = builder.insert_element(_VECTOR(None), context.cast(builder, value, kind, types.float32), int32_t(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(int32_t, LANES)(None))
+
+
+def _define(operation: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, *(_widen(context, builder, *pair) for pair in zip(signature.args, values, strict=True)))
+
+    type_callable(operation)(lambda _context: lambda left, right: _LANES if _LANES in (left, right) else None)
+    for operands in ((_LANES, _LANES), (_LANES, types.Number), (types.Number, _LANES)):
+        lower_builtin(operation, *operands)(generate)
+
+
+for _operation in (operator.add, operator.iadd):
+    _define(_operation, partial(ir.IRBuilder.fadd, flags=_FUSED))
+_define(operator.sub, partial(ir.IRBuilder.fsub, flags=_FUSED))
+_define(operator.mul, partial(ir.IRBuilder.fmul, flags=_FUSED))
+_define(operator.truediv, ir.IRBuilder.fdiv)
+_define(max, lambda builder, left, right: builder.select(builder.fcmp_ordered(">", left, right), left, right))
+_define(min, lambda builder, left, right: builder.select(builder.fcmp_ordered("<", left, right), left, right))
