@@ -30,6 +30,8 @@ SIDES = (-1.0, 1.0)
 
 
 def check_limits(limits: Mapping[str, Bounds] | None, channels: Sequence[str]) -> dict[str, Bounds]:
+    if not isinstance(limits, Mapping | None):
+        raise TypeError("limits are given by channel, such as limits={'temperature': (None, 80)}")
     checked = {}
     for name, pair in dict(limits or {}).items():
         check_choice("channel in limits", name, channels)

@@ -3,6 +3,8 @@
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -27,12 +29,14 @@ from streamforecast.monitor.virtual import VirtualSensors
 VERSION = 1
 PRIMING_ROWS = 2000
 
+Time = float | datetime | None
+
 
 class Monitor:
     """Feeds a model, and says when its stream needs attention. Give rows to the monitor in place of the model.
 
     `limits` are {channel: (low, high)}, with None for an open end. `virtual` names the regression behind the virtual
-    sensors, or is None for none. A `time`, in epoch seconds, is only ever used to stamp alerts.
+    sensors, or is None for none. A `time`, as epoch seconds or a datetime, only ever stamps alerts.
     """
 
     def __init__(
@@ -110,14 +114,14 @@ class Monitor:
         row: Row,
         *,
         held: Sequence[bool] | Array | None = None,
-        time: float | None = None,
+        time: Time = None,
         period: float | None = None,
     ) -> Report:
         """Take the next row. `held` marks values that are only carried over, and so say nothing of being stuck.
 
         `period` dates an alert's start where the model has not been told the length of a step.
         """
-        model = self.model
+        model, time = self.model, _epoch(time)
         if len(model.channels) != len(self._none_held):  # A channel was added to the model itself.
             self._build(self._learned())
         step = model.steps
@@ -171,7 +175,7 @@ class Monitor:
         self._crossings.set_limits(np.array([spread(self.limits.get(name)) for name in self.model.channels]))
         self._review = True
 
-    def silence(self, time: float | None = None) -> tuple[Alert, ...]:
+    def silence(self, time: Time = None) -> tuple[Alert, ...]:
         """Say that no reading has come since `time`. The next reading closes the alert."""
         if self.muted:
             return ()
@@ -179,7 +183,7 @@ class Monitor:
         finding = Alert("silent", "The stream has gone silent: readings were expected, and none has come.", now.step)
         return tuple(self._ledger.settle("silent", [finding], "recovered", now))
 
-    def accept(self, time: float | None = None) -> tuple[Alert, ...]:
+    def accept(self, time: Time = None) -> tuple[Alert, ...]:
         """Take the present as normal, and return the alerts that this closes. Limits stay as they were set."""
         self._accept_flags()
         return self._close([kind for kind in KINDS if kind != "limit"], "accepted", time)
@@ -188,7 +192,7 @@ class Monitor:
         for detector in (self._stuck, self._anomalies, self._sensors):
             detector.accept()
 
-    def mute(self, steps: int | None = None, time: float | None = None) -> tuple[Alert, ...]:
+    def mute(self, steps: int | None = None, time: Time = None) -> tuple[Alert, ...]:
         """Close all alerts and open none for `steps`, or until `unmute`. What is still wrong then opens anew."""
         if steps is not None:
             check_count("steps", steps, 0, 10**15)
@@ -199,17 +203,17 @@ class Monitor:
     def unmute(self) -> None:
         self._muted_until = 0
 
-    def reset(self, time: float | None = None) -> tuple[Alert, ...]:
+    def reset(self, time: Time = None) -> tuple[Alert, ...]:
         """Forget what was normal and warm up again, as after maintenance. The model keeps what it has learned."""
         self._build({"scores": self._scores.state()})
         self._started = self.model.steps_seen
         return self._close(KINDS, "reset", time)
 
-    def _close(self, kinds: Iterable[str], ending: str, time: float | None) -> tuple[Alert, ...]:
+    def _close(self, kinds: Iterable[str], ending: str, time: Time) -> tuple[Alert, ...]:
         return tuple(alert for kind in kinds for alert in self._ledger.settle(kind, [], ending, self._now(time)))
 
-    def _now(self, time: float | None) -> Moment:
-        return Moment(max(self.model.steps - 1, 0), time, self.model.period)
+    def _now(self, time: Time) -> Moment:
+        return Moment(max(self.model.steps - 1, 0), _epoch(time), self.model.period)
 
     def state(self) -> State:
         """The model's state and our own. Ours does not depend on the model's internals, and outlives them."""
@@ -247,3 +251,13 @@ class Monitor:
     @classmethod
     def load(cls, path: str | os.PathLike[str], experts: Sequence[Any] | None = None) -> Self:
         return cls.from_state(archive.load(path), experts)
+
+
+def _epoch(time: Time) -> float | None:
+    if time is None or type(time) is float:
+        return time
+    if isinstance(time, datetime):
+        return time.timestamp()
+    if not isinstance(time, Real):
+        raise TypeError(f"time must be epoch seconds or a datetime, not {time!r:.40}")
+    return float(time)

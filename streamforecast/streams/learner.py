@@ -77,19 +77,20 @@ class Learner:
         settings["channels"] = [*settings["channels"], *joining]
         settings["kinds"] |= wanted["kinds"]
         settings["bounds"] |= wanted["bounds"]
-        self.monitor = Monitor.from_state(state)
+        self.monitor = Monitor.from_state(state, self.monitor.model.experts)
 
     def _adjust(self, period: float | None, pace: float | None, grown: bool) -> None:
         assert self.monitor
         model = self.monitor.model
-        wanted = self._wanted(model.channels, pace)
+        present = _choices(model)
+        changes = {key: value for key, value in self._wanted(model.channels, pace).items() if value != present[key]}
         # A young model starts again, so that it ends up as if it had known the period and the channels all along.
         if (
-            wanted != _choices(model)
+            changes
             or (period != model.period and model.steps_seen <= 2 * REVIEW)
             or (grown and model.steps_seen * len(model.channels) <= YOUNG_VALUES)
         ):
-            self.monitor = Monitor.from_state(self.monitor.state(), model=model.relearn(**wanted, period=period))
+            self.monitor = Monitor.from_state(self.monitor.state(), model=model.relearn(**changes, period=period))
         elif period != model.period:
             model.set_period(period)
 

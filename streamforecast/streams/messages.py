@@ -4,8 +4,6 @@ from datetime import UTC, datetime, timedelta
 from math import isfinite
 from typing import Any
 
-import numpy as np
-
 from streamforecast.streams.outputs import AlertEvent, Step
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -40,11 +38,14 @@ def forecast_message(step: Step) -> dict[str, Any]:
             "crossing_steps": crossing_steps,
             "skill": skill,
             "coverage": coverage,
+            "alerts": [],
         }
         for name, point, lower, upper, reading, estimate, value, crossing, crossing_steps, skill, coverage in by_channel
     }
     for name, ends in report.limits.items():
         channels[name]["limits"] = list(ends)
+    for kind, name in sorted({(alert.kind, name) for alert in report.alerts for name in alert.channels}):
+        channels[name]["alerts"].append(kind)
     return {
         "stream": step.stream,
         "time": _iso(step.time),
@@ -57,7 +58,7 @@ def forecast_message(step: Step) -> dict[str, Any]:
         "coverage": _mean(coverages),
         "alerts": sorted({alert.kind for alert in report.alerts}),
         "sources": None if forecast.sources is None else _finite(forecast.sources.tolist()),
-        "weights": _mean_weights(forecast.weights),
+        "weights": {name: round(1000 * share) / 1000 for name, share in forecast.mean_weights.items()},
         "channels": channels,
     }
 
@@ -90,12 +91,6 @@ def _iso(time: float | None) -> str | None:
 
 def _finite(values: list[float]) -> list[Any]:
     return values if isfinite(sum(values)) else [value if isfinite(value) else None for value in values]
-
-
-def _mean_weights(weights: dict[str, Any]) -> dict[str, float]:
-    shares = np.array([*weights.values()])
-    means = np.rint(np.add.reduce(shares, (1, 2)) * (1000 / shares[0].size)) / 1000
-    return dict(zip(weights, means.tolist(), strict=True))
 
 
 def _mean(values: list[Any]) -> float | None:

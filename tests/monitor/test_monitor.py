@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -173,3 +174,13 @@ def settled():
     monitor = monitor_for("abc", {"a": (-50, 50)})
     changes(monitor, related(500, seed=2))
     return monitor.state()
+
+
+def test_a_time_may_be_a_datetime_and_anything_else_is_refused_before_the_row_is_taken():
+    monitor = Monitor(Forecaster(["a"]), limits={"a": (None, 1)})
+    with pytest.raises(TypeError, match="epoch seconds or a datetime"):
+        monitor.update([5], time="2024-01-01")
+    assert monitor.model.steps == 0
+    reports = [monitor.update([5], time=datetime.fromtimestamp(60 * t, UTC)) for t in range(30)]
+    (alert,) = reports[-1].alerts
+    assert alert.since_time == 60 * alert.since

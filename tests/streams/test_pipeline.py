@@ -6,6 +6,7 @@ from streamforecast_connectors.reading import Reading
 
 from streamforecast import Forecaster
 from streamforecast.model import archive
+from streamforecast.model.experts.base import Expert
 from streamforecast.streams import Pipeline, StreamSettings, alert_message, forecast_message, replayable_times
 from tests.fixtures.timing import EPOCH
 
@@ -194,3 +195,19 @@ def test_a_forecast_message_is_strict_json():
 def test_a_newer_state_is_refused():
     with pytest.raises(archive.NewerFormat):
         Pipeline.from_state(cheap().state() | {"pipeline_version": 2})
+
+
+class Zero(Expert):
+    def step(self, history, out):
+        out[:] = 0
+
+
+def test_a_channel_joins_a_model_that_has_an_expert_of_the_users():
+    pipeline = Pipeline("s", StreamSettings(), Forecaster(["a"], experts=["last", Zero]))
+    assert list(feed(pipeline, waves(20))[-1].forecast.experts) == ["last", "Zero"]
+
+
+def test_a_forecast_message_names_the_open_alerts_of_each_channel():
+    message = forecast_message(feed(cheap(limits={"b": (None, 5)}), waves(40) + 10)[-1])
+    assert [message["channels"][name]["alerts"] for name in "ab"] == [[], ["limit"]]
+    assert message["weights"] == {"last": 1}
