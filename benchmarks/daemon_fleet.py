@@ -2,7 +2,8 @@
 
 The broker, the publisher and the subscriber share the machine with the daemon. Every stream starts from a copy of one
 snapshot, warmed up until its history is full. Streams are saved at an even pace, so any window has its share of the
-snapshots. Takes about six minutes, and 4 GB of disk.
+snapshots. One reading for each stream brings its model into memory before the clock starts; `--cold` leaves that out,
+as after a restart. Takes about four minutes, and 4 GB of disk.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from streamforecast.daemon.snapshots import take_snapshot
 from streamforecast.model.rows import STORED_ROWS as WARM_ROWS
 from streamforecast.streams import Pipeline, StreamSettings
 
-SETTLE_SECONDS = 150
+SETTLE_SECONDS = 20
 KEPT_UP_SECONDS = 1.0  # A forecast that takes longer comes after the next reading.
 
 
@@ -48,8 +49,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=1000)
     parser.add_argument("--seconds", type=int, default=90)
-    parser.add_argument("--settle", type=int, default=SETTLE_SECONDS, help="seconds not measured, while models load")
+    parser.add_argument("--settle", type=int, default=SETTLE_SECONDS, help="seconds not measured")
     parser.add_argument("--workers")
+    parser.add_argument("--cold", action="store_true")
     size = parser.parse_args()
     rows = signals(WARM_ROWS + size.settle + size.seconds, 4)
     with rig() as live:
@@ -59,6 +61,13 @@ if __name__ == "__main__":
         client.paho.on_message = lambda _client, _data, message: arrivals.append(
             (time.time(), message.topic, message.payload.partition(b'"time":"')[2][:25])
         )
+        if not size.cold:
+            began = time.time()
+            for stream in range(size.streams):
+                client.publish(f"plant/{stream}", payload(rows[WARM_ROWS - 1], int(began)), wait=False)
+            wait_until(lambda: len(arrivals) >= size.streams, 600)
+            print(f"loading the models took {time.time() - began:.0f} s")
+            arrivals.clear()
         start, memory, cpu = int(time.time()) + 1, 0, []
         for second, row in enumerate(rows[WARM_ROWS:]):
             if second == size.settle:

@@ -78,6 +78,8 @@ class Lane:
                 self._refuse(turns[0].stream, outcome.refusal)
             else:
                 self._accept(turns[0].stream, job, outcome)
+            # Dask leaves calls and answers in reference cycles, which would keep whole models until a full collection.
+            job.start = outcome.snapshot = None
             self._schedule.finish(turns.pop(0))
 
     def _job(self, turn: Turn, values: int) -> Job:

@@ -21,8 +21,8 @@ from streamforecast.daemon.vitals import Vitals
 BATCH = 500  # messages in one commit, at most
 QUEUE_MESSAGES, QUEUE_BYTES = 10_000, 32 << 20  # Past either, QoS 0 messages are dropped.
 STALL_SECONDS = 5.0
-# Above this many messages a second, a commit waits a moment for company: up to just under a 3.1.1 broker's window.
-BUSY_RATE, LINGER_SECONDS, LINGER_MESSAGES = 400, 0.01, 16
+BUSY_RATE, LINGER_SECONDS = 400, 0.05  # Above this many messages a second, a commit waits so long for company.
+SMALL_WINDOW = 16  # Before MQTT 5, brokers send only a few more messages than this until they are acknowledged.
 JOIN_SECONDS = 1.0  # for which a part of a joined row waits for the rest, unacknowledged
 
 
@@ -57,7 +57,7 @@ class _Batch:
     @property
     def awaits_more(self) -> bool:
         """Whether it holds only parts of joined rows, so that waiting would delay no forecast."""
-        return bool(self.events) and not self.urgent and len(self.messages) < LINGER_MESSAGES
+        return bool(self.events) and not self.urgent and len(self.messages) < SMALL_WINDOW
 
 
 class Listener:
@@ -153,7 +153,7 @@ class Listener:
         rate, began, count = 0.0, time.monotonic(), 0
         while self._await(1):
             if rate > BUSY_RATE and count > 1:
-                self._await(LINGER_MESSAGES, LINGER_SECONDS)
+                self._await(BATCH if self.connection.wide_window else SMALL_WINDOW, LINGER_SECONDS)
             before, began = began, time.monotonic()
             if not (count := self._handle()):
                 return

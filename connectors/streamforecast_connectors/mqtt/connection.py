@@ -150,6 +150,11 @@ class Connection:
             delay = FIRST_RETRY_SECONDS if was_steady else min(2 * delay, LAST_RETRY_SECONDS)
             self._stopping.wait(delay)
 
+    @property
+    def wide_window(self) -> bool:
+        """Whether the broker may send hundreds of messages before any is acknowledged."""
+        return bool((session := self._session) and session.mqtt5)
+
     def _serve(self, *, mqtt5: bool) -> None:
         session = Session(
             self.broker, self._client_id, mqtt5=mqtt5, persistent=self._persistent, on_message=self._receive
