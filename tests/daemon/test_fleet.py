@@ -1,11 +1,13 @@
 """Streams on a real Dask scheduler, with workers in processes of their own."""
 
+import gc
 import subprocess
 import sys
 
 import pytest
 
 from streamforecast.daemon import schedule
+from streamforecast.daemon.host import Start
 from tests.fixtures.daemons import feed
 from tests.fixtures.mosquitto import PATIENCE, free_port, wait_until
 
@@ -101,6 +103,19 @@ def test_local_workers_hand_their_state_to_one_process(make_daemon):
         feed_all(single, [20])
     assert len(fleet.forecasts) == 20 * len(NAMES)
     assert [message["steps_seen"] for message in single.forecasts] == [21] * len(NAMES)
+
+
+def test_a_state_that_a_worker_has_loaded_is_freed_without_a_collection(make_daemon):
+    gc.collect()
+    gc.disable()
+    try:
+        with make_daemon(workers=1) as daemon:
+            feed_all(daemon, range(10))
+            wait_until(lambda: all(by_stream(daemon).values()))
+            wait_until(lambda: not any(type(thing) is Start for thing in gc.get_objects()))
+    finally:
+        gc.enable()
+    assert len(daemon.forecasts) == 10 * len(NAMES)
 
 
 def test_the_default_needs_no_dask(tmp_path):
