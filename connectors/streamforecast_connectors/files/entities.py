@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from operator import itemgetter
+from statistics import median
 
 from streamforecast_connectors.files import vocabulary
-from streamforecast_connectors.files.cells import Kind
+from streamforecast_connectors.files.cells import Kind, kind_of
 from streamforecast_connectors.files.layout import Layout
 from streamforecast_connectors.files.options import FileError
 from streamforecast_connectors.files.records import from_text
@@ -16,6 +18,7 @@ from streamforecast_connectors.files.vocabulary import words_of
 
 MAX_ENTITIES = 10_000
 _TIMES_SAMPLED, _ROWS_SAMPLED = 50, 10_000
+_LEAST_POLLED = 10  # rows
 
 _Row = tuple[float, list[str]]
 
@@ -64,6 +67,11 @@ def names_entity(name: str) -> bool:
     return names_quantity(name) or vocabulary.PLACE.fullmatch(words_of(name)) is not None
 
 
+def numbers_gpus(layout: Layout, index: int) -> bool:
+    """nvidia-smi's `index` is known by the names beside it, since a pipe may have sent only one round of GPUs."""
+    return layout.names[index] == "index" and any(map(vocabulary.NVIDIA_SMI.match, layout.names))
+
+
 def candidates(layout: Layout, kinds: list[Kind], free: list[int]) -> list[int]:
     """Columns that might name sensors: always filled, and text or named like one."""
     found = []
@@ -74,9 +82,27 @@ def candidates(layout: Layout, kinds: list[Kind], free: list[int]) -> list[int]:
         labels = len(set(cells)) == len(cells) > (1 if numbered else 20) and not names_quantity(layout.names[index])
         value = vocabulary.VALUE.fullmatch(words) and not (named and kinds[index] is Kind.TEXT)  # as "measurement" is
         other = value or vocabulary.REMARK.fullmatch(words)
-        if (numbered or kinds[index] is Kind.TEXT) and cells.count("") <= len(cells) / 10 and not labels and not other:
+        filled = (numbered or kinds[index] is Kind.TEXT) and cells.count("") <= len(cells) / 10
+        if (filled and not labels and not other) or numbers_gpus(layout, index):
             found.append(index)
     return found
+
+
+def polled_in_rounds(layout: Layout, index: int, timeline: Timeline) -> bool:
+    """Whether a column, whatever its name, labels sensors that are read one right after another, and then a pause."""
+    cells, words = layout.column(index), words_of(layout.names[index])
+    labels = set(cells)
+    numbered = any(labels == {str(first + n) for n in range(len(labels))} for first in (0, 1))
+    counts_rows = words not in ("index", "idx") and vocabulary.INDEX.fullmatch(words)
+    if counts_rows or len(cells) < max(3 * len(labels), _LEAST_POLLED) or not takes_turns(cells):
+        return False
+    if not numbered and any(kind_of(label) is not Kind.TEXT for label in labels):
+        return False
+    steps: dict[str, list[float]] = {}
+    for (before, _), (time, row) in pairwise(_timed(layout.rows, timeline)):
+        steps.setdefault(row[index], []).append(abs(time - before))
+    waits = sorted(map(median, steps.values()))
+    return len(waits) > 1 and waits[-1] > 3 * waits[-2]
 
 
 def find_entities(
@@ -100,6 +126,8 @@ def find_entities(
 
     def tells_apart(index: int) -> bool:
         seen, name, cells = evidence[index], layout.names[index], layout.column(index)
+        if numbers_gpus(layout, index):
+            return True
         if all(map(str.isdecimal, cells)) and not (named_value or vocabulary.NUMBERED.fullmatch(words_of(name))):
             # Whole numbers under "sensor" or "room" may just as well be its readings.
             return takes_turns(cells) or seen.changes_in_no_time >= max(0.5 * seen.changes, 0.9 * stalls, 1)
@@ -117,7 +145,8 @@ def find_entities(
     if not keys:
         return None
     if timeline is None:
-        if given or (one_value and any(len(evidence[index].values) > 1 for index in keys)):
+        in_turn = any(takes_turns(layout.column(index)) for index in keys)
+        if given or in_turn or (one_value and any(len(evidence[index].values) > 1 for index in keys)):
             raise FileError(
                 f"column {layout.title(keys[0])} names several sensors, but there are no times to line their rows up: "
                 "give --time, or `--entity none` to take them as one"
@@ -156,17 +185,26 @@ def _parts_twins(index: int, keys: list[int], sample: list[_Row]) -> bool:
     return split_readings > 1.1 * readings and split_readings / split_sensors > max(0.8 * readings / sensors, 1)
 
 
+def _timed(rows: Iterable[list[str]], timeline: Timeline | None) -> Iterator[_Row]:
+    """The rows whose time can be read. With no times, they are numbered."""
+    read_time = timeline.reader() if timeline else None
+    for number, cells in enumerate(rows):
+        try:
+            yield read_time(cells) if read_time else number, cells
+        except (ValueError, IndexError):
+            continue
+
+
 def _survey(columns: list[int], rows: Iterable[list[str]], timeline: Timeline | None) -> _Survey:
     survey = _Survey({index: _Evidence() for index in columns})
-    read_time = timeline.reader() if timeline else None
     direction = -1 if timeline and timeline.newest_first else 1
     pick = itemgetter(*columns, columns[0])  # a tuple, even of one column
     before, old = -direction * math.inf, None
     sampled: set[float] = set()
-    for number, cells in enumerate(rows):
+    for time, cells in _timed(rows, timeline):
         try:
-            time, new = read_time(cells) if read_time else number, pick(cells)
-        except (ValueError, IndexError):
+            new = pick(cells)
+        except IndexError:
             continue
         stalled = (time - before) * direction <= 0
         survey.rows += 1

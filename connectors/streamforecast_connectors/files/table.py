@@ -8,7 +8,15 @@ from itertools import pairwise
 from streamforecast_connectors.files import vocabulary
 from streamforecast_connectors.files.cells import Kind, kind_of, kind_of_column
 from streamforecast_connectors.files.decimals import Decimals
-from streamforecast_connectors.files.entities import Entities, candidates, find_entities, names_entity, names_quantity
+from streamforecast_connectors.files.entities import (
+    Entities,
+    candidates,
+    find_entities,
+    names_entity,
+    names_quantity,
+    numbers_gpus,
+    polled_in_rounds,
+)
 from streamforecast_connectors.files.layout import Layout
 from streamforecast_connectors.files.numbers import NumberReader, is_number, label_of
 from streamforecast_connectors.files.options import FileError, FileOptions
@@ -57,7 +65,7 @@ class Table:
                 self.skipped[index] = "a time, but not the one in use: choose it with --time"
             elif self.timeline and self.timeline.format.dated and times.is_part(index):
                 self.skipped[index] = "a part of the time: take it with --channel"
-            elif self._is_index(index):
+            elif self._is_index(index) and not numbers_gpus(layout, index):
                 self.skipped[index] = "an index: take it with --channel"
         free = [index for index in columns if index not in self.time_columns and index not in self.skipped]
         self.entities = self._find_entities(free, all_rows, live)
@@ -146,7 +154,8 @@ class Table:
         cells = set(self.layout.column(index)) - {""}
         if len(cells) != 1 or not (cell := cells.pop()).isdecimal():
             return False
-        return names_entity(self.layout.names[index]) or len(cell) >= _DIGITS_OF_SERIAL
+        named = names_entity(self.layout.names[index]) or numbers_gpus(self.layout, index)
+        return named or len(cell) >= _DIGITS_OF_SERIAL
 
     def _value_column(self, free: list[int]) -> int | None:
         named = [index for index in free if vocabulary.VALUE.fullmatch(words_of(self.layout.names[index]))]
@@ -159,17 +168,26 @@ class Table:
         layout, given = self.layout, self.options.entity
         if given == ("none",):
             return None
-        columns = [layout.require("--entity", name) for name in given]
-        columns = columns or candidates(layout, self.kinds, [index for index in free if index not in self._chosen])
-        numeric = [index for index in free if self.kinds[index] is Kind.NUMBER and index not in columns]
-        value = self._value_column(free)
-        if not columns or not (numeric or value is not None):
-            return None
-        one_value = len(numeric) <= 1 or value is not None
-        tags = [i for i in numeric if value is not None and i not in (value, *self._chosen) and all(layout.column(i))]
-        return find_entities(
-            layout, columns, all_rows(), self.timeline, tags=tags, one_value=one_value, given=bool(given), live=live
-        )
+        value, timeline = self._value_column(free), self.timeline
+
+        def among(columns: list[int], *, given: bool) -> Entities | None:
+            numeric = [index for index in free if self.kinds[index] is Kind.NUMBER and index not in columns]
+            if not columns or not (numeric or value is not None):
+                return None
+            one_value = len(numeric) <= 1 or value is not None
+            others = [] if value is None else [index for index in numeric if index not in (value, *self._chosen)]
+            tags = [index for index in others if all(layout.column(index))]
+            return find_entities(
+                layout, columns, all_rows(), timeline, tags=tags, one_value=one_value, given=given, live=live
+            )
+
+        if given:
+            return among([layout.require("--entity", name) for name in given], given=True)
+        unclaimed = [index for index in free if index not in self._chosen]
+        if found := among(candidates(layout, self.kinds, unclaimed), given=False):
+            return found
+        polled = [index for index in unclaimed if timeline and polled_in_rounds(layout, index, timeline)]
+        return among(polled[:1], given=True)
 
     def _find_values(self, free: list[int]) -> None:
         layout, options = self.layout, self.options

@@ -197,3 +197,42 @@ def test_a_counter_that_wraps_is_an_index(read_table):
 def test_numbers_that_take_turns_are_sensors(read_table, name, sensors):
     table = read_table(lines(f"time,{name},a", ((at(m), n, m + n / 2) for m in range(20) for n in range(sensors))))
     assert values(table)[1] == {str(n): 1 + n / 2 for n in range(sensors)}
+
+
+def polled(header, sensors, rounds, label=str, apart=2):
+    """Sensors that are read `apart` milliseconds after one another, each second."""
+    rows = (
+        (f"2026/01/05 10:00:{s:02}.{100 + apart * n}", f" {label(n)}", f" {40 + n}", f" {100 + s}.25 W")
+        for s in range(rounds)
+        for n in range(sensors)
+    )
+    return lines(header, rows)
+
+
+NVIDIA_SMI = "timestamp, index, temperature.gpu, power.draw [W]"
+
+
+@pytest.mark.parametrize(("gpus", "rounds"), [(2, 30), (16, 3), (4, 1)])
+def test_nvidia_smi(read_table, gpus, rounds):
+    table = read_table(polled(NVIDIA_SMI, gpus, rounds))
+    assert len(table.channels) == 2 * gpus
+    assert values(table)[1] == {"1/temperature.gpu": 41, "1/power.draw [W]": 100.25}
+
+
+def test_nvidia_smi_with_one_gpu_or_no_times(read_table):
+    assert read_table(polled(NVIDIA_SMI, 1, 5)).channels == ["temperature.gpu", "power.draw [W]"]
+    untimed = "index, temperature.gpu, fan.speed [%]\n"
+    assert read_table(untimed + "0, 40, 30 %\n" * 5).channels == ["temperature.gpu", "fan.speed [%]"]
+    with pytest.raises(FileError, match="index names several sensors"):
+        read_table(untimed + "0, 40, 30 %\n1, 50, 35 %\n" * 5)
+
+
+@pytest.mark.parametrize(("name", "label", "apart"), [("core", str, 0), ("index", str, 5), ("uuid", "u{}".format, 5)])
+def test_sensors_that_are_polled_in_rounds(read_table, name, label, apart):
+    table = read_table(polled(f"time,{name},a,b", 2, 10, label, apart))
+    assert table.channels == [f"{label(n)}/{column}" for n in range(2) for column in "ab"]
+
+
+@pytest.mark.parametrize(("name", "apart"), [("valve", 500), ("sample", 2)])
+def test_a_steady_toggle_and_a_packets_samples_are_no_sensors(read_table, name, apart):
+    assert not read_table(polled(f"time,{name},a,b", 2, 10, apart=apart)).recording.long
