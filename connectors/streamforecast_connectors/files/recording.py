@@ -122,7 +122,7 @@ class Recording:
                 if size > _SAMPLE_CHARACTERS and len(sample) > 100 + above:
                     break
             waiting = self.source.paused and len(sample) < SAMPLE_LINES
-            self._unwrapped = Wrappers(sample)
+            self._unwrapped = Wrappers(sample, time_given=bool(self.options.time))
             sample = list(self._unwrapped(iter(sample)))
             self._printout = None if self.options.separator or self.options.header else find_printout(sample)
             try:

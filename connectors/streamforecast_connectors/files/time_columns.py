@@ -25,7 +25,7 @@ class TimeColumns:
     """Looks through a layout's columns for the time. `later_rows` is read only while dates stay ambiguous."""
 
     def __init__(self, layout: Layout, kinds: list[Kind], decimals: Decimals, options: FileOptions) -> None:
-        self._layout, self._kinds, self._decimals, self._options = layout, kinds, decimals, options
+        self._layout, self._kinds, self._decimals = layout, kinds, decimals
         self._given = options.time_format
         if self._given and "%" not in self._given and self._given not in _NAMED_FORMATS:
             raise FileError(
@@ -107,7 +107,7 @@ class TimeColumns:
         return [index for index in clocks + dotted if index in named or not daily or self._chosen][:1]
 
     def _holds_milliseconds(self, index: int) -> bool:
-        named = index in self._columns and SECONDS_IN.get(words_of(self._name(index))) == 1e-3
+        named = index in self._columns and (self._chosen or SECONDS_IN.get(words_of(self._name(index))) == 1e-3)
         return named and all(re.fullmatch(r"\d{1,3}", cell) for cell in self._layout.column(index))
 
     def _is_split(self, columns: list[int]) -> bool:

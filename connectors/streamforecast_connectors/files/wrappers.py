@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from streamforecast_connectors.files.cells import Kind, kind_of
+from streamforecast_connectors.files.logs import log_unwrapper
 
 _COLOURS = partial(re.compile(r"\x1b\[[\d;?]*[A-Za-z]").sub, "")
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"[,;\t]*')
@@ -38,9 +39,12 @@ def typical(lines: list[str]) -> list[str]:
 class Wrappers:
     """Takes off each line what most lines of `sample` have around them."""
 
-    def __init__(self, sample: list[str]) -> None:
+    def __init__(self, sample: list[str], *, time_given: bool) -> None:
         self._steps: list[Callable[[str], str]] = [_COLOURS] if any("\x1b" in line for line in sample) else []
         judged = [_COLOURS(line) for line in typical(sample)]
+        if unlog := log_unwrapper(sample, judged, time_given=time_given):
+            self._steps.append(unlog)
+            judged = list(map(unlog, judged))
         for unwrap in _WRAPPERS:
             bare = list(map(unwrap, judged))
             if sum(map(str.__ne__, bare, judged)) > 0.8 * len(judged):

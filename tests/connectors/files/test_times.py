@@ -204,3 +204,41 @@ def test_a_logger_that_ignores_daylight_saving_loses_no_rows(read_table, directi
     table = read_table(table_of(times), timezone="Europe/Berlin")
     assert steps(table) == {1800}
     assert "an hour that Europe/Berlin skips" in table.warnings
+
+
+def logged(header, row, first=123):
+    rows = (row.format(t=f"2026-01-05 10:00:0{s},{first + s:03}", a=s - 1.5) for s in range(4))
+    return "\n".join([header, *rows])
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "first"),
+    [
+        ("time,temp,humidity", "{t},{a},40", 123),
+        ("time,level,temp,humidity", "{t},INFO,{a},40", 123),
+        ("time,temp,humidity", "{t} {a},40", 123),
+        ("time,temp,humidity", "{t} - dht22 - INFO - {a},40", 123),
+        ("", "[{t}] INFO:root:{a}, 40", 123),
+        ("", "{t},{a},40", 98),
+    ],
+)
+def test_the_milliseconds_of_pythons_logging(read_table, header, row, first):
+    table = read_table(logged(header, row, first))
+    assert table.times[1] == f"2026-01-05T10:00:01.{first + 1:03}000+00:00"
+    assert table.rows == [[s - 1.5, 40] for s in range(4)]
+    assert table.channels == (["temp", "humidity"] if header else ["column_2", "column_3"])
+
+
+@pytest.mark.parametrize("header", ["time,co2,temp", "co2,temp"])
+def test_a_reading_of_three_digits_is_no_milliseconds(read_table, header):
+    table = read_table(logged(header, "{t},{a}", 412))
+    assert (table.channels, table.rows[1]) == (["co2", "temp"], [413, -0.5])
+
+
+def test_three_digits_that_read_both_ways_name_the_flags(read_table):
+    text = logged("", "{t},{a},40")
+    with pytest.raises(FileError, match="`--time 1 --time 2` for milliseconds, or `--time 1` for a reading"):
+        read_table(text)
+    table = read_table(text, time=("1", "2"))
+    assert (table.times[1], table.rows[1]) == ("2026-01-05T10:00:01.124000+00:00", [-0.5, 40])
+    assert read_table(text, time=("1",)).rows[1] == [124, -0.5, 40]
