@@ -3,6 +3,7 @@
 from typing import Any
 
 from streamforecast_connectors.files.cells import Kind
+from streamforecast_connectors.files.header import may_be_title
 from streamforecast_connectors.files.layout import SEPARATORS
 from streamforecast_connectors.files.records import ONE_COLUMN
 from streamforecast_connectors.files.sentinels import Sentinels
@@ -85,6 +86,14 @@ def _doubts(table: Table, source: Source, sentinels: Sentinels) -> list[str]:
         doubts.append(
             f"The times run through an hour that {timeline.zone} skips, so from there on they were read as "
             f"{timeline.zone_in_force}: name the logger's zone with --timezone"
+        )
+    layout = table.layout
+    unnamed = not all(layout.names[index] for index in table.values)
+    if layout.header_line and not table.options.header and (unnamed or may_be_title(layout.names, layout.separator)):
+        flaw = "does not name every channel" if unnamed else "reads like a title"
+        doubts.append(
+            f"Line {layout.header_line} was taken as the header, though it {flaw}: "
+            "check that each name stands over its column, or give `--header 0`"
         )
     if table.times_across:
         doubts.append(

@@ -12,6 +12,12 @@ from streamforecast_connectors.files.vocabulary import names_time, words_of
 
 _COMMENT_MARK = re.compile(r"^\s*(?:#+|//|%|;)\s*(?=\w)")
 _MESSAGE = re.compile(r"^[=~*]{3}|\w(?:\.{3}|!)$")
+_STATUS = re.compile(
+    r"^(?:starting|initiali[sz]ing|booting|connect(?:ing|ed)|hello|welcome)\b"
+    r"|(?:^| )(?:ready|started|found|done|test|log|logger|demo|v\d+\.[\d.]+)\.?$",
+    re.IGNORECASE,
+)
+_SENTENCE = re.compile(r"[A-Z][a-z]{2,}[,:]? [a-z]{3,}\b")
 
 
 def header_names(cells: list[str], separator: str) -> list[str]:
@@ -37,9 +43,7 @@ def choose_header(above: list[Record], kinds: list[Kind], separator: str, given:
         cells = [cell.strip() for cell in record[1]]
         filled = [cells[index] for index in used if index < len(cells) and not is_blank(cells[index])]
         names = set(filled)
-        if len(filled) < min(len(used) - 1, len(used) // 2 + 1) or (len(cells) == 1 < len(used) and " " in cells[0]):
-            return 0
-        if _MESSAGE.search(line := " ".join(cells).strip()) or (separator == SPACES and re.search(r"\w{5}\.$", line)):
+        if len(filled) < min(len(used) - 1, len(used) // 2 + 1) or _is_title(cells, kinds, separator):
             return 0
         weak = sum(
             len(name) > 200 or bool(re.search(r" \d+[.,]\d+$", name)) or kind_of(name) in TYPED or bool(is_unit(name))
@@ -51,7 +55,35 @@ def choose_header(above: list[Record], kinds: list[Kind], separator: str, given:
     return max((record for record in reversed(above) if worth(record)), key=worth, default=None)
 
 
-def late_header(rows: list[Record], kinds: list[Kind]) -> Record | None:
+def _is_title(cells: list[str], kinds: list[Kind], separator: str) -> bool:
+    """Whether a line is a title or a program's message, though it may split into as many parts as a row."""
+    line, names = " ".join(cells).strip(), header_names(cells, separator)
+    columns = sum(kind is not Kind.EMPTY for kind in kinds)
+    if _MESSAGE.search(line) or (separator == SPACES and re.search(r"\w{5}\.$", line)):
+        return True
+    if len(cells) == 1 < columns and " " in line:
+        return True
+    if _names_a_time(names):
+        return False
+    if separator == SPACES:
+        misfit = len(names) > len(kinds) or (len(names) < len(kinds) and _SENTENCE.match(line))
+        return bool(misfit or _STATUS.search(line))
+    padded = columns > 1 and " " in line  # to the table's width, by a spreadsheet
+    return len(names) == 1 and (padded or bool(_STATUS.search(line)))
+
+
+def may_be_title(names: list[str], separator: str) -> bool:
+    """Whether a header that fits the table reads as prose, as "Boiler house" does over two columns."""
+    phrase = len(names) > 1 and (separator == SPACES or (" " in names[0] and names[1].islower()))
+    return phrase and _SENTENCE.match(" ".join(names)) is not None and not _names_a_time(names)
+
+
+def _names_a_time(names: list[str]) -> bool:
+    words = {words_of(name) for name in names} - {"data"}  # Italian for a date, but also English
+    return any(names_time(word) or vocabulary.CALENDAR.fullmatch(word) for word in words)
+
+
+def late_header(rows: list[Record], kinds: list[Kind], separator: str) -> Record | None:
     """A terminal's log may start with a board's stale rows, before it restarts and prints its header."""
 
     def heads(cells: list[str]) -> bool:
@@ -61,7 +93,7 @@ def late_header(rows: list[Record], kinds: list[Kind]) -> Record | None:
     def pair(cells: list[str]) -> bool:
         return len(cells) == len(kinds) == 2 and names_time(cells[0])
 
-    return next((record for record in rows if heads(record[1])), None)
+    return next((record for record in rows if heads(record[1]) and not _is_title(record[1], kinds, separator)), None)
 
 
 def told_apart(names: list[str], above: list[str]) -> list[str]:

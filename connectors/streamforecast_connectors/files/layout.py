@@ -92,7 +92,7 @@ def find_layout(lines: list[str], options: FileOptions) -> Layout:
     headings = [record for record in above if record[0] not in banner]
     header = choose_header(headings, kinds, separator, options.header)
     if header is None and options.header is None:
-        header = late_header([record for record in below if record[0] > first_line][:_MOST_STALE], kinds)
+        header = late_header([record for record in below if record[0] > first_line][:_MOST_STALE], kinds, separator)
     names = header_names(header[1] if header else [], separator)
     names = told_apart(names, split.get(header[0] - 1, []) if header else [])
     widths = sorted(map(used_width, body))
@@ -162,6 +162,9 @@ def _is_data(cells: list[str], kinds: list[Kind]) -> bool:
     if len(cells) == 1 < len(kinds):
         return False
     if Kind.TIME in kinds:
+        names = [cell for cell, kind in zip(cells, kinds, strict=False) if kind is Kind.NUMBER]
+        if len(set(names)) == len(names) > 1 and all(kind_of(name) is Kind.TEXT for name in names):
+            return False  # a header that was given a time, as every line of a log is
         found = (kind_of(cell) for cell, kind in zip(cells, kinds, strict=False) if kind is Kind.TIME)
         return Kind.TIME in found and not (cells[0].startswith("#") and kind_of(cells[0]) is Kind.TEXT)
     agree, words = _fit(cells, kinds)

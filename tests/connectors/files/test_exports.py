@@ -100,6 +100,8 @@ DATED = {
     "a terminal's time and a tab": ("time,a,b", "2024-01-31 10:0{m}:00\t{a},{b}"),
     "a reading on each line": ("", "2024-01-31_10:0{m}:00 a: {a}\n2024-01-31_10:0{m}:00 b: {b}"),
     "a program's log": ("", "2024-01-31 10:0{m}:00,000 - INFO - a={a} b={b}"),
+    "a logged header": ("2024-01-31 09:59:59,900,a,b", "2024-01-31 10:0{m}:00,000,{a},{b}"),
+    "a header with a terminal's time": ("[2024-01-31 09:59:59.900] a,b", "[2024-01-31 10:0{m}:00.000] {a},{b}"),
     "group names above": (",Room,Room\ntime,a,b", "2024-01-31 10:0{m},{a},{b}"),
 }
 ELAPSED = {
@@ -161,6 +163,13 @@ def test_exports_with_elapsed_time(read_table, kind):
         ("a,b", "{a},{b}.0;", ["a", "b"]),
         ("id,a,b", "$DATA,{a},{b}*3F", ["a", "b"]),
         ("Sensor found, starting...", "{a},{b}", ["column_1", "column_2"]),
+        ("DHT22 test", "{a} {b}", ["column_1", "column_2"]),
+        ("Logger v1.2", "{a} {b}", ["column_1", "column_2"]),
+        ("Data from pump 3", "{a} {b}", ["column_1", "column_2"]),
+        ("Ready", "{a},{b}", ["column_1", "column_2"]),
+        ("Boiler house,", "{a},{b}", ["column_1", "column_2"]),
+        ("Sensor ready\na b", "{a} {b}", ["a", "b"]),
+        ("flow,ready", "{a},{b}", ["flow", "ready"]),
         (",,Hi,Low\nNo,Note,Temp,Temp", "{n},ok,{a},{b}", ["Hi Temp", "Low Temp"]),
         ("#,a,b", "{n}.0,{a},{b}", ["a", "b"]),
         ("X,a,b\nSequence,Volt,Volt", "{m},{a},{b}", ["a", "b"]),
@@ -226,6 +235,23 @@ def test_a_boot_banner_is_neither_header_nor_rows(read_table):
     )
     table = read_table(banner + "".join(f"{m % 3}.5,{40 + m % 2}\n" for m in range(20)))
     assert (table.channels, table.rows) == (["column_1", "column_2"], [[m % 3 + 0.5, 40 + m % 2] for m in range(20)])
+
+
+@pytest.mark.parametrize(("head", "name"), [("Starting sensor", "column_1"), ("Air temperature", "Air temperature")])
+def test_a_message_does_not_name_a_single_column(read_table, head, name):
+    assert read_table(export(head, "{a}")).channels == [name]
+
+
+@pytest.mark.parametrize(("head", "row"), [("Boiler house", "{a} {b}"), ("Boiler house, hall 2", "{a},{b}")])
+def test_a_header_that_may_be_a_title_is_warned_of(read_table, head, row):
+    assert "--header 0" in read_table(export(head, row)).warnings
+    assert not read_table(export(head, row), header=1).warnings
+    table = read_table(export(head, row), header=0)
+    assert (table.channels, table.rows) == (["column_1", "column_2"], VALUES)
+
+
+def test_a_header_that_leaves_a_channel_unnamed_is_warned_of(read_table):
+    assert "--header 0" in read_table("Kitchen\n21.5,40\n21.4,41\n21.6,40\n").warnings
 
 
 def test_a_reading_that_a_printout_lacks_is_missing_and_other_text_is_reported(read_table):
