@@ -23,7 +23,7 @@ _CHUNK = 4096  # Rows that are Python objects at a time.
 
 def backtest(
     data: Any,
-    horizon: int | str | None = None,
+    horizon: int | str | timedelta | None = None,
     *,
     report: str | os.PathLike[str] | None = None,
     warm_up: int = 0,
@@ -46,6 +46,8 @@ def backtest(
     frame, times, notes = _read(data)
     zone = getattr(times, "tz", None)
     settings.setdefault("timezone", getattr(zone, "key", "UTC"))
+    if isinstance(horizon, timedelta):
+        horizon = f"{horizon.total_seconds():f}".rstrip("0").removesuffix(".") + "s"
     stream = StreamSettings(horizon, **settings)
     _check_names(stream, list(frame.columns))
     dated = isinstance(times, pd.DatetimeIndex)

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,6 +109,12 @@ def test_times_are_found_in_the_index_or_a_column(frame, period):
     table = backtest(frame, 2, experts=["last"])
     assert (table.channel.tolist(), table.mae.tolist()) == (["x", "x"], [1, 2])
     assert table.attrs["summary"]["period_seconds"] == period
+
+
+@pytest.mark.parametrize(("span", "period"), [(pd.Timedelta("30m"), "10min"), (timedelta(milliseconds=12), "4ms")])
+def test_a_horizon_may_be_a_timedelta(span, period):
+    series = pd.Series(range(60), pd.date_range("2024-01-31", periods=60, freq=period))
+    assert backtest(series, span, experts=["last"]).mae.tolist() == [1, 2, 3]
 
 
 def test_what_is_left_out_or_suspect_is_warned_of():
