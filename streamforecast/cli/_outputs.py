@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from streamforecast_connectors.files import Recording
-from streamforecast_connectors.files.writers import ForecastCsv, Records, format_of, json_line
+from streamforecast_connectors.files.writers import ForecastCsv, Records, format_of
 
 from streamforecast.cli._errors import Mistake
-from streamforecast.streams import Result, Step, StreamSettings, alert_message, forecast_message, target_times
+from streamforecast.streams import Result, Step, StreamSettings, alert_message, forecast_json, target_times
 from streamforecast.streams.settings import MAX_HORIZON
 
 ALERT_COLUMNS = (
@@ -79,7 +79,7 @@ class Outputs(ExitStack):
             if self._csv:
                 self._write_lines(self._csv, step)
             else:
-                self._file.write(json_line(forecast_message(step) | {"time": self._time_value(step.time)}))
+                self._file.write(forecast_json(step, time=self._time_value(step.time)) + b"\n")
         if self._recording.source.piped:
             self._file.flush()
 

@@ -15,7 +15,7 @@ from streamforecast.daemon.vitals import Vitals, log
 from streamforecast.extras import require_extra
 
 LOCAL = Batching(streams=16, values=128)  # Few, so that results go out soon, but enough to keep the caches warm.
-REMOTE = Batching(streams=128, values=4096, spacing=0.1)  # A call costs some milliseconds.
+REMOTE = Batching(streams=256, values=4096, spacing=0.2)  # A call costs some milliseconds.
 WATCH_SECONDS = 0.5
 STUCK_SECONDS = 900  # more than it takes to rebuild the widest stream
 

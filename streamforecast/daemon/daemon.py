@@ -94,7 +94,7 @@ class Daemon:
         intake = self._running.intake
         reading = Reading(_name(stream), _numbers(values), self._epoch(time))
         if event := intake.admit(Routed(reading), clock.time()):
-            intake.record([event])
+            self._keep(event)
 
     async def afeed(self, stream: str, values: Values, time: float | datetime | None = None) -> None:
         """`feed`, without holding up the event loop while the disk works."""
@@ -170,7 +170,12 @@ class Daemon:
 
     def _command(self, stream: str, action: str, span: Any = None) -> None:
         intake, command = self._running.intake, make_command(action, span)
-        intake.record([Event(intake.find(stream), command.action, clock.time(), command.seconds)])
+        self._keep(Event(intake.find(stream), command.action, clock.time(), command.seconds))
+
+    def _keep(self, event: Event) -> None:
+        running = self._running
+        running.intake.record([event])
+        running.store.journal.sync()
 
     def _refuse_in_callback(self, method: str) -> None:
         if self._callbacks.inside:

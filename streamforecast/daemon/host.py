@@ -6,21 +6,17 @@ It touches no clock, disk or network, so it does the same in the daemon's proces
 import json
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
-import orjson
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.daemon.journal import Announced, Entry
 from streamforecast.daemon.snapshots import Chunk, Snapshot, take_snapshot
 from streamforecast.model import Forecaster
 from streamforecast.model.state import State
-from streamforecast.streams import Pipeline, Result, StreamSettings, alert_message, forecast_message
+from streamforecast.streams import Pipeline, Result, StreamSettings, alert_message, forecast_json
 
 Message = dict[str, Any]
-
-_to_json = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 @dataclass
@@ -82,7 +78,7 @@ class Resident:
                 if not self._announced:
                     outcome.alerts += [(entry.id, alert_message(event)) for event in result.alerts]
                 if entry.id > told:
-                    outcome.forecasts += [_to_json(forecast_message(step)) for step in result.steps]
+                    outcome.forecasts += map(forecast_json, result.steps)
             except Exception as error:  # The same entry fails again after a restart, so recovery stays exact.
                 outcome.errors.append(f"a {entry.kind} could not be taken: {error}")
                 ticks_work = entry.kind != "tick"

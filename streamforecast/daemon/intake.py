@@ -118,7 +118,10 @@ class Intake:
                 yield Event(stream, "offline", now, gone, receipt)
 
     def record(self, events: list[Event], *, answers: Sequence[int] = ()) -> None:
-        """Return once the events are on disk, with the stored commands that they answer removed. Raises OSError."""
+        """Commit events, and remove the stored commands that they answer. Raises OSError.
+
+        The models start on them at once. Sync the journal before telling a sender that they are safe.
+        """
         if not events and not answers:
             return
         readings = sum(event.kind == "reading" for event in events)
@@ -133,8 +136,7 @@ class Intake:
                 Entry(number, event.kind, event.time, _encode(event.data))
                 for number, event in enumerate(events, self._last_entry + 1)
             ]
-            # Nobody is promised a tick, and an SD card is spared by not waiting for one.
-            with journal.transaction(sync=any(event.kind not in ("tick", "resume") for event in events)):
+            with journal.transaction(sync=False):
                 journal.append(
                     [
                         (entry.id, event.stream.id, *entry[1:], event.stream.told, event.receipt)

@@ -3,16 +3,18 @@
 import difflib
 import itertools
 import json
+import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 FORMAT = 1
 ENTRY_BYTES = 60  # what an entry takes on disk besides its data
 _ROWS_A_STATEMENT = 32
+_sync = getattr(os, "fdatasync", os.fsync)  # as SQLite does: writing the file's times too would wear the disk
 
 _SCHEMA = """
 -- Small pages, since a commit writes whole ones and most commits hold one reading.
@@ -79,12 +81,15 @@ class Journal:
         self.path = path
         self._lock = threading.RLock()
         self._syncing: bool | None = None
+        self._log: BinaryIO | None = None
         if not path.is_file():
             raise ValueError(f"{path.parent} holds no streamforecast state; give the daemon's --state-dir")
         with self._plain_errors():
             self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
         try:
             self._check_format(create)
+            if create:
+                self._open_log()
         except BaseException:
             self.close()
             raise
@@ -104,8 +109,16 @@ class Journal:
         self._query("PRAGMA wal_autocheckpoint = 8000")
         self._query("PRAGMA secure_delete = FAST")  # Some builds would write zeros over all that is pruned.
 
+    def _open_log(self) -> None:
+        """SQLite keeps this file while we are connected, and has no lock on it that closing ours could drop."""
+        self._query("PRAGMA journal_mode = WAL")
+        self._query("PRAGMA user_version")  # A read makes the file.
+        self._log = Path(f"{self.path.resolve()}-wal").open("r+b", buffering=0)  # noqa: SIM115
+
     def close(self) -> None:
         with self._lock:
+            if self._log:
+                self._log.close()
             self._db.close()
 
     @contextmanager
@@ -123,13 +136,19 @@ class Journal:
 
     @contextmanager
     def transaction(self, *, sync: bool = True, write: bool = True) -> Iterator[None]:
-        """All or nothing. Without `sync` it survives a crash, but a power cut only after the next one that syncs."""
+        """All or nothing. Without `sync` it survives a crash, but a power cut only after the next sync."""
         with self._lock, self._plain_errors(), self._db:
             if sync != self._syncing:
                 self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 self._syncing = sync
             self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield
+
+    def sync(self) -> None:
+        """Return once all that is committed would survive a power cut. Other threads may use the journal meanwhile."""
+        if self._log is None or self._log.closed:
+            raise OSError(f"the journal {self.path} is not open for readings")
+        _sync(self._log)
 
     def fact(self, key: str, default: Any = None) -> Any:
         found = self._query("SELECT value FROM facts WHERE key = ?", key)

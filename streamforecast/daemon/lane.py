@@ -14,13 +14,14 @@ from streamforecast.daemon.vitals import Vitals
 from streamforecast.streams.assembler import NOTES
 
 _ENTRIES_PER_ROW = 8  # Replaying this many entries that make no row costs about as much as one that does.
+_PATIENCE_PER_STREAM = 0.01  # Seconds. So calls are spaced out only at over 100 readings a second.
 _LEAST_VALUES = 32  # in a turn. A model is a fifth faster on several rows in a row, which helps to clear a backlog.
 
 
 class Batching(NamedTuple):
     streams: int  # in one call
     values: int  # entries times channels in one call, which bounds how long a turn takes
-    spacing: float = 0.0  # least seconds between calls, while several streams are busy
+    spacing: float = 0.0  # least seconds between calls, while many streams are busy
 
 
 class Lane:
@@ -49,10 +50,11 @@ class Lane:
             while turns := self._schedule.take(self._share, self._batching.streams):
                 self.busy_since = began = time.monotonic()
                 may_grow = 1 < len(turns) < self._batching.streams and not self._schedule.closing
+                spacing = min(self._batching.spacing, len(turns) * _PATIENCE_PER_STREAM)
                 self._serve(turns)
                 self.busy_since = None
                 if may_grow:
-                    time.sleep(max(0, began + self._batching.spacing - time.monotonic()))
+                    time.sleep(max(0, began + spacing - time.monotonic()))
         except Exception as error:
             if not self._store.giving_up.is_set():
                 text = f"lost {self._name} ({error!r}); its streams go on from their snapshots and the journal"

@@ -39,6 +39,7 @@ class _Batch:
     receipts: set[int | None] = field(default_factory=set)
     events: list[Event] = field(default_factory=list)
     urgent: bool = False
+    has_duplicates: bool = False
 
     def add(self, events: list[Event]) -> None:
         self.events += events
@@ -178,8 +179,8 @@ class Listener:
         if isinstance(notice := self._queue[0], _Connected):
             return int(self._store.insist("readings", lambda: self._connected(notice)))
         batch = _Batch()
-        for step in (partial(self._gather, batch), partial(self._intake.record, batch.events)):
-            if not self._store.insist("readings", step):
+        for step in (self._gather, self._record, self._sync):
+            if not self._store.insist("readings", partial(step, batch)):
                 return 0
         self._vitals.count("messages", len(batch.messages))
         for message in batch.messages if self._persistent else ():
@@ -199,10 +200,18 @@ class Listener:
             receipt = receipts.of(message) if message.qos else None
             if message.dup and receipt and (receipt in batch.receipts or receipt in receipts):
                 self._vitals.count("duplicates")
+                batch.has_duplicates = True
             else:
                 batch.add(self.interpreter.events(message, receipt))
             batch.receipts.add(receipt)
             batch.messages.append(message)
+
+    def _record(self, batch: _Batch) -> None:
+        self._intake.record(batch.events)
+
+    def _sync(self, batch: _Batch) -> None:
+        if batch.events or batch.has_duplicates:  # A crash may have come between a first copy's commit and its sync.
+            self._store.journal.sync()
 
     def _connected(self, notice: _Connected) -> None:
         if not notice.new_session:

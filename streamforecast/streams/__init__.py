@@ -4,7 +4,7 @@ from streamforecast.streams.assembler import Assembler
 from streamforecast.streams.durations import format_duration, parse_duration, target_times
 from streamforecast.streams.export import replayable_times
 from streamforecast.streams.grid import Row
-from streamforecast.streams.messages import alert_message, forecast_message
+from streamforecast.streams.messages import alert_message, forecast_json, forecast_message
 from streamforecast.streams.outputs import AlertEvent, Result, Step
 from streamforecast.streams.pipeline import Pipeline
 from streamforecast.streams.settings import StreamSettings
@@ -18,6 +18,7 @@ __all__ = [
     "Step",
     "StreamSettings",
     "alert_message",
+    "forecast_json",
     "forecast_message",
     "format_duration",
     "parse_duration",

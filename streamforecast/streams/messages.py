@@ -4,33 +4,40 @@ from datetime import UTC, datetime, timedelta
 from math import isfinite
 from typing import Any
 
+import orjson
+
 from streamforecast.streams.outputs import AlertEvent, Step
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def forecast_message(step: Step) -> dict[str, Any]:
+    return dict(orjson.loads(forecast_json(step)))
+
+
+def forecast_json(step: Step, **replaced: Any) -> bytes:
+    """The message as it is published. orjson writes null for a number that is not finite."""
     forecast, report = step.forecast, step.report
-    skills, coverages = _finite(report.skill.tolist()), _finite(report.coverage.tolist())
+    skills, coverages = report.skill.tolist(), report.coverage.tolist()
     by_channel = zip(
         step.channels,
         forecast.point.T.tolist(),
         forecast.lower.T.tolist(),
         forecast.upper.T.tolist(),
-        _finite(report.readings.tolist()),
-        _finite(report.estimates.tolist()),
-        _finite(report.values.tolist()),
-        _finite(report.crossing.tolist()),
-        _finite(report.crossing_steps.tolist()),
+        report.readings.tolist(),
+        report.estimates.tolist(),
+        report.values.tolist(),
+        report.crossing.tolist(),
+        report.crossing_steps.tolist(),
         skills,
         coverages,
         strict=True,
     )
     channels = {
         name: {
-            "point": _finite(point),
-            "lower": _finite(lower),
-            "upper": _finite(upper),
+            "point": point,
+            "lower": lower,
+            "upper": upper,
             "reading": reading,
             "estimate": estimate,
             "value": value,
@@ -43,10 +50,10 @@ def forecast_message(step: Step) -> dict[str, Any]:
         for name, point, lower, upper, reading, estimate, value, crossing, crossing_steps, skill, coverage in by_channel
     }
     for name, ends in report.limits.items():
-        channels[name]["limits"] = list(ends)
+        channels[name]["limits"] = ends
     for kind, name in sorted({(alert.kind, name) for alert in report.alerts for name in alert.channels}):
         channels[name]["alerts"].append(kind)
-    return {
+    message = {
         "stream": step.stream,
         "time": _iso(step.time),
         "row": step.row,
@@ -57,10 +64,12 @@ def forecast_message(step: Step) -> dict[str, Any]:
         "skill": _mean(skills),
         "coverage": _mean(coverages),
         "alerts": sorted({alert.kind for alert in report.alerts}),
-        "sources": None if forecast.sources is None else _finite(forecast.sources.tolist()),
+        "sources": None if forecast.sources is None else forecast.sources.tolist(),
         "weights": {name: round(1000 * share) / 1000 for name, share in forecast.mean_weights.items()},
         "channels": channels,
+        **replaced,
     }
+    return orjson.dumps(message, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def alert_message(event: AlertEvent) -> dict[str, Any]:
@@ -89,10 +98,6 @@ def _iso(time: float | None) -> str | None:
         return None
 
 
-def _finite(values: list[float]) -> list[Any]:
-    return values if isfinite(sum(values)) else [value if isfinite(value) else None for value in values]
-
-
-def _mean(values: list[Any]) -> float | None:
-    known = [value for value in values if value is not None]
+def _mean(values: list[float]) -> float | None:
+    known = list(filter(isfinite, values))
     return sum(known) / len(known) if known else None
