@@ -21,6 +21,7 @@ from streamforecast.daemon.intake import Event
 from streamforecast.daemon.routing import Routed
 from streamforecast.daemon.running import Running
 from streamforecast.daemon.vitals import Vitals
+from streamforecast.model.rows import is_missing
 
 Values = Mapping[str, float | None]
 
@@ -181,7 +182,9 @@ class Daemon:
         if self._callbacks.inside:
             raise RuntimeError(f"{method}() waits for the callbacks, so a callback cannot call it")
 
-    def _epoch(self, time: float | datetime | None) -> float | None:
+    def _epoch(self, time: Any) -> float | None:
+        if isinstance(time, np.datetime64):
+            time = time.astype("datetime64[us]").item()
         if isinstance(time, datetime):
             return (time if time.tzinfo else time.replace(tzinfo=self.config.zone)).timestamp()
         if time is not None and not (isinstance(time, Real) and math.isfinite(time)):
@@ -201,10 +204,11 @@ def _numbers(values: Any) -> dict[str, float]:
         raise TypeError("values must map channels to numbers, as in {'flow': 3.1}")
     numbers = {}
     for name, value in values.items():
-        if value is not None and not isinstance(value, Real | Decimal | np.bool_):
+        value = math.nan if is_missing(value) else value
+        if not isinstance(value, Real | Decimal | np.bool_):
             raise TypeError(f"the value of {name!r} must be a number or None, not {value!r}")
         try:
-            numbers[_name(name)] = float(value) if value is not None and math.isfinite(value) else math.nan
+            numbers[_name(name)] = float(value) if math.isfinite(value) else math.nan
         except OverflowError:
             raise ValueError(f"the value of {name!r} is too large") from None
     return numbers

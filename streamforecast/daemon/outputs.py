@@ -67,7 +67,7 @@ class Outputs:
             self._unsent = True
             self._send_alerts()
         for message in alerts:
-            log.info("%r: alert %s: %r", stream.name, message["closed"] or "opened", message["message"])
+            log.info("%r: alert %s: %r", stream.name, message["state"], message["message"])
             self._show("alert", message)
         if alerts:
             with self._calling:

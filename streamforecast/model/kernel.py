@@ -19,6 +19,8 @@ Array = NDArray[Any]
 Single = Any  # A float32. Type checkers do not take one for a float.
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+TRACE = 1e-20  # Added to what fades, which would otherwise become subnormal, and slow.
+
 # Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning. One trap: with
 # reordering, `np.isfinite(a + b)` compiles to True. Test a stored value, or use `np.isnan`.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
@@ -92,9 +94,9 @@ def short_dot(left: Array, right: Array) -> Single:
 
 @kernel
 def fade_and_add(sums: Array, row: Array, factor: Single, keep: Single) -> None:
-    """On rows of whole lanes. A trace is added too, since what fades would become subnormal, which is slow."""
+    """On rows of whole lanes."""
     for i in range(0, len(sums), LANES):
-        store(sums, i, keep * load(sums, i) + (factor * load(row, i) + 1e-20))
+        store(sums, i, keep * load(sums, i) + (factor * load(row, i) + TRACE))
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, clip, fade_and_add, kernel
+from streamforecast.model.kernel import TRACE, Array, clip, fade_and_add, kernel
 from streamforecast.model.lanes import LANES, load, store
 from streamforecast.model.network import INPUTS, SPAN, STEP, WEIGHTS, View, differentiate, read_inputs, respond
 
@@ -23,7 +23,6 @@ AREA_WEIGHT = 0.5
 TARGET_LIMIT = 1e3
 GOLDEN = 0.6180339887
 MARGIN = 1e-4  # Added to the curvature's diagonal, relatively, so that rounding cannot make it indefinite.
-TINY = 1e-20  # Keeps what fades from becoming subnormal, which is slow.
 
 
 class Batch(NamedTuple):
@@ -98,7 +97,7 @@ def absorb(batch: Batch, patterns: int, fade: float, curvature: Array, pull: Arr
         fade_and_add(pull, jacobian[row], importance[row] * errors[row], fade if row == 0 else 1.0)
     for j in range(0, WEIGHTS, LANES):
         for i in range(WEIGHTS):
-            sums = fade * load(curvature[i], j) + TINY
+            sums = fade * load(curvature[i], j) + TRACE
             for row in range(2 * MOST_PATTERNS):
                 sums += jacobian[row, i] * (importance[row] * load(jacobian[row], j))
             store(curvature[i], j, sums)

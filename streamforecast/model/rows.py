@@ -40,10 +40,10 @@ def _as_sequence(row: Any, channels: tuple[str, ...]) -> Any:
         return list(row) if numbered else _in_order(row, channels)
     if set(getattr(row, "_fields", ())) >= set(channels):  # A named tuple, such as those of `itertuples`.
         return [getattr(row, name) for name in channels]
-    return [row] if len(channels) == 1 and _is_missing(row) else row
+    return [row] if len(channels) == 1 and is_missing(row) else row
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType"  # pandas' NA, without importing pandas.
 
 
@@ -54,7 +54,7 @@ def _in_order(row: Any, channels: tuple[str, ...]) -> list[Any]:
 
 
 def _number(value: Any, channel: str) -> float:
-    if _is_missing(value):
+    if is_missing(value):
         return np.nan
     if not isinstance(value, Real | Decimal | np.bool_):
         raise TypeError(f"channel {channel!r} needs a number or None, not {value!r:.40}")

@@ -54,6 +54,9 @@ class Monitor:
         self._started = model.steps_seen
         self._build({})
 
+    def __repr__(self) -> str:
+        return f"<Monitor of {self.model!r} open_alerts={len(self.alerts)}>"
+
     def _build(self, learned: State) -> None:
         """Make the parts for the model's present channels, and give them what was learned."""
         model = self.model

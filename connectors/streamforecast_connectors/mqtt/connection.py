@@ -238,6 +238,8 @@ class Connection:
         with self._changed:
             accepted = self._outbox.add(message, connected=self.ready)
             self._send_waiting()
+            if self._session and self.waiting == 1:  # A lone message need not wait for our thread to wake.
+                self._session.client.write_now()
         return accepted
 
     def _send_waiting(self) -> None:

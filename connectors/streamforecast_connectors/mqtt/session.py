@@ -17,6 +17,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from .broker import PASSWORD_VARIABLE, Broker, BrokerError
+from .client import Client
 from .topics import may_overlap
 
 KEEPALIVE_SECONDS = 30
@@ -25,7 +26,6 @@ MQTT5_ANSWER_SECONDS = 5  # An older broker may misread the greeting, and wait f
 SESSION_EXPIRY_SECONDS = 30 * 86_400
 RECEIVE_WINDOW = 1000
 SEND_WINDOW = 100
-_READ_BYTES = 1 << 16
 
 _BAD_PROTOCOL, _BAD_CLIENT_ID, _BAD_LOGIN, _NOT_AUTHORIZED, _BANNED = 132, 133, 134, 135, 138
 
@@ -55,17 +55,6 @@ class Message:
             self._client.ack(self.packet_id, self.qos)
 
 
-class _Client(paho.Client):
-    """Reads ahead. paho makes three system calls for each packet, and each hands the GIL to another thread."""
-
-    unread = memoryview(b"")
-
-    def _sock_recv(self, bufsize: int) -> bytes:
-        unread = self.unread or memoryview(super()._sock_recv(max(bufsize, _READ_BYTES)))
-        self.unread = unread[bufsize:]
-        return bytes(unread[:bufsize])
-
-
 class Session:
     """Each has a paho client of its own, so that no packet id or queue outlives its connection."""
 
@@ -84,7 +73,7 @@ class Session:
         self._latest_filters: set[int] = set()
         self._socket: socket.socket | None = None
         self._heard = 0.0
-        self.client = client = _Client(
+        self.client = client = Client(
             CallbackAPIVersion.VERSION2,
             client_id=client_id,
             clean_session=None if mqtt5 else not persistent,
@@ -101,7 +90,7 @@ class Session:
         if broker.path:
             client.ws_set_options(broker.path)
         client.on_socket_open = self._opened
-        client.on_socket_register_write = lambda *_: None  # With this set, only the thread in `loop` writes.
+        client.on_socket_register_write = lambda *_: None  # With this set, paho does not write when it queues.
         client.on_connect = self._answered
         client.on_disconnect = self._disconnected
         client.on_subscribe = lambda _client, _data, packet_id, codes, _: self._granted.update({packet_id: codes[0]})
