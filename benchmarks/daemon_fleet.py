@@ -1,9 +1,10 @@
 """Whether 1,000 warmed-up streams of 4 channels, each reporting once a second through Mosquitto, are kept up with.
 
-The broker, the publisher and the subscriber share the machine with the daemon. Every stream starts from a copy of one
-snapshot, warmed up until its history is full. Streams are saved at an even pace, so any window has its share of the
-snapshots. One reading for each stream brings its model into memory before the clock starts; `--cold` leaves that out,
-as after a restart. Takes about four minutes, and 4 GB of disk.
+The broker, the publisher and the subscriber share the machine with the daemon. To leave it the cores, the publisher
+wakes a hundred times a second, and the subscriber listens at QoS 0; the daemon takes and sends at QoS 1. Every stream
+starts from a copy of one snapshot, warmed up until its history is full. Streams are saved at an even pace, so any
+window has its share of the snapshots. One reading for each stream brings its model into memory before the clock starts;
+`--cold` leaves that out, as after a restart. Takes about four minutes, and 4 GB of disk.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from streamforecast.model.rows import STORED_ROWS as WARM_ROWS
 from streamforecast.streams import Pipeline, StreamSettings
 
 SETTLE_SECONDS = 20
+TICK_SECONDS = 0.01  # How late a reading may be sent. That counts toward its delay.
 KEPT_UP_SECONDS = 1.0  # A forecast that takes longer comes after the next reading.
 
 
@@ -57,7 +59,8 @@ if __name__ == "__main__":
     with rig() as live:
         prepare(live.state, size.streams, rows[:WARM_ROWS])
         live.start(*(["--workers", size.workers] if size.workers else []))
-        client, arrivals = live.broker.client("streamforecast/forecast/#"), []
+        client, arrivals = live.broker.client(), []
+        client.paho.subscribe("streamforecast/forecast/#", qos=0)
         client.paho.on_message = lambda _client, _data, message: arrivals.append(
             (time.time(), message.topic, message.payload.partition(b'"time":"')[2][:25])
         )
@@ -73,7 +76,8 @@ if __name__ == "__main__":
             if second == size.settle:
                 saved_before = saved_up_to(live.state)
             for stream in range(size.streams):
-                time.sleep(max(0, start + second + stream / size.streams - time.time()))
+                if (early := start + second + stream / size.streams - time.time()) > 0:
+                    time.sleep(early + TICK_SECONDS)
                 client.publish(f"plant/{stream}", payload(row, start + second), wait=False)
             memory = max(memory, sum(process.memory_info().rss for process in live.processes()))
             cpu.append(sum(sum(process.cpu_times()[:2]) for process in live.processes()))

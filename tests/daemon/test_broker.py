@@ -2,12 +2,13 @@
 
 import json
 import logging
+import threading
 
 import pytest
-from streamforecast_connectors.mqtt import BrokerError
+from streamforecast_connectors.mqtt import BrokerError, Message
 from streamforecast_connectors.reading import Reading
 
-from streamforecast.daemon import listener
+from streamforecast.daemon import journal, listener
 from streamforecast.streams import Pipeline, StreamSettings, forecast_message
 from tests.fixtures.daemons import START, parsed, wave
 from tests.fixtures.mosquitto import wait_until
@@ -159,15 +160,42 @@ def test_qos_0_is_dropped_and_counted_while_the_disk_is_full(subscribed, mosquit
 
 def test_qos_1_waits_at_the_broker_while_the_disk_is_full(subscribed, mosquitto):
     daemon, client = subscribed(), mosquitto.client()
-    journal = daemon._running.store.journal
-    journal._query("PRAGMA max_page_count = 1")  # SQLite reads this as its present size.
+    query = daemon._running.store.journal._query
+    query("PRAGMA max_page_count = 1")  # SQLite reads this as its present size.
     for step in range(1500):
         client.publish("plant/pump", stamped(step), wait=step == 1499)
     assert "disk is full" in wait_until(lambda: daemon.status()["problems"])[0]
     assert daemon.responsive
-    journal._query("PRAGMA max_page_count = 1000000")
+    query("PRAGMA max_page_count = 1000000")
     assert [message["channels"]["b"]["reading"] for message in daemon.wait_for(1500)] == list(range(1500))
     wait_until(lambda: daemon.status()["healthy"])
+
+
+def test_the_acknowledgement_waits_for_the_disk_and_the_forecast_does_not(subscribed, mosquitto, monkeypatch):
+    synced, acknowledged = threading.Event(), []
+    monkeypatch.setattr(journal, "_sync", lambda _: synced.wait(60))
+    monkeypatch.setattr(Message, "ack", lambda _: acknowledged.append(synced.is_set()))
+    subscribed()
+    client = mosquitto.client(FORECASTS)
+    client.publish("plant/pump", stamped(0))
+    client.wait_for()
+    synced.set()
+    assert wait_until(lambda: acknowledged) == [True]
+
+
+def test_a_sync_that_fails_is_tried_again_without_a_second_copy(subscribed, mosquitto, monkeypatch):
+    failures = [OSError("input/output error")]
+
+    def sync(_):
+        if failures:
+            raise failures.pop()
+
+    monkeypatch.setattr(journal, "_sync", sync)
+    daemon, client = subscribed(), mosquitto.client()
+    for value in (1, 2):
+        client.publish("plant/pump", str(value))
+        wait_until(lambda count=value: daemon.count("messages") == count)
+    assert [message["channels"]["value"]["reading"] for message in daemon.wait_for(2)] == [1, 2]
 
 
 def test_tls_with_a_password(make_daemon, make_mosquitto, tmp_path, caplog):

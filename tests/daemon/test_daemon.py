@@ -8,12 +8,15 @@ import threading
 import time
 import urllib.request
 from datetime import datetime
+from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from streamforecast import Daemon, Forecaster, Monitor
+from streamforecast.daemon import journal
 from tests.fixtures.daemons import START, feed, wave
 from tests.fixtures.mosquitto import wait_until
 
@@ -57,6 +60,21 @@ def test_a_bad_reading_raises_and_leaves_nothing(make_daemon, arguments):
         with pytest.raises((TypeError, ValueError)):
             daemon.feed(*arguments)
         assert daemon.streams == []
+
+
+def test_feed_returns_once_the_log_is_synced(make_daemon, monkeypatch):
+    synced = []
+    monkeypatch.setattr(journal, "_sync", lambda log: synced.append(Path(log.name).read_bytes()))
+    with make_daemon() as daemon:
+        daemon.feed("s", {"a": 123.456})
+        assert b"123.456" in synced[-1]
+
+
+def test_the_missing_value_of_pandas_and_the_time_of_numpy_are_taken(make_daemon):
+    with make_daemon(timezone="Europe/Oslo") as daemon:
+        daemon.feed("s", {"a": 1, "b": pd.NA}, np.datetime64("2026-01-05T10:00", "ns"))
+    [message] = daemon.forecasts
+    assert (message["time"], list(message["channels"])) == ("2026-01-05T09:00:00+00:00", ["a"])
 
 
 def test_it_must_be_running_to_be_fed(make_daemon):

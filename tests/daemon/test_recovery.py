@@ -271,3 +271,13 @@ def test_what_is_fed_after_a_restart_is_no_backlog(make_daemon):
             for step in range(5):
                 daemon.feed("s", wave(step))
         assert [message["channels"]["b"]["reading"] for message in daemon.forecasts] == list(range(5))
+
+
+def test_a_journal_from_a_backup_without_a_log_is_used(make_daemon):
+    with make_daemon() as daemon:
+        feed(daemon, range(3))
+    with closing(sqlite3.connect(StateFolder(daemon.config.state_dir).journal)) as backup:
+        backup.execute("PRAGMA journal_mode = DELETE")
+    with make_daemon() as daemon:
+        feed(daemon, [3])
+    assert daemon.forecasts[-1]["steps_seen"] == 4

@@ -5,6 +5,7 @@ import socketserver
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from streamforecast_connectors.mqtt import PASSWORD_VARIABLE, Broker, BrokerError, Connection
@@ -49,6 +50,25 @@ def test_each_transport_carries_messages_both_ways(make_mosquitto, connect, monk
     connection.publish("out", "2" * 100_000)
     assert received(connection, 1) == [b"1"]
     assert other.wait_for("out") == [b"2" * 100_000]
+
+
+@pytest.mark.parametrize("websockets", [False, True])
+def test_threads_that_publish_while_messages_arrive_garble_nothing(make_mosquitto, connect, websockets):
+    server = make_mosquitto(tls=True, websockets=websockets)
+    connection = connect(Broker.from_url(server.url, ca_file=server.ca_file), "in")
+    other = server.client("out/#")
+    other.paho.on_message = lambda client, _, message: (other.messages.append(message), client.publish("in", "x", 1))
+    payloads = [str(number).encode() * (300_000 if number % 10 == 0 else 1) for number in range(40)]
+
+    def publish(topic):
+        for payload in payloads:
+            connection.publish(topic, payload)
+            connection.flush(60)
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(publish, ["out/a", "out/b"]))
+    assert other.wait_for("out/a", 40) == other.wait_for("out/b", 40) == payloads
+    assert (len(received(connection, 80)), connection.connections) == (80, 1)
 
 
 def test_a_wrong_password_says_so_and_is_never_shown(make_mosquitto, connect, monkeypatch, caplog):
