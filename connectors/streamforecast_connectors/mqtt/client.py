@@ -40,3 +40,9 @@ class Client(paho.Client):
         unread = self.unread or memoryview(super()._sock_recv(max(bufsize, _READ_BYTES)))
         self.unread = unread[bufsize:]
         return bytes(unread[:bufsize])
+
+    def _sock_send(self, buf: bytes | bytearray) -> int:
+        """A WebSocket answers 0 while a frame is half sent. paho would drop the packet, and garble the next."""
+        if sent := super()._sock_send(buf):
+            return sent
+        raise BlockingIOError

@@ -238,7 +238,8 @@ class Connection:
         with self._changed:
             accepted = self._outbox.add(message, connected=self.ready)
             self._send_waiting()
-            if self._session and self.waiting == 1:  # A lone message need not wait for our thread to wake.
+            # A lone message need not wait for our thread to wake. Inside a callback, a write could deadlock paho.
+            if self._session and self.waiting == 1 and threading.current_thread() is not self._thread:
                 self._session.client.write_now()
         return accepted
 

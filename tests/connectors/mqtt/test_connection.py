@@ -264,3 +264,26 @@ def test_ended_connections_leave_no_sockets_open(mosquitto):
         assert sockets() <= before
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("websockets", [False, True])
+@pytest.mark.parametrize("tls", [False, True])
+def test_more_than_the_socket_takes_at_once_arrives_whole(make_mosquitto, connect, tls, websockets):
+    server = make_mosquitto(tls=tls, websockets=websockets)
+    connection = connect(Broker.from_url(server.url, ca_file=server.ca_file if tls else None))
+    other = server.client("out")
+    connection._session._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 16_384)  # as on a slow link
+    payloads = [str(number).encode() * 100_000 for number in range(5)]
+    for payload in payloads:
+        connection.publish("out", payload)
+    assert connection.flush(60)
+    assert (other.wait_for("out", 5), connection.connections) == (payloads, 1)
+
+
+def test_a_callback_may_publish(mosquitto, connect):
+    connection = connect(mosquitto, "in", on_message=lambda message: connection.publish("out", message.payload, qos=0))
+    other = mosquitto.client("out")
+    other.publish("in", "1")
+    assert other.wait_for("out") == [b"1"]
+    other.publish("in", "2")
+    assert other.wait_for("out", 2) == [b"1", b"2"]
