@@ -183,7 +183,7 @@ class Daemon:
             raise RuntimeError(f"{method}() waits for the callbacks, so a callback cannot call it")
 
     def _epoch(self, time: Any) -> float | None:
-        if isinstance(time, np.datetime64):
+        if isinstance(time, np.datetime64) and not np.isnat(time):
             time = time.astype("datetime64[us]").item()
         if isinstance(time, datetime):
             return (time if time.tzinfo else time.replace(tzinfo=self.config.zone)).timestamp()

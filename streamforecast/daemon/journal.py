@@ -7,7 +7,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -82,6 +82,8 @@ class Journal:
         self._lock = threading.RLock()
         self._syncing: bool | None = None
         self._log: BinaryIO | None = None
+        self._log_lock = threading.RLock()  # Of two syncs at once, only one would hear of a failure.
+        self._log_failed = False
         if not path.is_file():
             raise ValueError(f"{path.parent} holds no streamforecast state; give the daemon's --state-dir")
         with self._plain_errors():
@@ -116,8 +118,10 @@ class Journal:
         self._log = Path(f"{self.path.resolve()}-wal").open("r+b", buffering=0)  # noqa: SIM115
 
     def close(self) -> None:
-        with self._lock:
+        with self._log_lock, self._lock:
             if self._log:
+                with suppress(OSError):  # Whoever still waits for a sync is told by their own.
+                    self.sync()
                 self._log.close()
             self._db.close()
 
@@ -146,9 +150,17 @@ class Journal:
 
     def sync(self) -> None:
         """Return once all that is committed would survive a power cut. Other threads may use the journal meanwhile."""
-        if self._log is None or self._log.closed:
+        if self._log is None:
             raise OSError(f"the journal {self.path} is not open for readings")
-        _sync(self._log)
+        with self._log_lock:
+            if self._log_failed:  # Linux does not write again what it failed to, so the log may have a hole.
+                [(busy, _, _)] = self._query("PRAGMA wal_checkpoint(TRUNCATE)")
+                if busy:
+                    raise OSError(f"cannot rewrite the journal {self.path} while another program reads it")
+            if not self._log.closed:
+                self._log_failed = True
+                _sync(self._log)
+                self._log_failed = False
 
     def fact(self, key: str, default: Any = None) -> Any:
         found = self._query("SELECT value FROM facts WHERE key = ?", key)

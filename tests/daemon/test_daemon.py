@@ -53,7 +53,8 @@ def test_a_time_without_a_zone_is_in_the_configured_one(make_daemon):
 @pytest.mark.parametrize(
     "arguments",
     [("", {"a": 1}), (3, {"a": 1}), ("s", [1]), ("s", {"a": "1"}), ("s", {1: 1}), ("s", {"a": 1}, "noon"),
-     ("s", {"a": 1}, float("nan")), ("s" * 600, {"a": 1}), ("\ud800", {"a": 1}), ("s", {"a": 10**400})],
+     ("s", {"a": 1}, float("nan")), ("s" * 600, {"a": 1}), ("\ud800", {"a": 1}), ("s", {"a": 10**400}),
+     ("s", {"a": 1}, np.datetime64("NaT", "ns")), ("s", {"a": 1}, pd.NaT)],
 )  # fmt: skip
 def test_a_bad_reading_raises_and_leaves_nothing(make_daemon, arguments):
     with make_daemon() as daemon:
@@ -68,6 +69,35 @@ def test_feed_returns_once_the_log_is_synced(make_daemon, monkeypatch):
     with make_daemon() as daemon:
         daemon.feed("s", {"a": 123.456})
         assert b"123.456" in synced[-1]
+
+
+def test_a_reading_that_is_kept_as_the_daemon_stops_is_not_refused(make_daemon, monkeypatch):
+    daemon, synced = make_daemon(), []
+    daemon.start()
+    intake = daemon._running.intake
+    record = intake.record
+
+    def record_and_stop(events):
+        record(events)
+        if events and events[0].kind == "reading":
+            daemon.stop()
+
+    monkeypatch.setattr(intake, "record", record_and_stop)
+    monkeypatch.setattr(journal, "_sync", synced.append)
+    daemon.feed("s", {"a": 1})
+    assert (len(daemon.forecasts), len(synced)) == (1, 1)
+
+
+def test_after_a_failed_sync_the_log_is_not_relied_on(make_daemon, monkeypatch):
+    def fail(_):
+        raise OSError("input/output error")
+
+    with make_daemon() as daemon:
+        with monkeypatch.context() as failing, pytest.raises(OSError, match="input/output"):
+            failing.setattr(journal, "_sync", fail)
+            daemon.feed("s", {"a": 123.456})
+        daemon.feed("s", {"a": 654.321})
+        assert b"654.321" in daemon._running.store.journal.path.read_bytes()
 
 
 def test_the_missing_value_of_pandas_and_the_time_of_numpy_are_taken(make_daemon):
