@@ -164,7 +164,7 @@ class Connection:
         try:
             try:
                 session.connect(self._stopping.is_set)
-            except (ValueError, IndexError) as error:
+            except (ValueError, LookupError) as error:
                 raise NotUnderstood(f"{self.broker} gave no MQTT answer; is that the right port?") from error
             self._subscribe(session)
             self._begin(session)
