@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamforecast.model import intervals, lookalikes, perceptron, portrait, precedents
+from streamforecast.model import intervals, lookalikes, perceptron, portrait, precedents, products
 from streamforecast.model.anchors import Anchors, between
 from streamforecast.model.experts import pooled
 from streamforecast.model.history import EDGES, History
@@ -158,19 +158,30 @@ def test_the_ridge_solves_its_normal_equations_and_ignores_outliers():
 
 def test_the_perceptron_and_its_gradient():
     random, network = np.random.default_rng(0), perceptron.Perceptron(3, 5, 2, decay=0.0)
-    network.weights[:] = random.normal(size=len(network.weights)) / 3
+    network.weights[:] = random.normal(size=network.weights.shape) / 3
     batch, slopes = (random.normal(size=(perceptron.BATCH, n)).astype(f32) for n in (5, 2))
     channels = np.arange(perceptron.BATCH) % 3
 
     def outputs(weights):
-        first, second, third, biases = perceptron._layers.py_func(weights, 5, 2)
+        first, second, third, biases = np.split(weights, [5, 37, 39])
         hidden = np.maximum(batch / (1 + abs(batch) / 6) @ first + perceptron.BIAS_GAIN * biases[channels], 0)
-        return np.maximum(hidden @ second, 0) @ third
+        return np.maximum(hidden @ second, 0) @ third.T
 
     np.testing.assert_allclose(network.attempt(batch, channels), outputs(network.weights), atol=1e-4)
     expected = numeric_slopes(lambda weights: (outputs(weights) * slopes).sum(), network.weights.astype(float), 1e-6)
-    gradient = perceptron._backward(network.weights, network._seen, channels, network._hidden, slopes)
-    np.testing.assert_allclose(gradient, expected, atol=1e-3)
+    network.learn(slopes, channels)
+    np.testing.assert_allclose(network._gradient, expected, atol=1e-3)
+
+
+@given(seeds, st.integers(1, 9), st.integers(1, 40))
+def test_the_products_are_those_of_numpy(seed, rows, inner):
+    random = np.random.default_rng(seed)
+    left, right = random.normal(size=(rows, inner)).astype(f32), random.normal(size=(inner, products.WIDTH)).astype(f32)
+    wide, narrow = np.empty((rows, products.WIDTH), f32), np.empty_like(left)
+    products.multiply(left, right, wide)
+    products.multiply_transposed(wide, right, narrow)
+    np.testing.assert_allclose(wide, left @ right, atol=1e-4)
+    np.testing.assert_allclose(narrow, wide @ right.T, atol=1e-3)
 
 
 def test_the_pooled_slopes_are_those_of_its_absolute_error():
