@@ -92,20 +92,15 @@ def draw(
 def absorb(batch: Batch, patterns: int, fade: float, curvature: Array, pull: Array) -> None:
     """Fade the quadratic model, and add the batch to it."""
     jacobian, errors, importance = batch.jacobian, batch.errors, batch.importance
-    for row in range(2 * MOST_PATTERNS):
-        importance[row] *= row < 2 * patterns  # A fixed number of rows unrolls.
-        fade_and_add(pull, jacobian[row], importance[row] * errors[row], fade if row == 0 else 1.0)
-    for j in range(0, WEIGHTS, LANES):
+    for row in range(0, 2 * patterns, 2):
+        step, area, keep = jacobian[row], jacobian[row + 1], np.float32(fade if row == 0 else 1.0)
+        fade_and_add(pull, step, importance[row] * errors[row], keep)
+        fade_and_add(pull, area, importance[row + 1] * errors[row + 1], np.float32(1))
         for i in range(WEIGHTS):
-            sums = fade * load(curvature[i], j) + TRACE
-            for row in range(2 * MOST_PATTERNS):
-                sums += jacobian[row, i] * (importance[row] * load(jacobian[row], j))
-            store(curvature[i], j, sums)
-    for i in range(WEIGHTS):
-        square = np.float32(0)
-        for row in range(2 * MOST_PATTERNS):
-            square += importance[row] * jacobian[row, i] ** 2
-        curvature[i, i] += np.float32(MARGIN) * square
+            line, by_step, by_area = curvature[i], importance[row] * step[i], importance[row + 1] * area[i]
+            for j in range(0, WEIGHTS, LANES):
+                store(line, j, keep * load(line, j) + (by_step * load(step, j) + (by_area * load(area, j) + TRACE)))
+            line[i] += np.float32(MARGIN) * (by_step * step[i] + by_area * area[i])
 
 
 @kernel

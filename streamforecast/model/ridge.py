@@ -110,10 +110,11 @@ def _apply(weights: Array, inputs: Array, first: int) -> Lanes:
 def _solve(gram: Array, moments: Array, totals: Array, penalty: float, turn: int, weights: Array) -> None:
     """Continue Gauss-Seidel on the normal equations from the last solution."""
     inputs = gram.shape[1]
-    for c in range(len(gram)):
-        least = 0.002 + 10 / (totals[c, COUNT] + 10) ** 1.5  # An input that has hardly moved yet may be about to.
-        for k in range(COORDINATES):
-            i = (turn + k) % inputs
+    for k in range(COORDINATES):
+        i = (turn + k) % inputs
+        for c in range(len(gram)):  # Innermost, so that no turn has to wait for the one before.
+            age = totals[c, COUNT] + 10
+            least = 0.002 + 10 / (age * np.sqrt(age))  # An input that has hardly moved yet may be about to.
             damping = penalty * (gram[c, i, i] + least * totals[c, MASS]) / (totals[c, COUNT] + 1e-9) + 1e-6
             for a in range(0, moments.shape[2], LANES):
                 weight = load(weights[c, i], a)
