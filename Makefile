@@ -16,13 +16,14 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Installs the wheel into a fresh environment, and runs it from another folder.
+# Installs the wheel into a fresh environment, and runs it from another folder. A first run must equal a later one.
 check-wheel: .venv/has-dev
 	set -e; here=$$(mktemp -d); trap 'rm -rf "$$here"' EXIT; unset PYTHONPATH; \
 	$(BIN)/python -m build --wheel --outdir "$$here" >/dev/null; \
 	$(BIN)/python -m venv "$$here/env"; cp replay_data/plant.csv "$$here"; cd "$$here"; \
 	env/bin/pip install --quiet *.whl; \
-	env/bin/streamforecast replay plant.csv --output forecasts.csv; test -s forecasts.csv; \
+	for run in compiling cached; do env/bin/streamforecast replay plant.csv --limit vibration=:4 --output $$run.jsonl; done; \
+	test -s cached.jsonl; cmp compiling.jsonl cached.jsonl; \
 	env/bin/pip install --quiet "$$(ls *.whl)[demo]"; \
 	env/bin/streamforecast backtest plant.csv --report report.html; test -s report.html; \
 	env/bin/streamforecast demo --seconds 5 >demo.txt; grep "flow .* / " demo.txt

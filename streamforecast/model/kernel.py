@@ -34,7 +34,9 @@ def fingerprint(folder: Path = Path(__file__).parent, pattern: str = "**/*.py") 
 
 def _compile(function: Function, allocates: bool) -> Function:
     options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
-    compiled = numba.njit(_nrt=allocates, **options)(function)  # type: ignore[call-overload]
+    # Each caller optimises its own copy of a kernel, which may order a sum differently. Unless that copy is inlined,
+    # Numba runs whichever one the process loaded first, and a compiling run would differ from a cached one.
+    compiled = numba.njit(_nrt=allocates, forceinline=True, **options)(function)  # type: ignore[call-overload]
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
         compiled.enable_caching()
     # Numba looks for changes only in a kernel's own file, and would keep old copies of the kernels that it calls.
