@@ -22,6 +22,8 @@ BATCH = 500  # messages in one commit, at most
 QUEUE_MESSAGES, QUEUE_BYTES = 10_000, 32 << 20  # Past either, QoS 0 messages are dropped.
 STALL_SECONDS = 5.0
 BUSY_RATE, LINGER_SECONDS = 400, 0.05  # Above this many messages a second, a commit waits so long for company.
+# Below this many, an acknowledgement waits so long, since sending it would take the GIL from the reading's forecast.
+QUIET_RATE, COURTESY_SECONDS = 100, 0.005
 SMALL_WINDOW = 16  # Before MQTT 5, brokers send only a few more messages than this until they are acknowledged.
 JOIN_SECONDS = 1.0  # for which a part of a joined row waits for the rest, unacknowledged
 
@@ -156,7 +158,7 @@ class Listener:
             if rate > BUSY_RATE and count > 1:
                 self._await(BATCH if self.connection.wide_window else SMALL_WINDOW, LINGER_SECONDS)
             before, began = began, time.monotonic()
-            if not (count := self._handle()):
+            if not (count := self._handle(quiet=rate < QUIET_RATE)):
                 return
             rate = rate * math.exp(before - began) + count
             with self._changed:
@@ -174,7 +176,7 @@ class Listener:
             self._changed.wait_for(lambda: len(self._queue) >= count or self._stopping, timeout)
             return len(self._queue) >= count
 
-    def _handle(self) -> int:
+    def _handle(self, *, quiet: bool) -> int:
         """Store a notice, or a run of messages, from the head of the queue. Return how many, or 0 on giving up."""
         if isinstance(notice := self._queue[0], _Connected):
             return int(self._store.insist("readings", lambda: self._connected(notice)))
@@ -183,6 +185,8 @@ class Listener:
             if not self._store.insist("readings", partial(step, batch)):
                 return 0
         self._vitals.count("messages", len(batch.messages))
+        if quiet and batch.urgent:
+            self._await(len(batch.messages) + 1, COURTESY_SECONDS)
         for message in batch.messages if self._persistent else ():
             message.ack()
         return len(batch.messages)
