@@ -1,6 +1,7 @@
 """CPU time of `replay --output` beside the same rows through the Python API, on 8 channels with the default model.
 
 All runs share a process, so none pays for imports. The first two read and write nothing: their rows are in memory.
+Each figure is the median of its ratios within a round, since a shared machine's speed drifts.
 """
 
 import contextlib
@@ -9,6 +10,7 @@ import io
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from read_speed import write
 from streamforecast_connectors.files import Recording
@@ -16,7 +18,7 @@ from streamforecast_connectors.files import Recording
 from streamforecast import Forecaster, Monitor
 from streamforecast.cli import main as command
 
-ROWS = 4000
+ROWS, ROUNDS = 4000, 11
 BASE = "`Monitor.update`, on rows in memory"
 
 
@@ -64,11 +66,10 @@ RUNS = {
 def main():
     with tempfile.TemporaryDirectory() as folder:
         path = write(Path(folder, "table.csv"), ROWS)
-        rounds = [{name: run(path) for name, run in RUNS.items()} for _ in range(3)]
-    best = {name: min(seconds[name] for seconds in rounds) for name in RUNS}
+        rounds = [{name: run(path) for name, run in RUNS.items()} for _ in range(ROUNDS)]
     print("| Run | Time, relative to `Monitor.update` |\n|---|---:|")
-    for name, seconds in best.items():
-        print(f"| {name} | {seconds / best[BASE]:.2f} |")
+    for name in RUNS:
+        print(f"| {name} | {median(seconds[name] / seconds[BASE] for seconds in rounds):.2f} |")
 
 
 if __name__ == "__main__":
