@@ -92,10 +92,10 @@ def polled_in_rounds(layout: Layout, index: int, timeline: Timeline) -> bool:
     """Whether a column, whatever its name, labels sensors that are read one right after another, and then a pause."""
     cells, words = layout.column(index), words_of(layout.names[index])
     labels = set(cells)
-    numbered = any(labels == {str(first + n) for n in range(len(labels))} for first in (0, 1))
     counts_rows = words not in ("index", "idx") and vocabulary.INDEX.fullmatch(words)
     if counts_rows or len(cells) < max(3 * len(labels), _LEAST_POLLED) or not takes_turns(cells):
         return False
+    numbered = any(labels == {str(first + n) for n in range(len(labels))} for first in (0, 1))
     if not numbered and any(kind_of(label) is not Kind.TEXT for label in labels):
         return False
     steps: dict[str, list[float]] = {}

@@ -77,6 +77,11 @@ class Connection:
         """Outgoing messages that were replaced by newer ones, or refused."""
         return self._outbox.dropped
 
+    @property
+    def wide_window(self) -> bool:
+        """Whether the broker may send hundreds of messages before any is acknowledged."""
+        return bool((session := self._session) and session.mqtt5)
+
     def start(self) -> None:
         """Begin to connect, and return at once."""
         self._thread.start()
@@ -149,11 +154,6 @@ class Connection:
             was_steady = time.monotonic() - began > 2 * LAST_RETRY_SECONDS
             delay = FIRST_RETRY_SECONDS if was_steady else min(2 * delay, LAST_RETRY_SECONDS)
             self._stopping.wait(delay)
-
-    @property
-    def wide_window(self) -> bool:
-        """Whether the broker may send hundreds of messages before any is acknowledged."""
-        return bool((session := self._session) and session.mqtt5)
 
     def _serve(self, *, mqtt5: bool) -> None:
         session = Session(
