@@ -14,13 +14,13 @@ import pandas as pd
 from streamforecast import Forecaster
 from streamforecast.model.experts import resolve
 from streamforecast.model.experts.base import Setup
-from streamforecast.model.experts.neural import SHORTEST_DELAY, Neural
-from streamforecast.model.history import History
-from streamforecast.model.hurst import WINDOW
-from streamforecast.model.hurst import hurst as whittle
-from streamforecast.model.network import LONGEST_DELAY
+from streamforecast.model.experts.neural.expert import SHORTEST_DELAY, Neural
+from streamforecast.model.experts.neural.hurst import WINDOW
+from streamforecast.model.experts.neural.hurst import hurst as whittle
+from streamforecast.model.experts.neural.network import LONGEST_DELAY
+from streamforecast.model.experts.neural.scenarios import fractional_noise
+from streamforecast.model.prepare.history import History
 from streamforecast.model.regressions import REGRESSIONS
-from streamforecast.model.scenarios import fractional_noise
 
 HORIZON, WARM_UP = 12, 1200
 

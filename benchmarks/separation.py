@@ -15,8 +15,8 @@ import pandas as pd
 
 from streamforecast import Forecaster
 from streamforecast.model.experts.base import Setup
-from streamforecast.model.experts.svr import SeparatedSvr
-from streamforecast.model.history import History
+from streamforecast.model.experts.svr.expert import SeparatedSvr
+from streamforecast.model.prepare.history import History
 
 ROWS, WARM_UP, HORIZON = 5000, 1200, 12
 SHAPES = [(8, 1), (8, 12), (8, 96), (1, 12), (64, 12), (256, 12)]

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from streamforecast import Forecaster
-from streamforecast.model.experts.neural import Neural
-from streamforecast.model.gaps import FILLS
+from streamforecast.model.experts.neural.expert import Neural
+from streamforecast.model.prepare.gaps import FILLS
 
 LEARNED, HIDDEN, AHEAD = 35, 14, 15
 STRETCHES, MASKS, SEASON = 8, 5, 12

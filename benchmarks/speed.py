@@ -14,7 +14,7 @@ import numpy as np
 from river import linear_model, optim, preprocessing, time_series
 
 from streamforecast import Forecaster
-from streamforecast.model import archive
+from streamforecast.core import archive
 from streamforecast.model.experts import DEFAULTS
 
 WARM_UP, ROUNDS = 1200, 7

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamforecast.core import archive
+from streamforecast.core.kernel import Array
+from streamforecast.core.state import State
 from streamforecast.daemon.folder import StateFolder
 from streamforecast.daemon.journal import Journal
-from streamforecast.model import archive
-from streamforecast.model.kernel import Array
-from streamforecast.model.state import State
 from streamforecast.streams import Step
 
 _ROWS, _ROW_STEPS = "rows", "row_steps"  # where a Forecaster's state has its rows

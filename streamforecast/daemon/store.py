@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from streamforecast.core import archive
+from streamforecast.core.state import State
 from streamforecast.daemon.config import Config
 from streamforecast.daemon.folder import StateFolder
 from streamforecast.daemon.host import Start
@@ -19,8 +21,6 @@ from streamforecast.daemon.routing import Router, Setup
 from streamforecast.daemon.schedule import Schedule, Stream
 from streamforecast.daemon.snapshots import Snapshot, deflate, find_model, load_state
 from streamforecast.daemon.vitals import Vitals
-from streamforecast.model import archive
-from streamforecast.model.state import State
 
 RETRY_SECONDS = 1.0
 DEFLATED_CHANNELS = 200  # A daemon with no more may well be on an SD card. One with more needs the CPU.

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from streamforecast.model import gaps
-from streamforecast.model.blend import Blend
-from streamforecast.model.drift import Drift
+from streamforecast.core.kernel import Array
+from streamforecast.core.state import State, Stateful
+from streamforecast.model.combine.blend import Blend
+from streamforecast.model.combine.drift import Drift
+from streamforecast.model.combine.intervals import Intervals
 from streamforecast.model.experts import Factory
 from streamforecast.model.experts.base import Setup
 from streamforecast.model.forecast import Forecast
-from streamforecast.model.history import History
-from streamforecast.model.intervals import Intervals
-from streamforecast.model.kernel import Array
-from streamforecast.model.kinds import Kinds
-from streamforecast.model.season import Seasons
+from streamforecast.model.prepare import gaps
+from streamforecast.model.prepare.history import History
+from streamforecast.model.prepare.kinds import Kinds
+from streamforecast.model.prepare.seasons import Seasons
 from streamforecast.model.settings import Settings
-from streamforecast.model.state import State, Stateful
 
 SHORT_OUTAGE = 4  # Crossed row by row, so that a feed that often drops a reading still has its forecasts scored.
 

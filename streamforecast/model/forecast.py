@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from streamforecast.model.kernel import Array
+from streamforecast.core.kernel import Array
 
 
 @dataclass(eq=False)

@@ -8,16 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamforecast.model import archive
+from streamforecast.core import archive
+from streamforecast.core.kernel import Array
+from streamforecast.core.state import State
 from streamforecast.model.engine import Engine
 from streamforecast.model.experts import DEFAULTS, EXPERTS, Factory, resolve
 from streamforecast.model.forecast import Forecast
-from streamforecast.model.kernel import Array, fingerprint
 from streamforecast.model.rows import Record, Row, parse
 from streamforecast.model.settings import Bounds, Settings, check_count
-from streamforecast.model.state import State
 
 MAX_SKIP = 10**15
+LEARNED_VERSION = 1  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
 
 
 class Forecaster:
@@ -155,7 +156,7 @@ class Forecaster:
             "steps_seen": self.steps_seen,
             "row_steps": row_steps,
             "rows": rows,
-            archive.LEARNED: {"internals": fingerprint(), "engine": self._engine.state()},
+            archive.LEARNED: {"internals": LEARNED_VERSION, "engine": self._engine.state()},
         }
 
     @classmethod
@@ -168,7 +169,7 @@ class Forecaster:
         model = cls(**state["settings"], experts=experts or state["experts"])
         learned = state.get(archive.LEARNED, {})
         # Learned arrays mean something only to the code that learned them.
-        if learned.get("internals") == fingerprint() and list(learned["engine"]["experts"]) == list(model._factories):
+        if learned.get("internals") == LEARNED_VERSION and list(learned["engine"]["experts"]) == list(model._factories):
             model._engine.restore(learned["engine"])
             model._record.restore(state["row_steps"], state["rows"])
         else:

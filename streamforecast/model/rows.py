@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamforecast.model.kernel import Array
+from streamforecast.core.kernel import Array
 
 Row = Sequence[float | None] | Mapping[str, float | None] | Array
 

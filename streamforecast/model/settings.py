@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from streamforecast.model.gaps import FILLS
-from streamforecast.model.history import LONGEST_SEASON
-from streamforecast.model.kinds import KINDS
+from streamforecast.model.prepare.gaps import FILLS
+from streamforecast.model.prepare.history import LONGEST_SEASON
+from streamforecast.model.prepare.kinds import KINDS
 
 MAX_CHANNELS, MAX_HORIZON = 1024, 1000
 MIN_WINDOW, MAX_WINDOW = 8, 4096

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, NamedTuple, Self
 
-from streamforecast.model.kernel import Array
-from streamforecast.model.state import State
+from streamforecast.core.kernel import Array
+from streamforecast.core.state import State
 
 KINDS = ("limit", "anomaly", "disagreement", "stuck", "silent")
 ENDINGS = {

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamforecast.core.kernel import Array, kernel
 from streamforecast.model import Forecast
-from streamforecast.model.kernel import Array, kernel
-from streamforecast.model.kinds import STATE
+from streamforecast.model.prepare.kinds import STATE
 from streamforecast.monitor import cycles, jumps
 from streamforecast.monitor import watch as w
 from streamforecast.monitor.alerts import Alert, figures, likewise, together

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamforecast.core.kernel import Array
+from streamforecast.core.state import State
 from streamforecast.model import Forecast
-from streamforecast.model.kernel import Array
-from streamforecast.model.state import State
 from streamforecast.monitor.alerts import Alert
 
 IGNORED = 12  # A sensor's first readings are often junk, and teach nothing.

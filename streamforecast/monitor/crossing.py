@@ -11,8 +11,8 @@ from numbers import Real
 
 import numpy as np
 
+from streamforecast.core.kernel import Array, allocating_kernel, clip, dot, kernel
 from streamforecast.model import Forecast, Forecaster
-from streamforecast.model.kernel import Array, allocating_kernel, clip, dot, kernel
 from streamforecast.model.settings import Bounds, check_choice
 from streamforecast.monitor.alerts import Alert, figures
 from streamforecast.monitor.cells import CHANGED, UNCHANGED, WARM_UP, Detector, cells

@@ -6,7 +6,7 @@ calm for longer has shown that it can do without, so its episodes are faults unt
 
 import numpy as np
 
-from streamforecast.model.kernel import kernel
+from streamforecast.core.kernel import kernel
 from streamforecast.monitor.cells import ACCEPT_AFTER
 
 REPEATS = 3  # Episodes that can make a cycle. The last must be under twice the size of an earlier one.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, clip, kernel
+from streamforecast.core.kernel import Array, clip, kernel
 from streamforecast.monitor import watch as w
 from streamforecast.monitor.cells import cells
 

@@ -9,13 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamforecast.model import Forecaster, archive
-from streamforecast.model.kernel import Array
-from streamforecast.model.kinds import KINDS as CHANNEL_KINDS
+from streamforecast.core import archive
+from streamforecast.core.kernel import Array
+from streamforecast.core.state import State
+from streamforecast.model import Forecaster
+from streamforecast.model.prepare.kinds import KINDS as CHANNEL_KINDS
 from streamforecast.model.regressions import REGRESSIONS
 from streamforecast.model.rows import Row
 from streamforecast.model.settings import Bounds, check_choice, check_count
-from streamforecast.model.state import State
 from streamforecast.monitor.alerts import KINDS, Alert, Ledger, Moment
 from streamforecast.monitor.anomaly import Anomalies
 from streamforecast.monitor.cells import ACCEPTED, UNCHANGED, WARM_UP, Part

@@ -5,7 +5,7 @@ One running covariance matrix serves them all, so a channel can be refitted at a
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
+from streamforecast.core.kernel import Array, allocating_kernel, clip, kernel
 from streamforecast.monitor.cells import IGNORED, cells
 
 PEERS = 4

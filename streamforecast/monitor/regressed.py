@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from streamforecast.model.kernel import Array
+from streamforecast.core.kernel import Array
+from streamforecast.core.state import State
 from streamforecast.model.regressions import REGRESSIONS, Regression
-from streamforecast.model.state import State
 from streamforecast.monitor.cells import WARM_UP
 from streamforecast.monitor.report import ESTIMATE, SIGNAL
 from streamforecast.monitor.virtual import VirtualSensors

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from streamforecast.core.kernel import Array
 from streamforecast.model import Forecast
-from streamforecast.model.kernel import Array
 from streamforecast.model.settings import Bounds
 from streamforecast.monitor.alerts import Alert
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, clip, kernel
-from streamforecast.model.kinds import ANGLE, COUNTER, RATE, STATE, TURN
+from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.model.prepare.kinds import ANGLE, COUNTER, RATE, STATE, TURN
 from streamforecast.monitor.cells import Part, cells
 from streamforecast.monitor.report import COVERAGE, LINES, READING, SIGNAL, SKILL, VALUE
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamforecast.core.kernel import Array, kernel
 from streamforecast.model import Forecast
-from streamforecast.model.kernel import Array, kernel
-from streamforecast.model.kinds import STATE
+from streamforecast.model.prepare.kinds import STATE
 from streamforecast.monitor.alerts import Alert, figures, likewise, together
 from streamforecast.monitor.cells import CHANGED, UNCHANGED, WARM_UP, Detector, cells
 from streamforecast.monitor.report import READING, SIGNAL

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamforecast.core.kernel import Array, kernel
 from streamforecast.model import Forecast
-from streamforecast.model.kernel import Array, kernel
-from streamforecast.model.kinds import GAUGE, RATE
+from streamforecast.model.prepare.kinds import GAUGE, RATE
 from streamforecast.monitor import cycles
 from streamforecast.monitor import peers as p
 from streamforecast.monitor.alerts import Alert, figures, together

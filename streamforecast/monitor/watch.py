@@ -9,7 +9,7 @@ since real signals have heavier tails than any formula.
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, kernel
+from streamforecast.core.kernel import Array, kernel
 from streamforecast.monitor.cells import cells
 
 SIGMAS = 5.3  # The threshold for a signal that is known perfectly.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamforecast.model.kernel import Array
+from streamforecast.core.kernel import Array
 from streamforecast.report.scores import Scores, expert_measures, measures, widened
 from streamforecast.report.trace import Label, Trace
 from streamforecast.report.verdicts import verdict

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamforecast.core.kernel import Array, allocating_kernel, kernel
 from streamforecast.model import Forecast
-from streamforecast.model.kernel import Array, allocating_kernel, kernel
-from streamforecast.model.kinds import ANGLE, COUNTER, KINDS, RATE, STATE, TURN
+from streamforecast.model.prepare.kinds import ANGLE, COUNTER, KINDS, RATE, STATE, TURN
 from streamforecast.streams import Step
 
 MOST_KEPT = 20_000_000  # Numbers in the forecasts that wait to be scored.

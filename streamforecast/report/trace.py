@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamforecast.model.kernel import Array
+from streamforecast.core.kernel import Array
 from streamforecast.report.scores import widened
 from streamforecast.streams import Step
 

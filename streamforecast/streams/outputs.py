@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from streamforecast.core.kernel import Array
     from streamforecast.model import Forecast
-    from streamforecast.model.kernel import Array
     from streamforecast.monitor import Alert, Report
 
 

@@ -188,7 +188,7 @@ class Pipeline:
     @classmethod
     def from_state(cls, state: State, settings: StreamSettings | None = None) -> Self:
         """Resume, perhaps with new settings. Where the model's have changed, it relearns from its stored rows."""
-        from streamforecast.model.archive import NewerFormat
+        from streamforecast.core.archive import NewerFormat
         from streamforecast.monitor import Monitor
 
         if "pipeline_version" not in state:

@@ -137,7 +137,7 @@ def _ranges(value: Any) -> dict[str, Range]:
 def _kinds(value: Any) -> dict[str, str]:
     kinds = dict(value)
     for kind in kinds.values():
-        from streamforecast.model.kinds import KINDS
+        from streamforecast.model.prepare.kinds import KINDS
         from streamforecast.model.settings import check_choice
 
         check_choice("kind", kind, KINDS)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamforecast import Forecaster
-from streamforecast.model import archive
+from streamforecast.core import archive
 from streamforecast.model.experts import DEFAULTS
 from tests.model.signals import bands, model_for, points, waves
 

@@ -7,14 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamforecast.model import intervals, lookalikes, perceptron, portrait, precedents, products
-from streamforecast.model.anchors import Anchors, between
+from streamforecast.core.kernel import exp_negative, fade_and_add, short_dot
+from streamforecast.core.simd import LANES
+from streamforecast.model.combine import intervals
 from streamforecast.model.experts import pooled
-from streamforecast.model.history import EDGES, History
-from streamforecast.model.kernel import exp_negative, fade_and_add, short_dot
-from streamforecast.model.lanes import LANES
-from streamforecast.model.lessons import Lessons
-from streamforecast.model.ridge import Ridge
+from streamforecast.model.experts.analog import search
+from streamforecast.model.learners import context_features, matmul, outcomes, perceptron
+from streamforecast.model.learners.knots import Anchors, between
+from streamforecast.model.learners.replay_buffer import Lessons
+from streamforecast.model.learners.ridge import Ridge
+from streamforecast.model.prepare.history import EDGES, History
 from tests.model.signals import points
 
 f32 = np.float32
@@ -84,22 +86,22 @@ def test_levels_are_medians(expert, span):
 
 @given(seeds)
 def test_the_chosen_are_the_best_winners_of_their_heats(seed):
-    random, heats = np.random.default_rng(seed), lookalikes.HEATS
-    own, shared = random.integers(0, 2**10, (2, lookalikes.SEARCHED)).astype(f32) / 2**10
+    random, heats = np.random.default_rng(seed), search.HEATS
+    own, shared = random.integers(0, 2**10, (2, search.SEARCHED)).astype(f32) / 2**10
     real, winners = random.random(len(own)) < 0.9, np.zeros(heats, np.int32)
-    lags, weights = np.zeros(lookalikes.NEIGHBOURS, np.int64), np.zeros(lookalikes.NEIGHBOURS, f32)
-    lookalikes.run_heats(own, f32(0.25), shared, f32(0.75), real, winners)
-    lookalikes.choose(winners, lags, weights)
+    lags, weights = np.zeros(search.NEIGHBOURS, np.int64), np.zeros(search.NEIGHBOURS, f32)
+    search.run_heats(own, f32(0.25), shared, f32(0.75), real, winners)
+    search.choose(winners, lags, weights)
     ranked = sorted(np.flatnonzero(real), key=lambda j: 0.25 * own[j] + 0.75 * shared[j])
     best = [next(j for j in ranked if j % heats == heat) for heat in dict.fromkeys(j % heats for j in ranked)]
-    assert (lookalikes.OLDEST - lags).tolist() == best[: len(lags)]
+    assert (search.OLDEST - lags).tolist() == best[: len(lags)]
     assert weights.sum() == pytest.approx(1, abs=1e-5)
     assert (np.diff(weights) <= 0).all()
 
 
 @pytest.mark.parametrize("period", [24, 37])
 def test_lookalikes_are_whole_periods_away(period):
-    random, found = np.random.default_rng(0), lookalikes.Lookalikes(2)
+    random, found = np.random.default_rng(0), search.Lookalikes(2)
     values = np.tile(random.normal(size=(period, 2)), (40, 1)) + random.normal(size=(40 * period, 2)) / 20
     lags = [found.step(history)[0] for history in pushed(values)][-1]
     assert (lags % period == 0).all()
@@ -109,7 +111,7 @@ def test_lookalikes_are_whole_periods_away(period):
 def test_the_smooth_median_has_no_more_absolute_error_than_the_mean(seed):
     random, summary = np.random.default_rng(seed), np.zeros((3, LANES), f32)
     values, weights = random.exponential(size=(32, LANES)).astype(f32) ** 2, random.random((32, LANES), f32)
-    precedents.weighted_median(values, weights, summary)
+    outcomes.weighted_median(values, weights, summary)
     median, below, above = summary
     assert below == pytest.approx(np.average(np.maximum(median - values, 0), 0, weights), rel=1e-4)
     assert above == pytest.approx(np.average(np.maximum(values - median, 0), 0, weights), rel=1e-4)
@@ -117,9 +119,9 @@ def test_the_smooth_median_has_no_more_absolute_error_than_the_mean(seed):
 
 
 def followed(series, lags):
-    out, scratch = np.zeros(12), precedents.new_scratch(len(lags))
+    out, scratch = np.zeros(12), outcomes.new_scratch(len(lags))
     measured, weights = np.ones(len(series), bool), np.ones(len(lags), f32)
-    precedents.follow(series, measured, np.array(lags), weights, 1.0, scratch, out, np.zeros((2, 12)))
+    outcomes.follow(series, measured, np.array(lags), weights, 1.0, scratch, out, np.zeros((2, 12)))
     return out
 
 
@@ -176,10 +178,10 @@ def test_the_perceptron_and_its_gradient():
 @given(seeds, st.integers(1, 9), st.integers(1, 40))
 def test_the_products_are_those_of_numpy(seed, rows, inner):
     random = np.random.default_rng(seed)
-    left, right = random.normal(size=(rows, inner)).astype(f32), random.normal(size=(inner, products.WIDTH)).astype(f32)
-    wide, narrow = np.empty((rows, products.WIDTH), f32), np.empty_like(left)
-    products.multiply(left, right, wide)
-    products.multiply_transposed(wide, right, narrow)
+    left, right = random.normal(size=(rows, inner)).astype(f32), random.normal(size=(inner, matmul.WIDTH)).astype(f32)
+    wide, narrow = np.empty((rows, matmul.WIDTH), f32), np.empty_like(left)
+    matmul.multiply(left, right, wide)
+    matmul.multiply_transposed(wide, right, narrow)
     np.testing.assert_allclose(wide, left @ right, atol=1e-4)
     np.testing.assert_allclose(narrow, wide @ right.T, atol=1e-3)
 
@@ -187,7 +189,7 @@ def test_the_products_are_those_of_numpy(seed, rows, inner):
 def test_the_pooled_slopes_are_those_of_its_absolute_error():
     random, count = np.random.default_rng(0), pooled.COUNT
     batch, outputs = random.normal(size=(1, 60 + 4 * count + 5)).astype(f32), random.normal(size=(1, 4 + 2 * count))
-    batch[0, portrait.UPRIGHT], batch[0, -5], batch[0, -1] = -1, 2, np.nan
+    batch[0, context_features.UPRIGHT], batch[0, -5], batch[0, -1] = -1, 2, np.nan
     advice, far = -batch[0, 60:-5].reshape(count, 4), np.linspace(0, 1, 4)
 
     def loss(outputs):
@@ -203,7 +205,7 @@ def test_the_pooled_slopes_are_those_of_its_absolute_error():
 def test_the_interval_slopes_are_those_of_the_pinball_loss():
     random, knots = np.random.default_rng(0), np.array([0, 0.5, 2, 3], f32)
     batch, outputs = 2 * random.normal(size=(1, 40 + 2 * 2 * 4 + 4)).astype(f32), random.normal(size=(1, 2 * 7))
-    batch[0, portrait.UPRIGHT], batch[0, 40 + intervals.LIVELINESS] = 1, 0
+    batch[0, context_features.UPRIGHT], batch[0, 40 + intervals.LIVELINESS] = 1, 0
 
     def loss(outputs):
         total = 0
@@ -224,7 +226,7 @@ def test_a_lesson_holds_only_what_has_been_measured_since():
     lessons, network, drawn = Lessons(1, Anchors(3), 1, 0, 0), perceptron.Perceptron(1, 33, 1, 0.0), []
 
     def slopes(outputs, batch):
-        drawn.extend((now, *lesson) for lesson in batch[:, [21, -3, -1]] * batch[:, [portrait.UPRIGHT]])
+        drawn.extend((now, *lesson) for lesson in batch[:, [21, -3, -1]] * batch[:, [context_features.UPRIGHT]])
         return outputs
 
     for now, history in enumerate(pushed(values)):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamforecast.model import archive
+from streamforecast.core import archive
 from streamforecast.model.regressions import REGRESSIONS, least_squares
 from streamforecast.model.regressions.base import CAPACITY
 from streamforecast.model.regressions.centres import MAX_UNITS, Codebook

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamforecast import Alert, Forecaster, Monitor
-from streamforecast.model import archive
+from streamforecast.core import archive
 from tests.fixtures.monitors import changes, monitor_for, noise, related, story
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamforecast.model import archive
+from streamforecast.core import archive
 from streamforecast.streams import Assembler, StreamSettings, replayable_times
 from streamforecast.streams.lane import Lane
 from tests.fixtures.timing import EPOCH

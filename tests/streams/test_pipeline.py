@@ -5,7 +5,7 @@ import pytest
 from streamforecast_connectors.reading import Reading
 
 from streamforecast import Forecaster
-from streamforecast.model import archive
+from streamforecast.core import archive
 from streamforecast.model.experts.base import Expert
 from streamforecast.streams import Pipeline, StreamSettings, alert_message, forecast_message, replayable_times
 from tests.fixtures.timing import EPOCH

@@ -1,10 +1,10 @@
 """Linear forecasts from a channel's own past and from that of its neighbours."""
 
+from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.simd import padded
 from streamforecast.model.experts.base import Expert, Setup
-from streamforecast.model.history import BOXES, GROUP, History
-from streamforecast.model.kernel import Array, kernel
-from streamforecast.model.lanes import padded
-from streamforecast.model.ridge import Ridge
+from streamforecast.model.learners.ridge import Ridge
+from streamforecast.model.prepare.history import BOXES, GROUP, History
 
 PEER_BOXES = (0, 2, 6, BOXES - 1)
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from streamforecast.model.history import History
-from streamforecast.model.kernel import Array
-from streamforecast.model.state import Stateful
+from streamforecast.core.kernel import Array
+from streamforecast.core.state import Stateful
+from streamforecast.model.prepare.history import History
 
 
 class Setup(NamedTuple):

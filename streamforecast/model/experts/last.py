@@ -1,8 +1,8 @@
 """The forecast to beat."""
 
+from streamforecast.core.kernel import Array
 from streamforecast.model.experts.base import Expert
-from streamforecast.model.history import History
-from streamforecast.model.kernel import Array
+from streamforecast.model.prepare.history import History
 
 
 class Last(Expert):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from streamforecast.core.kernel import Array, kernel
 from streamforecast.model.experts.base import Expert, Setup
-from streamforecast.model.history import History
-from streamforecast.model.kernel import Array, kernel
+from streamforecast.model.prepare.history import History
 
 
 class Level(Expert):

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamforecast.model.anchors import Anchors, between
+from streamforecast.core.kernel import Array, Single, allocating_kernel, clip, kernel
 from streamforecast.model.experts.base import Expert, Setup
-from streamforecast.model.history import FARTHEST, History
-from streamforecast.model.kernel import Array, Single, allocating_kernel, clip, kernel
-from streamforecast.model.lessons import Lessons
-from streamforecast.model.perceptron import Perceptron
-from streamforecast.model.portrait import UPRIGHT
+from streamforecast.model.learners.context_features import UPRIGHT
+from streamforecast.model.learners.knots import Anchors, between
+from streamforecast.model.learners.perceptron import Perceptron
+from streamforecast.model.learners.replay_buffer import Lessons
+from streamforecast.model.prepare.history import FARTHEST, History
 
 f32 = np.float32
 ADVISERS = ("separated_svr", "seasonal", "profile", "analog", "autoregression", "fast_autoregression")

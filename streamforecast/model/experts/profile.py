@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from streamforecast.core.kernel import Array, clip, kernel
 from streamforecast.model.experts.base import Expert, Setup
-from streamforecast.model.history import LONGEST_SEASON, History
-from streamforecast.model.kernel import Array, clip, kernel
+from streamforecast.model.prepare.history import LONGEST_SEASON, History
 
 BINS = 1024  # A longer season shares each bin among several rows.
 SEASONS_REMEMBERED = (12.0, 7.0)

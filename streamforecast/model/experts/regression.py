@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from streamforecast.core.kernel import Array
+from streamforecast.core.state import State
 from streamforecast.model.experts.base import Expert, Setup
-from streamforecast.model.history import History
-from streamforecast.model.kernel import Array
+from streamforecast.model.prepare.history import History
 from streamforecast.model.regressions import REGRESSIONS
-from streamforecast.model.state import State
 
 LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24])
 ANCHORS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 192, 384)  # Steps between these are interpolated.

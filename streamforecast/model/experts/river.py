@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from streamforecast.core.kernel import Array
 from streamforecast.model.experts.base import Setup
 from streamforecast.model.experts.regression import LAGS, OnLags
-from streamforecast.model.history import History
-from streamforecast.model.kernel import Array
+from streamforecast.model.prepare.history import History
 
 NAMES = ("level", *(f"change_{lag}" for lag in LAGS))
 LIMIT = 5.0  # Gradient descent diverges on large values, so it sees none.

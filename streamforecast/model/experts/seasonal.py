@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from streamforecast.core.kernel import Array, allocating_kernel, clip, kernel
 from streamforecast.model.experts.base import Expert, Setup
-from streamforecast.model.history import CAPACITY, FARTHEST, History
-from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
-from streamforecast.model.precedents import follow, new_scratch
+from streamforecast.model.learners.outcomes import follow, new_scratch
+from streamforecast.model.prepare.history import CAPACITY, FARTHEST, History
 
 f32 = np.float32
 MOST = 48

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from streamforecast.core.kernel import Array, kernel
 from streamforecast.model.experts.base import Expert
-from streamforecast.model.history import History
-from streamforecast.model.kernel import Array, kernel
+from streamforecast.model.prepare.history import History
 
 SPAN = 32
 

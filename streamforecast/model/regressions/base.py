@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamforecast.model.kernel import Array, allocating_kernel, clip, kernel
-from streamforecast.model.state import Stateful
+from streamforecast.core.kernel import Array, allocating_kernel, clip, kernel
+from streamforecast.core.state import Stateful
 
 CAPACITY = 1024  # samples kept
 LIMIT = 25.0  # no value counts as further than this many scales from its centre

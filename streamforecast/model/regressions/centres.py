@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, allocating_kernel, kernel
+from streamforecast.core.kernel import Array, allocating_kernel, kernel
+from streamforecast.core.state import Stateful
 from streamforecast.model.regressions.base import CAPACITY, Regression, credence
 from streamforecast.model.regressions.least_squares import LeastSquares, ordinariness
 from streamforecast.model.regressions.neighbours import squared_distances
-from streamforecast.model.state import Stateful
 
 MAX_UNITS = 32
 FADE = 1 - 1 / CAPACITY

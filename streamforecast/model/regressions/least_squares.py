@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, allocating_kernel, clip, dot, kernel
+from streamforecast.core.kernel import Array, allocating_kernel, clip, dot, kernel
+from streamforecast.core.state import Stateful
 from streamforecast.model.regressions.base import CAPACITY, ORDINARY, Regression, credence
-from streamforecast.model.state import Stateful
 
 FADE = 1 - 1 / CAPACITY
 HUBER = 2.0  # an error beyond this many usual errors pulls no harder

@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from streamforecast.model.kernel import Array, allocating_kernel, kernel
+from streamforecast.core.kernel import Array, allocating_kernel, kernel
 from streamforecast.model.regressions.base import CAPACITY, LIMIT, Regression, credence
 
 

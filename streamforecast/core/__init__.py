@@ -1,0 +1,1 @@
+"""What every numeric part stands on: compiled kernels, SIMD vectors, and saved state."""

@@ -1,0 +1,1 @@
+"""Forecasts from the past moments that resemble the present."""

@@ -1,0 +1,1 @@
+"""The network whose delay line is tuned by a Hurst criterion."""

@@ -1,0 +1,1 @@
+"""Window SVRs, on the channels or on their separated sources."""

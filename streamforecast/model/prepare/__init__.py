@@ -1,0 +1,1 @@
+"""From the rows that users give to the clean history that experts see."""

@@ -1,0 +1,134 @@
+"""The recent past of every channel, with no holes, and its robust scales. This is all that experts see."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.state import Stateful
+from streamforecast.model.prepare.glitches import Spikes
+from streamforecast.model.prepare.saturation import survey
+from streamforecast.model.prepare.scales import rescale
+
+CAPACITY = 8192
+LONGEST_SEASON = CAPACITY // 4
+SLACK = 256  # Rows appended between two moves of the buffer to its front.
+# The past in boxes, fine for the newest rows and coarse for the old: box i is the rows EDGES[i] to EDGES[i + 1] ago.
+EDGES = np.array([1, 2, 3, 4, 6, 8, 11, 14, 18, 22, 26, 36, 48, 96, 256])
+BOXES = len(EDGES) - 1
+FARTHEST = 60.0  # In swings. Inputs and targets are clipped to this.
+BURST_ROWS, BURST = 12, 10.0
+GROUP = 24  # Channels inform each other in groups, so that the cost of one does not grow with their number.
+
+
+class History(Stateful):
+    """`values[c, end - 1]` is channel c's newest value, and `values[c, end - k : end]` its last k, for k <= CAPACITY.
+
+    Arrays have the channel as their first axis:
+
+    values    float64, always finite. Missing values are filled, and the time before the first value repeats it.
+    measured  False where a value was filled or a spike was repaired. Use those as inputs, never as targets.
+    age       Rows since the channel's first value, that one included; 0 while it has had none.
+    gap       Rows since its last measured value; 0 if this row has one.
+    still     Rows for which its value has not changed.
+    move      The typical size of a step that is not zero; 0 while it has never moved.
+    scale     The typical size of any step, always positive. It drifts, and an outlier can be any multiple of it.
+    calm      The same for the change over eight rows.
+    swing     `calm`, or more while a burst lasts, so that the last rows are never many swings apart.
+    centre, spread    The recent mean, and the typical distance from it (at least `scale`).
+    boxes     The mean of each box of the past less the newest value, in swings.
+    seasons   The lengths of two seasons in rows, the stronger first; 0 for none.
+    day       Rows in a day, one number for all channels; 0 if the period is not known.
+    drifting  True for a while after the errors have changed: forget faster.
+    """
+
+    def __init__(self, channels: int) -> None:
+        self.values = np.zeros((channels, CAPACITY + SLACK))
+        self.measured = np.zeros((channels, CAPACITY + SLACK), np.bool_)
+        self.end = CAPACITY
+        self.steps = 0
+        self.age = np.zeros(channels, np.int64)
+        self.gap = np.zeros(channels, np.int64)
+        self.still = np.zeros(channels, np.int64)
+        self._scales = np.outer([0, 1, 1, 0, 1], np.ones(channels))
+        self.move, self.scale, self.calm, self.centre, self.spread = self._scales
+        self.swing = np.ones(channels)
+        self.spikes = Spikes(self._scales)
+        self.seasons = np.zeros((channels, 2), np.int64)
+        self.boxes = np.zeros((channels, BOXES), np.float32)
+        self.walls = np.tile([-np.inf, np.inf], (channels, 1))
+        self.day = 0
+        self.drifting = np.zeros(channels, np.bool_)
+
+    def recent(self, rows: int) -> Array:
+        """A view of the last values, (channels, rows), oldest first."""
+        return self.values[:, self.end - rows : self.end]
+
+    def push(self, row: Array, fills: Array) -> None:
+        """Append a row, with `fills` in place of its NaNs."""
+        if self.end == CAPACITY + SLACK:
+            for c in range(len(row)):
+                self._move_back(c, SLACK)
+            self.end = CAPACITY
+        self.end += 1
+        self.steps += 1
+        _append(self.values, self.measured, self.end, self.age, self.gap, self.still, row, fills)
+        self.spikes.screen(self.values, self.measured, self.end, self.age)
+        rescale(self.values, self.measured, self.end, self.age, self._scales)
+        survey(self.values, self.end, self.age, self.walls)
+        _outline(self.values, self.end, self.calm, self.swing, self.boxes)
+
+    def skip(self, steps: int, fills: Iterable[Array]) -> None:
+        """Cross an outage. Each channel's `fills` stand in for it, and may be fewer than its steps."""
+        self.steps += steps
+        self.spikes.suspect[:] = False
+        for c, fill in enumerate(fills):
+            self._move_back(c, len(fill))
+            self.values[c, self.end - len(fill) : self.end] = fill
+            self.measured[c, self.end - len(fill) : self.end] = False
+            if self.age[c]:
+                self.age[c] += len(fill)
+                self.gap[c] += steps
+
+    def _move_back(self, channel: int, rows: int) -> None:
+        for buffer in (self.values[channel], self.measured[channel]):
+            buffer[: self.end - rows] = buffer[rows : self.end]
+
+
+@kernel
+def _append(
+    values: Array,
+    measured: Array,
+    end: int,
+    age: Array,
+    gap: Array,
+    still: Array,
+    row: Array,
+    fills: Array,
+) -> None:
+    for c in range(len(row)):
+        present = not np.isnan(row[c])
+        measured[c, end - 1] = present
+        values[c, end - 1] = row[c] if present else fills[c]
+        if age[c] == 0:
+            if not present:
+                continue
+            for t in range(end):
+                values[c, t] = row[c]
+        age[c] += 1
+        gap[c] = 0 if present else gap[c] + 1
+        still[c] = still[c] + 1 if values[c, end - 1] == values[c, end - 2] else 0
+
+
+@kernel
+def _outline(values: Array, end: int, calm: Array, swing: Array, boxes: Array) -> None:
+    for c in range(len(swing)):
+        now, swing[c] = values[c, end - 1], calm[c]
+        for t in range(end - BURST_ROWS, end):
+            swing[c] = max(swing[c], abs(values[c, t] - now) / BURST)
+        limit = FARTHEST * swing[c]
+        for i in range(BOXES):
+            box, total = values[c, end - EDGES[i + 1] : end - EDGES[i]], 0.0
+            for t in range(len(box)):
+                total += clip(box[t] - now, limit)
+            boxes[c, i] = total / (len(box) * swing[c])
