@@ -1,7 +1,7 @@
 """The command line.
 
-A command is a module of this package that holds a click command of the module's own name. Modules whose names begin
-with an underscore are helpers. `--help` imports every command, so each keeps its heavy imports inside its body.
+A command is a file or folder of this package that holds a click command of its own name. Files whose names begin
+with an underscore are shared. `--help` imports every command, so each keeps its heavy imports inside its body.
 """
 
 import logging

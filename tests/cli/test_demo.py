@@ -10,9 +10,9 @@ import pytest
 from rich.console import Console
 from streamforecast_connectors.mqtt import Broker, Connection
 
-from streamforecast.cli._demo_board import AHEAD, UNSCORED_ROWS, Board
-from streamforecast.cli._demo_broker import embedded_broker
-from streamforecast.cli._demo_view import Display
+from streamforecast.cli.demo.broker import embedded_broker
+from streamforecast.cli.demo.scoreboard import AHEAD, UNSCORED_ROWS, Scoreboard
+from streamforecast.cli.demo.view import DemoView
 from tests.fixtures.mosquitto import wait_until
 
 DEMO = [sys.executable, "-m", "streamforecast", "demo"]
@@ -20,7 +20,7 @@ DEMO = [sys.executable, "-m", "streamforecast", "demo"]
 
 def ramp_board(rows):
     """A reading that rises by 1 a step, and forecasts that are 0.5 too high."""
-    board = Board()
+    board = Scoreboard()
     for row in range(rows):
         point = [row + step + 0.5 for step in range(1, 13)]
         channel = {"reading": row, "point": point, "lower": [x - 1 for x in point], "upper": [x + 99 for x in point]}
@@ -38,7 +38,7 @@ def test_each_forecast_is_set_beside_the_reading_that_it_foretold():
 @pytest.mark.parametrize(("width", "height"), [(80, 24), (200, 60), (20, 5)])
 def test_the_charts_fit_any_terminal(rows, width, height):
     console = Console(file=io.StringIO(), width=width, height=height)
-    console.print(Display(console, ramp_board(rows))._frame("Running"))
+    console.print(DemoView(console, ramp_board(rows))._frame("Running"))
     lines = console.file.getvalue().splitlines()
     assert max(map(len, lines)) <= width
     assert width < 80 or (len(lines) < height and re.search(r"flow +\d+\.00", lines[2]))
@@ -65,7 +65,7 @@ def test_seconds_end_the_demo_with_commands_that_work_off_the_path(tmp_path):
 
 def test_the_demo_shows_forecasts_and_the_fault_and_leaves_nothing_behind(tmp_path):
     """A long limit would slow the story down, so the demo is hurried from within."""
-    program = "from streamforecast.cli import _demo_run, main; _demo_run.STORY_SECONDS = 1e9; main()"
+    program = "from streamforecast.cli.demo import playback as p; p.STORY_SECONDS = 1e9; import streamforecast.__main__"
     command = [sys.executable, "-c", program, "demo", "--seconds", "250"]
     environment = os.environ | {"TMPDIR": str(tmp_path), "XDG_STATE_HOME": str(tmp_path)}
     with subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True) as process:

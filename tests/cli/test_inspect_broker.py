@@ -4,7 +4,8 @@ import pytest
 from click.testing import CliRunner
 
 from streamforecast import Daemon
-from streamforecast.cli import _inspect_broker, main
+from streamforecast.cli import main
+from streamforecast.cli.inspect import broker as inspecting
 from tests.fixtures.mosquitto import wait_until
 
 ODD_TOPIC = 'plant/"odd" \\ [red]name'
@@ -31,7 +32,7 @@ def inspect(monkeypatch):
             wait_until(lambda: survey.messages == len(traffic))
             return 90.0
 
-        monkeypatch.setattr(_inspect_broker, "_listen", listen)
+        monkeypatch.setattr(inspecting, "_listen", listen)
         result = CliRunner().invoke(main, ["inspect", broker.url, *map(str, options)])
         assert result.exit_code == 0, result.output
         return result.stdout

@@ -213,6 +213,6 @@ def test_batches_change_no_forecast_and_no_alert(tmp_path, monkeypatch):
     path.write_text("\n".join(lines[:700] + lines[750:1200] + lines[1201:]))
     flags = ("--format", "jsonl", "--limit", "a=:0", "-o", "-", "--alerts")
     batched = replay(path, *flags, "batched").stdout
-    monkeypatch.setattr("streamforecast.cli._replay_file._FORECASTS_IN_BATCH", 0)
+    monkeypatch.setattr("streamforecast.cli.replay.forecast._FORECASTS_IN_BATCH", 0)
     assert replay(path, *flags, "single").stdout == batched
     assert (tmp_path / "single").read_text() == (tmp_path / "batched").read_text() != ""

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from streamforecast.cli import _replay_broker, main
+from streamforecast.cli import main
+from streamforecast.cli.replay import publish as publishing
 
 PLANT = Path(__file__).parents[2] / "replay_data" / "plant.csv"
 
@@ -58,9 +59,9 @@ def test_the_speed_divides_the_waits(monkeypatch, times, waits):
             self.slept = []
             self.sleep, self.monotonic = self.slept.append, lambda: sum(self.slept)
 
-    monkeypatch.setattr(_replay_broker, "time", clock := Clock())
-    readings = [_replay_broker.Reading("s", {}, moment) for moment in times]
-    assert list(_replay_broker._paced(readings, speed=60, period=30)) == readings
+    monkeypatch.setattr(publishing, "time", clock := Clock())
+    readings = [publishing.Reading("s", {}, moment) for moment in times]
+    assert list(publishing._paced(readings, speed=60, period=30)) == readings
     assert clock.slept == waits
 
 

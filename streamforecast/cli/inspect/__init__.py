@@ -37,7 +37,7 @@ def inspect(
     Give a file, - for standard input, or a broker such as mqtt://localhost.
     """
     if "://" in source:
-        from streamforecast.cli._inspect_broker import inspect_broker
+        from streamforecast.cli.inspect.broker import inspect_broker
 
         if settings or options != type(options)(timezone=options.timezone):
             raise Mistake("the options for reading files do not apply to a broker: leave them out")
@@ -53,6 +53,6 @@ def inspect(
     elif topics or seconds or write_config or login:
         raise Mistake("--topic, --seconds, --write-config and the login are for a broker: give mqtt://HOST")
     else:
-        from streamforecast.cli._inspect_file import inspect_file
+        from streamforecast.cli.inspect.file import inspect_file
 
         inspect_file(source, options, settings, as_json=as_json)

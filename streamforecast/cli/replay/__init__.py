@@ -37,7 +37,8 @@ def replay(
 
     FILE is a table as a logger exports it, or - for standard input. `inspect FILE` says how it is read.
     """
-    from streamforecast.cli._recording import open_recording, print_notes, stream_settings
+    from streamforecast.cli._terminal import print_notes
+    from streamforecast.streams.recordings import open_recording, stream_settings
 
     if not broker and (speed or login):
         raise Mistake("--speed and the login go with `--to mqtt://HOST`: give that too, or leave them out")
@@ -46,11 +47,11 @@ def replay(
     with open_recording(file, options, settings) as recording:
         stream = stream_settings(recording, settings)
         if broker:
-            from streamforecast.cli._replay_broker import publish_recording
+            from streamforecast.cli.replay.publish import publish_recording
 
             publish_recording(recording, broker, speed=speed or 1.0, period=stream.period, login=login)
             print_notes(recording.warnings())
         else:
-            from streamforecast.cli._replay_file import forecast_recording
+            from streamforecast.cli.replay.forecast import forecast_recording
 
             forecast_recording(recording, stream, **files)

@@ -14,7 +14,7 @@ from streamforecast_connectors.mqtt import Broker, Connection, escape
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.cli._errors import Failure
-from streamforecast.cli._recording import with_progress
+from streamforecast.cli._terminal import with_progress
 
 AHEAD = 200  # messages that may await the broker's confirmation
 PATIENCE_SECONDS = 60

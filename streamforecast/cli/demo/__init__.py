@@ -14,6 +14,6 @@ def demo(seconds: float | None) -> None:
     fault. Nothing is kept.
     """
     require_extra("demo")
-    from streamforecast.cli._demo_run import run_demo
+    from streamforecast.cli.demo.playback import run_demo
 
     run_demo(seconds)

@@ -10,13 +10,13 @@ import click
 from streamforecast_connectors.files import Recording
 
 from streamforecast.cli._errors import Mistake
-from streamforecast.cli._interruption import Interruption
-from streamforecast.cli._outputs import Outputs, check_paths
-from streamforecast.cli._recording import check_names, print_notes, with_progress
-from streamforecast.cli._tables import table
+from streamforecast.cli._terminal import print_notes, table, with_progress
+from streamforecast.cli.replay.interruption import Interruption
+from streamforecast.cli.replay.outputs import OutputFiles, check_paths
 from streamforecast.model import Forecaster
 from streamforecast.report.scores import Scores
 from streamforecast.streams import Pipeline, Result, StreamSettings, format_duration
+from streamforecast.streams.recordings import check_names
 
 _FORECASTS_IN_BATCH, _USUAL_HORIZON = 8192, 12
 
@@ -38,7 +38,7 @@ def forecast_recording(
     with Interruption() as interruption, closing(with_progress(recording)) as readings:
         results = pipeline.replay(interruption.ends(readings), _batch_size(recording, settings, model))
         first = list(islice(results, 1))  # by now any mistake has shown, and no earlier output is lost to it
-        with Outputs(recording, settings, output, alerts, format) as outputs:
+        with OutputFiles(recording, settings, output, alerts, format) as outputs:
             for result in chain(first, results if recording.source.piped else _gathered(results)):
                 outputs.write(result)
                 summary.add(result)

@@ -40,7 +40,7 @@ class Track:
         return 1 - self.error / self.error_of_last_value if self.error_of_last_value else None
 
 
-class Board:
+class Scoreboard:
     """The daemon's callbacks write to it. Hold `lock` to read."""
 
     def __init__(self) -> None:

@@ -2,18 +2,17 @@
 
 import tempfile
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import click
-from streamforecast_connectors.files import FileOptions
+from streamforecast_connectors.files import FileOptions, Recording
+from streamforecast_connectors.reading import Reading
 
-from streamforecast.cli._errors import Mistake
-from streamforecast.cli._recording import check_names, open_recording, stream_settings, with_progress
 from streamforecast.report.run import Backtest, Summary
 from streamforecast.streams import Pipeline
+from streamforecast.streams.recordings import check_names, open_recording, stream_settings
 
 Outcome = tuple[Summary, dict[str, Any]] | Exception  # A summary and its charts, or what is wrong with the file.
 
@@ -21,24 +20,25 @@ SENT_AHEAD = 2  # Files for each worker.
 
 
 @dataclass(frozen=True)
-class Job:
+class FileBacktest:
     options: FileOptions
     settings: dict[str, Any]
     warm_up: int
     charts: bool
 
-    def run(self, path: str, progress: bool = False) -> Outcome:
+    def run(self, path: str, read: Callable[[Recording], Iterable[Reading]] = iter) -> Outcome:
+        """`read` may show progress."""
         try:
             with open_recording(path, self.options, self.settings) as recording:
                 stream = stream_settings(recording, self.settings)
                 pipeline = Pipeline(recording.name, stream, recorded=True)
                 label = recording.format_time if recording.dated else lambda seconds: round(seconds, 6)
                 backtest = Backtest(pipeline, label, self.warm_up, self.charts)
-                for result in pipeline.replay(with_progress(recording) if progress else recording):
+                for result in pipeline.replay(read(recording)):
                     backtest.add(result)
                 check_names(stream, pipeline.channels)
                 return backtest.summary(recording.warnings()), backtest.charts() if self.charts else {}
-        except (ValueError, OSError, click.ClickException) as error:
+        except (ValueError, OSError) as error:
             return error
 
     def run_copy(self, name: str, content: bytes) -> Outcome:
@@ -48,16 +48,14 @@ class Job:
             return self.run(str(path))
 
 
-def run_here(job: Job, files: Sequence[str]) -> Iterator[Outcome]:
-    return (job.run(file, progress=True) for file in files)
-
-
-def run_on_workers(job: Job, files: Sequence[str], workers: int | None, scheduler: str | None) -> Iterator[Outcome]:
+def run_on_workers(
+    job: FileBacktest, files: Sequence[str], workers: int | None, scheduler: str | None
+) -> Iterator[Outcome]:
     """In the order of `files`."""
     from streamforecast.daemon.cluster import open_client
 
     if "-" in files:
-        raise Mistake("workers cannot read standard input: save it to a file, or leave out --workers and --scheduler")
+        raise ValueError("workers cannot read standard input: save it to a file, or leave out --workers or --scheduler")
     with open_client(workers and min(workers, len(files)), scheduler) as client:
         if not scheduler:
             for future in client.map(job.run, files, pure=False):

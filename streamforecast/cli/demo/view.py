@@ -13,7 +13,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from streamforecast.cli._demo_board import AHEAD, UNSCORED_ROWS, Board, Track
+from streamforecast.cli.demo.scoreboard import AHEAD, UNSCORED_ROWS, Scoreboard, Track
 
 HAPPENED, FORECAST, BAND = "default", "bold cyan", "dim cyan"
 _LABEL_WIDTH, _ALERT_LINES, _OTHER_LINES = 25, 3, 5
@@ -21,8 +21,8 @@ _LABEL_WIDTH, _ALERT_LINES, _OTHER_LINES = 25, 3, 5
 _BRAILLE, _DOTS = 0x2800, ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
 
 
-class Display:
-    def __init__(self, console: Console, board: Board) -> None:
+class DemoView:
+    def __init__(self, console: Console, board: Scoreboard) -> None:
         self.board, self._console = board, console
         can_draw = console.is_terminal and not console.is_dumb_terminal and console.encoding.startswith("utf")
         self._live = Live(console=console, auto_refresh=False, vertical_overflow="crop") if can_draw else None
@@ -89,7 +89,7 @@ class Display:
         return lines
 
 
-def summary(board: Board) -> RenderableType:
+def summary(board: Scoreboard) -> RenderableType:
     opened = sum(not alert["closed"] for alert in board.alerts)
     parts: list[RenderableType] = [f"\n{board.rows:,} forecasts and {opened} alert{'s' * (opened != 1)}."]
     scores = Table(box=None, pad_edge=False)

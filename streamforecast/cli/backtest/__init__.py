@@ -39,18 +39,19 @@ def backtest(
     """
     import json
 
-    from streamforecast.cli._backtest_files import Job, run_here, run_on_workers
-    from streamforecast.cli._backtest_text import as_text
-    from streamforecast.cli._recording import print_notes, printable
+    from streamforecast.cli._terminal import print_notes, printable, with_progress
+    from streamforecast.cli.backtest.text import as_text
+    from streamforecast.report.files import FileBacktest, run_on_workers
     from streamforecast.report.page import write_page
 
     if workers and scheduler:
         raise Mistake("--workers starts local processes and --scheduler uses a cluster's: give only one")
     if report:
         _check_report(Path(report), files)
-    job, failed = Job(options, settings, warm_up, charts=bool(report)), 0
+    job, failed = FileBacktest(options, settings, warm_up, charts=bool(report)), 0
     done: list[tuple[dict[str, Any], dict[str, Any]]] = []
-    outcomes = run_on_workers(job, files, workers, scheduler) if workers or scheduler else run_here(job, files)
+    here = (job.run(file, with_progress) for file in files)
+    outcomes = run_on_workers(job, files, workers, scheduler) if workers or scheduler else here
     for file, outcome in zip(files, outcomes, strict=True):
         if isinstance(outcome, Exception):
             if len(files) == 1:

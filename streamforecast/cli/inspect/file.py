@@ -8,9 +8,9 @@ from typing import Any
 import click
 from streamforecast_connectors.files import FileOptions
 
-from streamforecast.cli._recording import open_recording, printable, stream_settings, with_progress
-from streamforecast.cli._tables import table
+from streamforecast.cli._terminal import printable, table, with_progress
 from streamforecast.streams import Assembler, Row, format_duration
+from streamforecast.streams.recordings import open_recording, stream_settings
 
 _MOST_SKIPPED = 40
 

@@ -54,7 +54,7 @@ def _path_identity(path: str) -> object:
     return _identity(Path(path).stat()) if Path(path).exists() else Path(path).resolve()
 
 
-class Outputs(ExitStack):
+class OutputFiles(ExitStack):
     def __init__(
         self, recording: Recording, settings: StreamSettings, output: str | None, alerts: str | None, format: str | None
     ) -> None:

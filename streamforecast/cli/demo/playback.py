@@ -16,11 +16,11 @@ from streamforecast_connectors.files import Recording
 from streamforecast_connectors.mqtt import OLD_PROTOCOL, Broker, Connection
 from streamforecast_connectors.reading import Reading
 
-from streamforecast.cli._demo_board import Board
-from streamforecast.cli._demo_broker import embedded_broker
-from streamforecast.cli._demo_view import Display, summary
 from streamforecast.cli._errors import Failure
-from streamforecast.cli._replay_broker import payload_for, topic_for
+from streamforecast.cli.demo.broker import embedded_broker
+from streamforecast.cli.demo.scoreboard import Scoreboard
+from streamforecast.cli.demo.view import DemoView, summary
+from streamforecast.cli.replay.publish import payload_for, topic_for
 from streamforecast.daemon import Daemon
 from streamforecast.streams import Pipeline, StreamSettings
 
@@ -53,7 +53,7 @@ def run_demo(seconds: float | None) -> None:
     console.print("Starting. The first run on a machine compiles the model, for about a minute.", style="dim")
     with console.status(""):
         _rehearse(readings[:REHEARSAL_ROWS])
-    board = Board()
+    board = Scoreboard()
     with contextlib.ExitStack() as stack:
         url = stack.enter_context(embedded_broker())
         sensors = stack.enter_context(Connection(Broker.from_url(url + OLD_PROTOCOL)))
@@ -75,7 +75,7 @@ def run_demo(seconds: float | None) -> None:
         if daemon.page_url:
             console.print(f"Live page: [bold link={daemon.page_url}]{daemon.page_url}[/]")
             _open_in_browser(daemon.page_url)
-        display = stack.enter_context(Display(console, board))
+        display = stack.enter_context(DemoView(console, board))
         with contextlib.suppress(KeyboardInterrupt):
             _play(readings, sensors, topic, display, seconds, linger=console.is_terminal)
             if not board.wait_for_forecast(PATIENCE_SECONDS):
@@ -91,7 +91,7 @@ def _rehearse(readings: list[Reading]) -> None:
 
 
 def _play(
-    readings: list[Reading], sensors: Connection, topic: str, display: Display, seconds: float | None, *, linger: bool
+    readings: list[Reading], sensors: Connection, topic: str, display: DemoView, seconds: float | None, *, linger: bool
 ) -> None:
     """A short demo is played faster, so that it still reaches the fault."""
     haste = min(max(STORY_SECONDS / seconds, 1.0), MOST_HASTE) if seconds else 1.0

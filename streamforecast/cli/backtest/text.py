@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streamforecast.cli._recording import printable
-from streamforecast.cli._tables import table
+from streamforecast.cli._terminal import printable, table
 from streamforecast.streams import format_duration
 
 MOST_STEPS, MOST_ALERTS = 12, 10

@@ -16,7 +16,7 @@ MAX_EXAMPLES, MAX_SKIPPED = 20, 200
 
 
 @dataclass
-class _Stream:
+class _SurveyedStream:
     topic: str
     assembler: Assembler
     readings: int = 0
@@ -37,7 +37,7 @@ class Survey:
 
     def __init__(self, config: Config) -> None:
         self._router, self._capacity = Router(config), config.capacity
-        self._streams: dict[str, _Stream] = {}
+        self._streams: dict[str, _SurveyedStream] = {}
         self._ignored: defaultdict[str, _Ignored] = defaultdict(_Ignored)
         self.messages = 0
 
@@ -69,14 +69,16 @@ class Survey:
         if len(ignored.topics) < MAX_EXAMPLES and topic not in ignored.topics:
             ignored.topics.append(topic)
 
-    def _add(self, routed: Routed, message: Message) -> _Stream | None:
+    def _add(self, routed: Routed, message: Message) -> _SurveyedStream | None:
         name, values, time = routed.reading
         measured = {channel: value for channel, value in values.items() if math.isfinite(value)}
         if measured and name not in self._streams:
             if len(self._streams) >= self._capacity.streams:
                 self._ignore(f"past the first {self._capacity.streams:,} streams", message.topic)
                 return None
-            self._streams[name] = _Stream(message.topic, Assembler(self._router.setup(name, message.topic).settings))
+            self._streams[name] = _SurveyedStream(
+                message.topic, Assembler(self._router.setup(name, message.topic).settings)
+            )
         if not (stream := self._streams.get(name)):
             return None
         room = self._capacity.channels_per_stream

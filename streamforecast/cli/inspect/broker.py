@@ -13,9 +13,8 @@ from rich.console import Console
 from streamforecast_connectors.mqtt import PASSWORD_VARIABLE, Broker, Connection
 
 from streamforecast.cli._errors import Mistake
-from streamforecast.cli._recording import printable
-from streamforecast.cli._survey import Survey
-from streamforecast.cli._tables import table
+from streamforecast.cli._terminal import printable, table
+from streamforecast.cli.inspect.survey import Survey
 from streamforecast.daemon.config import MAX_NAME_LENGTH, load_config
 from streamforecast.daemon.patterns import STREAM
 from streamforecast.streams import format_duration

@@ -1,0 +1,50 @@
+"""A file on its way into a stream."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import timezone, tzinfo
+from typing import Any
+
+from streamforecast_connectors.files import FileOptions, Recording
+
+from streamforecast.streams.settings import StreamSettings
+
+
+def open_recording(path: str, options: FileOptions, settings: dict[str, Any]) -> Recording:
+    """A channel that is declared a state may be written as on and off."""
+    states = tuple(name for name, kind in settings.get("kinds", {}).items() if kind == "state")
+    return Recording(path, replace(options, states=states))
+
+
+def stream_settings(recording: Recording, given: dict[str, Any]) -> StreamSettings:
+    """What the user gave, over what the file itself says."""
+    implied: dict[str, Any] = {
+        "period": recording.period,
+        "clock": "sequence" if recording.coarse and "period" not in given else None,
+        "hold": recording.of_changes or None,
+        "timezone": _zone_name(recording.zone),
+    }
+    try:
+        settings = StreamSettings(**implied | given)
+    except ValueError as error:
+        key, _, cause = str(error).partition(":")
+        raise ValueError(f"--{ {'kinds': 'kind', 'limits': 'limit'}.get(key, key) }:{cause}") from None
+    if not recording.long:
+        check_names(settings, recording.value_columns)
+    return settings
+
+
+def check_names(settings: StreamSettings, channels: Iterable[str]) -> None:
+    """A misspelt name must not leave a limit unwatched."""
+    known = list(channels)
+    for flag, names in (("--kind", settings.kinds), ("--bounds", settings.bounds), ("--limit", settings.limits)):
+        for name in names:
+            if name not in known:
+                raise ValueError(f"{flag} {name}: there is no such channel. Choose from {', '.join(known[:30])}")
+
+
+def _zone_name(zone: tzinfo | None) -> str | None:
+    if not isinstance(zone, timezone):
+        return getattr(zone, "key", None)
+    hours, rest = divmod(zone.utcoffset(None).total_seconds(), 3600)
+    return f"Etc/GMT{-hours:+.0f}" if hours and not rest and -12 <= hours <= 14 else "UTC"
