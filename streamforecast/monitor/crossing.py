@@ -13,6 +13,7 @@ import numpy as np
 
 from streamforecast.core.kernel import Array, allocating_kernel, clip, dot, kernel
 from streamforecast.model import Forecast, Forecaster
+from streamforecast.model.rows import LARGEST
 from streamforecast.model.settings import Bounds, check_choice
 from streamforecast.monitor.alerts import Alert, figures
 from streamforecast.monitor.cells import CHANGED, UNCHANGED, WARM_UP, Detector, cells
@@ -26,6 +27,7 @@ PRIOR_WEIGHTS = (0.0, 0.5, 0.5)  # Of a constant, the largest chance and the uni
 PRIOR_VARIANCES = (1.0, 0.1, 0.1)
 FADE = 0.002  # The share of the way back to the prior's uncertainty, for each unit of evidence.
 SUREST = 12.0  # In log-odds.
+SUMMARIES = 2  # Rows after a judged reading that may still summarise it.
 SIDES = (-1.0, 1.0)
 
 
@@ -61,6 +63,9 @@ class Crossings(Detector):
         self.cells = cells(
             shape, limit=np.nan, value=np.nan, seen=0, chance=0, steps=0, crossed=-1, blind=-1, calm=0, since=-1
         )
+        self.readings = cells(shape, past=0, inside=0)  # Of those judged on arrival: the latest, and the run inside.
+        self.summaries = np.zeros(1)
+        self._names, self._kinds = model.channels, model.kinds
         self.weights = np.full((*shape, 3), PRIOR_WEIGHTS)
         self.covariance = np.full((*shape, 3, 3), np.diag(PRIOR_VARIANCES))
         self._pending = np.full((*shape, model.horizon, 3), np.nan)
@@ -81,20 +86,53 @@ class Crossings(Detector):
         """Take (channels, 2), with infinities for none."""
         moved = self.cells["limit"] != limits
         self.cells["limit"], self.cells["since"][moved], self._pending[moved] = limits, -1, np.nan
+        self.readings[moved] = 0
+        self._ranges = {
+            name: (c, *limits[c].tolist())
+            for c, name in enumerate(self._names)
+            if np.isfinite(limits[c]).any() and self._kinds.get(name) != "rate"  # Its limit is on a step's increase.
+        }
+        self._note_open()
+
+    def _note_open(self) -> None:
+        self._open = set(np.nonzero(self.cells["since"] >= 0)[0].tolist())
+
+    def judge(self, values: Mapping[str, float], step: int) -> bool:
+        """Take one reading, and say whether a flag has changed."""
+        self.summaries[0], changed = SUMMARIES, False
+        for name, (c, low, high) in self._ranges.items():
+            value = values.get(name)
+            if value is None or (low <= value <= high and c not in self._open) or not abs(value) < LARGEST:
+                continue
+            for cell, reading, past in zip(self.cells[c], self.readings[c], (value < low, value > high), strict=True):
+                reading["past"], reading["inside"] = past, 0 if past else reading["inside"] + 1
+                if past and cell["since"] < 0:
+                    cell["since"], cell["value"], cell["steps"], changed = step, value, 0, True
+                elif cell["since"] >= 0 and reading["inside"] >= CALM and cell["steps"] == 0:
+                    cell["since"], changed = -1, True
+                cell["calm"] *= not past
+            self._note_open()
+        return changed
 
     def skip(self) -> None:
         self._pending[:] = np.nan
 
     def step(self, table: Array, forecast: Forecast, step: int) -> int:
         band = forecast.point, forecast.lower, forecast.upper
-        return _step(self.cells, self.weights, self.covariance, self._pending, *band, self._edge, table, step)
+        summary, self.summaries[0] = self.summaries[0] > 0, max(self.summaries[0] - 1, 0)
+        learned = self.weights, self.covariance, self._pending
+        outcome = _step(self.cells, self.readings, summary, *learned, *band, self._edge, table, step)
+        if outcome:
+            self._note_open()
+        return outcome
 
-    def findings(self, names: Sequence[str], forecast: Forecast, ongoing: Sequence[int]) -> list[Alert]:
+    def findings(self, names: Sequence[str], forecast: Forecast | None, ongoing: Sequence[int]) -> list[Alert]:
         found = []
         for c, side in np.argwhere(self.cells["since"] >= 0):
             cell, name = self.cells[c, side], names[c]
             seen = float(cell["value"])
             limit, chance, steps = float(cell["limit"]), float(cell["chance"]), int(cell["steps"])
+            chance = chance if steps else 1.0
             reads, bound = figures(seen, limit)
             if steps:
                 message = (
@@ -103,7 +141,7 @@ class Crossings(Detector):
                 )
             else:
                 message = f"{name} reads {reads}, {('below', 'above')[side]} its limit of {bound}."
-            expected = float(forecast.point[max(steps - 1, 0), c])
+            expected = None if forecast is None else float(forecast.point[max(steps - 1, 0), c])
             found.append(
                 Alert("limit", message, int(cell["since"]), name, (name,), expected, seen, None, limit, chance, steps)
             )
@@ -113,6 +151,8 @@ class Crossings(Detector):
 @kernel
 def _step(
     cells: Array,
+    readings: Array,
+    summary: bool,
     weights: Array,
     covariance: Array,
     pending: Array,
@@ -149,8 +189,15 @@ def _step(
 
             if not cell.chance <= table[CROSSING, c]:
                 table[CROSSING, c], table[CROSSING_STEPS, c] = cell.chance, cell.steps
-            if not np.isnan(value):
-                outcome = max(outcome, _flag(cell, past, step))
+            if np.isnan(value):
+                continue
+            if not summary and not past:
+                readings[c, side].past = 0
+            if readings[c, side].past:
+                cell.chance, cell.steps = 1.0, 0
+            elif summary and past and readings[c, side].inside:
+                continue  # Its readings have had their alert.
+            outcome = max(outcome, _flag(cell, past, step))
     return outcome
 
 

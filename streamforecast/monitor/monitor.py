@@ -23,7 +23,7 @@ from streamforecast.monitor.cells import ACCEPTED, UNCHANGED, WARM_UP, Part
 from streamforecast.monitor.crossing import Crossings, check_limits, spread
 from streamforecast.monitor.regressed import RegressedSensors
 from streamforecast.monitor.report import READING, Report
-from streamforecast.monitor.scores import Scores
+from streamforecast.monitor.scores import RecentScores
 from streamforecast.monitor.stuck import Stuck
 from streamforecast.monitor.virtual import VirtualSensors
 
@@ -64,7 +64,7 @@ class Monitor:
         kinds = np.array([CHANNEL_KINDS.index(model.kinds.get(name, "gauge")) for name in model.channels])
         bounds = np.array([spread(model.bounds.get(name)) for name in model.channels])
         self._none_held = np.zeros(len(kinds), bool)
-        self._scores, self._crossings, self._stuck = Scores(kinds), Crossings(model), Stuck(kinds, bounds)
+        self._scores, self._crossings, self._stuck = RecentScores(kinds), Crossings(model), Stuck(kinds, bounds)
         self._anomalies, self._sensors = Anomalies(kinds), VirtualSensors(kinds)
         self._estimating = self.virtual is not None and len(kinds) > 1
         if self._estimating and self.virtual != "linear":
@@ -158,6 +158,14 @@ class Monitor:
         mode = "muted" if step < self._muted_until else "warming_up" if self.warming_up else "watching"
         return Report(forecast, self._ledger.open, tuple(changes), self.limits, mode, table)
 
+    def judge(self, values: Mapping[str, float], time: Time = None) -> tuple[Alert, ...]:
+        """Judge one reading against the limits as it arrives, between rows. Returns the alerts opened or closed."""
+        if not self.limits or not self._crossings.judge(values, self.model.steps) or self.muted:
+            return ()
+        now = Moment(self.model.steps, _epoch(time), self.model.period)
+        findings = self._crossings.findings(self.model.channels, None, ())
+        return tuple(self._ledger.settle("limit", findings, "recovered", now))
+
     def skip(self, steps: int) -> None:
         """Cross an outage. Open alerts stay open."""
         self.model.skip(steps)
@@ -172,6 +180,40 @@ class Monitor:
         self.model.add_channel(name, kind, bounds)
         self.limits = self.limits | added
         self._build(self._learned())
+
+    def add_channels(
+        self,
+        names: Iterable[str],
+        kinds: Mapping[str, str] | None = None,
+        bounds: Mapping[str, Bounds] | None = None,
+    ) -> None:
+        """Append several channels."""
+        for name in names:
+            self.model.add_channel(name, (kinds or {}).get(name), (bounds or {}).get(name))
+        self._build(self._learned())
+
+    def set_model(self, model: Forecaster) -> None:
+        """Watch another model of the same stream, such as a relearned one. Baselines and alerts stay."""
+        if model.channels[: len(self.model.channels)] != self.model.channels:
+            raise ValueError(f"the new model must begin with the channels {', '.join(self.model.channels)}")
+        self.model = model
+        self._build(self._learned())
+
+    def set_virtual(self, virtual: str | None) -> None:
+        """Choose the regression behind the virtual sensors, which then learn anew."""
+        if virtual is not None:
+            check_choice("regression for virtual", virtual, REGRESSIONS)
+        if virtual != self.virtual:
+            self.virtual = virtual
+            self._build({name: state for name, state in self._learned().items() if name != "disagreement"})
+
+    def adopt_alerts(self, alerts: Iterable[Alert | Mapping[str, Any]], issued: int) -> None:
+        """Make these the open alerts, of `issued` so far. The next row closes or opens whatever differs."""
+        own = {(alert.id, alert.kind, alert.channel, alert.limit): alert for alert in self.alerts}
+        given = [alert if isinstance(alert, Alert) else Alert.from_dict(alert) for alert in alerts]
+        self._ledger.open = tuple(own.get((alert.id, alert.kind, alert.channel, alert.limit), alert) for alert in given)
+        self._ledger.issued = max(issued, self._ledger.issued)
+        self._silent, self._review = any(alert.kind == "silent" for alert in given), True
 
     def set_limits(self, limits: Mapping[str, Bounds] | None) -> None:
         """Replace all limits. The alert of one that has gone closes on the next row."""

@@ -9,7 +9,7 @@ from streamforecast.model.settings import Bounds
 from streamforecast.monitor.alerts import Alert
 
 # The lines of the table that the parts of a monitor fill in for each row, one column a channel.
-READING, SIGNAL, VALUE, ESTIMATE, CROSSING, CROSSING_STEPS, SKILL, COVERAGE = range(LINES := 8)
+READING, OBSERVED, SIGNAL, VALUE, ESTIMATE, CROSSING, CROSSING_STEPS, SKILL, COVERAGE = range(LINES := 9)
 
 
 @dataclass(eq=False, slots=True)
@@ -34,6 +34,11 @@ class Report:
     @property
     def readings(self) -> Array:
         return self._table[READING]
+
+    @property
+    def observed(self) -> Array:
+        """The readings in the forecast's units: for a rate, the increase."""
+        return self._table[OBSERVED]
 
     @property
     def estimates(self) -> Array:

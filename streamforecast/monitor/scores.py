@@ -5,7 +5,7 @@ import numpy as np
 from streamforecast.core.kernel import Array, clip, kernel
 from streamforecast.model.prepare.kinds import ANGLE, COUNTER, RATE, STATE, TURN
 from streamforecast.monitor.cells import Part, cells
-from streamforecast.monitor.report import COVERAGE, LINES, READING, SIGNAL, SKILL, VALUE
+from streamforecast.monitor.report import COVERAGE, LINES, OBSERVED, READING, SIGNAL, SKILL, VALUE
 
 MEMORY = 500  # Rows over which the scores fade.
 LEAST_SCORED = 10
@@ -13,7 +13,7 @@ LARGEST_MISS = 100.0  # In usual errors: one absurd reading must not decide the 
 LARGEST = 1e100  # Larger readings are clipped, so that sums of their squares stay finite.
 
 
-class Scores(Part):
+class RecentScores(Part):
     def __init__(self, kinds: Array) -> None:
         self._kinds = kinds
         nan = np.nan
@@ -47,7 +47,7 @@ def _step(
                 signal = np.nan
             if cell.step == step - 1 and not np.isnan(value + cell.value + cell.point):
                 _score(cell, value, kind == ANGLE)
-            table[SIGNAL, c], table[VALUE, c] = signal, value
+            table[SIGNAL, c], table[VALUE, c], table[OBSERVED, c] = signal, value, value
             cell.reading, cell.value, cell.step = reading, value, step
         cell.point, cell.lower, cell.upper = point[0, c], lower[0, c], upper[0, c]
         if cell.n >= LEAST_SCORED:

@@ -80,3 +80,22 @@ def test_removing_a_limit_closes_its_alert():
 def test_bad_limits_are_refused(limits):
     with pytest.raises(ValueError, match="limits"):
         monitor_for("a", limits)
+
+
+def test_a_reading_between_rows_opens_the_alert_that_a_row_would():
+    monitor = monitor_for("ab", {"a": (None, 5)})
+    assert monitor.judge({"a": 1, "b": 9}, 10.0) == monitor.judge({"a": np.nan}, 15.0) == ()
+    (alert,) = monitor.judge({"a": 6}, 20.0)
+    assert (alert.seen, alert.since_time, alert.message) == (6, 20, "a reads 6, above its limit of 5.")
+    for _ in range(30):  # The steps' means are inside, but the latest reading is not.
+        assert monitor.judge({"a": 7}) == monitor.update([1, 0]).changes == ()
+    assert story(alert for _ in range(20) for alert in monitor.judge({"a": 1})) == [("limit", "a", "recovered")]
+    assert monitor.update([7, 0]).changes == ()
+
+
+def test_a_muted_monitor_judges_in_silence():
+    monitor = monitor_for("a", {"a": (None, 5)})
+    monitor.mute()
+    assert monitor.judge({"a": 6}) == ()
+    monitor.unmute()
+    assert story(monitor.update([1]).changes) == [("limit", "a", None)]

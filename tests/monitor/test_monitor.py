@@ -184,3 +184,21 @@ def test_a_time_may_be_a_datetime_and_anything_else_is_refused_before_the_row_is
     reports = [monitor.update([5], time=datetime.fromtimestamp(60 * t, UTC)) for t in range(30)]
     (alert,) = reports[-1].alerts
     assert alert.since_time == 60 * alert.since
+
+
+def test_alerts_and_baselines_outlive_a_change_of_model_channels_and_virtual_sensors():
+    monitor, rest = alerting()
+    monitor.set_model(monitor.model.relearn(horizon=3))
+    monitor.set_virtual("knn")
+    monitor.add_channels(["c", "d"], {"d": "state"})
+    assert changes(monitor, np.column_stack([rest, rest[:, 1], 0 * rest[:, 1]])[:100]) == []
+    assert story(monitor.alerts) == [("anomaly", "a", None)]
+    with pytest.raises(ValueError, match="must begin with"):
+        monitor.set_model(Forecaster(["b"]))
+
+
+def test_adopted_alerts_are_closed_if_nothing_is_wrong():
+    monitor = monitor_for("ab")
+    monitor.adopt_alerts([alert.as_dict() for alert in alerting()[0].alerts], 7)
+    assert story(monitor.update([0, 0]).changes) == [("anomaly", "a", "reset")]
+    assert monitor.silence()[0].id == 8
