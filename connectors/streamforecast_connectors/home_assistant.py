@@ -19,7 +19,7 @@ MAX_POINTS, MAX_MESSAGES, MAX_TEXT = 100, 10, 200
 
 
 @dataclass
-class _Stream:
+class _DeviceState:
     name: str
     id: str
     units: dict[str, str | None] = field(default_factory=dict)  # By channel.
@@ -36,7 +36,7 @@ class Discovery:
 
     def __init__(self, connection: Connection, prefix: str, alert_kinds: Iterable[str]) -> None:
         self._connection, self._prefix, self._kinds = connection, prefix, tuple(alert_kinds)
-        self._streams: dict[str, _Stream] = {}
+        self._streams: dict[str, _DeviceState] = {}
         self._held: dict[str, Mapping[str, Any]] = {}
         self._lock = threading.Lock()
 
@@ -92,15 +92,15 @@ class Discovery:
             self._connection.deliver(self._topic(stream, "forecasts"), b"", retain=True)
             self._connection.deliver(self._topic(stream, "alerts"), b"", on_removed, retain=True)
 
-    def _stream(self, name: str) -> _Stream:
+    def _stream(self, name: str) -> _DeviceState:
         if name not in self._streams:
-            self._streams[name] = _Stream(name, f"streamforecast_{_identifier(name, self._prefix)}")
+            self._streams[name] = _DeviceState(name, f"streamforecast_{_identifier(name, self._prefix)}")
         return self._streams[name]
 
-    def _topic(self, stream: _Stream, part: str) -> str:
+    def _topic(self, stream: _DeviceState, part: str) -> str:
         return f"{self._prefix}/home-assistant/{stream.id}/{part}"
 
-    def _describe(self, stream: _Stream) -> None:
+    def _describe(self, stream: _DeviceState) -> None:
         """Only identifiers go into templates, so no name can be run as one."""
         forecasts, alerts = self._topic(stream, "forecasts"), self._topic(stream, "alerts")
         problem = {"platform": "binary_sensor", "device_class": "problem", "state_topic": alerts}
@@ -141,12 +141,12 @@ class Discovery:
         }
         self._publish(_CONFIG_TOPIC.format(stream.id), description)
 
-    def _show_alerts(self, stream: _Stream) -> None:
+    def _show_alerts(self, stream: _DeviceState) -> None:
         kinds = stream.open_kinds or []
         messages = [text for kind, text in stream.open_alerts.values() if kind in kinds]
         self._publish(self._topic(stream, "alerts"), {"kinds": kinds, "messages": messages[:MAX_MESSAGES]})
 
-    def _show_forecast(self, stream: _Stream) -> None:
+    def _show_forecast(self, stream: _DeviceState) -> None:
         if (now := time.monotonic()) - stream.shown_at < THROTTLE_SECONDS:
             return
         message, stream.shown_at = self._held.pop(stream.name), now

@@ -1,5 +1,9 @@
-"""paho's client, with fewer hand-overs between threads."""
+"""paho's client, with fewer hand-overs between threads.
 
+All use of paho's private parts is in this file. pyproject.toml bounds its version, and test_client.py checks each use.
+"""
+
+import socket
 import threading
 from typing import Any
 
@@ -7,6 +11,11 @@ import paho.mqtt.client as paho
 from paho.mqtt.enums import MQTTErrorCode
 
 _READ_BYTES = 1 << 16
+
+
+def tcp_socket(stream: Any) -> socket.socket:
+    """The socket under what paho reads from, which may be a WebSocket."""
+    return stream if isinstance(stream, socket.socket) else stream._socket
 
 
 class Client(paho.Client):

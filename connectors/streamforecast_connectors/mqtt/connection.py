@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from .broker import Broker, BrokerError
-from .outbox import Outbox, Outgoing
+from .send_queue import Outgoing, SendQueue
 from .session import SEND_WINDOW, Message, NotUnderstood, Session
 from .topics import MAX_TOPIC_BYTES, check_filter, filter_pattern, without_covered
 
@@ -53,7 +53,7 @@ class Connection:
         self._obsolete = sorted({*old_filters} - {*self._filters})
         self._persistent, self._client_id = bool(client_id), client_id or f"sf{secrets.token_hex(8)}"
         self._on_message, self._on_ready, self._status_topic = on_message, on_ready, status_topic
-        self._outbox = Outbox()
+        self._queue = SendQueue()
         self._in_flight: dict[int, Outgoing] = {}
         self._session: Session | None = None
         self._changed = threading.Condition()
@@ -70,12 +70,12 @@ class Connection:
 
     @property
     def waiting(self) -> int:
-        return len(self._outbox) + len(self._in_flight)
+        return len(self._queue) + len(self._in_flight)
 
     @property
     def dropped(self) -> int:
         """Outgoing messages that were replaced by newer ones, or refused."""
-        return self._outbox.dropped
+        return self._queue.dropped
 
     @property
     def wide_window(self) -> bool:
@@ -175,14 +175,14 @@ class Connection:
                 if not alive:
                     raise self._lost(session)
                 # Bunches cost far less for each message. Before MQTT 5, the broker's window is too small for them.
-                if session.just_received > 1 and mqtt5 and not self._outbox:
+                if session.just_received > 1 and mqtt5 and not self._queue:
                     time.sleep(BUNCH_SECONDS)
             if not self.waiting:  # Otherwise `offline` has not gone out, and hanging up leaves it to the will.
                 session.leave()
         finally:
             with self._changed:
                 self.ready, self._session = False, None
-                self._outbox.put_back(list(self._in_flight.values()))
+                self._queue.put_back(list(self._in_flight.values()))
                 self._in_flight.clear()
                 self._changed.notify_all()
             session.close()
@@ -205,7 +205,7 @@ class Connection:
             self._session, self.ready, self.problem = session, True, None
             self.connections += 1
             if self._status_topic:
-                self._outbox.add(Outgoing(self._status_topic, b"online", retain=True), connected=True)
+                self._queue.add(Outgoing(self._status_topic, b"online", retain=True), connected=True)
             self._send_waiting()
             self._changed.notify_all()
         self._call(self._on_ready, session.resumed)
@@ -236,7 +236,7 @@ class Connection:
         if not 0 < len(topic.encode()) <= MAX_TOPIC_BYTES or "+" in topic or "#" in topic:
             raise ValueError(f"cannot publish to {topic[:200]!r}: a topic takes 1 to 65,535 bytes and no wildcard")
         with self._changed:
-            accepted = self._outbox.add(message, connected=self.ready)
+            accepted = self._queue.add(message, connected=self.ready)
             self._send_waiting()
             # A lone message need not wait for our thread to wake. Inside a callback, a write could deadlock paho.
             if self._session and self.waiting == 1 and threading.current_thread() is not self._thread:
@@ -247,10 +247,10 @@ class Connection:
         if not (session := self._session):
             return
         window = min(SEND_WINDOW, getattr(session.limits, "ReceiveMaximum", SEND_WINDOW))
-        while self._outbox and len(self._in_flight) < window:
-            message = self._outbox.take()
+        while self._queue and len(self._in_flight) < window:
+            message = self._queue.take()
             if message.size > getattr(session.limits, "MaximumPacketSize", message.size):
-                self._outbox.dropped += 1
+                self._queue.dropped += 1
                 self._warn("size", "a message for %r is larger than %s accepts", message.topic, self.broker)
                 continue
             retain = message.retain and bool(getattr(session.limits, "RetainAvailable", True))
@@ -267,7 +267,7 @@ class Connection:
             else:
                 self._call(message.on_delivered)
             with self._changed:
-                self._outbox.dropped += answer.is_failure
+                self._queue.dropped += answer.is_failure
                 del self._in_flight[packet_id]
                 self._send_waiting()
                 self._changed.notify_all()

@@ -17,7 +17,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from .broker import PASSWORD_VARIABLE, Broker, BrokerError
-from .client import Client
+from .client import Client, tcp_socket
 from .topics import may_overlap
 
 KEEPALIVE_SECONDS = 30
@@ -169,7 +169,7 @@ class Session:
                 self._socket.setsockopt(socket.IPPROTO_TCP, option, 1)
 
     def _opened(self, _client: paho.Client, _data: None, stream: Any) -> None:
-        self._socket = stream._socket if self.broker.websockets else stream
+        self._socket = tcp_socket(stream)
         self._set_option(socket.TCP_NODELAY)
 
     def _answered(self, _client: paho.Client, _data: None, flags: Any, code: ReasonCode, limits: Any) -> None:

@@ -9,11 +9,11 @@ from collections.abc import Callable, Container, Iterable
 from datetime import tzinfo
 
 from ..reading import Reading
-from .devices import Device, Table
+from .devices import Device, DeviceTable
 from .formats import FORMATS
 from .record import BARE, MAX_PAYLOAD_BYTES, MAX_TOPIC_LENGTH, MAX_UNIT_LENGTH, Unreadable
 from .selection import TEXT, Decoded, Selection
-from .unread import name_format
+from .signatures import name_format
 from .values import as_label
 
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a]")
@@ -34,7 +34,7 @@ class Decoder:
     ) -> None:
         self._zone = timezone
         self._own = tuple(prefix.rstrip("/") + "/" for prefix in own_prefixes)
-        self._table = Table(devices)
+        self._table = DeviceTable(devices)
         self.first_device: Callable[[str, str], str] = dict[str, str]().setdefault
 
     def decode(

@@ -54,7 +54,7 @@ class Device:
     unit_of: str = ""
 
 
-class Role(NamedTuple):
+class FieldRole(NamedTuple):
     """What a field's name says about it."""
 
     withheld: str | None
@@ -78,7 +78,7 @@ def _field_matcher(patterns: Iterable[str]) -> Callable[[str], object]:
     return re.compile(rf"(?:^|\.)(?:{choices or '(?!)'})").search
 
 
-class Rules:
+class DeviceRules:
     """The rows that apply to a message, taken together."""
 
     def __init__(self, rows: list[Device]) -> None:
@@ -100,7 +100,7 @@ class Rules:
         names = [name for key in self.keys for name in (sorted(fnmatch.filter(fields, key)) if "*" in key else [key])]
         return [fields[name] for name in names if fields.get(name) is not None]
 
-    def role(self, name: str, label: str) -> Role:
+    def role(self, name: str, label: str) -> FieldRole:
         """`label` is what the topic calls a value that has no name of its own."""
         spelling = plain(name)
         if _NAMELESS.fullmatch(spelling):
@@ -120,7 +120,7 @@ class Rules:
         elif is_key or self._skip(spelling) or not self._keep(spelling):
             withheld = DIAGNOSTIC
         kind = "counter" if self._counter(spelling) else "angle" if self._angle(spelling) else None
-        return Role(withheld, kind, time_rank)
+        return FieldRole(withheld, kind, time_rank)
 
     def _time_rank(self, spelling: str) -> int | None:
         """Negative for a time that the table names, which is trusted wherever it lies."""
@@ -130,7 +130,7 @@ class Rules:
         return spelling.count(".") * len(TIME_NAMES) + TIME_NAMES.index(last) if last in TIME_NAMES else None
 
 
-class Table:
+class DeviceTable:
     """The user's rows, then ours. A user's row replaces ours of the same name."""
 
     def __init__(self, extra: Iterable[Device]) -> None:
@@ -140,13 +140,15 @@ class Table:
         self._patterns = [re.compile("|".join(map(fnmatch.translate, row.topics)) or "(?!)") for row in self._rows]
         self._telling = frozenset(name for row in self._rows for name in (*row.marks, *row.has))
         self._by_topic = functools.lru_cache(_CACHED)(self._match)
-        self._by_rows = functools.lru_cache(256)(lambda numbers: Rules([self._rows[number] for number in numbers]))
-        self.role = functools.lru_cache(4 * _CACHED)(Rules.role)
+        self._by_rows = functools.lru_cache(256)(
+            lambda numbers: DeviceRules([self._rows[number] for number in numbers])
+        )
+        self.role = functools.lru_cache(4 * _CACHED)(DeviceRules.role)
 
-    def rules(self, topic: str, fields: Iterable[str] = ()) -> Rules:
+    def rules(self, topic: str, fields: Iterable[str] = ()) -> DeviceRules:
         return self._by_topic(topic, self._telling.intersection(fields))
 
-    def _match(self, topic: str, fields: frozenset[str]) -> Rules:
+    def _match(self, topic: str, fields: frozenset[str]) -> DeviceRules:
         numbers = (
             number
             for number, (row, pattern) in enumerate(zip(self._rows, self._patterns, strict=True))

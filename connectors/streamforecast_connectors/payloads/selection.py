@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 
 from ..reading import Reading
-from .devices import DIAGNOSTIC, POSITION, TIME, Rules, Table, topic_label
+from .devices import DIAGNOSTIC, POSITION, TIME, DeviceRules, DeviceTable, topic_label
 from .record import BARE, MAX_CHANNELS, MAX_NAMES, MAX_UNIT_LENGTH, Record, Unreadable, Value
 from .times import read_time
 from .values import STATES, as_label, is_serial_number, read_quantity
@@ -35,7 +35,7 @@ class Decoded:
 class Selection:
     """The work on one message."""
 
-    table: Table
+    table: DeviceTable
     zone: tzinfo | None
     topic: str
     retained: bool
@@ -65,7 +65,7 @@ class Selection:
         _check_width((reading.values for reading in readings), MAX_CHANNELS, "channels")
         return self._finish(self._merged(readings) if len(readings) > 1 else readings, reason)
 
-    def _later_device(self, rules: Rules, fields: Mapping[str, object]) -> list[object]:
+    def _later_device(self, rules: DeviceRules, fields: Mapping[str, object]) -> list[object]:
         """Most topics carry one device, so the first keeps the topic's name. Any other is told apart by its id."""
         for name in rules.ids:
             if (value := fields.get(name)) is not None:
@@ -73,7 +73,7 @@ class Selection:
                 return [] if self.first_device(self.topic, device) == device else [value]
         return []
 
-    def _select(self, record: Record, rules: Rules, stream: str) -> tuple[dict[str, float], float | None]:
+    def _select(self, record: Record, rules: DeviceRules, stream: str) -> tuple[dict[str, float], float | None]:
         """The record's channels and its time."""
         decoded, label = self.decoded, topic_label(self.topic)
         values: dict[str, float] = {}

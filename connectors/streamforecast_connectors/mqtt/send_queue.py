@@ -25,7 +25,7 @@ class Outgoing:
         return len(self.topic) + len(self.payload) + _OVERHEAD_BYTES
 
 
-class Outbox:
+class SendQueue:
     """First in, first out. The caller holds the lock."""
 
     def __init__(self) -> None:
