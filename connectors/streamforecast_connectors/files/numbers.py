@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import filterfalse
 
 _MISSING = re.compile(
     r"[-+]?(nan|inf|infinity|∞)|-nan\(ind\)|-?1\.#(inf|qnan|ind)|n[./]?[ad]\.?|k\.a\.|<?(na|nil|null)>?|\\n|none"
@@ -76,11 +77,15 @@ class NumberReader:
         self.decimal = decimal
         self.suffix = ""
         """The unit as it follows a number, space and all."""
-        self._words = dict.fromkeys({"", *missing}, math.nan) | (STATES if states else {})
+        self.sentinels = frozenset(map(NumberReader(None), filter(is_number, missing))) if missing else frozenset()
+        self._words = dict.fromkeys({"", *filterfalse(is_number, missing)}, math.nan) | (STATES if states else {})
 
     def __call__(self, cell: str) -> float:
         """NaN for a missing value; ValueError for what is not a number."""
-        cell = cell.strip()
+        value = self._read(cell.strip())
+        return math.nan if value in self.sentinels else value
+
+    def _read(self, cell: str) -> float:
         if (word := self._words.get(cell.lower())) is not None:
             return word
         if "_" not in cell and not (self.decimal == "," and "." in cell):

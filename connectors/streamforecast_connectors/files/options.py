@@ -21,6 +21,7 @@ class FileOptions:
     time_format: str | None = None
     timezone: str | None = None
     missing: tuple[str, ...] = ()
+    """Numbers or words that mean no reading: "-200" in every channel, "temp=-127" in one."""
     channels: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     states: tuple[str, ...] = ()

@@ -81,7 +81,7 @@ class Recording:
             watch(named := dict(zip(channels, values)))  # noqa: B905, as a keyword doubles the cost of the call
             yield tuple.__new__(Reading, (name, named, time))  # half the cost of Reading(...)
         if isinstance(self._values, Long):
-            for wanted in (*self.options.channels, *self.options.ignore):
+            for wanted in (*self.options.channels, *self.options.ignore, *self._table.missing.by_name):
                 if wanted not in self._values.names and self._layout.find(wanted) is None:
                     raise FileError(f"there is no column or sensor {wanted}: `streamforecast inspect` lists them")
         if values is None:

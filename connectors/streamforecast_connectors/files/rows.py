@@ -79,9 +79,9 @@ class Rows:
             return False
         if self._width == 1 and not used_width(cells):
             return not cells[0]  # the "" with which a single column marks a blank
-        picked = [cells[index] for index in self._table.values or range(self._width)]
-        kinds = {kind_of(cell) for cell in picked}
-        declared = any(cell.strip().lower() in self._table.missing_words for cell in picked)
+        picked = self._table.values or range(self._width)
+        kinds = {kind_of(cells[index]) for index in picked}
+        declared = any(cells[index].strip().lower() in self._table.missing_in(index) for index in picked)
         usual = zip(map(kind_of, cells), self._table.kinds, strict=True)
         labelled = kinds == {Kind.EMPTY} and any(found is kind is not Kind.EMPTY for found, kind in usual)
         return declared or labelled or not kinds.isdisjoint((Kind.NUMBER, Kind.MISSING, Kind.STATE))

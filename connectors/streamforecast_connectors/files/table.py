@@ -18,6 +18,7 @@ from streamforecast_connectors.files.entities import (
     polled_in_rounds,
 )
 from streamforecast_connectors.files.layout import Layout
+from streamforecast_connectors.files.missing import MissingValues
 from streamforecast_connectors.files.numbers import NumberReader, is_number, label_of
 from streamforecast_connectors.files.options import FileError, FileOptions
 from streamforecast_connectors.files.stamps import month_number
@@ -42,8 +43,8 @@ class Table:
     ) -> None:
         self.layout, self.options = layout, options
         self.decimals = Decimals(layout, options.decimal)
-        self.missing_words = frozenset(text.strip().lower() for text in options.missing)
-        self.missing_numbers = frozenset(map(NumberReader(None), filter(is_number, options.missing)))
+        self.missing = MissingValues(options.missing)
+        self._missing_columns = {name: layout.find(name) for name in self.missing.by_name}
         columns = range(len(layout.names))
         self.kinds = [self._kind(index) for index in columns]
         times = TimeColumns(layout, self.kinds, self.decimals, options)
@@ -75,9 +76,13 @@ class Table:
         if not self.entities:
             self._check_one_label()
 
-    def reader(self, index: int, channel: str, *, states: bool = False) -> NumberReader:
+    def missing_in(self, index: int, *names: str) -> frozenset[str]:
+        """What the user says is no reading in a column, or in the sensor of these names."""
+        return self.missing.of([*names, *(name for name, at in self._missing_columns.items() if at == index)])
+
+    def reader(self, index: int, channel: str, entity: str = "", *, states: bool = False) -> NumberReader:
         named = channel in self.options.channels or channel in self.options.states
-        return NumberReader(self.decimals.of(index), self.missing_words, states=states or named)
+        return NumberReader(self.decimals.of(index), self.missing_in(index, channel, entity), states=states or named)
 
     @cached_property
     def coarse(self) -> bool:
@@ -125,7 +130,7 @@ class Table:
                 )
 
     def _kind(self, index: int) -> Kind:
-        words = {word for word in self.missing_words if not is_number(word)}
+        words = {word for word in self.missing_in(index) if not is_number(word)}
         kind = kind_of_column(cell for cell in self.layout.column(index) if cell.lower() not in words)
         # The first sensors of a long table may report times, as the sun's next rising does.
         is_value = vocabulary.VALUE.fullmatch(words_of(self.layout.names[index]))
@@ -192,7 +197,8 @@ class Table:
     def _find_values(self, free: list[int]) -> None:
         layout, options = self.layout, self.options
         if not self.entities:
-            for flag, names in (("--channel", options.channels), ("--ignore", options.ignore)):
+            named = {"--channel": options.channels, "--ignore": options.ignore, "--missing": (*self.missing.by_name,)}
+            for flag, names in named.items():
                 for name in names:
                     layout.require(flag, name)
         labels = [index for index in free if index not in self._chosen and self._is_identifier(index)]

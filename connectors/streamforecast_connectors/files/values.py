@@ -27,11 +27,10 @@ class _Cells:
 
     def _read(self, reader: NumberReader, channel: str, line: int, cell: str) -> float:
         try:
-            value = reader(cell)
+            return reader(cell)
         except ValueError:
             self._tally.add(f"a cell of {channel} is not a number, and was taken as missing", line, cell)
             return math.nan
-        return math.nan if value in self._table.missing_numbers else value
 
     def _wake(self, cells: list[str]) -> bool:
         """Take up the dormant columns that now hold a number."""
@@ -60,6 +59,7 @@ class Wide(_Cells):
             self._readers.append(table.reader(index, self.channels[-1], states=table.only_states))
         self._names = tuple(self.channels)
         self._units: list[str] = []
+        self._sentinels = [(at, reader.sentinels) for at, reader in enumerate(self._readers) if reader.sentinels]
         self._pick = _picker(table.values)
         self._pick_dormant = _picker(table.dormant)
         self._commas = any(reader.decimal == "," for reader in self._readers)
@@ -99,8 +99,10 @@ class Wide(_Cells):
             return None
         if not math.isfinite(sum(values)) and (math.inf in values or -math.inf in values):
             return None
-        missing = self._table.missing_numbers
-        return [math.nan if value in missing else value for value in values] if missing else values
+        for position, sentinels in self._sentinels:
+            if values[position] in sentinels:
+                values[position] = math.nan
+        return values
 
     def _carefully(self, line: int, cells: Sequence[str]) -> list[float]:
         values = list(map(self._read, self._readers, self.channels, repeat(line), cells))
@@ -112,7 +114,7 @@ class Wide(_Cells):
         return values
 
     def _means_missing(self, word: str) -> bool:
-        return is_missing(word) or word.lower() in self._table.missing_words
+        return is_missing(word) or word.lower() in self._table.missing.of(())
 
 
 class Long(_Cells):
@@ -155,7 +157,7 @@ class Long(_Cells):
         self.names |= names
         wanted = {name for name in table.options.channels if table.layout.find(name) is None}
         taken = names.isdisjoint(table.options.ignore) and (not wanted or not names.isdisjoint(wanted))
-        self._sensors[key, index] = channel, table.reader(index, channel) if taken else None
+        self._sensors[key, index] = channel, table.reader(index, channel, entity) if taken else None
         return self._sensors[key, index]
 
     def _admit(self, channel: str, reader: NumberReader, line: int, cell: str) -> bool:

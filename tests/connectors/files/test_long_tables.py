@@ -236,3 +236,13 @@ def test_sensors_that_are_polled_in_rounds(read_table, name, label, apart):
 @pytest.mark.parametrize(("name", "apart"), [("valve", 500), ("sample", 2)])
 def test_a_steady_toggle_and_a_packets_samples_are_no_sensors(read_table, name, apart):
     assert not read_table(polled(f"time,{name},a,b", 2, 10, apart=apart)).recording.long
+
+
+@pytest.mark.parametrize(
+    ("name", "row"), [("x", [None, None, 1, 1]), ("t", [None, 1, None, 1]), ("y/rh", [1, 1, 1, None])]
+)
+def test_missing_values_of_a_sensor_a_column_or_a_channel(read_table, name, row):
+    text = lines("time,device,t,rh", ((at(m), device, m, m) for m in range(4) for device in "xy"))
+    assert read_table(text, missing=(f"{name}=1",)).rows[1] == row
+    with pytest.raises(FileError, match="no column or sensor z"):
+        read_table(text, missing=("z=1",))

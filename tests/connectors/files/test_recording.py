@@ -259,3 +259,13 @@ def test_a_whole_file_through_a_pipe_reads_as_the_file(read_table, monkeypatch):
     with Recording(f"/dev/fd/{reading_end}") as recording:
         assert [reading[1:] for reading in recording] == [reading[1:] for reading in read_table(content).readings]
     os.close(reading_end)
+
+
+def test_missing_values_of_one_channel(read_table):
+    text = "temp,load,c\n-127,-127,1\n85.0,85,Bad\n20,-200,2\n21,5,3\n"
+    table = read_table(text, missing=("temp=-127", "Temp=85", "3=bad", "-200"))
+    assert (table.rows, table.warnings) == ([[None, -127, 1], [None, 85, None], [20, None, 2], [21, 5, 3]], "")
+    with pytest.raises(FileError, match="--missing tmp: there is no such column"):
+        read_table(text, missing=("tmp=85",))
+    with pytest.raises(FileError, match="repeat the flag"):
+        read_table(text, missing=("temp=-127,85",))
