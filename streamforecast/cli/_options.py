@@ -94,7 +94,7 @@ file_options = _group(
     _file_options,
     _option("--channel", "channels", metavar="NAME", multiple=True, help="Take only this channel; may be repeated."),
     _option("--ignore", metavar="NAME", multiple=True, help="Leave this channel out; may be repeated."),
-    _option("--missing", metavar="VALUE", multiple=True, help="A number or word that means no reading, such as -200."),
+    _option("--missing", metavar="[NAME=]VALUE", multiple=True, help="What means no reading, as -200 or temp=-127."),
     _option("--time", metavar="COLUMN", multiple=True, help="The time column (twice for date and time), or none."),
     _option(
         "--time-format",
