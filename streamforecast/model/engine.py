@@ -25,6 +25,8 @@ SHORT_OUTAGE = 4  # Crossed row by row, so that a feed that often drops a readin
 class Engine(Stateful):
     """All that a model has learned."""
 
+    _containers = ()
+
     def __init__(self, settings: Settings, experts: Mapping[str, Factory]) -> None:
         channels, horizon = len(settings.channels), settings.horizon
         self.settings = settings
@@ -64,7 +66,7 @@ class Engine(Stateful):
 
         readings = self.kinds.decode(band)
         behind = tuple(self.experts), forecasts.copy(), weights, self.kinds.offset.copy()
-        return Forecast(settings.channels, row, readings[0], readings[1], readings[2], *behind, **details), any_reading
+        return Forecast(settings.channels, row, readings[0], readings[1], readings[2], *behind, details), any_reading
 
     def skip(self, steps: int) -> None:
         history = self.history
@@ -82,10 +84,11 @@ class Engine(Stateful):
         self.intervals.skip(steps)
 
     def state(self) -> State:
-        experts = {name: expert.state() for name, expert in self.experts.items() if expert.resumable}
+        experts = {name: expert.state() if expert.resumable else None for name, expert in self.experts.items()}
         return {"parts": super().state(), "experts": experts}
 
     def restore(self, state: State) -> None:
         super().restore(state["parts"])
         for name, learned in state["experts"].items():
-            self.experts[name].restore(learned)
+            if learned is not None:
+                self.experts[name].restore(learned)

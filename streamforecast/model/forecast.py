@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from streamforecast.core.kernel import Array
+
+_BUILT_IN_DETAILS = ("sources", "mixing", "unmixing", "hurst", "delay")
 
 
 @dataclass(eq=False)
 class Forecast:
     """`point`, `lower` and `upper` are (horizon, channels), and row 0 is the next step. The arrays are the caller's.
 
-    `row` is the row that was taken, as floats with NaN for what was missing. The rest shows what lies behind the
-    forecast, and is None where its expert is not in use:
+    `row` is the row that was taken, as floats with NaN for what was missing. `details` is what experts show of their
+    workings. Each is also an attribute, and these are None where their expert is not in use:
 
     sources   The newest value of each separated source.
     mixing    (channels, sources), in the channels' units; `unmixing` is its inverse.
@@ -27,11 +30,13 @@ class Forecast:
     _signals: Array = field(repr=False)
     _weights: Array = field(repr=False)
     _offset: Array = field(repr=False)
-    sources: Array | None = field(default=None, repr=False)
-    mixing: Array | None = field(default=None, repr=False)
-    unmixing: Array | None = field(default=None, repr=False)
-    hurst: Array | None = field(default=None, repr=False)
-    delay: Array | None = field(default=None, repr=False)
+    details: dict[str, Array] = field(default_factory=dict, repr=False)
+
+    def __getattr__(self, name: str) -> Any:
+        details = vars(self).get("details", {})  # A copy that is being made has none yet.
+        if name in details or name in _BUILT_IN_DETAILS:
+            return details.get(name)
+        raise AttributeError(f"a Forecast has no {name!r}")
 
     @cached_property
     def experts(self) -> dict[str, Array]:

@@ -1,9 +1,9 @@
 """The model as users meet it."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Self
 
 import numpy as np
@@ -14,15 +14,39 @@ from streamforecast.core.state import State
 from streamforecast.model.engine import Engine
 from streamforecast.model.experts import DEFAULTS, EXPERTS, Factory, resolve
 from streamforecast.model.forecast import Forecast
-from streamforecast.model.rows import Record, Row, parse
+from streamforecast.model.rows import Row, RowBuffer, parse
 from streamforecast.model.settings import Bounds, Settings, check_count
+from streamforecast.model.times import StepTimes
+
+Period = float | str | timedelta | None
 
 MAX_SKIP = 10**15
-LEARNED_VERSION = 1  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
+LEARNED_VERSION = 2  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
 
 
 class Forecaster:
-    """Forecasts `horizon` steps of each channel after every row, learning as it goes."""
+    """Forecasts `horizon` steps of each channel after every row, learning as it goes.
+
+    Parameters
+    ----------
+    channels  The names of a row's values.
+    horizon   How many steps to forecast.
+    level     The share of readings that the intervals should hold.
+    period    The length of a step: seconds, a timedelta, or a span such as "10m".
+    start     The time of the first row, with its zone.
+    kinds     By channel: "gauge" (the default), "counter", "rate", "angle" or "state".
+    bounds    By channel: (low, high), with None for an open end. Forecasts stay inside.
+    window    How many samples an SVR holds.
+    experts   What to blend in place of the defaults: names, `Expert` subclasses or river regressors.
+    fill      What stands in for a missing value: "forecast", "previous", "next", "mean" or "zero".
+    season    Rows in the main season, for a series too short to show it.
+
+    Examples
+    --------
+    >>> model = Forecaster(["flow", "pressure"], horizon=3)
+    >>> model.update([20.0, 1.5]).point.shape
+    (3, 2)
+    """
 
     def __init__(
         self,
@@ -30,7 +54,8 @@ class Forecaster:
         horizon: int = 12,
         *,
         level: float = 0.9,
-        period: float | timedelta | None = None,
+        period: Period = None,
+        start: datetime | None = None,
         kinds: Mapping[str, str] | None = None,
         bounds: Mapping[str, Bounds] | None = None,
         window: int | None = None,
@@ -38,10 +63,7 @@ class Forecaster:
         fill: str = "forecast",
         season: int | None = None,
     ) -> None:
-        if isinstance(channels, str | set) or not isinstance(channels, Iterable) or isinstance(experts, str):
-            raise TypeError("channels and experts are lists of names, even of one: write ['name']")
-        if not all(option is None or isinstance(option, Mapping) for option in (kinds, bounds)):
-            raise TypeError("kinds and bounds are given by channel, such as bounds={'level': (0, 100)}")
+        _check_shapes(channels, experts, kinds, bounds)
         self.settings = Settings(
             tuple(channels), horizon, level, period, dict(kinds or {}), dict(bounds or {}), window, fill, season
         )
@@ -54,8 +76,11 @@ class Forecaster:
         if not self._factories:
             raise ValueError("experts is empty: name at least one, or leave it out for the defaults")
         self._engine = Engine(self.settings, self._factories)
-        self._record = Record(len(self.channels))
+        self._rows = RowBuffer(len(self.channels))
+        self._times = StepTimes()
         self.steps_seen = 0
+        if start is not None:
+            self.set_time(start)
 
     def __repr__(self) -> str:
         return f"<Forecaster channels={list(self.channels)} horizon={self.horizon} steps_seen={self.steps_seen}>"
@@ -89,11 +114,21 @@ class Forecaster:
         """Steps so far, with the empty and the skipped ones; `steps_seen` counts those that held a reading."""
         return self._engine.history.steps
 
+    @property
+    def time(self) -> datetime | None:
+        """The time of the last step. None before the first, and while the start or the period is unknown."""
+        return self._times.at(self.steps - 1, self.period) if self.steps else None
+
+    @property
+    def expert_names(self) -> tuple[str, ...]:
+        """As in `Forecast.experts`. `experts` is what was asked for, and None for the defaults."""
+        return tuple(self._factories)
+
     def update(self, row: Row) -> Forecast:
         """Take the next row, and forecast those after it. None, NaN and infinities are missing."""
         values, step = parse(row, self.channels), self.steps
         forecast, any_reading = self._engine.step(values)
-        self._record.append(step, values)
+        self._rows.append(step, values)
         self.steps_seen += any_reading
         return forecast
 
@@ -105,37 +140,48 @@ class Forecaster:
 
     def add_channel(self, name: str, kind: str | None = None, bounds: Bounds | None = None) -> None:
         """Append a channel. The others forget nothing."""
-        settings = replace(
-            self.settings,
-            channels=(*self.channels, name),
-            kinds=self.kinds | ({name: kind} if kind else {}),
-            bounds=self.bounds | ({} if bounds is None else {name: bounds}),
-        )
-        engine, record = Engine(settings, self._factories), Record(len(settings.channels))
-        engine.restore(self._engine.state())
-        record.restore(*self._record.latest())
-        self.settings, self._engine, self._record = settings, engine, record
+        self.add_channels([name], {name: kind} if kind else None, None if bounds is None else {name: bounds})
 
-    def set_period(self, period: float | timedelta | None) -> None:
+    def add_channels(
+        self, names: Iterable[str], kinds: Mapping[str, str] | None = None, bounds: Mapping[str, Bounds] | None = None
+    ) -> None:
+        """Append several channels, for the cost of one."""
+        _check_shapes(names, None, kinds, bounds)
+        state = self.state()
+        state["settings"]["channels"] += tuple(names)
+        state["settings"]["kinds"].update(kinds or {})
+        state["settings"]["bounds"].update(bounds or {})
+        vars(self).update(vars(self.from_state(state, self.experts)))
+
+    def set_period(self, period: Period) -> None:
         """Say how long a step is, once that is known."""
-        self.settings = replace(self.settings, period=period)
+        time, self.settings = self.time, replace(self.settings, period=period)
         self._engine.history.day = self.settings.day
+        if time:
+            self._times.set(self.steps - 1, time, self.period)
+
+    def set_time(self, when: datetime) -> None:
+        """Say that the next row has this time and zone. Nothing is forgotten."""
+        self._times.set(self.steps, when, self.period)
 
     def relearn(self, **changes: Any) -> Self:
         """A model with other settings, such as `horizon=24`, that has learned from this one's stored rows."""
         if "channels" in changes:
             raise ValueError("relearn cannot change the channels: use add_channel, or feed rows() to a new model")
-        experts = changes.pop("experts", self.experts)
-        records = {**self.state(), "experts": None, "settings": asdict(self.settings) | changes, archive.LEARNED: {}}
-        return self.from_state(records, experts)
+        experts, start = changes.pop("experts", self.experts), changes.pop("start", None)
+        state = self.state() | {"experts": None, "settings": asdict(self.settings) | changes, archive.LEARNED: {}}
+        if start is not None:
+            (times := StepTimes()).set(0, start, None)
+            state["times"] = times.state()
+        return self.from_state(state, experts)
 
     def rows(self) -> Array:
         """The stored rows, (n, channels), oldest first. Skipped steps have none: see `row_steps`."""
-        return self._record.latest()[1]
+        return self._rows.latest()[1]
 
     def row_steps(self) -> Array:
         """The step of each stored row, counted from 0."""
-        return self._record.latest()[0]
+        return self._rows.latest()[0]
 
     def scenarios(self, count: int, seed: int = 0) -> Array:
         """Monte Carlo paths from the network, (count, horizon, channels)."""
@@ -148,7 +194,7 @@ class Forecaster:
 
     def state(self) -> State:
         """Settings, counts and rows, which every later release reads, and what this release has learned from them."""
-        row_steps, rows = self._record.latest()
+        row_steps, rows = self._rows.latest()
         return {
             "settings": asdict(self.settings),
             "experts": None if self.experts is None else list(self._factories),
@@ -156,29 +202,45 @@ class Forecaster:
             "steps_seen": self.steps_seen,
             "row_steps": row_steps,
             "rows": rows,
+            "times": self._times.state(),
             archive.LEARNED: {"internals": LEARNED_VERSION, "engine": self._engine.state()},
         }
 
     @classmethod
     def from_state(cls, state: State, experts: Sequence[Any] | None = None) -> Self:
         """Resume exactly, or else relearn from the stored rows. Experts of your own must be given again."""
+        *_, model = cls.relearning(state, experts)
+        return model
+
+    @staticmethod
+    def needs_relearning(state: State) -> bool:
+        """Whether resuming, with the experts that it was saved with, means going through the stored rows again."""
+        learned = _learned(state)
+        return learned is None or None in learned["experts"].values()
+
+    @classmethod
+    def relearning(cls, state: State, experts: Sequence[Any] | None = None) -> Iterator[Self]:
+        """`from_state` in turns: yields the model after each row that it relearns, and once more when ready."""
         if "row_steps" not in state:
             raise ValueError("this is not a saved Forecaster")
         if experts is None and (foreign := set(state["experts"] or ()) - set(EXPERTS)):
             raise ValueError(f"the model was saved with the expert {min(foreign)!r}: pass the same experts= again")
         model = cls(**state["settings"], experts=experts or state["experts"])
-        learned = state.get(archive.LEARNED, {})
-        # Learned arrays mean something only to the code that learned them.
-        if learned.get("internals") == LEARNED_VERSION and list(learned["engine"]["experts"]) == list(model._factories):
-            model._engine.restore(learned["engine"])
-            model._record.restore(state["row_steps"], state["rows"])
-        else:
-            for step, row in zip(state["row_steps"].tolist(), state["rows"], strict=True):
+        model._times.restore(state.get("times", []))
+        model._rows.restore(state["row_steps"], state["rows"])
+        learned = _learned(state)
+        if learned and tuple(learned["experts"]) != model.expert_names:
+            learned = None
+        if learned is None or cls.needs_relearning(state):
+            for step, row in zip(*model._rows.latest(), strict=True):
                 model.skip(step - model.steps)
-                model.update(row)
+                model._engine.step(row)
+                yield model
             model.skip(state["steps"] - model.steps)
+        if learned:  # The parts that can resume remember more than the stored rows.
+            model._engine.restore(learned)
         model.steps_seen = state["steps_seen"]
-        return model
+        yield model
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies go by way of the state, since a plain copy would part the arrays from their views."""
@@ -190,3 +252,16 @@ class Forecaster:
     @classmethod
     def load(cls, path: str | os.PathLike[str], experts: Sequence[Any] | None = None) -> Self:
         return cls.from_state(archive.load(path), experts)
+
+
+def _learned(state: State) -> State | None:
+    """The engine's state, unless another version learned it, to which alone it means something."""
+    learned = state.get(archive.LEARNED, {})
+    return learned["engine"] if learned.get("internals") == LEARNED_VERSION else None
+
+
+def _check_shapes(channels: Any, experts: Any, kinds: Any, bounds: Any) -> None:
+    if isinstance(channels, str | set) or not isinstance(channels, Iterable) or isinstance(experts, str):
+        raise TypeError("channels and experts are lists of names, even of one: write ['name']")
+    if not all(option is None or isinstance(option, Mapping) for option in (kinds, bounds)):
+        raise TypeError("kinds and bounds are given by channel, such as bounds={'level': (0, 100)}")

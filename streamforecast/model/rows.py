@@ -1,4 +1,4 @@
-"""Rows as users give them, and the record of the latest ones."""
+"""Rows as users give them, and a buffer of the latest ones."""
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
@@ -64,7 +64,7 @@ def _number(value: Any, channel: str) -> float:
         return np.nan
 
 
-class Record:
+class RowBuffer:
     """The latest rows as they were given, with the step of each. A model can be rebuilt from them."""
 
     def __init__(self, channels: int) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from streamforecast.core.durations import DAY, parse_duration
 from streamforecast.model.prepare.gaps import FILLS
 from streamforecast.model.prepare.history import LONGEST_SEASON
 from streamforecast.model.prepare.kinds import KINDS
@@ -34,9 +35,11 @@ class Settings:
     @property
     def day(self) -> int:
         """Rows in a day; 0 if that is not known, or too many to count in."""
-        return round(86400 / self.period) if self.period and self.period > 1e-6 else 0
+        return round(DAY / self.period) if self.period and self.period > 1e-6 else 0
 
     def __post_init__(self) -> None:
+        if isinstance(self.period, str):
+            vars(self)["period"] = parse_duration(self.period)
         if isinstance(self.period, timedelta | np.timedelta64):
             vars(self)["period"] = float(np.timedelta64(self.period) / np.timedelta64(1, "s"))
         if not all(isinstance(name, str) for name in self.channels):
@@ -49,7 +52,7 @@ class Settings:
         if not (isinstance(self.level, Real) and 0 < self.level < 1):
             raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {self.level!r}")
         if self.period is not None and not (isinstance(self.period, Real) and 0 < self.period < math.inf):
-            raise ValueError(f"period must be a positive number of seconds, not {self.period!r}")
+            raise ValueError(f"period must be a positive number of seconds or a span such as 10m, not {self.period!r}")
         if self.window is not None:
             check_count("window", self.window, MIN_WINDOW, MAX_WINDOW)
         if self.season is not None:

@@ -1,7 +1,8 @@
 """Readings in, rows on a time grid out; and the pipeline that replay, backtest and the daemon share."""
 
+from streamforecast.core.durations import format_duration, parse_duration
 from streamforecast.streams.assembler import Assembler
-from streamforecast.streams.durations import format_duration, parse_duration, target_times
+from streamforecast.streams.durations import target_times
 from streamforecast.streams.export import replayable_times
 from streamforecast.streams.grid import Row
 from streamforecast.streams.messages import alert_message, forecast_json, forecast_message

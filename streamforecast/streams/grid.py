@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from math import floor, inf, sqrt
 from typing import NamedTuple
 
-from streamforecast.streams.durations import DAY
+from streamforecast.core.durations import DAY
 from streamforecast.streams.holds import PROOF, Holds
 from streamforecast.streams.pace import BURST, Pace
 from streamforecast.streams.stored import Stored

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 
-from streamforecast.streams.durations import DAY
+from streamforecast.core.durations import DAY
 from streamforecast.streams.grid import SLACK, Grid, Row
 from streamforecast.streams.holds import Holds
 from streamforecast.streams.pace import REVIEW, Pace

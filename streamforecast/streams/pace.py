@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import median_low
 from typing import NamedTuple
 
-from streamforecast.streams.durations import DAY, HOUR, MONTH
+from streamforecast.core.durations import DAY, HOUR, MONTH
 from streamforecast.streams.stored import Stored
 
 FIRST_FEW = 12  # Intervals from which the clock and the period are chosen.

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from streamforecast.streams.durations import format_duration, parse_duration
+from streamforecast.core.durations import format_duration, parse_duration
 
 # The model's own limits, repeated so that reading the settings does not wait for Numba.
 MAX_CHANNELS, MAX_HORIZON = 1024, 1000

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
-from streamforecast.streams.durations import DAY, HOUR, YEAR
+from streamforecast.core.durations import DAY, HOUR, YEAR
 from streamforecast.streams.pace import Pace
 from streamforecast.streams.stored import Stored
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from streamforecast_connectors.reading import Reading
 
+from streamforecast.core.durations import DAY, MONTH
 from streamforecast.streams import Assembler, StreamSettings
-from streamforecast.streams.durations import DAY, MONTH
 from tests.fixtures.timing import EPOCH
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamforecast.core.kernel import Array
-from streamforecast.core.state import Stateful
+from streamforecast.core.state import State, Stateful
 from streamforecast.model.prepare.history import History
 
 
@@ -19,6 +19,7 @@ class Expert(Stateful):
 
     #: False if the public attributes are not the whole state. A loaded model then relearns from its stored rows.
     resumable = True
+    _containers = ()  # A list with an entry for each channel could not be widened when one joins.
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -38,5 +39,10 @@ class Expert(Stateful):
         return None
 
     def details(self) -> dict[str, Array]:
-        """New arrays for the fields of `Forecast` that this expert fills."""
+        """New arrays by name, which become attributes of the `Forecast`."""
         return {}
+
+    def restore(self, state: State) -> None:
+        for name in filter(str.isidentifier, state):
+            vars(self).setdefault(name, None)  # An attribute may first be set in `step`.
+        super().restore(state)

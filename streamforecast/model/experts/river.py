@@ -12,7 +12,6 @@ from streamforecast.model.prepare.history import History
 
 NAMES = ("level", *(f"change_{lag}" for lag in LAGS))
 LIMIT = 5.0  # Gradient descent diverges on large values, so it sees none.
-CATCH_UP = 512  # Rows of history that fresh clones learn, as when a channel joins.
 
 
 class _Clones:
@@ -41,14 +40,6 @@ class RiverExpert(OnLags):
 
     def __init__(self, regressor: Any, setup: Setup) -> None:
         super().__init__(partial(_Clones, regressor), setup)
-        self._fresh = True
-
-    def step(self, history: History, out: Array) -> None:
-        if self._fresh:
-            self._fresh = False
-            for back in range(min(history.steps, CATCH_UP), 0, -1):
-                self._learn(history, self.setup.horizon + back)
-        super().step(history, out)
 
     def _inputs(self, history: History, origin: int) -> Array:
         inputs = super()._inputs(history, origin)
