@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from streamforecast.model import Forecaster as Forecaster
     from streamforecast.monitor import Alert as Alert
     from streamforecast.monitor import Monitor as Monitor
-    from streamforecast.report import backtest as backtest
+    from streamforecast.report.frames import backtest as backtest
 
 # Imported on first use, so that `--help` does not wait for Numba.
 _HOMES = {
@@ -20,7 +20,7 @@ _HOMES = {
     "Forecast": "model",
     "Forecaster": "model",
     "Monitor": "monitor",
-    "backtest": "report",
+    "backtest": "report.frames",
 }
 __all__ = list(_HOMES)
 

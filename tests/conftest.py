@@ -11,15 +11,20 @@ settings.load_profile("quick")
 
 pytest_plugins = [f"tests.fixtures.{path.stem}" for path in (Path(__file__).parent / "fixtures").glob("*.py")]
 
+DATA = Path(folder) if (folder := os.environ.get("STREAMFORECAST_DATA")) and Path(folder).is_dir() else None
+NO_DATA = "set STREAMFORECAST_DATA to a folder of real data"
+
 
 def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+    parser.addoption(
+        "--no-skips", action="store_true", help="fail a test that would be skipped, unless for want of real data"
+    )
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("--no-skips"):
+    if report.skipped and item.config.getoption("--no-skips") and (DATA or NO_DATA not in str(report.longrepr)):
         report.outcome = "failed"
     return report
 
@@ -27,7 +32,4 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of third-party recordings, exports and payloads, which we may not ship."""
-    folder = os.environ.get("STREAMFORECAST_DATA")
-    if not folder:
-        pytest.skip("set STREAMFORECAST_DATA to a folder of real data")
-    return Path(folder)
+    return DATA or pytest.skip(NO_DATA)

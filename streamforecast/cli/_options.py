@@ -110,3 +110,15 @@ file_options = _group(
     _option("--encoding", metavar="NAME", help="Text encoding, if not Unicode or Windows-1252."),
 )
 """Passes `options`: a FileOptions."""
+
+_FILE = click.Path(exists=True, dir_okay=False)
+login_options = _group(
+    "login",
+    dict,
+    _option("--username", help="The user name at the broker."),
+    _option("--password-file", type=_FILE, help="A file that holds the password. Or set STREAMFORECAST_MQTT_PASSWORD."),
+    _option("--ca-file", type=_FILE, help="The certificate that signed the broker's.  [default: the system's]"),
+    _option("--cert-file", type=_FILE, help="A client certificate."),
+    _option("--key-file", type=_FILE, help="The client certificate's key."),
+)
+"""Passes `login`: keyword arguments for `Broker.from_url`."""

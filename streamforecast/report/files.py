@@ -11,7 +11,6 @@ from streamforecast_connectors.files import FileOptions, Recording
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.report.run import Backtest, Summary
-from streamforecast.streams import Pipeline
 from streamforecast.streams.recordings import check_names, open_recording, stream_settings
 
 Outcome = tuple[Summary, dict[str, Any]] | Exception  # A summary and its charts, or what is wrong with the file.
@@ -31,13 +30,12 @@ class FileBacktest:
         try:
             with open_recording(path, self.options, self.settings) as recording:
                 stream = stream_settings(recording, self.settings)
-                pipeline = Pipeline(recording.name, stream, recorded=True)
                 label = recording.format_time if recording.dated else lambda seconds: round(seconds, 6)
-                backtest = Backtest(pipeline, label, self.warm_up, self.charts)
-                for result in pipeline.replay(read(recording)):
-                    backtest.add(result)
-                check_names(stream, pipeline.channels)
-                return backtest.summary(recording.warnings()), backtest.charts() if self.charts else {}
+                backtest = Backtest(recording.name, stream, label, self.warm_up, self.charts)
+                backtest.run(read(recording))
+                summary = backtest.summary(recording.warnings())
+                check_names(stream, summary["channels"])
+                return summary, backtest.charts() if self.charts else {}
         except (ValueError, OSError) as error:
             return error
 

@@ -1,22 +1,22 @@
 """Backtests of a DataFrame or an array."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+import pandas as pd
 from streamforecast_connectors.files.entities import names_entity, takes_turns
 from streamforecast_connectors.files.sentinels import Sentinels
 from streamforecast_connectors.files.vocabulary import VAGUE, names_time
 from streamforecast_connectors.reading import Reading
 
-from streamforecast.streams import Pipeline, StreamSettings
-
-if TYPE_CHECKING:
-    import pandas as pd
+from streamforecast.report.assets import plotly_script
+from streamforecast.report.page import write_page
+from streamforecast.report.run import Backtest
+from streamforecast.streams import StreamSettings
 
 _CHUNK = 4096  # Rows that are Python objects at a time.
 
@@ -35,26 +35,16 @@ def backtest(
     from a column of them. `settings` are a stream's, such as level, period, kinds, bounds, limits and experts.
     `report` names an HTML file to write. The table's `attrs["summary"]` holds all that `backtest --json` prints.
     """
-    import pandas as pd
-
-    from streamforecast.report.assets import plotly_script
-    from streamforecast.report.page import write_page
-    from streamforecast.report.run import Backtest
-
     if report is not None:
         plotly_script()
     frame, times, notes = _read(data)
     zone = getattr(times, "tz", None)
     settings.setdefault("timezone", getattr(zone, "key", "UTC"))
-    if isinstance(horizon, timedelta):
-        horizon = f"{horizon.total_seconds():f}".rstrip("0").removesuffix(".") + "s"
-    stream = StreamSettings(horizon, **settings)
+    stream = StreamSettings(**settings | {"horizon": horizon})
     _check_names(stream, list(frame.columns))
     dated = isinstance(times, pd.DatetimeIndex)
-    pipeline = Pipeline("data", stream, recorded=True)
-    run = Backtest(pipeline, (lambda time: _iso(time, zone)) if dated else float, warm_up, report is not None)
-    for result in pipeline.replay(_readings(frame, times, sentinels := Sentinels())):
-        run.add(result)
+    run = Backtest("data", stream, (lambda time: _iso(time, zone)) if dated else float, warm_up, report is not None)
+    run.run(_readings(frame, times, sentinels := Sentinels()))
     notes += [
         f"{value:g} in {', '.join(channels)} looks like a code for a missing value: if so, replace it with NaN"
         for value, channels in sentinels.likely().items()
@@ -86,8 +76,6 @@ def _check_names(settings: StreamSettings, columns: list[str]) -> None:
 
 
 def _readings(frame: pd.DataFrame, times: Any, sentinels: Sentinels) -> Iterator[Reading]:
-    import pandas as pd
-
     if isinstance(times, pd.DatetimeIndex):
         times = times.as_unit("us") - pd.Timestamp(0, tz=times.tz and UTC).as_unit("us")
     names, seconds = list(frame.columns), None if times is None else times.total_seconds().to_numpy()
@@ -101,9 +89,6 @@ def _readings(frame: pd.DataFrame, times: Any, sentinels: Sentinels) -> Iterator
 
 def _read(data: Any) -> tuple[pd.DataFrame, Any, list[str]]:
     """The columns of numbers, oldest first; their times, if any; and what was left out."""
-    import numpy as np
-    import pandas as pd
-
     if not isinstance(data, pd.DataFrame | pd.Series | np.ndarray | list | tuple | dict):
         raise TypeError(f"backtest takes a DataFrame or an array, not {type(data).__name__}")
     frame = pd.DataFrame(data).infer_objects().rename(columns=str)
@@ -140,8 +125,6 @@ def _check_wide(frame: pd.DataFrame, numbers: pd.DataFrame) -> None:
 
 
 def _as_times(index: pd.Index) -> Any:
-    import pandas as pd
-
     if isinstance(index, pd.PeriodIndex):
         return index.to_timestamp()
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):

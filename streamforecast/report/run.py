@@ -2,16 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from streamforecast_connectors.reading import Reading
 
 from streamforecast.core.kernel import Array
 from streamforecast.report.scores import Scores, expert_measures, measures, widened
 from streamforecast.report.trace import Label, Trace
 from streamforecast.report.verdicts import verdict
-from streamforecast.streams import AlertEvent, Pipeline, Result, Step, target_times
+from streamforecast.streams import AlertEvent, Pipeline, Step, StreamSettings, target_times
 
 Summary = dict[str, Any]
 
@@ -22,10 +23,13 @@ WEIGHTS_EVERY = 7  # Rows between samples of the weights, which move slowly.
 class Backtest:
     """`label` gives a time as it is to be shown: ISO 8601, or a number of seconds."""
 
-    def __init__(self, pipeline: Pipeline, label: Label, warm_up: int = 0, charts: bool = False) -> None:
+    def __init__(
+        self, name: str, settings: StreamSettings, label: Label, warm_up: int = 0, charts: bool = False
+    ) -> None:
         if warm_up < 0:
             raise ValueError(f"the warm-up must be 0 rows or more, not {warm_up}")
-        self._pipeline, self._label, self._warm_up, self._with_charts = pipeline, label, warm_up, charts
+        self._pipeline = Pipeline(name, settings, recorded=True)
+        self._label, self._warm_up, self._with_charts = label, warm_up, charts
         self._scores = Scores(warm_up, by_expert=True)
         self._newest: Step | None = None
         self._trace: Trace | None = None
@@ -33,13 +37,14 @@ class Backtest:
         self._alert_counts: Counter[str] = Counter()
         self._rows = 0
 
-    def add(self, result: Result) -> None:
-        for step in result.steps:
-            self._step(step)
-        for event in result.alerts:
-            self._alert_counts[event.alert.kind] += not event.alert.closed
-            if event.alert.id in self._alerts or (len(self._alerts) < MOST_ALERTS and not event.alert.closed):
-                self._alerts[event.alert.id] = event
+    def run(self, readings: Iterable[Reading]) -> None:
+        for steps, events in self._pipeline.replay(readings):
+            for step in steps:
+                self._step(step)
+            for event in events:
+                self._alert_counts[event.alert.kind] += not event.alert.closed
+                if event.alert.id in self._alerts or (len(self._alerts) < MOST_ALERTS and not event.alert.closed):
+                    self._alerts[event.alert.id] = event
 
     def summary(self, warnings: list[str]) -> Summary:
         """Strict JSON values."""
@@ -106,12 +111,12 @@ class Backtest:
         if len(step.channels) > len(self._readings):
             self._weights = widened(self._weights, len(step.channels), 0.0)
             self._readings = widened(self._readings, len(step.channels), 0)
-        values = self._scores.add(step, model.kinds)
+        self._scores.add(step, model.kinds)
         self._readings += np.isfinite(step.values)
         if self._rows >= self._warm_up and (self._rows - self._warm_up) % WEIGHTS_EVERY == 0:
             self._weights += np.nan_to_num(np.mean(list(forecast.weights.values()), axis=1))
         if self._trace:
-            self._trace.add(step, values)
+            self._trace.add(step, step.report.observed)
         self._newest, self._rows = step, self._rows + 1
 
     def _channel(self, c: int) -> dict[str, Any]:

@@ -4,17 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, allocating_kernel, kernel
+from streamforecast.core.kernel import Array, kernel
 from streamforecast.model import Forecast
-from streamforecast.model.prepare.kinds import ANGLE, COUNTER, KINDS, RATE, STATE, TURN
+from streamforecast.model.prepare.kinds import ANGLE, COUNTER, KINDS, TURN
 from streamforecast.streams import Step
 
 MOST_KEPT = 20_000_000  # Numbers in the forecasts that wait to be scored.
-LARGEST = 1e100
 # What is kept of a forecast. Each expert's own follows, here and in the sums.
 POINT, LOWER, UPPER, LAST, EXPERT = range(5)
-# What is known of each channel: its newest reading, and values, which are readings in the forecast's units.
-READING, READ_AT, VALUE, FIRST_VALUE = range(4)
+# What is known of each channel: its newest value and its first.
+VALUE, FIRST_VALUE = range(2)
 # What is summed for each step ahead and channel.
 COUNT, ABSOLUTE, SQUARED, RELATIVE, BASELINE, INSIDE, LEVEL, LEVEL_SQUARED, OF_EXPERT = range(9)
 
@@ -28,16 +27,15 @@ class Scores:
     def __init__(self, warm_up: int = 0, by_expert: bool = False) -> None:
         self._warm_up, self._by_expert, self._rows = warm_up, by_expert, 0
         self._kinds = np.empty(0, np.int64)
-        self._recent = np.empty((4, 0))
+        self._recent = np.empty((2, 0))
         self.channels: tuple[str, ...] = ()
 
-    def add(self, step: Step, kinds: Mapping[str, str]) -> Array:
-        """Score what was forecast for this row, and keep its forecast. Returns the row in the forecast's units."""
+    def add(self, step: Step, kinds: Mapping[str, str]) -> None:
+        """Score what was forecast for this row, and keep its forecast."""
         forecast = step.forecast
         if len(forecast.channels) > len(self.channels):
             self._make_room(forecast, kinds)
-        values = _values(step.values, step.row, self._kinds, self._recent)
-        _score(values, step.row, self._kinds, self._recent, self._origins, self._waiting, self.sums)
+        _score(step.report.observed, step.row, self._kinds, self._recent, self._origins, self._waiting, self.sums)
         scored, self._rows = self._rows - self._warm_up, self._rows + 1
         if scored >= 0 and scored % self.stride == 0:
             slot = scored // self.stride % len(self._origins)
@@ -45,7 +43,6 @@ class Scores:
             _keep(forecast.point, forecast.lower, forecast.upper, self._recent, kept)
             if self._by_expert:
                 kept[EXPERT:, : len(forecast.point)] = [own[: self.horizon] for own in forecast.experts.values()]
-        return values
 
     def overall(self) -> dict[str, Array]:
         """Each measure over all steps ahead, with a value for each of `channels`."""
@@ -94,29 +91,6 @@ def widened(array: Array, channels: int, fill: float) -> Array:
     return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, channels - array.shape[-1])], constant_values=fill)
 
 
-@allocating_kernel
-def _values(readings: Array, row: int, kinds: Array, recent: Array) -> Array:
-    values = np.full(len(readings), np.nan)
-    for c in range(len(readings)):
-        if not np.isfinite(readings[c]):
-            continue
-        value = reading = min(max(readings[c], -LARGEST), LARGEST)
-        if kinds[c] == RATE:
-            value = (
-                (reading - recent[READING, c]) / (row - recent[READ_AT, c]) if reading >= recent[READING, c] else np.nan
-            )
-        elif kinds[c] == STATE:
-            value = 1.0 * (reading != 0)
-        elif kinds[c] == ANGLE:
-            value = reading % TURN
-        values[c], recent[READING, c], recent[READ_AT, c] = value, reading, row
-        if np.isfinite(value):
-            recent[VALUE, c] = value
-            if np.isnan(recent[FIRST_VALUE, c]):
-                recent[FIRST_VALUE, c] = value
-    return values
-
-
 @kernel
 def _keep(point: Array, lower: Array, upper: Array, recent: Array, kept: Array) -> None:
     kept[POINT] = np.nan  # A horizon that is a span has fewer steps once the period grows.
@@ -128,6 +102,10 @@ def _keep(point: Array, lower: Array, upper: Array, recent: Array, kept: Array) 
 
 @kernel
 def _score(values: Array, row: int, kinds: Array, recent: Array, origins: Array, waiting: Array, sums: Array) -> None:
+    for c in range(len(values)):
+        if not np.isnan(values[c]):
+            recent[VALUE, c] = values[c]
+            recent[FIRST_VALUE, c] = values[c] if np.isnan(recent[FIRST_VALUE, c]) else recent[FIRST_VALUE, c]
     for slot in range(len(origins)):
         h = row - origins[slot] - 1
         if not 0 <= h < sums.shape[1]:

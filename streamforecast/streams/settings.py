@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -86,6 +87,8 @@ def _blame(key: str) -> Iterator[None]:
 
 
 def _horizon(value: Any) -> int | str:
+    if isinstance(value, timedelta):
+        value = f"{value.total_seconds():f}".rstrip("0").removesuffix(".") + "s"
     if isinstance(value, str) and not value.strip().isdecimal():
         parse_duration(value)
         return value

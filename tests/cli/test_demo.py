@@ -11,7 +11,7 @@ from rich.console import Console
 from streamforecast_connectors.mqtt import Broker, Connection
 
 from streamforecast.cli.demo.broker import embedded_broker
-from streamforecast.cli.demo.scoreboard import AHEAD, UNSCORED_ROWS, Scoreboard
+from streamforecast.cli.demo.scoreboard import Scoreboard
 from streamforecast.cli.demo.view import DemoView
 from tests.fixtures.mosquitto import wait_until
 
@@ -24,14 +24,14 @@ def ramp_board(rows):
     for row in range(rows):
         point = [row + step + 0.5 for step in range(1, 13)]
         channel = {"reading": row, "point": point, "lower": [x - 1 for x in point], "upper": [x + 99 for x in point]}
+        channel |= {"skill": 0.5, "coverage": 0.9}
         board.take_forecast({"steps_seen": row + 1, "time": "2026-03-02T06:00:00+00:00", "channels": {"flow": channel}})
     return board
 
 
 def test_each_forecast_is_set_beside_the_reading_that_it_foretold():
-    track = ramp_board(UNSCORED_ROWS + 10).tracks["flow"]
-    assert track.foretold[-1] == track.readings[-1] + 0.5
-    assert (track.scored, track.covered, track.skill) == (10, 10, pytest.approx(1 - 0.5 / AHEAD))
+    track = ramp_board(20).tracks["flow"]
+    assert track.past_forecasts[-1] == track.readings[-1] + 0.5
 
 
 @pytest.mark.parametrize("rows", [1, 300])

@@ -8,16 +8,16 @@ from streamforecast_connectors.reading import Reading
 from streamforecast import backtest
 from streamforecast.report import trace
 from streamforecast.report.run import Backtest
-from streamforecast.streams import Pipeline, StreamSettings
+from streamforecast.streams import StreamSettings
 
 
 def test_the_outline_keeps_every_extreme_in_a_fixed_number_of_points(monkeypatch):
     monkeypatch.setattr(trace, "MOST_POINTS", 100)
-    pipeline = Pipeline("s", StreamSettings(3, experts=["last"]))
-    run = Backtest(pipeline, float, charts=True)
-    for step in [*range(1000), *range(2000, 2600)]:
-        values = {"a": 9999.0 if step == 777 else step} | ({"late": 5.0} if step > 500 else {})
-        run.add(pipeline.take(Reading("s", values, step)))
+    run = Backtest("s", StreamSettings(3, experts=["last"]), float, charts=True)
+    run.run(
+        Reading("s", {"a": 9999.0 if step == 777 else step} | ({"late": 5.0} if step > 500 else {}), step)
+        for step in [*range(1000), *range(2000, 2600)]
+    )
     charts = json.loads(json.dumps(run.charts(), allow_nan=False))
 
     outline, ending = charts["outline"], charts["ending"]

@@ -25,19 +25,19 @@ from streamforecast.daemon import Daemon
 from streamforecast.streams import Pipeline, StreamSettings
 
 LIMITS = {"vibration": (None, 4.0)}
-REHEARSAL_ROWS = 300
+COMPILING_ROWS = 300
 # The story: up to which row, in how many seconds, and what to say of it.
-ACTS = (
+PHASES = (
     (1300, 8.0, "Learning from cold, in fast forward"),
     (1500, 13.0, "Running normally; a fault is coming"),
     (1800, 15.0, "The pump is cavitating"),
     (2000, 10.0, "The pump has been repaired"),
     (3000, 70.0, "Running normally"),
 )
-STORY_SECONDS = sum(seconds for _, seconds, _ in ACTS[:-1])
-MOST_HASTE = 4.0
+STORY_SECONDS = sum(seconds for _, seconds, _ in PHASES[:-1])
+MAX_SPEED = 4.0
 FRAME_SECONDS = 1 / 15
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 
 
 def run_demo(seconds: float | None) -> None:
@@ -52,7 +52,7 @@ def run_demo(seconds: float | None) -> None:
         logging.getLogger(name).setLevel(logging.WARNING)
     console.print("Starting. The first run on a machine compiles the model, for about a minute.", style="dim")
     with console.status(""):
-        _rehearse(readings[:REHEARSAL_ROWS])
+        _compile(readings[:COMPILING_ROWS])
     board = Scoreboard()
     with contextlib.ExitStack() as stack:
         url = stack.enter_context(embedded_broker())
@@ -69,7 +69,7 @@ def run_demo(seconds: float | None) -> None:
         daemon.on_alert(board.take_alert)
         daemon.start()
         stack.callback(daemon.stop, 1)
-        if not daemon.wait_ready(PATIENCE_SECONDS):
+        if not daemon.wait_ready(TIMEOUT_SECONDS):
             raise Failure("the daemon could not reach the demo's own broker")
         console.print(f"Forecasting a simulated pump: [bold]{topic}[/] at {url}")
         if daemon.page_url:
@@ -78,14 +78,14 @@ def run_demo(seconds: float | None) -> None:
         display = stack.enter_context(DemoView(console, board))
         with contextlib.suppress(KeyboardInterrupt):
             _play(readings, sensors, topic, display, seconds, linger=console.is_terminal)
-            if not board.wait_for_forecast(PATIENCE_SECONDS):
+            if not board.wait_for_forecast(TIMEOUT_SECONDS):
                 raise Failure("the daemon made no forecast")
     console.print(summary(board))
 
 
-def _rehearse(readings: list[Reading]) -> None:
+def _compile(readings: list[Reading]) -> None:
     """Any compiling happens here, and not while the sensors wait."""
-    pipeline = Pipeline("rehearsal", StreamSettings(limits=LIMITS))
+    pipeline = Pipeline("demo", StreamSettings(limits=LIMITS))
     for reading in readings:
         pipeline.take(reading)
 
@@ -94,15 +94,15 @@ def _play(
     readings: list[Reading], sensors: Connection, topic: str, display: DemoView, seconds: float | None, *, linger: bool
 ) -> None:
     """A short demo is played faster, so that it still reaches the fault."""
-    haste = min(max(STORY_SECONDS / seconds, 1.0), MOST_HASTE) if seconds else 1.0
+    speed = min(max(STORY_SECONDS / seconds, 1.0), MAX_SPEED) if seconds else 1.0
     began, sent = time.monotonic(), 0
     while True:
         elapsed = time.monotonic() - began
-        for _, values, moment in readings[sent : _rows_due(elapsed * haste)]:
+        for _, values, moment in readings[sent : _rows_due(elapsed * speed)]:
             sensors.deliver(topic, payload_for(values, moment))
             sent += 1
         shown = display.board.rows
-        display.show(next((caption for end, _, caption in ACTS if shown < end), "The recording has ended"))
+        display.show(next((caption for end, _, caption in PHASES if shown < end), "The recording has ended"))
         if elapsed >= seconds if seconds else shown == len(readings) and not linger:
             return
         time.sleep(FRAME_SECONDS)
@@ -110,7 +110,7 @@ def _play(
 
 def _rows_due(elapsed: float) -> int:
     start = 0
-    for end, seconds, _ in ACTS:
+    for end, seconds, _ in PHASES:
         if elapsed < seconds:
             return start + int((end - start) * elapsed / seconds) + 1
         start, elapsed = end, elapsed - seconds

@@ -1,43 +1,26 @@
-"""The demo's scoreboard: each forecast, kept until what it foretold has happened."""
+"""The demo's scoreboard: each forecast, kept until what it predicted has happened."""
 
 import threading
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-AHEAD = 6  # The step at which forecasts are checked.
-UNSCORED_ROWS = 200  # while the model finds its feet
+AHEAD = 6  # The step at which forecasts are shown beside the readings.
 KEPT_ROWS = 200
 
 
 @dataclass
-class Track:
-    """One channel. `foretold[i]` is the forecast of `readings[i]`, made AHEAD steps before it."""
+class ChannelHistory:
+    """One channel. `past_forecasts[i]` is the forecast of `readings[i]`, made AHEAD steps before it."""
 
     readings: deque[float] = field(default_factory=lambda: deque(maxlen=KEPT_ROWS))
-    foretold: deque[float | None] = field(default_factory=lambda: deque(maxlen=KEPT_ROWS))
+    past_forecasts: deque[float | None] = field(default_factory=lambda: deque(maxlen=KEPT_ROWS))
     forecasts: deque[dict[str, Any]] = field(default_factory=lambda: deque(maxlen=AHEAD))
-    scored: int = 0
-    covered: int = 0
-    error: float = 0.0
-    error_of_last_value: float = 0.0
 
-    def take(self, channel: dict[str, Any], *, score: bool) -> None:
-        reading = channel["reading"]
-        earlier = self.forecasts[0] if len(self.forecasts) == AHEAD else None
-        point = earlier["point"][AHEAD - 1] if earlier else None
-        if earlier and score:
-            self.scored += 1
-            self.covered += earlier["lower"][AHEAD - 1] <= reading <= earlier["upper"][AHEAD - 1]
-            self.error += abs(reading - point)
-            self.error_of_last_value += abs(reading - earlier["reading"])
-        self.readings.append(reading)
-        self.foretold.append(point)
+    def take(self, channel: dict[str, Any]) -> None:
+        self.readings.append(channel["reading"])
+        self.past_forecasts.append(self.forecasts[0]["point"][AHEAD - 1] if len(self.forecasts) == AHEAD else None)
         self.forecasts.append(channel)
-
-    @property
-    def skill(self) -> float | None:
-        return 1 - self.error / self.error_of_last_value if self.error_of_last_value else None
 
 
 class Scoreboard:
@@ -45,7 +28,7 @@ class Scoreboard:
 
     def __init__(self) -> None:
         self.lock = threading.Condition()
-        self.tracks: dict[str, Track] = {}
+        self.tracks: dict[str, ChannelHistory] = {}
         self.alerts: list[dict[str, Any]] = []
         self.rows = 0
         self.time = ""
@@ -56,7 +39,7 @@ class Scoreboard:
         with self.lock:
             self.rows, self.time = message["steps_seen"], message["time"]
             for name, channel in message["channels"].items():
-                self.tracks.setdefault(name, Track()).take(channel, score=self.rows > UNSCORED_ROWS)
+                self.tracks.setdefault(name, ChannelHistory()).take(channel)
             self.lock.notify_all()
 
     def take_alert(self, message: dict[str, Any]) -> None:

@@ -13,7 +13,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from streamforecast.cli.demo.scoreboard import AHEAD, UNSCORED_ROWS, Scoreboard, Track
+from streamforecast.cli._terminal import table
+from streamforecast.cli.demo.scoreboard import AHEAD, ChannelHistory, Scoreboard
 
 HAPPENED, FORECAST, BAND = "default", "bold cyan", "dim cyan"
 _LABEL_WIDTH, _ALERT_LINES, _OTHER_LINES = 25, 3, 5
@@ -82,7 +83,8 @@ class DemoView:
             if not self._rows_told:
                 lines.append("Each channel: the forecast made 1 min before / what then happened")
             pairs = (
-                f"{name} {track.foretold[-1]:.2f} / {track.readings[-1]:.2f}" for name, track in board.tracks.items()
+                f"{name} {track.past_forecasts[-1]:.2f} / {track.readings[-1]:.2f}"
+                for name, track in board.tracks.items()
             )
             lines.append("  ".join([_clock(board.time), *pairs]))
             self._rows_told, self._told_at = board.rows, time.monotonic()
@@ -92,24 +94,19 @@ class DemoView:
 def summary(board: Scoreboard) -> RenderableType:
     opened = sum(not alert["closed"] for alert in board.alerts)
     parts: list[RenderableType] = [f"\n{board.rows:,} forecasts and {opened} alert{'s' * (opened != 1)}."]
-    scores = Table(box=None, pad_edge=False)
-    scores.add_column("Channel")
-    for heading in ("Mean error", "Of the last value", "Skill", "Inside the 90% band"):
-        scores.add_column(heading, justify="right")
-    for name, track in board.tracks.items():
-        if track.skill is not None:
-            errors = (f"{error / track.scored:.3f}" for error in (track.error, track.error_of_last_value))
-            scores.add_row(name, *errors, f"{track.skill:.0%}", f"{track.covered / track.scored:.0%}")
-    if scores.rows:
-        parts += [f"1 min ahead, after the first {UNSCORED_ROWS} rows, against repeating the last value:", scores]
+    latest = {name: track.forecasts[-1] for name, track in board.tracks.items()}
+    rows = [[name, f"{c['skill']:.0%}", f"{c['coverage']:.0%}"] for name, c in latest.items() if c["skill"] is not None]
+    if rows:
+        scores = table([["Channel", "Error saved", "Inside the 90% band"], *rows], "<>>")
+        parts += ["Lately, one step ahead, against repeating the last value:", scores]
     # After `make demo` it is not on the path.
     program = "streamforecast" if shutil.which("streamforecast") else f"{shlex.quote(sys.executable)} -m streamforecast"
     commands = [Text(f"  {program} {command}", "bold") for command in ("backtest FILE.csv", "inspect mqtt://HOST")]
     return Group(*parts, "\nNow with your own sensors:", *commands)
 
 
-def _label(name: str, track: Track, troubled: bool, lines: int) -> Text:
-    point, skill = track.foretold[-1], track.skill
+def _label(name: str, track: ChannelHistory, troubled: bool, lines: int) -> Text:
+    point, skill = track.past_forecasts[-1], track.forecasts[-1]["skill"]
     texts = [
         Text.assemble((f"{name:<15}", "bold red" if troubled else "bold"), f"{track.readings[-1]:8.2f}"),
         Text("" if point is None else f"{'  forecast was':<15}{point:8.2f}", "cyan"),
@@ -118,11 +115,11 @@ def _label(name: str, track: Track, troubled: bool, lines: int) -> Text:
     return Text("\n").join(texts[:lines])
 
 
-def _chart(track: Track, width: int, height: int) -> Text:
+def _chart(track: ChannelHistory, width: int, height: int) -> Text:
     """Each step is a character wide. The forecast runs on past a line that marks the present."""
     future = track.forecasts[-1]
     past = max(width - len(future["point"]), 2)
-    readings, foretold = list(track.readings)[-past:], list(track.foretold)[-past:]
+    readings, predicted = list(track.readings)[-past:], list(track.past_forecasts)[-past:]
     extent = [*track.readings, *future["point"]]
     low, span = min(extent), max(extent) - min(extent) or 1.0
     cells: dict[tuple[int, int], tuple[int, str]] = {}
@@ -143,7 +140,7 @@ def _chart(track: Track, width: int, height: int) -> Text:
     first = past - len(readings)
     for edge in ("lower", "upper"):
         draw([readings[-1], *future[edge]], past - 1, BAND, solid=False)
-    draw(foretold, first, FORECAST, solid=False)
+    draw(predicted, first, FORECAST, solid=False)
     draw([readings[-1], *future["point"]], past - 1, FORECAST, solid=True)
     draw(readings, first, HAPPENED, solid=True)
     chart = Text()

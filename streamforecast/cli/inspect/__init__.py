@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamforecast.cli._broker_options import login_options
 from streamforecast.cli._errors import Mistake
-from streamforecast.cli._options import clock_options, file_options
+from streamforecast.cli._options import clock_options, file_options, login_options
 
 if TYPE_CHECKING:
     from streamforecast_connectors.files import FileOptions

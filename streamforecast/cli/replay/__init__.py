@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamforecast.cli._broker_options import login_options
 from streamforecast.cli._errors import Mistake
-from streamforecast.cli._options import file_options, model_options
+from streamforecast.cli._options import file_options, login_options, model_options
 
 if TYPE_CHECKING:
     from streamforecast_connectors.files import FileOptions

@@ -16,8 +16,8 @@ from streamforecast_connectors.reading import Reading
 from streamforecast.cli._errors import Failure
 from streamforecast.cli._terminal import with_progress
 
-AHEAD = 200  # messages that may await the broker's confirmation
-PATIENCE_SECONDS = 60
+MAX_IN_FLIGHT = 200  # messages that may await the broker's confirmation
+TIMEOUT_SECONDS = 60
 
 
 def publish_recording(
@@ -33,7 +33,7 @@ def publish_recording(
         click.echo(f"Publishing to {topic} at {broker}, at {speed:g} times real time.", err=True)
         for _, values, moment in _paced(with_progress(recording), speed, period or 1.0):
             connection.deliver(topic, payload_for(values, None if moment is None else origin + moment))
-            _wait_for_broker(connection, AHEAD)
+            _wait_for_broker(connection, MAX_IN_FLIGHT)
             count += 1
         _wait_for_broker(connection, 0)
     click.echo(f"Published {count:,} message{'s' * (count != 1)} to {topic}.")
@@ -64,10 +64,10 @@ def _paced(readings: Iterable[Reading], speed: float, period: float) -> Iterator
 
 
 def _wait_for_broker(connection: Connection, unconfirmed: int) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not connection.flush(1, down_to=unconfirmed):
         if time.monotonic() > deadline:
-            raise Failure(f"gave up after {PATIENCE_SECONDS} s: {connection.problem or 'the broker does not answer'}")
+            raise Failure(f"gave up after {TIMEOUT_SECONDS} s: {connection.problem or 'the broker does not answer'}")
         time.sleep(0.1)
     if connection.dropped:
         raise Failure(f"{connection.broker} refuses the messages: check that its access rules allow replay/#")
