@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from enum import StrEnum
 from functools import lru_cache
 
-from streamforecast_connectors.files.numbers import STATES, is_missing, is_number
-from streamforecast_connectors.files.stamps import is_stamp
+from streamforecast_connectors.text.numbers import is_number
+from streamforecast_connectors.text.times import is_stamp
+from streamforecast_connectors.text.words import STATES, is_missing
 
 _PLAIN_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
 DOTTED_CLOCK = re.compile(r"[0-2]?\d\.[0-5]\d\.[0-5]\d(?:[.,]\d+)?")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from streamforecast_connectors.files.options import FileError
-from streamforecast_connectors.files.stamps import DAY, ORDERS, midnight, month_number
+from streamforecast_connectors.text.times import DAY, ORDERS, midnight, month_number
 
 _DATES_JUDGED = 400  # more than a year of days
 _CLEAR_LEAD = 5  # rows that only the best order can read, after which the rest of the column is not needed

@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import cached_property
 
 from streamforecast_connectors.files.layout import Layout
-from streamforecast_connectors.files.numbers import NumberReader, decimal_marks
 from streamforecast_connectors.files.options import FileError
+from streamforecast_connectors.text.numbers import NumberReader, decimal_marks
 
 _CELLS_JUDGED = 200
 

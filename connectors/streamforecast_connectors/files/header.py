@@ -5,10 +5,10 @@ from itertools import pairwise
 
 from streamforecast_connectors.files import vocabulary
 from streamforecast_connectors.files.cells import TYPED, Kind, is_blank, kind_of, used_width
-from streamforecast_connectors.files.numbers import NumberReader, label_of
 from streamforecast_connectors.files.options import FileError
 from streamforecast_connectors.files.records import SPACES, Record, from_text
 from streamforecast_connectors.files.vocabulary import names_time, words_of
+from streamforecast_connectors.text.numbers import NumberReader, label_of
 
 _COMMENT_MARK = re.compile(r"^\s*(?:#+|//|%|;)\s*(?=\w)")
 _MESSAGE = re.compile(r"^[=~*]{3}|\w(?:\.{3}|!)$")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from streamforecast_connectors.files.header import is_unit, unique
 from streamforecast_connectors.files.layout import MARKUP, Layout
-from streamforecast_connectors.files.numbers import is_number
 from streamforecast_connectors.files.records import ONE_COLUMN, Record
 from streamforecast_connectors.files.tally import Tally
 from streamforecast_connectors.files.wrappers import typical
+from streamforecast_connectors.text.numbers import is_number
 
 _STAMP = re.compile(
     r"\[?((?:\d[\d./-]{5,9}[ T_])?\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d| [AP]M)?)\]?(?: ->)?[\s,;:]"

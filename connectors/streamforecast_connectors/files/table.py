@@ -19,12 +19,12 @@ from streamforecast_connectors.files.entities import (
 )
 from streamforecast_connectors.files.layout import Layout
 from streamforecast_connectors.files.missing import MissingValues
-from streamforecast_connectors.files.numbers import NumberReader, is_number, label_of
 from streamforecast_connectors.files.options import FileError, FileOptions
-from streamforecast_connectors.files.stamps import month_number
 from streamforecast_connectors.files.time_columns import TimeColumns
 from streamforecast_connectors.files.timeline import Timeline
 from streamforecast_connectors.files.vocabulary import words_of
+from streamforecast_connectors.text.numbers import NumberReader, is_number, label_of
+from streamforecast_connectors.text.times import month_number
 
 _DIGITS_OF_SERIAL = 12
 _REASONS = {

@@ -9,12 +9,12 @@ from streamforecast_connectors.files.decimals import Decimals
 from streamforecast_connectors.files.layout import Layout
 from streamforecast_connectors.files.options import FileError, FileOptions
 from streamforecast_connectors.files.stamp_text import DAY_ZERO
-from streamforecast_connectors.files.stamps import ORDERS, is_stamp, is_suffix, month_number, split_stamp
 from streamforecast_connectors.files.time_counts import count_format, unit_in
 from streamforecast_connectors.files.timeline import TimeFormat
 from streamforecast_connectors.files.unnamed_parts import unnamed_parts
 from streamforecast_connectors.files.vocabulary import SECONDS_IN, names_time, words_of
 from streamforecast_connectors.files.zones import zone_in
+from streamforecast_connectors.text.times import ORDERS, is_stamp, is_suffix, month_number, split_stamp
 
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])(\d\d){0,2})?)?")
 _HOUR_DOT_MINUTE = re.compile(r"[0-2]?\d\.[0-5]\d")

@@ -8,13 +8,12 @@ from statistics import median
 from streamforecast_connectors.files import vocabulary
 from streamforecast_connectors.files.decimals import Decimals
 from streamforecast_connectors.files.layout import Layout
-from streamforecast_connectors.files.numbers import NumberReader
-from streamforecast_connectors.files.stamps import DAY
 from streamforecast_connectors.files.time_formats import EXCEL_EPOCH, counted
 from streamforecast_connectors.files.timeline import TimeFormat
 from streamforecast_connectors.files.vocabulary import SECONDS_IN, names_time, opens_with_time, words_of
+from streamforecast_connectors.text.numbers import NumberReader
+from streamforecast_connectors.text.times import DAY, EPOCH_UNITS
 
-_EPOCH_UNITS = {"seconds": 1.0, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 _EPOCH_RANGE = (6e8, 4.2e9)  # 1989 to 2103
 _EXCEL_RANGE = (20_000, 70_000)  # 1954 to 2091
 
@@ -35,9 +34,9 @@ def count_format(layout: Layout, index: int, decimals: Decimals, given: str | No
         return None
     read, middle = NumberReader(decimals.of(index)), median(values)
 
-    for units, unit in _EPOCH_UNITS.items() if given in (None, "epoch") else ():
-        if _EPOCH_RANGE[0] < middle * unit < _EPOCH_RANGE[1] and not _is_elapsed(name, unit):
-            return counted(index, read, unit, 0, f"epoch {units}")
+    for units, per_second in EPOCH_UNITS.items() if given in (None, "epoch") else ():
+        if _EPOCH_RANGE[0] < middle / per_second < _EPOCH_RANGE[1] and not _is_elapsed(name, 1 / per_second):
+            return counted(index, read, 1 / per_second, 0, f"epoch {units}")
     if given == "epoch":
         return counted(index, read, 1, 0, "epoch seconds") if named else None
     if named and (given == "excel" or (not given and _is_excel(name, middle, steps))):

@@ -10,9 +10,8 @@ from itertools import chain
 from streamforecast_connectors.files.date_order import ambiguous, check_year, find_orders
 from streamforecast_connectors.files.options import FileError
 from streamforecast_connectors.files.stamp_text import stamp_text
-from streamforecast_connectors.files.stamps import DAY, ORDERS, Stamp, midnight, month_number, split_stamp
 from streamforecast_connectors.files.timeline import Parse, TimeFormat
-from streamforecast_connectors.files.zones import WALL_EPOCH
+from streamforecast_connectors.text.times import DAY, ORDERS, WALL_EPOCH, Stamp, midnight, month_number, split_stamp
 
 EXCEL_EPOCH = -25_569 * DAY
 _YEAR_1000, _YEAR_3000 = -3.06e10, 3.25e10

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from itertools import pairwise
 
 from streamforecast_connectors.files.options import FileError
-from streamforecast_connectors.files.stamps import DAY
-from streamforecast_connectors.files.zones import WALL_EPOCH, WallClock, find_zone, zone_in
+from streamforecast_connectors.files.zones import WallClock, find_zone, zone_in
+from streamforecast_connectors.text.times import DAY, WALL_EPOCH
 
 Parse = Callable[[list[str]], tuple[float, float | None]]
 """From a row to seconds on the clock, and that clock's offset from UTC if the row says. Raises ValueError."""

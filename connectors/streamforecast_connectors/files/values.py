@@ -8,11 +8,12 @@ from operator import itemgetter
 
 from streamforecast_connectors.files.cells import Kind, kind_of
 from streamforecast_connectors.files.entities import MAX_ENTITIES, Entities
-from streamforecast_connectors.files.numbers import NumberReader, is_missing
 from streamforecast_connectors.files.options import FileError
 from streamforecast_connectors.files.rows import Row
 from streamforecast_connectors.files.table import Table
 from streamforecast_connectors.files.tally import Tally
+from streamforecast_connectors.text.numbers import NumberReader
+from streamforecast_connectors.text.words import is_missing
 
 Values = tuple[float | None, tuple[str, ...], list[float]]
 """A time, the channels that were read at it, and their values."""

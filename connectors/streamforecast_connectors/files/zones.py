@@ -6,9 +6,8 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from streamforecast_connectors.files.options import FileError
-from streamforecast_connectors.files.stamps import DAY, zone_offset
+from streamforecast_connectors.text.times import DAY, WALL_EPOCH, zone_offset
 
-WALL_EPOCH = datetime(1970, 1, 1)
 _NAMED_OFFSET = re.compile(r"\b(?:UTC|GMT)(?: ?[-+\u2212]\d\d?(?::?\d\d)?)?\b|\b[A-Z]{2,3}[TZ]\b|^[-+]\d\d?:?\d\d$")
 
 

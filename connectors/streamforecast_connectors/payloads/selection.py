@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 
 from ..reading import Reading
+from ..text.words import STATES
 from .devices import DIAGNOSTIC, POSITION, TIME, DeviceRules, DeviceTable, topic_label
 from .record import BARE, MAX_CHANNELS, MAX_NAMES, MAX_UNIT_LENGTH, Record, Unreadable, Value
 from .times import read_time
-from .values import STATES, as_label, is_serial_number, read_quantity
+from .values import as_label, is_serial_number, read_quantity
 
 STATE = "an on-off state, which the config does not name"
 TEXT = "text, not a number"

@@ -1,7 +1,10 @@
 """Timestamps in their usual spellings."""
 
 import re
-from datetime import UTC, datetime, tzinfo
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone, tzinfo
+
+from ..text.times import EPOCH_UNITS, ORDERS, WALL_EPOCH, midnight, split_stamp
 
 # In order of preference, as `devices.plain` spells them.
 TIME_NAMES = (
@@ -18,12 +21,11 @@ _FIRST_SET_YEAR, _LAST_YEAR = 1972, 9000
 _LONGEST = 96
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 _TIME_OF_DAY = re.compile(r"[0-9]:[0-9]{2}|[0-9]T[0-9]{4}")
-_FULL_DATE = re.compile(r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]|[0-9][-/.][0-9]{1,2}[-/.][0-9]{2}|[A-Za-z]{3}.* [0-9]{4}")
 
 
 def from_epoch(number: float) -> float | None:
     """Seconds, milliseconds, microseconds or nanoseconds, told apart by size. None for a count since power-on."""
-    for per_second in (1, 1e3, 1e6, 1e9):
+    for per_second in EPOCH_UNITS.values():
         if _YEAR_2000 <= number / per_second < _YEAR_2286:
             return number / per_second
     return None
@@ -55,23 +57,12 @@ def read_time(value: object, zone: tzinfo | None, near: float) -> float | None:
 
 
 def _parse(text: str) -> list[datetime]:
-    try:
+    with suppress(ValueError):
         return [datetime.fromisoformat(text)]
-    except ValueError:
-        if not _FULL_DATE.search(text):
-            return []
-    from dateutil import parser
-
-    def zone_of(name: str | None, offset: int | None) -> int | None:
-        """An abbreviation such as CET is ambiguous, and is taken for local time."""
-        return 0 if offset is None and name in ("UTC", "GMT", "Z") else offset
-
-    text = re.sub(r"(?:GMT|UTC)(?=[-+])|\(.*\)", "", text)  # As JavaScript prints a date.
-    orders = [False] if text[:4].isdigit() else [True] if "." in text[:3] else [False, True]
-    try:
-        moments = [
-            parser.parse(text, dayfirst=dayfirst, default=datetime(1970, 1, 1), tzinfos=zone_of) for dayfirst in orders
-        ]
-        return [moment.astimezone(UTC) if moment.tzinfo else moment for moment in moments]
-    except (ValueError, ArithmeticError):
-        return []
+    with suppress(ValueError):
+        day, clock, offset = split_stamp(text)
+        zone = None if offset is None else timezone(timedelta(seconds=offset))
+        starts = filter(None, {midnight(day, order) for order in (["dmy"] if "." in day else ORDERS.values())})
+        if clock is not None:
+            return [WALL_EPOCH.replace(tzinfo=zone) + timedelta(seconds=start + clock) for start in starts]
+    return []

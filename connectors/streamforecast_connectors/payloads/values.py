@@ -1,22 +1,13 @@
-"""Numbers and on-off states, as devices spell them."""
+"""Which of a device's texts are quantities, and which are labels."""
 
 import math
 import re
 
-MISSING = {"", "-", "--", "---", "nan", "-nan", "inf", "-inf", "+inf", "infinity", "-infinity", "ovf"}
-MISSING |= {"null", "none", "nil", "n/a", "na", "unavailable", "unknown", "undefined", "undef"}
-STATES = {"on": 1.0, "off": 0.0, "true": 1.0, "false": 0.0, "open": 1.0, "closed": 0.0, "yes": 1.0, "no": 0.0}
+from ..text.numbers import match_number, value_of
+from ..text.words import is_missing
 
 _LONGEST = 64
-_QUANTITY = re.compile(
-    r"""(?P<sign>[-+\u2212]?)
-    (?: (?P<point>[0-9]*\.?[0-9]+|[0-9]+\.)
-      | (?P<comma>[0-9]+,[0-9]+|[0-9]{1,3}(?:[.\s][0-9]{3})+,[0-9]+)
-      | (?P<grouped>[0-9]{1,3}(?:,[0-9]{3})+\.[0-9]+) )
-    (?P<exponent>[eE][-+]?[0-9]+)?
-    (?: (?P<gap>\s*) (?P<unit>(?:[^\W\d_]|[%°‰℃℉])[\w%°/·^*]{0,11}|°\ [CF]|1/\w{1,3}) )?""",
-    re.VERBOSE,
-)
+_LIST = re.compile(r"\d+(?:(?:,\d+){2,}|(?:\.\d+){2,}|(?:\s[\d.]+)+)")  # 100,200,300 is three readings
 # With no space before it, only a known unit counts: "12AB" and "3rd" are not quantities.
 _KNOWN_UNIT = re.compile(
     r"[%°º‰℃℉].*|(?:[µμumchdkM]?(?:V|A|W|Wh|Ah|VA|var|Hz|Pa|bar|g|m|l|L|s|J|N|Nm|S|Ω|ohm)"
@@ -29,16 +20,16 @@ def read_quantity(text: str) -> tuple[float, str] | None:
     text = text.strip()
     if len(text) > _LONGEST:
         return None
-    if not (match := _QUANTITY.fullmatch(text)):
-        return (math.nan, "") if text.lower() in MISSING else None
-    sign, point, comma, grouped, exponent, gap, unit = match.groups("")
-    if unit and not gap and not _KNOWN_UNIT.fullmatch(unit):
+    if text.removeprefix("-").replace(".", "", 1).isdecimal():
+        return float(text), ""
+    if not (match := match_number(text)):
+        return (math.nan, "") if is_missing(text) else None
+    label, _, digits, _, gap, unit = match.groups("")
+    if label or text[-1] in ")-" or _LIST.fullmatch(digits):  # "(5)" is negative only in accounts
         return None
-    digits = point or grouped.replace(",", "") or re.sub(r"[.\s]", "", comma).replace(",", ".")
-    number = float(digits + exponent)
-    if not math.isfinite(number):
-        return math.nan, unit
-    return (number if sign in ("", "+") else -number), unit
+    if unit and (" " in unit.removeprefix("° ") or not (gap or _KNOWN_UNIT.fullmatch(unit))):
+        return None
+    return None if (number := value_of(match)) is None else (number, unit)
 
 
 def is_serial_number(text: str) -> bool:

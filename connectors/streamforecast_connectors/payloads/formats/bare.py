@@ -1,7 +1,8 @@
 """One value alone: `21.5`, `61,5 °C`, `"7.25"`, `ON`, `unavailable`."""
 
+from ...text.words import STATES
 from ..record import BARE, Record
-from ..values import STATES, read_quantity
+from ..values import read_quantity
 
 
 def read(text: str) -> list[Record] | None:

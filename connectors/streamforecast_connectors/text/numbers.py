@@ -1,4 +1,4 @@
-"""Numbers as people and loggers write them: decimal commas, grouped thousands, units, and words for no reading."""
+"""Numbers as people and loggers write them: with decimal commas, grouped thousands and units."""
 
 import math
 import re
@@ -6,18 +6,12 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import filterfalse
 
-_MISSING = re.compile(
-    r"[-+]?(nan|inf|infinity|∞)|-nan\(ind\)|-?1\.#(inf|qnan|ind)|n[./]?[ad]\.?|k\.a\.|<?(na|nil|null)>?|\\n|none"
-    r"|undefined|unknown|unavailable|not available|missing|no[ _]?data|void|invalid|err|error|ovf"
-    r"|[-–—_.*?#/ ]*|#[^\W\d][\w/]*[!?]|#n/?[a-z]",  # dashes, and a spreadsheet's errors
-    re.IGNORECASE,
-)
-STATES = {"on": 1.0, "off": 0.0, "true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "open": 1.0, "closed": 0.0}
+from .words import STATES, is_missing
 
 _NUMBER = re.compile(
     r"(?:(?P<label>[^\W\d][\w .()/%°-]{0,40}?) ?[:=] ?)?"
     r"(?P<sign>[-+\u2212]?) {0,3}[$€£]?(?P<digits>[.,]?\d(?:[\d.,'’\s]{0,400}\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
-    r"\s?(?P<unit>(?:[^\W\d_]|[°%‰€$℃℉])(?:[^\W\d]|[°%/*·.^ ]|(?<=[ms^])[23]){0,12})?"
+    r"(?P<gap>\s?)(?P<unit>(?:[^\W\d_]|[°%‰€$℃℉]|(?<=\s)1/(?=[a-z]))(?:[^\W\d]|[°%/*·.^ ]|(?<=[msHO^])[23]){0,12})?"
 )
 _GROUPED = {
     ".": re.compile(r"[1-9]\d{0,2}(?:(?:,\d\d)*(?:[,'’\s]\d{3})+)(?:\.\d*)?"),
@@ -31,24 +25,28 @@ _PREFIXES = {"": 1.0, "n": 1e-9, "µ": 1e-6, "μ": 1e-6, "m": 1e-3, "h": 1e2, "k
 _PREFIXES |= {"Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30, "Ti": 2.0**40}
 
 
-def _match(cell: str) -> re.Match[str] | None:
+def match_number(cell: str) -> re.Match[str] | None:
+    """The parts of "Temp: -1,234.5e3 kW": its label, sign, digits, exponent, gap and unit."""
     if cell.endswith((")", "-")) and (debit := _DEBIT.fullmatch(cell)):
         cell = f"-{debit[1] or debit[2]}"
     return _NUMBER.fullmatch(cell if cell.isascii() else cell.translate(_FULL_WIDTH))
 
 
-def is_missing(cell: str) -> bool:
-    return _MISSING.fullmatch(cell) is not None
+def value_of(match: re.Match[str], decimal: str | None = None) -> float | None:
+    """None if the digits are no number, as in 1.2.3. NaN if it is too large."""
+    if not (digits := _without_groups(match["digits"], decimal)):
+        return None
+    value = float(digits + (match["exponent"] or "")) * (1 if match["sign"] in "+" else -1)
+    return value if math.isfinite(value) else math.nan
 
 
 def is_number(cell: str) -> bool:
-    match = _match(cell)
-    return match is not None and _without_groups(match["digits"], None) is not None
+    return (match := match_number(cell)) is not None and value_of(match) is not None
 
 
 def label_of(cell: str) -> str | None:
     """The "Temp" of "Temp:21.5", as serial plotters print it."""
-    match = _match(cell)
+    match = match_number(cell)
     return match["label"] if match else None
 
 
@@ -56,7 +54,7 @@ def decimal_marks(cells: Iterable[str]) -> Counter[str]:
     """Votes for "." and ",". A number that reads both ways, such as 1,234, votes for "?,"."""
     votes: Counter[str] = Counter()
     for cell in cells:
-        match = _match(cell)
+        match = match_number(cell)
         digits = match["digits"] if match else ""
         mark = max(".,", key=digits.rfind)
         if mark not in digits:
@@ -95,14 +93,10 @@ class NumberReader:
                 pass
             else:
                 return value if math.isfinite(value) else math.nan
-        return math.nan if is_missing(cell) else self._dressed(cell)
-
-    def _dressed(self, cell: str) -> float:
-        match = _match(cell)
-        digits = match and _without_groups(match["digits"], self.decimal)
-        if not match or not digits:
+        if is_missing(cell):
+            return math.nan
+        if not (match := match_number(cell)) or (value := value_of(match, self.decimal)) is None:
             raise ValueError(cell)
-        value = float(digits + (match["exponent"] or "")) * (1 if match["sign"] in "+" else -1)
         if unit := match["unit"]:
             self.suffix = self.suffix or cell[max(match.end("digits"), match.end("exponent")) :]
             if (factor := _factor(unit, self.suffix.translate(_FULL_WIDTH).strip())) != 1:

@@ -3,13 +3,15 @@
 import re
 import unicodedata
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from functools import lru_cache
 
 DAY = 86_400
+WALL_EPOCH = datetime(1970, 1, 1)
+EPOCH_UNITS = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}  # in a second
 ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 
-_EPOCH = date(1970, 1, 1).toordinal()
+_EPOCH = WALL_EPOCH.toordinal()
 _LATEST_YEAR = date.today().year + 10  # that two digits can mean, since a recording lies in the past
 _MONTHS = (
     "january januar janner janvier enero gennaio januari janeiro",

@@ -1,0 +1,1 @@
+"""Numbers, words for no reading, and times, as files and payloads spell them."""
