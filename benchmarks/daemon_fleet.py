@@ -17,9 +17,9 @@ import numpy as np
 from _live import payload, rig, signals, wait_until
 from streamforecast_connectors.reading import Reading
 
-from streamforecast.daemon.folder import StateFolder
-from streamforecast.daemon.journal import Journal
-from streamforecast.daemon.snapshots import take_snapshot
+from streamforecast.daemon.storage.folder import StateFolder
+from streamforecast.daemon.storage.journal import Journal
+from streamforecast.daemon.storage.snapshots import take_snapshot
 from streamforecast.model.rows import STORED_ROWS as WARM_ROWS
 from streamforecast.streams import Pipeline, StreamSettings
 

@@ -9,7 +9,7 @@ from contextlib import closing
 
 from _live import START, payload, rig, signals, wait_until
 
-from streamforecast.daemon.journal import Journal
+from streamforecast.daemon.storage.journal import Journal
 from tests.fixtures.mosquitto import free_port
 
 STREAMS = 100

@@ -6,7 +6,7 @@ from _live import START, signals
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.core import archive
-from streamforecast.daemon.snapshots import find_model, take_snapshot
+from streamforecast.daemon.storage.snapshots import find_model, take_snapshot
 from streamforecast.streams import Pipeline, StreamSettings
 
 CHANNELS, ROWS = 4, 8192

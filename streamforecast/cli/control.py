@@ -28,8 +28,8 @@ def control(action: str, stream: str, span: str | None, state_dir: Path) -> None
     forget  Delete the stream with its model and rows. The daemon must be stopped.
     """
     from streamforecast.daemon.commands import make_command
-    from streamforecast.daemon.folder import FolderInUse, StateFolder
-    from streamforecast.daemon.journal import Journal
+    from streamforecast.daemon.storage.folder import FolderInUse, StateFolder
+    from streamforecast.daemon.storage.journal import Journal
 
     if (action == "mute") != (span is not None):
         raise Mistake("mute, and only mute, needs a span of time: streamforecast control mute STREAM --for 2h")

@@ -14,7 +14,7 @@ from streamforecast.cli._errors import Mistake
 from streamforecast.cli._state import state_options
 
 if TYPE_CHECKING:
-    from streamforecast.daemon.history import History
+    from streamforecast.daemon.workers.history import History
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -28,8 +28,8 @@ def export(stream: str | None, output: str, state_dir: Path) -> None:
 
     The daemon may be running. Without STREAM, list the streams.
     """
-    from streamforecast.daemon.folder import StateFolder
-    from streamforecast.daemon.journal import Journal
+    from streamforecast.daemon.storage.folder import StateFolder
+    from streamforecast.daemon.storage.journal import Journal
 
     folder = StateFolder(state_dir)
     with closing(Journal(folder.journal)) as journal:
@@ -42,7 +42,7 @@ def export(stream: str | None, output: str, state_dir: Path) -> None:
 
     from streamforecast_connectors.files import as_text
 
-    from streamforecast.daemon.history import read_history
+    from streamforecast.daemon.workers.history import read_history
 
     history = read_history(state_dir, stream)
     with click.open_file(output, "w", encoding="utf-8") as file:

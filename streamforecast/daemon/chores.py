@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from streamforecast.daemon.intake import Event, Intake
 from streamforecast.daemon.listener import Listener
 from streamforecast.daemon.outputs import Outputs
-from streamforecast.daemon.store import Store
+from streamforecast.daemon.storage.store import Store
 from streamforecast.daemon.vitals import Vitals, log
 
 TICK_SECONDS = 0.05

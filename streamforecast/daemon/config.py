@@ -14,8 +14,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictF
 from streamforecast_connectors.mqtt import Broker, check_filter, escape
 from streamforecast_connectors.payloads import Device
 
-from streamforecast.daemon.folder import default_folder
-from streamforecast.daemon.patterns import STREAM, Pattern
+from streamforecast.daemon.sources.patterns import STREAM, Pattern
+from streamforecast.daemon.storage.folder import default_folder
 from streamforecast.streams import StreamSettings, parse_duration
 
 MAX_FILE_BYTES = 4 << 20

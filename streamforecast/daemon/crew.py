@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from streamforecast.daemon.cluster import open_client
 from streamforecast.daemon.config import Config
 from streamforecast.daemon.host import Host, Job, Outcome
 from streamforecast.daemon.lane import Batching, Lane
 from streamforecast.daemon.outputs import Outputs
-from streamforecast.daemon.store import Store
+from streamforecast.daemon.storage.store import Store
 from streamforecast.daemon.vitals import Vitals, log
+from streamforecast.daemon.workers.cluster import open_client
 from streamforecast.extras import require_extra
 
 LOCAL = Batching(streams=16, values=128)  # Few, so that results go out soon, but enough to keep the caches warm.

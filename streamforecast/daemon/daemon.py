@@ -18,8 +18,8 @@ from streamforecast.daemon.callbacks import Callback, Callbacks
 from streamforecast.daemon.commands import make_command
 from streamforecast.daemon.config import Config, load_config
 from streamforecast.daemon.intake import Event
-from streamforecast.daemon.routing import Routed
 from streamforecast.daemon.running import Running
+from streamforecast.daemon.sources.routing import Routed
 from streamforecast.daemon.vitals import Vitals
 from streamforecast.model.rows import is_missing
 

@@ -6,7 +6,7 @@ from streamforecast_connectors.home_assistant import Discovery
 
 from streamforecast.daemon.host import Message
 from streamforecast.daemon.listener import Listener
-from streamforecast.daemon.store import Store
+from streamforecast.daemon.storage.store import Store
 from streamforecast.monitor import KINDS
 
 

@@ -11,8 +11,8 @@ from typing import Any
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.core.state import State
-from streamforecast.daemon.journal import Announced, Entry
-from streamforecast.daemon.snapshots import Chunk, Snapshot, take_snapshot
+from streamforecast.daemon.storage.journal import Announced, Entry
+from streamforecast.daemon.storage.snapshots import Chunk, Snapshot, take_snapshot
 from streamforecast.model import Forecaster
 from streamforecast.streams import Pipeline, Result, StreamSettings, alert_message, forecast_json
 

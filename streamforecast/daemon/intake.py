@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from streamforecast.daemon.config import MAX_NAME_LENGTH, Capacity
-from streamforecast.daemon.journal import ENTRY_BYTES, Entry
-from streamforecast.daemon.routing import Routed, Router
 from streamforecast.daemon.schedule import Stream
-from streamforecast.daemon.store import Store, about
+from streamforecast.daemon.sources.routing import Routed, Router
+from streamforecast.daemon.storage.journal import ENTRY_BYTES, Entry
+from streamforecast.daemon.storage.store import Store, about
 from streamforecast.daemon.vitals import Vitals
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode

@@ -6,8 +6,8 @@ from streamforecast_connectors.mqtt import Message, unescape
 from streamforecast.daemon.commands import read_command
 from streamforecast.daemon.config import Config
 from streamforecast.daemon.intake import Event, Intake
-from streamforecast.daemon.journal import Journal
-from streamforecast.daemon.routing import Router
+from streamforecast.daemon.sources.routing import Router
+from streamforecast.daemon.storage.journal import Journal
 from streamforecast.daemon.vitals import Vitals
 
 _FIRST_DEVICE = "first device on "

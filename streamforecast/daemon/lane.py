@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from streamforecast.daemon.host import Job, Outcome
-from streamforecast.daemon.journal import ENTRY_BYTES
 from streamforecast.daemon.outputs import Outputs
 from streamforecast.daemon.schedule import SNAPSHOT_ROWS, Share, Stream, Turn
-from streamforecast.daemon.store import Store
+from streamforecast.daemon.storage.journal import ENTRY_BYTES
+from streamforecast.daemon.storage.store import Store
 from streamforecast.daemon.vitals import Vitals
 from streamforecast.streams.assembler import NOTES
 

@@ -14,8 +14,8 @@ from streamforecast_connectors.payloads import MAX_PAYLOAD_BYTES
 from streamforecast.daemon.config import Config
 from streamforecast.daemon.intake import Event, Intake
 from streamforecast.daemon.interpreter import Interpreter
-from streamforecast.daemon.routing import Router
-from streamforecast.daemon.store import Store
+from streamforecast.daemon.sources.routing import Router
+from streamforecast.daemon.storage.store import Store
 from streamforecast.daemon.vitals import Vitals
 
 BATCH = 500  # messages in one commit, at most

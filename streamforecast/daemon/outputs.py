@@ -14,7 +14,7 @@ from streamforecast_connectors.mqtt import Connection, escape
 from streamforecast.daemon.callbacks import Callbacks
 from streamforecast.daemon.host import Message, Outcome
 from streamforecast.daemon.schedule import Stream
-from streamforecast.daemon.store import Store
+from streamforecast.daemon.storage.store import Store
 from streamforecast.daemon.vitals import Vitals, log
 
 _ALERTS_AT_ONCE = 500

@@ -6,7 +6,7 @@ from collections import OrderedDict
 
 from streamforecast_connectors.mqtt import Message
 
-from streamforecast.daemon.journal import Journal
+from streamforecast.daemon.storage.journal import Journal
 
 # Well above the messages that can be unacknowledged at once, and well below the 65,535 after which ids repeat.
 WINDOW = 4000

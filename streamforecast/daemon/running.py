@@ -13,8 +13,8 @@ from streamforecast.daemon.discovery import HomeAssistant
 from streamforecast.daemon.intake import Intake
 from streamforecast.daemon.listener import Listener
 from streamforecast.daemon.outputs import Display, Outputs
-from streamforecast.daemon.routing import Router
-from streamforecast.daemon.store import Store
+from streamforecast.daemon.sources.routing import Router
+from streamforecast.daemon.storage.store import Store
 from streamforecast.daemon.vitals import Vitals
 
 STEP_SECONDS = 5.0  # for each part to stop
@@ -42,7 +42,7 @@ class Running:
                 displays.append(home_assistant := HomeAssistant(listener, config.prefix, store))
                 extra_chores.append(home_assistant.tend)
             if config.web.enabled:
-                from streamforecast.daemon.web import Board, WebServer
+                from streamforecast.daemon.sinks.web import Board, WebServer
 
                 displays.append(board := Board())
                 server = WebServer(board, self.status, config.web.host, config.web.port, config.web.read_token())

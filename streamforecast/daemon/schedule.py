@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamforecast.daemon.journal import Entry
-from streamforecast.daemon.routing import Setup
+from streamforecast.daemon.sources.routing import Setup
+from streamforecast.daemon.storage.journal import Entry
 
 SNAPSHOT_ROWS = 900  # A stream is saved after this many,
 SNAPSHOT_SECONDS = 5.0  # and no more often than this

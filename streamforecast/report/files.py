@@ -50,7 +50,7 @@ def run_on_workers(
     job: FileBacktest, files: Sequence[str], workers: int | None, scheduler: str | None
 ) -> Iterator[Outcome]:
     """In the order of `files`."""
-    from streamforecast.daemon.cluster import open_client
+    from streamforecast.daemon.workers.cluster import open_client
 
     if "-" in files:
         raise ValueError("workers cannot read standard input: save it to a file, or leave out --workers or --scheduler")

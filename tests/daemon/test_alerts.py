@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from streamforecast import Daemon
 from streamforecast.cli import main
 from streamforecast.daemon import chores, listener
-from streamforecast.daemon.history import read_history
+from streamforecast.daemon.workers.history import read_history
 from tests.fixtures.daemons import START, crash_copy, feed, parsed
 from tests.fixtures.mosquitto import wait_until
 

@@ -8,7 +8,8 @@ import pytest
 from streamforecast_connectors.mqtt import BrokerError, Message
 from streamforecast_connectors.reading import Reading
 
-from streamforecast.daemon import journal, listener
+from streamforecast.daemon import listener
+from streamforecast.daemon.storage import journal
 from streamforecast.streams import Pipeline, StreamSettings, forecast_message
 from tests.fixtures.daemons import START, parsed, wave
 from tests.fixtures.mosquitto import wait_until

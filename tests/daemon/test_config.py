@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from streamforecast.daemon import config
 from streamforecast.daemon.config import Config, load_config
-from streamforecast.daemon.routing import Router
+from streamforecast.daemon.sources.routing import Router
 
 SAMPLE = Path(__file__).parents[2] / "deploy" / "streamforecast.toml"
 TABLES = [Config, config.StreamTable, config.Mqtt, config.Web, config.Capacity]

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 from streamforecast import Daemon, Forecaster, Monitor
-from streamforecast.daemon import journal
+from streamforecast.daemon.storage import journal
 from tests.fixtures.daemons import START, feed, wave
 from tests.fixtures.mosquitto import wait_until
 

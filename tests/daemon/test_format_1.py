@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from streamforecast import Forecaster
-from streamforecast.daemon.history import read_history
+from streamforecast.daemon.workers.history import read_history
 from tests.fixtures.daemons import START, Collecting, crash_copy, feed, wave
 
 FOLDER = Path(__file__).parent / "format_1"

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from streamforecast.daemon import chores, crew, receipts, schedule
-from streamforecast.daemon.folder import StateFolder
-from streamforecast.daemon.history import read_history
 from streamforecast.daemon.host import Host
+from streamforecast.daemon.storage.folder import StateFolder
+from streamforecast.daemon.workers.history import read_history
 from tests.fixtures.daemons import crash_copy, feed, wave
 from tests.fixtures.mosquitto import wait_until
 

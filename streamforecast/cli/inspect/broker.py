@@ -16,7 +16,7 @@ from streamforecast.cli._errors import Mistake
 from streamforecast.cli._terminal import printable, table
 from streamforecast.cli.inspect.survey import Survey
 from streamforecast.daemon.config import MAX_NAME_LENGTH, load_config
-from streamforecast.daemon.patterns import STREAM
+from streamforecast.daemon.sources.patterns import STREAM
 from streamforecast.streams import format_duration
 
 _MOST_NAMES, _MOST_TOPICS, _MOST_TABLES = 12, 3, 200

@@ -9,7 +9,7 @@ from streamforecast_connectors.mqtt import Message
 from streamforecast_connectors.payloads.devices import TIME
 
 from streamforecast.daemon.config import Config
-from streamforecast.daemon.routing import Routed, Router
+from streamforecast.daemon.sources.routing import Routed, Router
 from streamforecast.streams import Assembler
 
 MAX_EXAMPLES, MAX_SKIPPED = 20, 200

@@ -8,11 +8,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from streamforecast.daemon.folder import StateFolder
 from streamforecast.daemon.host import Resident, Start
-from streamforecast.daemon.journal import Journal
-from streamforecast.daemon.snapshots import StoredRow, load_state, stored_rows, unpack_rows
-from streamforecast.daemon.store import read_model
+from streamforecast.daemon.storage.folder import StateFolder
+from streamforecast.daemon.storage.journal import Journal
+from streamforecast.daemon.storage.snapshots import StoredRow, load_state, stored_rows, unpack_rows
+from streamforecast.daemon.storage.store import read_model
 from streamforecast.streams import Pipeline, replayable_times
 from streamforecast.streams.settings import stored_settings
 

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 from streamforecast.core import archive
 from streamforecast.core.state import State
 from streamforecast.daemon.config import Config
-from streamforecast.daemon.folder import StateFolder
 from streamforecast.daemon.host import Start
-from streamforecast.daemon.journal import Journal, StoredStream
 from streamforecast.daemon.receipts import Receipts
-from streamforecast.daemon.routing import Router, Setup
 from streamforecast.daemon.schedule import Schedule, Stream
-from streamforecast.daemon.snapshots import Snapshot, deflate, find_model, load_state
+from streamforecast.daemon.sources.routing import Router, Setup
+from streamforecast.daemon.storage.folder import StateFolder
+from streamforecast.daemon.storage.journal import Journal, StoredStream
+from streamforecast.daemon.storage.snapshots import Snapshot, deflate, find_model, load_state
 from streamforecast.daemon.vitals import Vitals
 
 RETRY_SECONDS = 1.0

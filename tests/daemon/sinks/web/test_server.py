@@ -7,8 +7,8 @@ import sys
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamforecast.daemon.web import Board, WebServer
-from streamforecast.daemon.web.board import ROWS
+from streamforecast.daemon.sinks.web import Board, WebServer
+from streamforecast.daemon.sinks.web.board import ROWS
 
 NAME = 'hall "A"/pump\\1\n<b>'
 

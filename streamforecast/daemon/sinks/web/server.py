@@ -12,8 +12,8 @@ from aiohttp import BasicAuth, web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from streamforecast.daemon.web.board import Board, Message
-from streamforecast.daemon.web.routes import Routes
+from streamforecast.daemon.sinks.web.board import Board, Message
+from streamforecast.daemon.sinks.web.routes import Routes
 
 log = logging.getLogger(__name__)
 # aiohttp logs a traceback for each malformed request, which is the client's trouble and not the daemon's.

@@ -10,7 +10,7 @@ from streamforecast_connectors.payloads import Decoded, Decoder
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.daemon.config import Config, StreamTable
-from streamforecast.daemon.patterns import STREAM, Pattern
+from streamforecast.daemon.sources.patterns import STREAM, Pattern
 from streamforecast.streams import StreamSettings
 
 BARE = "value"  # the channel of a payload that is just a value

@@ -15,8 +15,8 @@ import numpy as np
 from streamforecast.core import archive
 from streamforecast.core.kernel import Array
 from streamforecast.core.state import State
-from streamforecast.daemon.folder import StateFolder
-from streamforecast.daemon.journal import Journal
+from streamforecast.daemon.storage.folder import StateFolder
+from streamforecast.daemon.storage.journal import Journal
 from streamforecast.streams import Step
 
 _ROWS, _ROW_STEPS = "rows", "row_steps"  # where a Forecaster's state has its rows

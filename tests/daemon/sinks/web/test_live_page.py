@@ -1,7 +1,7 @@
 import numpy as np
 
 from streamforecast import Daemon
-from streamforecast.daemon.web import Board, WebServer
+from streamforecast.daemon.sinks.web import Board, WebServer
 
 STREAM, CHANNEL = "<img src=x onerror=alert(1)>&#/+", "<b>flow</b>"
 NEWEST = "document.querySelector('.channel .chart')?.data?.find((trace) => trace.name == 'readings').y.at(-1)"

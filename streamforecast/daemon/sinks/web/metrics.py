@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from streamforecast.daemon.web.board import Message
+from streamforecast.daemon.sinks.web.board import Message
 from streamforecast.monitor import KINDS
 
 PER_STREAM = {

@@ -4,7 +4,7 @@ import math
 import pytest
 
 from streamforecast.daemon.config import load_config
-from streamforecast.daemon.routing import Router
+from streamforecast.daemon.sources.routing import Router
 
 
 def route(keys, topic, payload):

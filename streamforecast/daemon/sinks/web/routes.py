@@ -9,8 +9,8 @@ from pathlib import Path
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from streamforecast.daemon.web.board import Board, Message
-from streamforecast.daemon.web.metrics import Metrics
+from streamforecast.daemon.sinks.web.board import Board, Message
+from streamforecast.daemon.sinks.web.metrics import Metrics
 from streamforecast.report import assets
 
 STATIC = Path(__file__).parent / "static"
