@@ -5,27 +5,24 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from streamforecast.core import archive
 from streamforecast.core.kernel import Array
-from streamforecast.core.state import State
+from streamforecast.core.state import State, Stateful
 from streamforecast.model import Forecaster
 from streamforecast.model.prepare.kinds import KINDS as CHANNEL_KINDS
 from streamforecast.model.regressions import REGRESSIONS
 from streamforecast.model.rows import Row
 from streamforecast.model.settings import Bounds, check_choice, check_count
 from streamforecast.monitor.alerts import KINDS, Alert, Ledger, Moment
-from streamforecast.monitor.anomaly import Anomalies
-from streamforecast.monitor.cells import ACCEPTED, UNCHANGED, WARM_UP, Part
-from streamforecast.monitor.crossing import Crossings, check_limits, spread
-from streamforecast.monitor.regressed import RegressedSensors
+from streamforecast.monitor.detectors import DETECTORS
+from streamforecast.monitor.detectors.base import ACCEPTED, WARM_UP, Observation, Setup
+from streamforecast.monitor.detectors.limit import LimitDetector, check_limits, spread
 from streamforecast.monitor.report import READING, Report
 from streamforecast.monitor.scores import RecentScores
-from streamforecast.monitor.stuck import Stuck
-from streamforecast.monitor.virtual import VirtualSensors
 
 VERSION = 1
 PRIMING_ROWS = 2000
@@ -64,38 +61,30 @@ class Monitor:
         kinds = np.array([CHANNEL_KINDS.index(model.kinds.get(name, "gauge")) for name in model.channels])
         bounds = np.array([spread(model.bounds.get(name)) for name in model.channels])
         self._none_held = np.zeros(len(kinds), bool)
-        self._scores, self._crossings, self._stuck = RecentScores(kinds), Crossings(model), Stuck(kinds, bounds)
-        self._anomalies, self._sensors = Anomalies(kinds), VirtualSensors(kinds)
-        self._estimating = self.virtual is not None and len(kinds) > 1
-        if self._estimating and self.virtual != "linear":
-            self._sensors = RegressedSensors(kinds, str(self.virtual))
-        self._detectors = (self._crossings, self._stuck, self._anomalies, self._sensors)
+        self._scores, setup = RecentScores(kinds), Setup(model, kinds, bounds, self.virtual)
+        self._detectors = {name: make(setup) for name, make in DETECTORS.items()}
+        self._limits = cast(LimitDetector, self._detectors["limit"])
         for name, part in self._parts().items():
             if name in learned:
                 part.restore(learned[name])
         self.set_limits(self.limits)
-        self._unprimed = self._scores.cells["step"].max() < 0
+        self._unprimed = self._scores.stats["step"].max() < 0
 
     def _prime(self) -> None:
         """Learn what is normal from the rows that the model took before it was watched, to spare a warm-up."""
         steps, rows = self.model.row_steps()[-PRIMING_ROWS:], self.model.rows()[-PRIMING_ROWS:]
         no_forecast = np.full((1, rows.shape[1]), np.nan)
         for step, readings in zip(steps.tolist(), rows, strict=True):
-            self._detect(
-                self._scores.step(readings, no_forecast, no_forecast, no_forecast, step), self._none_held, step
-            )
+            table = self._scores.step(readings, no_forecast, no_forecast, no_forecast, step)
+            self._detect(Observation(table, self._none_held, step, None))
         self._accept_flags()
         self._started, self._unprimed = self.model.steps_seen - len(rows), False
 
-    def _detect(self, table: Array, held: Array, step: int) -> tuple[int, int, int]:
-        return (
-            self._stuck.step(table, held, step),
-            self._anomalies.step(table, step),
-            self._sensors.step(table, step) if self._estimating else UNCHANGED,
-        )
+    def _detect(self, row: Observation) -> list[int]:
+        return [detector.step(row) for detector in self._detectors.values()]
 
-    def _parts(self) -> dict[str, Part]:
-        return {"scores": self._scores} | {detector.kind: detector for detector in self._detectors}
+    def _parts(self) -> dict[str, Stateful]:
+        return {"scores": self._scores, **self._detectors}
 
     def _learned(self) -> State:
         return {name: part.state() for name, part in self._parts().items()}
@@ -137,8 +126,7 @@ class Monitor:
 
         forecast = model.update(row)
         table = self._scores.step(forecast.row, forecast.point, forecast.lower, forecast.upper, step)
-        crossed = self._crossings.step(table, forecast, step) if self.limits else UNCHANGED
-        outcomes = (crossed, *self._detect(table, held, step))
+        outcomes = self._detect(Observation(table, held, step, forecast))
 
         changes: list[Alert] = []
         if self._silent and np.isfinite(table[READING, ~held]).any():
@@ -148,10 +136,10 @@ class Monitor:
             self._review = True
         elif self._review or any(outcomes):
             now = Moment(step, time, period or model.period)
-            for detector, outcome in zip(self._detectors, outcomes, strict=True):
+            for detector, outcome in zip(self._detectors.values(), outcomes, strict=True):
                 if outcome or self._review:
                     ongoing = [alert.since for alert in self.alerts if alert.kind == detector.kind]
-                    findings = detector.findings(model.channels, forecast, ongoing)
+                    findings = detector.findings(forecast, ongoing)
                     ending = "accepted" if outcome == ACCEPTED else "recovered" if outcome else "reset"
                     changes += self._ledger.settle(detector.kind, findings, ending, now)
             self._review = False
@@ -160,17 +148,17 @@ class Monitor:
 
     def judge(self, values: Mapping[str, float], time: Time = None) -> tuple[Alert, ...]:
         """Judge one reading against the limits as it arrives, between rows. Returns the alerts opened or closed."""
-        if not self.limits or not self._crossings.judge(values, self.model.steps) or self.muted:
+        if not self.limits or not self._limits.judge(values, self.model.steps) or self.muted:
             return ()
         now = Moment(self.model.steps, _epoch(time), self.model.period)
-        findings = self._crossings.findings(self.model.channels, None, ())
+        findings = self._limits.findings(None, ())
         return tuple(self._ledger.settle("limit", findings, "recovered", now))
 
     def skip(self, steps: int) -> None:
         """Cross an outage. Open alerts stay open."""
         self.model.skip(steps)
         if steps:
-            self._crossings.skip()
+            self._limits.skip()
 
     def add_channel(
         self, name: str, kind: str | None = None, bounds: Bounds | None = None, limits: Bounds | None = None
@@ -188,8 +176,7 @@ class Monitor:
         bounds: Mapping[str, Bounds] | None = None,
     ) -> None:
         """Append several channels."""
-        for name in names:
-            self.model.add_channel(name, (kinds or {}).get(name), (bounds or {}).get(name))
+        self.model.add_channels(names, kinds, bounds)
         self._build(self._learned())
 
     def set_model(self, model: Forecaster) -> None:
@@ -218,7 +205,7 @@ class Monitor:
     def set_limits(self, limits: Mapping[str, Bounds] | None) -> None:
         """Replace all limits. The alert of one that has gone closes on the next row."""
         self.limits = check_limits(limits, self.model.channels)
-        self._crossings.set_limits(np.array([spread(self.limits.get(name)) for name in self.model.channels]))
+        self._limits.set_limits(np.array([spread(self.limits.get(name)) for name in self.model.channels]))
         self._review = True
 
     def silence(self, time: Time = None) -> tuple[Alert, ...]:
@@ -235,7 +222,7 @@ class Monitor:
         return self._close([kind for kind in KINDS if kind != "limit"], "accepted", time)
 
     def _accept_flags(self) -> None:
-        for detector in (self._stuck, self._anomalies, self._sensors):
+        for detector in self._detectors.values():
             detector.accept()
 
     def mute(self, steps: int | None = None, time: Time = None) -> tuple[Alert, ...]:
@@ -284,7 +271,7 @@ class Monitor:
         monitor = cls(
             model or Forecaster.from_state(state["model"], experts), state["limits"], virtual=state["virtual"]
         )
-        monitor._build(state["baselines"])
+        monitor._build({part: _renamed(learned) for part, learned in state["baselines"].items()})
         monitor._ledger.restore(state["alerts"])
         monitor._silent = any(alert.kind == "silent" for alert in monitor.alerts)
         monitor._muted_until = math.inf if state["muted_until"] is None else state["muted_until"]
@@ -297,6 +284,11 @@ class Monitor:
     @classmethod
     def load(cls, path: str | os.PathLike[str], experts: Sequence[Any] | None = None) -> Self:
         return cls.from_state(archive.load(path), experts)
+
+
+def _renamed(learned: State) -> State:
+    """Format 1 had other names for two arrays."""
+    return {name.replace("cells.", "stats.").replace("watches.", "bank."): value for name, value in learned.items()}
 
 
 def _epoch(time: Time) -> float | None:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamforecast.model.regressions import REGRESSIONS
-from streamforecast.monitor import peers
+from streamforecast.monitor.detectors import peers
 from tests.fixtures.monitors import changes, monitor_for, noise, related, story
 
 

@@ -6,8 +6,8 @@ from scipy.signal import lfilter
 
 from benchmarks import alerts as benchmark
 from streamforecast import Forecaster, Monitor
-from streamforecast.monitor import watch
-from streamforecast.monitor.cells import ACCEPT_AFTER
+from streamforecast.monitor.detectors import charts
+from streamforecast.monitor.detectors.base import ACCEPT_AFTER
 from tests.fixtures.monitors import changes, monitor_for, noise, story
 
 FAULT = [("anomaly", "a", None), ("anomaly", "a", "recovered")]
@@ -235,11 +235,11 @@ def test_labelled_pump_faults(real_data):
 
 @given(st.lists(st.floats(-1e9, 1e9), min_size=5, max_size=5))
 def test_the_median_kernel_matches_numpy(values):
-    assert watch.median(*values) == np.median(values)
+    assert charts.median(*values) == np.median(values)
 
 
-def test_a_watch_learns_the_spread_of_its_own_deviations():
-    cell = watch.watches(1, (4.0,))[0, 0]
-    deviations = [watch.follow(cell, value, True, step) for step, value in enumerate(noise(6000, 1)[:, 0])]
-    assert np.sqrt(cell["square"]) == pytest.approx(np.std(deviations), rel=0.05)
-    assert 5 <= cell["threshold"] / np.std(deviations) <= 9
+def test_a_chart_learns_the_spread_of_its_own_deviations():
+    chart = charts.bank(1, (4.0,))[0, 0]
+    deviations = [charts.follow(chart, value, True, step) for step, value in enumerate(noise(6000, 1)[:, 0])]
+    assert np.sqrt(chart["square"]) == pytest.approx(np.std(deviations), rel=0.05)
+    assert 5 <= chart["threshold"] / np.std(deviations) <= 9

@@ -6,7 +6,7 @@ One running covariance matrix serves them all, so a channel can be refitted at a
 import numpy as np
 
 from streamforecast.core.kernel import Array, allocating_kernel, clip, kernel
-from streamforecast.monitor.cells import IGNORED, cells
+from streamforecast.monitor.detectors.base import IGNORED, records
 
 PEERS = 4
 MEMORY = 2000.0
@@ -18,7 +18,7 @@ WILD = 8.0  # A value is learned as if it were at most this many standard deviat
 
 def moments(channels: int) -> Array:
     """`value` is the latest reading, or its stand-in while the channel is `out`."""
-    return cells(channels, seen=0, rows=0, mean=0, value=np.nan, previous=np.nan, out=0, unexplained=0)
+    return records(channels, seen=0, rows=0, mean=0, value=np.nan, previous=np.nan, out=0, unexplained=0)
 
 
 @allocating_kernel

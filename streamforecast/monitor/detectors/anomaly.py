@@ -11,13 +11,23 @@ import numpy as np
 from streamforecast.core.kernel import Array, kernel
 from streamforecast.model import Forecast
 from streamforecast.model.prepare.kinds import STATE
-from streamforecast.monitor import cycles, jumps
-from streamforecast.monitor import watch as w
 from streamforecast.monitor.alerts import Alert, figures, likewise, together
-from streamforecast.monitor.cells import ACCEPT_AFTER, ACCEPTED, CHANGED, IGNORED, UNCHANGED, WARM_UP, Detector, cells
+from streamforecast.monitor.detectors import charts, cycles, jumps
+from streamforecast.monitor.detectors.base import (
+    ACCEPT_AFTER,
+    ACCEPTED,
+    CHANGED,
+    IGNORED,
+    UNCHANGED,
+    WARM_UP,
+    Detector,
+    Observation,
+    Setup,
+    records,
+)
 from streamforecast.monitor.report import SIGNAL
 
-SPANS = (4.0, 16.0, 64.0, 12.0)  # Three watches on the level, finest first, and one on the noise, which must double.
+SPANS = (4.0, 16.0, 64.0, 12.0)  # Three charts on the level, finest first, and one on the noise, which must double.
 FLOORS = (1.2, 0.9, 0.9, 0.8)  # In usual steps: a change that is lost in the noise is not worth an alert.
 NOISE = 3
 GRACE = 48  # Rows after a switch of a state channel in which changes are learned, not reported.
@@ -29,51 +39,53 @@ SETTLED = 48  # Rows at the former level that end an episode.
 LONG_CALM = 750  # A jump that is small beside the channel's swings may seem undone for half a day of minutes.
 
 
-class Anomalies(Detector):
+class AnomalyDetector(Detector):
     kind = "anomaly"
 
-    def __init__(self, kinds: Array) -> None:
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        kinds = setup.kinds
         self._switches = kinds == STATE
         self.recent = np.zeros((len(kinds), 2 * jumps.SIDE))
         self.paces = jumps.paces(len(kinds))
-        self.watches = w.watches(len(kinds), SPANS)
-        # `raised` counts the episode's rows. If it began with a jump, `judge` is the watch that can see it undone.
+        self.bank = charts.bank(len(kinds), SPANS)
+        # `raised` counts the episode's rows. If it began with a jump, `judge` is the chart that can see it undone.
         # `former` was the normal level before the last episode, and `homed` counts the rows back there.
         zeros = ("switches", "grace", "raised", "since", "jump", "judge", "before", "calm", "homed", *cycles.FIELDS)
-        self.episodes = cells(len(kinds), former=np.nan, **dict.fromkeys(zeros, 0))
+        self.episodes = records(len(kinds), former=np.nan, **dict.fromkeys(zeros, 0))
 
-    def step(self, table: Array, step: int) -> int:
-        return _step(self.episodes, self.paces, self.watches, self.recent, self._switches, table, step)
+    def step(self, row: Observation) -> int:
+        return _step(self.episodes, self.paces, self.bank, self.recent, self._switches, row.table, row.step)
 
     def accept(self) -> None:
         """Also where a change has begun that would raise the flag in a few rows. What recurs becomes a habit."""
-        for c in np.flatnonzero(self.episodes["raised"] + self.watches["doubt"].sum(1)):
+        for c in np.flatnonzero(self.episodes["raised"] + self.bank["doubt"].sum(1)):
             episode = self.episodes[c]
-            _end(episode, self.paces[c], self.watches[c], bool(episode["raised"]) and cycles.recurs(episode))
-            self.watches["side"][c] = 0
+            _end(episode, self.paces[c], self.bank[c], bool(episode["raised"]) and cycles.recurs(episode))
+            self.bank["side"][c] = 0
 
-    def findings(self, names: Sequence[str], forecast: Forecast, ongoing: Sequence[int]) -> list[Alert]:
+    def findings(self, forecast: Forecast | None, ongoing: Sequence[int]) -> list[Alert]:
         """Each alert is named for the channel that moved first or, of several, furthest."""
-        raised, watches, since = np.flatnonzero(self.episodes["raised"]), self.watches, self.episodes["since"]
+        raised, bank, since = np.flatnonzero(self.episodes["raised"]), self.bank, self.episodes["since"]
         if not len(raised):
             return []
         level = np.median(self.recent[:, :3], 1)
-        finest = watches["raised"][:, :NOISE].astype(bool).argmax(1)
-        normal = watches["baseline"][np.arange(len(names)), finest]
-        jumped = (self.episodes["jump"] != 0) & (self.episodes["raised"] == 1) & (watches["raised"][:, 0] == 0)
+        finest = bank["raised"][:, :NOISE].astype(bool).argmax(1)
+        normal = bank["baseline"][np.arange(len(level)), finest]
+        jumped = (self.episodes["jump"] != 0) & (self.episodes["raised"] == 1) & (bank["raised"][:, 0] == 0)
         moved = np.where(jumped, self.episodes["jump"], level - normal)
         distance = np.abs(moved) / np.where(self.paces["usual"] > 0, self.paces["usual"], 1)
 
         found = []
         for start, group in together(raised[np.argsort(-distance[raised])], since, ongoing, TOGETHER).items():
-            first, channels = group[0], tuple(names[c] for c in group)
+            first, channels = group[0], tuple(self._names[c] for c in group)
             seen, expected = float(level[first]), float(level[first] - moved[first])
             message = "{} has left its normal behaviour: it is at {}, where about {} was expected"
-            if watches["raised"][first, NOISE] and not watches["raised"][first, :NOISE].any():
-                seen, expected = float(watches["level"][first, NOISE]), float(watches["baseline"][first, NOISE])
+            if bank["raised"][first, NOISE] and not bank["raised"][first, :NOISE].any():
+                seen, expected = float(bank["level"][first, NOISE]), float(bank["baseline"][first, NOISE])
                 message = "{} has grown noisier: it moves by {} a step, where {} is normal"
             message = message.format(channels[0], *figures(seen, expected)) + likewise(channels, "changed")
-            source = _source(forecast.unmixing, moved, group)
+            source = _source(forecast.unmixing if forecast else None, moved, group)
             message += "." if source is None else f" (mostly source {source})."
             found.append(Alert(self.kind, message, start, channels[0], channels, expected, seen, source))
         return found
@@ -87,9 +99,7 @@ def _source(unmixing: Array | None, moved: Array, raised: list[int]) -> int | No
 
 
 @kernel
-def _step(
-    episodes: Array, paces: Array, watches: Array, recent: Array, switches: Array, table: Array, step: int
-) -> int:
+def _step(episodes: Array, paces: Array, bank: Array, recent: Array, switches: Array, table: Array, step: int) -> int:
     outcome, switched, cause = UNCHANGED, False, np.inf
     for c in range(len(episodes)):
         if switches[c] and not np.isnan(table[SIGNAL, c]):
@@ -97,63 +107,63 @@ def _step(
             recent[c, 0] = table[SIGNAL, c]
     for c in range(len(episodes)):
         episode, pace, value = episodes[c], paces[c], table[SIGNAL, c]
-        episode.switches = episode.switches * (1 - 1 / w.MEMORY) + switched
+        episode.switches = episode.switches * (1 - 1 / charts.MEMORY) + switched
         episode.grace = GRACE if switched and episode.switches < GRACED else max(episode.grace - 1, 0)
         if switches[c] or np.isnan(value):
             continue
         if step - pace.step > LONG_GAP and not episode.raised:
-            _resume(watches[c], recent[c], value)
+            _resume(bank[c], recent[c], value)
         jumps.push(pace, recent[c], value, step)
         if episode.raised:
-            outcome = max(outcome, _follow(episode, pace, watches[c], recent[c], step))
+            outcome = max(outcome, _follow(episode, pace, bank[c], recent[c], step))
             cause = cause if episode.raised else min(cause, episode.since)
         elif pace.seen > IGNORED:
-            outcome = max(outcome, _look_out(episode, pace, watches[c], recent[c], step))
+            outcome = max(outcome, _look_out(episode, pace, bank[c], recent[c], step))
     for c in range(len(episodes)):  # What followed a change that is now over, and is mostly undone, ends with it.
         followed = episodes[c].raised > 0 and cause < episodes[c].since <= cause + TOGETHER
-        if followed and _mostly_undone(episodes[c], watches[c, 0]):
-            _end(episodes[c], paces[c], watches[c], False)
+        if followed and _mostly_undone(episodes[c], bank[c, 0]):
+            _end(episodes[c], paces[c], bank[c], False)
     return outcome
 
 
 @kernel
-def _resume(watches: Array, recent: Array, value: float) -> None:
+def _resume(bank: Array, recent: Array, value: float) -> None:
     """After an outage, a channel that wanders may be anywhere. A steady one should be where it was."""
     recent[:] = value
-    for i in range(0 if w.wanders(watches[0]) else 1, NOISE):
-        w.restart(watches[i])
+    for i in range(0 if charts.wanders(bank[0]) else 1, NOISE):
+        charts.restart(bank[i])
 
 
 @kernel
-def _look_out(episode: np.record, pace: np.record, watches: Array, recent: Array, step: int) -> int:
+def _look_out(episode: np.record, pace: np.record, bank: Array, recent: Array, step: int) -> int:
     """Learn from a row, unless it starts an episode."""
     judging, jump = pace.seen > WARM_UP and not episode.grace, jumps.find(pace, recent)
     level, roughness, least = jumps.despiked(pace, recent), jumps.roughness(recent), jumps.least_change(pace)
-    for i in range(len(watches)):
-        watch = watches[i]
-        deviation = w.follow(watch, roughness if i == NOISE else level, True, step)
+    for i in range(len(bank)):
+        chart = bank[i]
+        deviation = charts.follow(chart, roughness if i == NOISE else level, True, step)
         excess = deviation if i == NOISE else abs(deviation)
-        floor = max(FLOORS[i] * pace.usual, max(watch.baseline, jumps.last_digit(pace)) if i == NOISE else least)
+        floor = max(FLOORS[i] * pace.usual, max(chart.baseline, jumps.last_digit(pace)) if i == NOISE else least)
         if not judging:
-            w.tolerate(watch, excess)
-        elif not episode.raised and excess > max(watch.threshold, floor):
-            episode.raised, episode.since = 1, watch.since
-            w.lift(watch, deviation)
-    if watches[0].age == w.AFTERMATH and abs(watches[0].baseline - episode.former) < watches[0].largest / 4:
+            charts.tolerate(chart, excess)
+        elif not episode.raised and excess > max(chart.threshold, floor):
+            episode.raised, episode.since = 1, chart.since
+            charts.lift(chart, deviation)
+    if bank[0].age == charts.AFTERMATH and abs(bank[0].baseline - episode.former) < bank[0].largest / 4:
         episode.former = np.nan  # It came back, so there is no other level to return to.
-    if episode.grace == 1 and abs(level - watches[0].baseline) > jumps.SIGMAS * pace.usual:
-        for i in range(1, NOISE):  # The slower watches have yet to see the whole change.
-            w.restart(watches[i])
-    if judging and jumps.is_unheard_of(pace, jump) and not _is_return(watches[0], recent[jumps.SIDE], jump):
+    if episode.grace == 1 and abs(level - bank[0].baseline) > jumps.SIGMAS * pace.usual:
+        for i in range(1, NOISE):  # The slower bank have yet to see the whole change.
+            charts.restart(bank[i])
+    if judging and jumps.is_unheard_of(pace, jump) and not _is_return(bank[0], recent[jumps.SIDE], jump):
         episode.raised, episode.since, pace.pending = 1, step - jumps.SIDE + 1, jump
     if not episode.raised:
-        jumps.learn(pace, recent, jump, judging and 0 < watches[NOISE].doubt <= w.DOUBT)
+        jumps.learn(pace, recent, jump, judging and 0 < bank[NOISE].doubt <= charts.DOUBT)
         return UNCHANGED
-    _note_jump(episode, watches, pace.pending if abs(pace.pending) > jumps.SPIKE * pace.usual else jump)
+    _note_jump(episode, bank, pace.pending if abs(pace.pending) > jumps.SPIKE * pace.usual else jump)
     pace.pending = 0
-    for watch in watches:
-        w.discard(watch)
-        watch.largest = 0
+    for chart in bank:
+        charts.discard(chart)
+        chart.largest = 0
     return CHANGED
 
 
@@ -165,88 +175,88 @@ def _is_return(finest: np.record, start: float, jump: float) -> bool:
 
 
 @kernel
-def _note_jump(episode: np.record, watches: Array, jump: float) -> None:
+def _note_jump(episode: np.record, bank: Array, jump: float) -> None:
     judge = 0
-    while judge < NOISE - 1 and not w.resolves(watches[judge], jump):
+    while judge < NOISE - 1 and not charts.resolves(bank[judge], jump):
         judge += 1
-    levels = watches[judge].baseline, watches[judge].level
+    levels = bank[judge].baseline, bank[judge].level
     episode.jump, episode.judge, episode.calm = jump, judge, 0
     episode.before = min(levels) if jump > 0 else max(levels)
 
 
 @kernel
-def _follow(episode: np.record, pace: np.record, watches: Array, recent: Array, step: int) -> int:
-    """An episode ends when its jump is undone, the finest raised watch sees it end, or the former level is back."""
+def _follow(episode: np.record, pace: np.record, bank: Array, recent: Array, step: int) -> int:
+    """An episode ends when its jump is undone, the finest raised chart sees it end, or the former level is back."""
     episode.raised += 1
     jump, level, roughness = jumps.find(pace, recent), jumps.despiked(pace, recent), jumps.roughness(recent)
-    if episode.raised <= jumps.SIDE and episode.jump == 0:  # A watch may be quicker than a jump can be confirmed.
-        _note_jump(episode, watches, jump)
-    over, unwatched = False, True
-    for i in range(len(watches)):
-        watch, floor = watches[i], FLOORS[i] * pace.usual
-        deviation = w.follow(watch, roughness if i == NOISE else level, False, step)
-        watch.largest = max(watch.largest, abs(deviation))
-        if not watch.raised and (deviation if i == NOISE else abs(deviation)) > max(watch.threshold, floor):
-            w.lift(watch, deviation)
-        if watch.raised:
-            over |= w.has_recovered(watch, deviation, floor, episode.jump) and unwatched
-            unwatched = False
+    if episode.raised <= jumps.SIDE and episode.jump == 0:  # A chart may be quicker than a jump can be confirmed.
+        _note_jump(episode, bank, jump)
+    over, first = False, True
+    for i in range(len(bank)):
+        chart, floor = bank[i], FLOORS[i] * pace.usual
+        deviation = charts.follow(chart, roughness if i == NOISE else level, False, step)
+        chart.largest = max(chart.largest, abs(deviation))
+        if not chart.raised and (deviation if i == NOISE else abs(deviation)) > max(chart.threshold, floor):
+            charts.lift(chart, deviation)
+        if chart.raised:
+            over |= charts.has_recovered(chart, deviation, floor, episode.jump) and first
+            first = False
     if episode.jump:
-        doubtful = abs(jump) <= jumps.SIGMAS * pace.usual and watches[1].raised > 0 and not watches[0].raised
-        over |= jumps.undoes(pace, jump, episode.jump) and not (doubtful or _still_out(watches[0], recent[0]))
-        over |= unwatched and _crept_back(episode, watches)
-    over &= not watches[NOISE].raised or watches[NOISE].calm > 0
-    over |= _back_at_former(episode, watches)
+        doubtful = abs(jump) <= jumps.SIGMAS * pace.usual and bank[1].raised > 0 and not bank[0].raised
+        over |= jumps.undoes(pace, jump, episode.jump) and not (doubtful or _still_out(bank[0], recent[0]))
+        over |= first and _crept_back(episode, bank)
+    over &= not bank[NOISE].raised or bank[NOISE].calm > 0
+    over |= _back_at_former(episode, bank)
     if not over and episode.raised <= ACCEPT_AFTER:
         return UNCHANGED
-    _note_home(episode, watches, over)
-    habit = cycles.is_habit(episode, watches[0].largest, pace.seen, step)
-    _end(episode, pace, watches, habit)
+    _note_home(episode, bank, over)
+    habit = cycles.is_habit(episode, bank[0].largest, pace.seen, step)
+    _end(episode, pace, bank, habit)
     return ACCEPTED if habit or not over else CHANGED
 
 
 @kernel
-def _note_home(episode: np.record, watches: Array, over: bool) -> None:
+def _note_home(episode: np.record, bank: Array, over: bool) -> None:
     """Say where the level may go on returning to, and remember the baseline unless it stood only for a burst."""
     for i in range(NOISE):
-        watches[i].side *= over
-        watches[i].home = episode.former if episode.homed else watches[i].home
-    if not episode.homed and episode.since - episode.last_end > w.AFTERMATH:
-        episode.former = watches[0].baseline
+        bank[i].side *= over
+        bank[i].home = episode.former if episode.homed else bank[i].home
+    if not episode.homed and episode.since - episode.last_end > charts.AFTERMATH:
+        episode.former = bank[0].baseline
 
 
 @kernel
-def _back_at_former(episode: np.record, watches: Array) -> bool:
+def _back_at_former(episode: np.record, bank: Array) -> bool:
     """Whether the channel has settled where it was before its last episode, as after a late repair."""
-    near = abs(watches[1].level - episode.former) < abs(watches[0].baseline - episode.former) / 4
+    near = abs(bank[1].level - episode.former) < abs(bank[0].baseline - episode.former) / 4
     episode.homed = episode.homed + 1 if near and cycles.recurs(episode) else 0
     return episode.homed >= SETTLED
 
 
 @kernel
 def _still_out(finest: np.record, value: float) -> bool:
-    return finest.raised > 0 and not w.wanders(finest) and w.excess(finest, value) > finest.mean_excess / 2
+    return finest.raised > 0 and not charts.wanders(finest) and charts.excess(finest, value) > finest.mean_excess / 2
 
 
 @kernel
-def _crept_back(episode: np.record, watches: Array) -> bool:
-    judge = watches[int(episode.judge)]
+def _crept_back(episode: np.record, bank: Array) -> bool:
+    judge = bank[int(episode.judge)]
     episode.calm = episode.calm + 1 if (judge.level - episode.before) / episode.jump < 0.5 else 0
-    return episode.calm >= (w.CALM + 2 * judge.span if w.resolves(judge, episode.jump) else LONG_CALM)
+    return episode.calm >= (charts.CALM + 2 * judge.span if charts.resolves(judge, episode.jump) else LONG_CALM)
 
 
 @kernel
 def _mostly_undone(episode: np.record, finest: np.record) -> bool:
-    return w.excess(finest, finest.level) < finest.largest / 2 if finest.raised else episode.jump != 0
+    return charts.excess(finest, finest.level) < finest.largest / 2 if finest.raised else episode.jump != 0
 
 
 @kernel
-def _end(episode: np.record, pace: np.record, watches: Array, habit: bool) -> None:
+def _end(episode: np.record, pace: np.record, bank: Array, habit: bool) -> None:
     """The level as it is now becomes the baseline. With `habit`, another such episode is normal too."""
-    for watch in watches:
+    for chart in bank:
         if habit:
-            w.tolerate(watch, watch.largest)
-        w.restart(watch)
+            charts.tolerate(chart, chart.largest)
+        charts.restart(chart)
     if habit:
         jumps.tolerate(pace, episode.jump)
     episode.raised = episode.jump = episode.homed = pace.unbroken = 0

@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamforecast.core.kernel import Array, clip, kernel
-from streamforecast.monitor import watch as w
-from streamforecast.monitor.cells import cells
+from streamforecast.monitor.detectors import charts
+from streamforecast.monitor.detectors.base import records
 
 SIDE = 4  # Readings on each side of a jump. A shorter spike is not one.
 SIGMAS, MARGIN = 5.0, 3.0  # A jump is unheard of beyond so many usual steps, and so many times the largest so far.
@@ -15,7 +15,7 @@ MEMORY = 512.0  # Steps over which the usual step fades.
 def paces(channels: int) -> Array:
     """`usual` is the RMS step, `quantum` the least, `wildest` the most. `pending` is a jump that is not yet a habit."""
     zeros = ("seen", "step", "unbroken", "known", "usual", "largest", "second_largest", "pending", "pending_age")
-    return cells(channels, quantum=np.inf, wildest=0, **dict.fromkeys(zeros, 0))
+    return records(channels, quantum=np.inf, wildest=0, **dict.fromkeys(zeros, 0))
 
 
 @kernel
@@ -32,13 +32,13 @@ def push(pace: np.record, recent: Array, value: float, step: int) -> None:
 
 @kernel
 def despiked(pace: np.record, r: Array) -> float:
-    middle = w.median(r[0], r[1], r[2], r[3], r[4])
+    middle = charts.median(r[0], r[1], r[2], r[3], r[4])
     return middle + clip(r[2] - middle, SPIKE * pace.usual)
 
 
 @kernel
 def roughness(r: Array) -> float:
-    return w.median(abs(r[0] - r[1]), abs(r[1] - r[2]), abs(r[2] - r[3]), abs(r[3] - r[4]), abs(r[4] - r[5]))
+    return charts.median(abs(r[0] - r[1]), abs(r[1] - r[2]), abs(r[2] - r[3]), abs(r[3] - r[4]), abs(r[4] - r[5]))
 
 
 @kernel
@@ -92,11 +92,11 @@ def least_change(pace: np.record) -> float:
 def learn(pace: np.record, recent: Array, jump: float, in_doubt: bool) -> None:
     """A jump becomes a habit a block late, in case it proves to be the start of a fault. Noise `in_doubt` waits too."""
     pace.pending_age += 1
-    if abs(jump) > max(SPIKE * pace.usual, abs(pace.pending)) or pace.pending_age == w.BLOCK:
+    if abs(jump) > max(SPIKE * pace.usual, abs(pace.pending)) or pace.pending_age == charts.BLOCK:
         tolerate(pace, pace.pending)
         pace.pending, pace.pending_age = jump, 0
-    pace.largest *= 1 - 1 / w.PEAK_MEMORY
-    pace.second_largest *= 1 - 1 / w.PEAK_MEMORY
+    pace.largest *= 1 - 1 / charts.PEAK_MEMORY
+    pace.second_largest *= 1 - 1 / charts.PEAK_MEMORY
 
     if in_doubt or abs(jump) > SIGMAS * pace.usual > 0:  # The switches of an on-off load say nothing of its noise.
         return
@@ -107,7 +107,7 @@ def learn(pace: np.record, recent: Array, jump: float, in_doubt: bool) -> None:
     size = min(size, 2 * SIGMAS * pace.usual) if pace.usual > 0 else size
     lasting = min(abs(recent[SIDE - 2] - recent[SIDE]), abs(recent[SIDE - 1] - recent[SIDE + 1]))
     wild = min(size, max(lasting, size / 2))  # A spike counts half.
-    pace.wildest = min(max(pace.wildest * (1 - 1 / w.PEAK_MEMORY), wild), 4 * SIGMAS * max(pace.usual, typical))
+    pace.wildest = min(max(pace.wildest * (1 - 1 / charts.PEAK_MEMORY), wild), 4 * SIGMAS * max(pace.usual, typical))
     pace.usual = np.sqrt(pace.usual**2 + (size**2 - pace.usual**2) / pace.known)
 
 

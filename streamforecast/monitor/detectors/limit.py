@@ -12,11 +12,11 @@ from numbers import Real
 import numpy as np
 
 from streamforecast.core.kernel import Array, allocating_kernel, clip, dot, kernel
-from streamforecast.model import Forecast, Forecaster
+from streamforecast.model import Forecast
 from streamforecast.model.rows import LARGEST
 from streamforecast.model.settings import Bounds, check_choice
 from streamforecast.monitor.alerts import Alert, figures
-from streamforecast.monitor.cells import CHANGED, UNCHANGED, WARM_UP, Detector, cells
+from streamforecast.monitor.detectors.base import CHANGED, UNCHANGED, WARM_UP, Detector, Observation, Setup, records
 from streamforecast.monitor.report import CROSSING, CROSSING_STEPS, VALUE
 
 OPEN_AT, CLOSE_AT = 0.6, 0.2
@@ -52,20 +52,22 @@ def spread(pair: Bounds | None) -> tuple[float, float]:
     return -math.inf if low is None else float(low), math.inf if high is None else float(high)
 
 
-class Crossings(Detector):
+class LimitDetector(Detector):
     """Arrays are (channels, 2, ...), for the low and the high limit."""
 
     kind = "limit"
 
-    def __init__(self, model: Forecaster) -> None:
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        model = setup.model
         shape = (len(model.channels), 2)
         self._edge = math.log((1 + model.level) / (1 - model.level))  # The log-odds at the end of an interval.
-        self.cells = cells(
+        self.stats = records(
             shape, limit=np.nan, value=np.nan, seen=0, chance=0, steps=0, crossed=-1, blind=-1, calm=0, since=-1
         )
-        self.readings = cells(shape, past=0, inside=0)  # Of those judged on arrival: the latest, and the run inside.
+        self.readings = records(shape, past=0, inside=0)  # Of those judged on arrival: the latest, and the run inside.
         self.summaries = np.zeros(1)
-        self._names, self._kinds = model.channels, model.kinds
+        self._kinds = model.kinds
         self.weights = np.full((*shape, 3), PRIOR_WEIGHTS)
         self.covariance = np.full((*shape, 3, 3), np.diag(PRIOR_VARIANCES))
         self._pending = np.full((*shape, model.horizon, 3), np.nan)
@@ -79,14 +81,14 @@ class Crossings(Detector):
         if pending.shape[2] == self._pending.shape[2]:
             self._pending[: len(pending)] = pending
         else:
-            state = {name: array for name, array in state.items() if name.startswith("cells.")}
+            state = {name: array for name, array in state.items() if name.startswith("stats.")}
         super().restore(state)
 
     def set_limits(self, limits: Array) -> None:
         """Take (channels, 2), with infinities for none."""
-        moved = self.cells["limit"] != limits
-        self.cells["limit"], self.cells["since"][moved], self._pending[moved] = limits, -1, np.nan
-        self.readings[moved] = 0
+        moved = self.stats["limit"] != limits
+        self.stats["limit"], self.stats["since"][moved], self._pending[moved] = limits, -1, np.nan
+        self.readings[moved], self._any = 0, bool(np.isfinite(limits).any())
         self._ranges = {
             name: (c, *limits[c].tolist())
             for c, name in enumerate(self._names)
@@ -95,7 +97,7 @@ class Crossings(Detector):
         self._note_open()
 
     def _note_open(self) -> None:
-        self._open = set(np.nonzero(self.cells["since"] >= 0)[0].tolist())
+        self._open = set(np.nonzero(self.stats["since"] >= 0)[0].tolist())
 
     def judge(self, values: Mapping[str, float], step: int) -> bool:
         """Take one reading, and say whether a flag has changed."""
@@ -104,34 +106,40 @@ class Crossings(Detector):
             value = values.get(name)
             if value is None or (low <= value <= high and c not in self._open) or not abs(value) < LARGEST:
                 continue
-            for cell, reading, past in zip(self.cells[c], self.readings[c], (value < low, value > high), strict=True):
+            for stat, reading, past in zip(self.stats[c], self.readings[c], (value < low, value > high), strict=True):
                 reading["past"], reading["inside"] = past, 0 if past else reading["inside"] + 1
-                if past and cell["since"] < 0:
-                    cell["since"], cell["value"], cell["steps"], changed = step, value, 0, True
-                elif cell["since"] >= 0 and reading["inside"] >= CALM and cell["steps"] == 0:
-                    cell["since"], changed = -1, True
-                cell["calm"] *= not past
+                if past and stat["since"] < 0:
+                    stat["since"], stat["value"], stat["steps"], changed = step, value, 0, True
+                elif stat["since"] >= 0 and reading["inside"] >= CALM and stat["steps"] == 0:
+                    stat["since"], changed = -1, True
+                stat["calm"] *= not past
             self._note_open()
         return changed
+
+    def accept(self) -> None:
+        """Limits stay as they were set."""
 
     def skip(self) -> None:
         self._pending[:] = np.nan
 
-    def step(self, table: Array, forecast: Forecast, step: int) -> int:
+    def step(self, row: Observation) -> int:
+        table, _, step, forecast = row
+        if forecast is None or not self._any:
+            return UNCHANGED
         band = forecast.point, forecast.lower, forecast.upper
         summary, self.summaries[0] = self.summaries[0] > 0, max(self.summaries[0] - 1, 0)
         learned = self.weights, self.covariance, self._pending
-        outcome = _step(self.cells, self.readings, summary, *learned, *band, self._edge, table, step)
+        outcome = _step(self.stats, self.readings, summary, *learned, *band, self._edge, table, step)
         if outcome:
             self._note_open()
         return outcome
 
-    def findings(self, names: Sequence[str], forecast: Forecast | None, ongoing: Sequence[int]) -> list[Alert]:
+    def findings(self, forecast: Forecast | None, ongoing: Sequence[int]) -> list[Alert]:
         found = []
-        for c, side in np.argwhere(self.cells["since"] >= 0):
-            cell, name = self.cells[c, side], names[c]
-            seen = float(cell["value"])
-            limit, chance, steps = float(cell["limit"]), float(cell["chance"]), int(cell["steps"])
+        for c, side in np.argwhere(self.stats["since"] >= 0):
+            stat, name = self.stats[c, side], self._names[c]
+            seen = float(stat["value"])
+            limit, chance, steps = float(stat["limit"]), float(stat["chance"]), int(stat["steps"])
             chance = chance if steps else 1.0
             reads, bound = figures(seen, limit)
             if steps:
@@ -143,14 +151,14 @@ class Crossings(Detector):
                 message = f"{name} reads {reads}, {('below', 'above')[side]} its limit of {bound}."
             expected = None if forecast is None else float(forecast.point[max(steps - 1, 0), c])
             found.append(
-                Alert("limit", message, int(cell["since"]), name, (name,), expected, seen, None, limit, chance, steps)
+                Alert("limit", message, int(stat["since"]), name, (name,), expected, seen, None, limit, chance, steps)
             )
         return found
 
 
 @kernel
 def _step(
-    cells: Array,
+    stats: Array,
     readings: Array,
     summary: bool,
     weights: Array,
@@ -164,51 +172,51 @@ def _step(
     step: int,
 ) -> int:
     outcome, horizon = UNCHANGED, len(point)
-    for c in range(len(cells)):
+    for c in range(len(stats)):
         for side in range(2):
-            cell, value = cells[c, side], table[VALUE, c]
-            if np.isinf(cell.limit) or np.isnan(point[0, c]):
+            stat, value = stats[c, side], table[VALUE, c]
+            if np.isinf(stat.limit) or np.isnan(point[0, c]):
                 continue
-            past = SIDES[side] * (value - cell.limit) > 0
+            past = SIDES[side] * (value - stat.limit) > 0
             if np.isnan(value):
-                cell.blind = step
+                stat.blind = step
             else:
-                cell.seen, cell.value = cell.seen + 1, value
-                cell.crossed = step if past else cell.crossed
+                stat.seen, stat.value = stat.seen + 1, value
+                stat.crossed = step if past else stat.crossed
 
             features = pending[c, side, step % horizon]  # Those of a horizon ago, whose outcome is now known.
-            crossed = cell.crossed > step - horizon
-            if not np.isnan(features[0]) and (crossed or cell.blind <= step - horizon):
+            crossed = stat.crossed > step - horizon
+            if not np.isnan(features[0]) and (crossed or stat.blind <= step - horizon):
                 learn(weights[c, side], covariance[c, side], features, crossed, 1 / np.sqrt(horizon))
-            cell.steps = _features(point[:, c], lower[:, c], upper[:, c], cell.limit, SIDES[side], edge, features)
-            cell.chance = _sigmoid(dot(weights[c, side], features))
+            stat.steps = _features(point[:, c], lower[:, c], upper[:, c], stat.limit, SIDES[side], edge, features)
+            stat.chance = _sigmoid(dot(weights[c, side], features))
             if past:
-                cell.chance, cell.steps = 1.0, 0
-            if past or np.isnan(value) or cell.seen < LEAST_READINGS:
+                stat.chance, stat.steps = 1.0, 0
+            if past or np.isnan(value) or stat.seen < LEAST_READINGS:
                 features[0] = np.nan
 
-            if not cell.chance <= table[CROSSING, c]:
-                table[CROSSING, c], table[CROSSING_STEPS, c] = cell.chance, cell.steps
+            if not stat.chance <= table[CROSSING, c]:
+                table[CROSSING, c], table[CROSSING_STEPS, c] = stat.chance, stat.steps
             if np.isnan(value):
                 continue
             if not summary and not past:
                 readings[c, side].past = 0
             if readings[c, side].past:
-                cell.chance, cell.steps = 1.0, 0
+                stat.chance, stat.steps = 1.0, 0
             elif summary and past and readings[c, side].inside:
                 continue  # Its readings have had their alert.
-            outcome = max(outcome, _flag(cell, past, step))
+            outcome = max(outcome, _flag(stat, past, step))
     return outcome
 
 
 @kernel
-def _flag(cell: np.record, past: bool, step: int) -> int:
-    cell.calm = cell.calm + 1 if cell.chance < CLOSE_AT else 0
-    likely = cell.seen >= LEAST_READINGS and cell.chance >= (OPEN_AT if cell.seen > WARM_UP else OPEN_EARLY_AT)
-    if cell.since < 0 and (past or likely):
-        cell.since = step
-    elif cell.since >= 0 and cell.calm >= CALM:
-        cell.since = -1
+def _flag(stat: np.record, past: bool, step: int) -> int:
+    stat.calm = stat.calm + 1 if stat.chance < CLOSE_AT else 0
+    likely = stat.seen >= LEAST_READINGS and stat.chance >= (OPEN_AT if stat.seen > WARM_UP else OPEN_EARLY_AT)
+    if stat.since < 0 and (past or likely):
+        stat.since = step
+    elif stat.since >= 0 and stat.calm >= CALM:
+        stat.since = -1
     else:
         return UNCHANGED
     return CHANGED
