@@ -13,9 +13,9 @@ from streamforecast.model.combine.intervals import Intervals
 from streamforecast.model.experts import Factory
 from streamforecast.model.experts.base import Setup
 from streamforecast.model.forecast import Forecast
-from streamforecast.model.prepare import gaps
+from streamforecast.model.prepare import gaps, late
 from streamforecast.model.prepare.history import History
-from streamforecast.model.prepare.kinds import Kinds
+from streamforecast.model.prepare.kinds import KINDS, Kinds
 from streamforecast.model.prepare.seasons import Seasons
 from streamforecast.model.settings import Settings
 
@@ -44,6 +44,7 @@ class Engine(Stateful):
         self.drift = Drift(channels)
         self.intervals = Intervals(channels, horizon, settings.level, doubts)
         self.expected = np.zeros(channels)
+        self.unbroken_from = np.zeros(channels, np.int64)  # The history has a row for each step from this one on.
 
     def step(self, row: Array) -> tuple[Forecast, bool]:
         """The forecast after a row, and whether the row held any reading."""
@@ -74,7 +75,11 @@ class Engine(Stateful):
             for _ in range(steps):
                 self.step(np.full(len(self.expected), np.nan))
             return
-        history.skip(steps, gaps.outage(history, steps))
+        fills = list(gaps.outage(history, steps))
+        history.skip(steps, fills)
+        for c, fill in enumerate(fills):
+            if len(fill) < steps:
+                self.unbroken_from[c] = history.steps - len(fill)
         self.expected[:] = gaps.fills("previous", history, self.expected)
         self.kinds.skip(steps)
         self.seasons.skip(history, steps)
@@ -82,6 +87,15 @@ class Engine(Stateful):
             expert.skip(history, steps)
         self.blend.skip()
         self.intervals.skip(steps)
+
+    def amend(self, steps: Array, rows: Array) -> None:
+        """Show the experts rows that came late, as inputs to what they forecast next."""
+        for c, name in enumerate(self.settings.channels):
+            kind, reach = (
+                KINDS.index(self.settings.kinds.get(name, "gauge")),
+                self.history.steps - self.unbroken_from[c],
+            )
+            late.amend(self.history, c, kind, self.kinds.offset[c], steps, rows[:, c], reach)
 
     def state(self) -> State:
         experts = {name: expert.state() if expert.resumable else None for name, expert in self.experts.items()}

@@ -138,6 +138,21 @@ class Forecaster:
         if steps:
             self._engine.skip(int(steps))
 
+    def amend(self, steps: Iterable[int], rows: Iterable[Row]) -> None:
+        """Take rows that came late, for steps that have passed. A missing value leaves a stored one alone.
+
+        They are stored, and the experts see them in their past. Nothing is retrained, and no step is taken.
+        """
+        late = RowBuffer(len(self.channels))
+        steps, values = list(steps), [parse(row, self.channels) for row in rows]
+        if len(steps) != len(values):
+            raise ValueError(f"amend needs a step for each row: it got {len(steps)} for {len(values)}")
+        for step in steps:
+            check_count("the step of a late row", step, 0, self.steps - 1)
+        late.merge(steps, values)
+        self.steps_seen += self._rows.merge(*late.latest())
+        self._engine.amend(*late.latest())
+
     def add_channel(self, name: str, kind: str | None = None, bounds: Bounds | None = None) -> None:
         """Append a channel. The others forget nothing."""
         self.add_channels([name], {name: kind} if kind else None, None if bounds is None else {name: bounds})

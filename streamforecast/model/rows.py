@@ -77,6 +77,18 @@ class RowBuffer:
         self._rows[slot], self._steps[slot] = values, step
         self._count += 1
 
+    def merge(self, steps: Sequence[int] | Array, rows: Sequence[Array] | Array) -> int:
+        """Put rows in at their steps, in any order, and count the steps that thereby get their first reading."""
+        old_steps, old_rows = self.latest()
+        merged_steps = np.union1d(old_steps, np.array(steps, np.int64))
+        merged = np.full((len(merged_steps), old_rows.shape[1]), np.nan)
+        merged[np.searchsorted(merged_steps, old_steps)] = old_rows
+        empty = np.isnan(merged).all(axis=1).sum()
+        for place, row in zip(np.searchsorted(merged_steps, steps), rows, strict=True):
+            np.copyto(merged[place], row, where=np.isfinite(row))
+        self.restore(merged_steps[-STORED_ROWS:], merged[-STORED_ROWS:])
+        return int(empty - np.isnan(merged).all(axis=1).sum())
+
     def latest(self) -> tuple[Array, Array]:
         """Steps (n,) and rows (n, channels), oldest first."""
         slots = np.arange(max(self._count - STORED_ROWS, 0), self._count) % STORED_ROWS
