@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from streamforecast_connectors.files.entities import names_entity, takes_turns
-from streamforecast_connectors.files.sentinels import Sentinels
+from streamforecast_connectors.files.columns.entities import names_entity, takes_turns
+from streamforecast_connectors.files.columns.sentinels import SentinelCounter
 from streamforecast_connectors.files.vocabulary import VAGUE, names_time
 from streamforecast_connectors.reading import Reading
 
@@ -44,7 +44,7 @@ def backtest(
     _check_names(stream, list(frame.columns))
     dated = isinstance(times, pd.DatetimeIndex)
     run = Backtest("data", stream, (lambda time: _iso(time, zone)) if dated else float, warm_up, report is not None)
-    run.run(_readings(frame, times, sentinels := Sentinels()))
+    run.run(_readings(frame, times, sentinels := SentinelCounter()))
     notes += [
         f"{value:g} in {', '.join(channels)} looks like a code for a missing value: if so, replace it with NaN"
         for value, channels in sentinels.likely().items()
@@ -75,7 +75,7 @@ def _check_names(settings: StreamSettings, columns: list[str]) -> None:
                 raise ValueError(f"{key}: there is no channel {name!r}; there are {', '.join(known):.300}")
 
 
-def _readings(frame: pd.DataFrame, times: Any, sentinels: Sentinels) -> Iterator[Reading]:
+def _readings(frame: pd.DataFrame, times: Any, sentinels: SentinelCounter) -> Iterator[Reading]:
     if isinstance(times, pd.DatetimeIndex):
         times = times.as_unit("us") - pd.Timestamp(0, tz=times.tz and UTC).as_unit("us")
     names, seconds = list(frame.columns), None if times is None else times.total_seconds().to_numpy()

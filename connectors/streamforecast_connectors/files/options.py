@@ -1,5 +1,7 @@
 """What a user can say about a file. Whatever is left unset is worked out from the file."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -30,3 +32,23 @@ class FileOptions:
     """The columns that say which sensor a row is from; ("none",) for a wide table."""
     order: str | None = None
     """"file" to take the rows as they stand, "time" to sort them."""
+
+
+class MissingValues:
+    """`FileOptions.missing`, channel by channel."""
+
+    def __init__(self, given: Iterable[str]) -> None:
+        self._everywhere: set[str] = set()
+        self.by_name: defaultdict[str, set[str]] = defaultdict(set)
+        for text in map(str, given):
+            name, _, value = map(str.strip, text.rpartition("="))
+            if not any(map(str.isalnum, name)):
+                self._everywhere.add(text.strip().lower())
+            elif "," in value:
+                raise FileError(f"--missing {text}: repeat the flag for each value, and write decimals with a point")
+            else:
+                self.by_name[name].add(value.lower())
+
+    def of(self, names: Iterable[str]) -> frozenset[str]:
+        """Those of a channel that goes by any of `names`, in lower case."""
+        return frozenset(self._everywhere.union(*(self.by_name.get(name, ()) for name in names)))

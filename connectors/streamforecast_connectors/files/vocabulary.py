@@ -66,7 +66,6 @@ PLACE = _one_of(
     "(.*\\s)?id measurement mac address serial(_(no|number))? "
     "source type"
 )
-NVIDIA_SMI = re.compile(r"(temperature|utilization|power|memory|clocks|fan)\.[a-z]")
 NUMBERED = re.compile(r"(.*\s|\w{4,})?(id|no|number|name)|serial|address")
 VAGUE = _one_of("name type source key item")
 REMARK = _one_of("units? uom unit_of_measurement quality status flags? comments? notes? result")

@@ -84,6 +84,7 @@ class NumberReader:
         return math.nan if value in self.sentinels else value
 
     def _read(self, cell: str) -> float:
+        value: float | None
         if (word := self._words.get(cell.lower())) is not None:
             return word
         if "_" not in cell and not (self.decimal == "," and "." in cell):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from streamforecast_connectors.files import Recording
-from streamforecast_connectors.files.writers import ForecastCsv, Records, format_of
+from streamforecast_connectors.files.io.writers import ForecastCsv, RecordWriter, format_of
 
 from streamforecast.cli._errors import Mistake
 from streamforecast.streams import Result, Step, StreamSettings, alert_message, forecast_json, target_times
@@ -66,7 +66,9 @@ class OutputFiles(ExitStack):
         self._csv = ForecastCsv(self._file) if self._file and (format or format_of(output or "")) == "csv" else None
         self._alerts = None
         if alerts:
-            self._alerts = Records(self._open(alerts), ALERT_COLUMNS, as_json=(format or format_of(alerts)) == "jsonl")
+            self._alerts = RecordWriter(
+                self._open(alerts), ALERT_COLUMNS, as_json=(format or format_of(alerts)) == "jsonl"
+            )
 
     def write(self, result: Result) -> None:
         if self._alerts:

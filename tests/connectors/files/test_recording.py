@@ -140,6 +140,20 @@ def test_encodings(read_table, encoding, name):
     assert read_table(f"{name}\n1\n2\n".encode(encoding)).channels == [name]
 
 
+def test_bytes_of_another_encoding_are_never_replaced(read_table):
+    start = "time,sensor,value\n" + "".join(f"{1706695200 + row},Tor,1\n" for row in range(9000))
+    end = "1706795200,Tür,2\n1706795200,Tör,3\n".encode("cp1252")
+    assert read_table(start.encode() + end).channels == ["Tor", "Tür", "Tör"]
+    with pytest.raises(FileError, match="--encoding cp1252"):
+        read_table(start.replace("Tor", "Töpfe", 1).encode() + end)
+
+
+@pytest.mark.parametrize("padding", range(3))
+def test_a_character_that_straddles_the_first_chunk(read_table, padding):
+    table = read_table("温度" + " " * padding + ",note\n" + f"1,{'温' * 99}\n" * 300)
+    assert table.channels == ["温度"]
+
+
 def test_no_header(read_table):
     table = read_table("5.5,2\n1.5,4\n3.5,1\n")
     assert (table.channels, len(table.rows)) == (["column_1", "column_2"], 3)
@@ -246,7 +260,7 @@ def test_a_pipe_is_read_as_it_comes():
 
 
 def test_a_whole_file_through_a_pipe_reads_as_the_file(read_table, monkeypatch):
-    monkeypatch.setattr("streamforecast_connectors.files.source.PIPE_PATIENCE", 60)
+    monkeypatch.setattr("streamforecast_connectors.files.io.pipe.PATIENCE", 60)
     rows = "".join(f"{name},{row},{1706695200 + row}\n" for name in "xy" for row in range(9000))
     content = gzip.compress(f"sensor,value,time\n{rows}".encode())
     reading_end, writing_end = os.pipe()

@@ -1,0 +1,1 @@
+"""What each column becomes, and the readings that come of the rows."""

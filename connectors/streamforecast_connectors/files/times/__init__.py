@@ -1,0 +1,1 @@
+"""Which columns hold the time, and how each row gets its own."""

@@ -1,0 +1,101 @@
+"""How a table tells the time, once that is known."""
+
+import calendar
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, timedelta, timezone, tzinfo
+from itertools import pairwise
+
+from ...text.times import DAY, WALL_EPOCH
+from ..options import FileError
+from .zones import WallClock, find_zone, zone_in
+
+_EPOCH = WALL_EPOCH.replace(tzinfo=UTC)  # on Windows, fromtimestamp fails before it
+
+Parse = Callable[[list[str]], tuple[float, float | None]]
+"""From a row to seconds on the clock, and that clock's offset from UTC if the row says. Raises ValueError."""
+
+
+@dataclass(frozen=True)
+class TimeFormat:
+    columns: tuple[int, ...]
+    description: str
+    parse: Parse
+    dated: bool = True
+    wraps: bool = False
+    """A time of day alone, which starts again at midnight."""
+    doubt: str | None = None
+
+
+class TimeAxis:
+    """A time format, with what the first rows show: their zone, their direction, and whether they step by months."""
+
+    def __init__(self, spelling: TimeFormat, rows: list[list[str]], title: str, zone: str | None) -> None:
+        self.format = spelling
+        parsed = []
+        for row in rows:
+            with suppress(ValueError):
+                parsed.append(spelling.parse(row))
+        if 2 * len(parsed) < len(rows):
+            example = " ".join(rows[len(rows) // 2][index] for index in spelling.columns)
+            raise FileError(
+                f"{example!r} in column {title} is not {spelling.description}: give --time-format, or `--time none`"
+            )
+        walls = [wall for wall, _ in parsed]
+        steps = [after - before for before, after in pairwise(walls)]
+        forward, back = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
+        self.newest_first = back > forward
+        self.out_of_order = back > 0.25 * (forward + back) and (back > 3 or self.newest_first)
+        self.repeats = steps.count(0) > 1
+        offset = parsed[0][1]
+        stated = None if offset is None else timezone(timedelta(seconds=offset))
+        self.zone: tzinfo = find_zone(zone) if zone else stated or zone_in(title) or find_zone(None)
+        self.months = _months_apart(sorted(set(walls))) if spelling.dated else None
+        self._clock = self._new_clock()
+
+    def _new_clock(self) -> WallClock:
+        return WallClock(self.zone, newest_first=self.newest_first, repeats=self.repeats)
+
+    @property
+    def zone_in_force(self) -> tzinfo:
+        """Differs from `zone` once the file has ignored that zone's daylight saving."""
+        return self._clock.zone
+
+    def reader(self) -> Callable[[list[str]], float]:
+        """A function from each row in turn, from the first, to its time in seconds."""
+        self._clock = self._new_clock()
+        parse, place = self.format.parse, self._clock.place
+        if self.format.wraps:
+            return _across_midnights(parse)
+
+        def read(cells: list[str]) -> float:
+            wall, offset = parse(cells)
+            return place(wall) if offset is None else wall - offset
+
+        return read
+
+    def text(self, seconds: float) -> str:
+        if not self.format.dated:
+            return repr(round(seconds, 9))
+        return (_EPOCH + timedelta(seconds=seconds)).astimezone(self._clock.zone).isoformat()
+
+
+def _across_midnights(parse: Parse) -> Callable[[list[str]], float]:
+    last: float | None = None
+
+    def read(cells: list[str]) -> float:
+        nonlocal last
+        seconds = parse(cells)[0]
+        last = seconds if last is None else seconds + round((last - seconds) / DAY) * DAY
+        return last
+
+    return read
+
+
+def _months_apart(walls: list[float]) -> int | None:
+    """The step in months, if all dates are the same day of their months, or all the last."""
+    dates = [WALL_EPOCH + timedelta(seconds=wall) for wall in walls]
+    steps = [(after.year - before.year) * 12 + after.month - before.month for before, after in pairwise(dates)]
+    last_days = all(date.day == calendar.monthrange(date.year, date.month)[1] for date in dates)
+    return min(steps) or None if steps and (last_days or len({date.day for date in dates}) == 1) else None
