@@ -2,30 +2,34 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from numbers import Real
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
 from streamforecast.core import archive
 from streamforecast.core.kernel import Array
 from streamforecast.core.state import State, Stateful
-from streamforecast.model import Forecaster
+from streamforecast.model import Forecast, Forecaster
 from streamforecast.model.prepare.kinds import KINDS as CHANNEL_KINDS
 from streamforecast.model.regressions import REGRESSIONS
 from streamforecast.model.rows import Row
 from streamforecast.model.settings import Bounds, check_choice, check_count
-from streamforecast.monitor.alerts import KINDS, Alert, Ledger, Moment
+from streamforecast.monitor.alerts import KINDS, Alert
 from streamforecast.monitor.detectors import DETECTORS
-from streamforecast.monitor.detectors.base import ACCEPTED, WARM_UP, Observation, Setup
-from streamforecast.monitor.detectors.limit import LimitDetector, check_limits, spread
+from streamforecast.monitor.detectors.base import WARM_UP, Observation, Rule, Setup
+from streamforecast.monitor.ledger import Description, Finding, Ledger, Moment
 from streamforecast.monitor.report import READING, Report
+from streamforecast.monitor.rules import Rules
 from streamforecast.monitor.scores import RecentScores
 
-VERSION = 1
-PRIMING_ROWS = 2000
+VERSION = 2
+RULED = ("limit", "alarm", "finished")  # The kinds that the user's rules raise.
+SILENCE = Description("The stream has gone silent: readings were expected, and none has come")
+NO_INPUTS = np.empty(0)
 
 Time = float | datetime | None
 
@@ -33,65 +37,47 @@ Time = float | datetime | None
 class Monitor:
     """Feeds a model, and says when its stream needs attention. Give rows to the monitor in place of the model.
 
-    `limits` are {channel: (low, high)}, with None for an open end. `virtual` names the regression behind the virtual
-    sensors, or is None for none. A `time`, as epoch seconds or a datetime, only ever stamps alerts.
+    limits    {channel: (low, high)}, with None for an open end, or {channel: {"high": 80, "for": "5m", ...}}.
+    alarms    Contacts that signal an alarm while they are not 0; or {channel: False} for one that does at 0.
+    cycles    {channel: level}: say when a machine that worked above the level has finished.
+    ignore    Kinds of alert to leave out; or {kind: [channels]}.
+    virtual   The regression behind the virtual sensors, or None for none.
+
+    >>> monitor = Monitor(Forecaster(["temp"]), limits={"temp": (None, 80)})
+    >>> monitor.update([85]).opened[0].message
+    'temp reads 85, above its limit of 80.'
     """
 
     def __init__(
-        self, model: Forecaster, limits: Mapping[str, Bounds] | None = None, *, virtual: str | None = "linear"
+        self,
+        model: Forecaster,
+        limits: Mapping[str, Any] | None = None,
+        *,
+        alarms: Collection[str] | None = None,
+        cycles: Mapping[str, Any] | None = None,
+        ignore: Collection[str] | None = None,
+        virtual: str | None = "linear",
     ) -> None:
         if not isinstance(model, Forecaster):
             raise TypeError(f"a Monitor watches a Forecaster, not {type(model).__name__}")
-        if virtual is not None:
-            check_choice("regression for virtual", virtual, REGRESSIONS)
-        self.model, self.virtual = model, virtual
-        self.limits = check_limits(limits, model.channels)
+        self.model, self.virtual = model, _checked_virtual(virtual)
+        self.rules = self._checked(Rules({} if limits is None else limits, alarms, cycles or {}, ignore))
         self._ledger = Ledger()
         self._muted_until: float = 0
-        self._silent = False
+        self._silent_since: int | None = None
         self._started = model.steps_seen
         self._build({})
 
     def __repr__(self) -> str:
         return f"<Monitor of {self.model!r} open_alerts={len(self.alerts)}>"
 
-    def _build(self, learned: State) -> None:
-        """Make the parts for the model's present channels, and give them what was learned."""
-        model = self.model
-        kinds = np.array([CHANNEL_KINDS.index(model.kinds.get(name, "gauge")) for name in model.channels])
-        bounds = np.array([spread(model.bounds.get(name)) for name in model.channels])
-        self._none_held = np.zeros(len(kinds), bool)
-        self._scores, setup = RecentScores(kinds), Setup(model, kinds, bounds, self.virtual)
-        self._detectors = {name: make(setup) for name, make in DETECTORS.items()}
-        self._limits = cast(LimitDetector, self._detectors["limit"])
-        for name, part in self._parts().items():
-            if name in learned:
-                part.restore(learned[name])
-        self.set_limits(self.limits)
-        self._unprimed = self._scores.stats["step"].max() < 0
-
-    def _prime(self) -> None:
-        """Learn what is normal from the rows that the model took before it was watched, to spare a warm-up."""
-        steps, rows = self.model.row_steps()[-PRIMING_ROWS:], self.model.rows()[-PRIMING_ROWS:]
-        no_forecast = np.full((1, rows.shape[1]), np.nan)
-        for step, readings in zip(steps.tolist(), rows, strict=True):
-            table = self._scores.step(readings, no_forecast, no_forecast, no_forecast, step)
-            self._detect(Observation(table, self._none_held, step, None))
-        self._accept_flags()
-        self._started, self._unprimed = self.model.steps_seen - len(rows), False
-
-    def _detect(self, row: Observation) -> list[int]:
-        return [detector.step(row) for detector in self._detectors.values()]
-
-    def _parts(self) -> dict[str, Stateful]:
-        return {"scores": self._scores, **self._detectors}
-
-    def _learned(self) -> State:
-        return {name: part.state() for name, part in self._parts().items()}
-
     @property
     def alerts(self) -> tuple[Alert, ...]:
         return self._ledger.open
+
+    @property
+    def limits(self) -> dict[str, Bounds]:
+        return self.rules.ranges
 
     @property
     def muted(self) -> bool:
@@ -99,7 +85,7 @@ class Monitor:
 
     @property
     def warming_up(self) -> bool:
-        """Whether it is too early to know the stream's habits. Limits are watched meanwhile."""
+        """Whether it is too early to know the stream's habits. Rules are watched meanwhile."""
         return self.model.steps_seen - self._started < WARM_UP
 
     def update(
@@ -112,125 +98,67 @@ class Monitor:
     ) -> Report:
         """Take the next row. `held` marks values that are only carried over, and so say nothing of being stuck.
 
-        `period` dates an alert's start where the model has not been told the length of a step.
+        `time`, as epoch seconds or a datetime, and `period` are needed only where the model has not been told them.
         """
         model, time = self.model, _epoch(time)
         if len(model.channels) != len(self._none_held):  # A channel was added to the model itself.
             self._build(self._learned())
-        step = model.steps
         held = self._none_held if held is None else np.array(held, bool)
         if held.shape != self._none_held.shape:
             raise ValueError(f"held needs {len(model.channels)} booleans, one for each channel")
         if self._unprimed:
             self._prime()
 
-        forecast = model.update(row)
+        step, period, forecast = model.steps, period or model.period, model.update(row)
         table = self._scores.step(forecast.row, forecast.point, forecast.lower, forecast.upper, step)
-        outcomes = self._detect(Observation(table, held, step, forecast))
+        observation = Observation(table, NO_INPUTS, held, step, self._clock(step, time, period), period, forecast)
+        raised = [detector for detector in self._detectors.values() if detector.step(observation)]
+        if self._silent_since is not None and np.isfinite(table[READING, ~held]).any():
+            self._silent_since = None
 
-        changes: list[Alert] = []
-        if self._silent and np.isfinite(table[READING, ~held]).any():
-            self._silent = False
-            changes += self._close(["silent"], "recovered", time)
-        if step < self._muted_until:
-            self._review = True
-        elif self._review or any(outcomes):
-            now = Moment(step, time, period or model.period)
-            for detector, outcome in zip(self._detectors.values(), outcomes, strict=True):
-                if outcome or self._review:
-                    ongoing = [alert.since for alert in self.alerts if alert.kind == detector.kind]
-                    findings = detector.findings(forecast, ongoing)
-                    ending = "accepted" if outcome == ACCEPTED else "recovered" if outcome else "reset"
-                    changes += self._ledger.settle(detector.kind, findings, ending, now)
-            self._review = False
+        events: tuple[Alert, ...] = ()
+        if (raised or self.alerts) and step >= self._muted_until:
+            events = self._settle(KINDS, self._moment(step, time, period), raised, forecast)
+        self._orphans.clear()
         mode = "muted" if step < self._muted_until else "warming_up" if self.warming_up else "watching"
-        return Report(forecast, self._ledger.open, tuple(changes), self.limits, mode, table)
+        return Report(forecast, self.alerts, events, self.limits, mode, table)
 
     def judge(self, values: Mapping[str, float], time: Time = None) -> tuple[Alert, ...]:
-        """Judge one reading against the limits as it arrives, between rows. Returns the alerts opened or closed."""
-        if not self.limits or not self._limits.judge(values, self.model.steps) or self.muted:
+        """Judge one reading by the rules as it arrives, between rows. Returns what closed, escalated or opened."""
+        if not self._rules:
             return ()
-        now = Moment(self.model.steps, _epoch(time), self.model.period)
-        findings = self._limits.findings(None, ())
-        return tuple(self._ledger.settle("limit", findings, "recovered", now))
+        step, time, touched = self.model.steps, _epoch(time), False
+        clock = self._clock(step, time, self.model.period)
+        for rule in self._rules:
+            touched |= rule.judge(values, clock, step)
+        if not touched or self.muted:
+            return ()
+        detectors = [detector for detector in self._detectors.values() if detector.kind in RULED]
+        return self._settle(RULED, self._moment(step, time), detectors)
 
     def skip(self, steps: int) -> None:
         """Cross an outage. Open alerts stay open."""
         self.model.skip(steps)
-        if steps:
-            self._limits.skip()
-
-    def add_channel(
-        self, name: str, kind: str | None = None, bounds: Bounds | None = None, limits: Bounds | None = None
-    ) -> None:
-        """Append a channel, which has a warm-up of its own."""
-        added = check_limits(None if limits is None else {name: limits}, [name])
-        self.model.add_channel(name, kind, bounds)
-        self.limits = self.limits | added
-        self._build(self._learned())
-
-    def add_channels(
-        self,
-        names: Iterable[str],
-        kinds: Mapping[str, str] | None = None,
-        bounds: Mapping[str, Bounds] | None = None,
-    ) -> None:
-        """Append several channels."""
-        self.model.add_channels(names, kinds, bounds)
-        self._build(self._learned())
-
-    def set_model(self, model: Forecaster) -> None:
-        """Watch another model of the same stream, such as a relearned one. Baselines and alerts stay."""
-        if model.channels[: len(self.model.channels)] != self.model.channels:
-            raise ValueError(f"the new model must begin with the channels {', '.join(self.model.channels)}")
-        self.model = model
-        self._build(self._learned())
-
-    def set_virtual(self, virtual: str | None) -> None:
-        """Choose the regression behind the virtual sensors, which then learn anew."""
-        if virtual is not None:
-            check_choice("regression for virtual", virtual, REGRESSIONS)
-        if virtual != self.virtual:
-            self.virtual = virtual
-            self._build({name: state for name, state in self._learned().items() if name != "disagreement"})
-
-    def adopt_alerts(self, alerts: Iterable[Alert | Mapping[str, Any]], issued: int) -> None:
-        """Make these the open alerts, of `issued` so far. The next row closes or opens whatever differs."""
-        own = {(alert.id, alert.kind, alert.channel, alert.limit): alert for alert in self.alerts}
-        given = [alert if isinstance(alert, Alert) else Alert.from_dict(alert) for alert in alerts]
-        self._ledger.open = tuple(own.get((alert.id, alert.kind, alert.channel, alert.limit), alert) for alert in given)
-        self._ledger.issued = max(issued, self._ledger.issued)
-        self._silent, self._review = any(alert.kind == "silent" for alert in given), True
-
-    def set_limits(self, limits: Mapping[str, Bounds] | None) -> None:
-        """Replace all limits. The alert of one that has gone closes on the next row."""
-        self.limits = check_limits(limits, self.model.channels)
-        self._limits.set_limits(np.array([spread(self.limits.get(name)) for name in self.model.channels]))
-        self._review = True
 
     def silence(self, time: Time = None) -> tuple[Alert, ...]:
         """Say that no reading has come since `time`. The next reading closes the alert."""
         if self.muted:
             return ()
-        self._silent, now = True, self._now(time)
-        finding = Alert("silent", "The stream has gone silent: readings were expected, and none has come.", now.step)
-        return tuple(self._ledger.settle("silent", [finding], "recovered", now))
+        now = self._latest(time)
+        self._silent_since = now.step if self._silent_since is None else self._silent_since
+        return self._settle(["silent"], now, [each for each in self._detectors.values() if each.kind == "silent"])
 
     def accept(self, time: Time = None) -> tuple[Alert, ...]:
-        """Take the present as normal, and return the alerts that this closes. Limits stay as they were set."""
-        self._accept_flags()
-        return self._close([kind for kind in KINDS if kind != "limit"], "accepted", time)
-
-    def _accept_flags(self) -> None:
+        """Take the present as normal, and return the alerts that this closes. Rules stay as they were set."""
         for detector in self._detectors.values():
             detector.accept()
+        return self._close([kind for kind in KINDS if kind not in RULED], "accepted", time)
 
     def mute(self, steps: int | None = None, time: Time = None) -> tuple[Alert, ...]:
         """Close all alerts and open none for `steps`, or until `unmute`. What is still wrong then opens anew."""
         if steps is not None:
             check_count("steps", steps, 0, 10**15)
         self._muted_until = math.inf if steps is None else self.model.steps + steps
-        self._review = True
         return self._close(KINDS, "muted", time)
 
     def unmute(self) -> None:
@@ -242,18 +170,141 @@ class Monitor:
         self._started = self.model.steps_seen
         return self._close(KINDS, "reset", time)
 
-    def _close(self, kinds: Iterable[str], ending: str, time: Time) -> tuple[Alert, ...]:
-        return tuple(alert for kind in kinds for alert in self._ledger.settle(kind, [], ending, self._now(time)))
+    def add_channel(self, name: str, kind: str | None = None, bounds: Bounds | None = None, limits: Any = None) -> None:
+        """Append a channel, which has a warm-up of its own."""
+        rules = self.rules if limits is None else replace(self.rules, limits={**self.rules.limits, name: limits})
+        self._checked(rules, name)
+        self.model.add_channel(name, kind, bounds)
+        self.set_rules(rules)
 
-    def _now(self, time: Time) -> Moment:
-        return Moment(max(self.model.steps - 1, 0), _epoch(time), self.model.period)
+    def add_channels(
+        self, names: Iterable[str], kinds: Mapping[str, str] | None = None, bounds: Mapping[str, Bounds] | None = None
+    ) -> None:
+        self.model.add_channels(names, kinds, bounds)
+        self._build(self._learned())
+
+    def set_limits(self, limits: Mapping[str, Any] | None) -> None:
+        """Replace all limits. The alert of one that has gone closes on the next row."""
+        self.set_rules(replace(self.rules, limits={} if limits is None else limits))
+
+    def set_rules(self, rules: Rules) -> None:
+        self.rules = self._checked(rules)
+        self._build(self._learned())
+
+    def set_model(self, model: Forecaster) -> None:
+        """Watch another model of the same stream, such as a relearned one. Baselines and alerts stay."""
+        if model.channels[: len(self.model.channels)] != self.model.channels:
+            raise ValueError(f"the new model must begin with the channels {', '.join(self.model.channels)}")
+        self.model = model
+        self._build(self._learned())
+
+    def set_virtual(self, virtual: str | None) -> None:
+        """Choose the regression behind the virtual sensors, which then learn anew."""
+        if _checked_virtual(virtual) != self.virtual:
+            self.virtual = virtual
+            self._build({name: state for name, state in self._learned().items() if name != "disagreement"})
+
+    def adopt_alerts(self, alerts: Iterable[Alert | Mapping[str, Any]], issued: int) -> None:
+        """Make these the open alerts, of `issued` so far. The next row closes or opens whatever differs."""
+        own = {(alert.id, alert.kind, alert.channel, alert.limit): alert for alert in self.alerts}
+        given = [alert if isinstance(alert, Alert) else Alert.from_dict(alert) for alert in alerts]
+        self._ledger.open = tuple(own.get((alert.id, alert.kind, alert.channel, alert.limit), alert) for alert in given)
+        self._ledger.issued = max(issued, self._ledger.issued)
+        self._silent_since = next((alert.since for alert in given if alert.channel is None), None)
+        self._note_orphans()
+
+    def _checked(self, rules: Rules, *joining: str) -> Rules:
+        for key, names in rules.names().items():
+            for name in names:
+                check_choice(f"channel in {key}", name, (*self.model.channels, *joining))
+        return rules
+
+    def _build(self, learned: State) -> None:
+        """Make the parts for the model's present channels, and give them what was learned."""
+        model = self.model
+        kinds = np.array([CHANNEL_KINDS.index(model.kinds.get(name, "gauge")) for name in model.channels])
+        bounds = np.array([model.bounds.get(name, (None, None)) for name in model.channels], float)
+        setup = Setup(model, kinds, np.where(np.isnan(bounds), [-np.inf, np.inf], bounds), self.rules, self.virtual)
+        self._none_held, self._scores = np.zeros(len(kinds), bool), RecentScores(kinds)
+        self._detectors = {name: make(setup) for name, make in DETECTORS.items()}
+        self._rules = [each for each in self._detectors.values() if isinstance(each, Rule) and each.in_use]
+        for name, part in self._parts().items():
+            if name in learned:
+                part.restore(learned[name])
+        self._unprimed = self._scores.stats["step"].max() < 0
+        self._note_orphans()
+
+    def _parts(self) -> dict[str, Stateful]:
+        return {"scores": self._scores, **self._detectors}
+
+    def _learned(self) -> State:
+        return {name: part.state() for name, part in self._parts().items()}
+
+    def _prime(self) -> None:
+        """Learn what is normal from the rows that the model took before it was watched, to spare a warm-up."""
+        steps, rows, period = self.model.row_steps(), self.model.rows(), self.model.period
+        no_forecast = np.full((1, rows.shape[1]), np.nan)
+        for step, readings in zip(steps.tolist(), rows, strict=True):
+            table = self._scores.step(readings, no_forecast, no_forecast, no_forecast, step)
+            observation = Observation(table, NO_INPUTS, self._none_held, step, step, period, None)
+            for detector in self._detectors.values():
+                detector.step(observation)
+        for detector in self._detectors.values():
+            if not any(alert.kind == detector.kind for alert in self.alerts):
+                detector.accept()
+        self._started, self._unprimed = min(self._started, self.model.steps_seen - len(rows)), False
+        self._note_orphans()
+
+    def _findings(self, detectors: Iterable[Any]) -> list[Finding]:
+        found = [finding for detector in detectors for finding in detector.findings()]
+        if self._silent_since is not None:
+            found.append(Finding("silent", None, self._silent_since, lambda _: SILENCE))
+        return [finding for finding in found if not self.rules.ignores(finding.kind, finding.channel)]
+
+    def _note_orphans(self) -> None:
+        """Alerts that have lost their rule or their detector's flag. Nothing says that they have recovered."""
+        found = self._findings(self._detectors.values())
+        self._orphans = {alert.id for alert in self.alerts if not any(each.belongs_to(alert) for each in found)}
+
+    def _settle(
+        self, kinds: Collection[str], now: Moment, detectors: Iterable[Any], forecast: Forecast | None = None
+    ) -> tuple[Alert, ...]:
+        found = [finding for finding in self._findings(detectors) if finding.kind in kinds]
+        return tuple(self._ledger.settle(found, kinds, self._ending, now, forecast))
+
+    def _ending(self, alert: Alert) -> str:
+        endings = (detector.ending(alert) for detector in self._detectors.values() if detector.kind == alert.kind)
+        return "reset" if alert.id in self._orphans else next(filter(None, endings), "recovered")
+
+    def _close(self, kinds: Collection[str], ending: str, time: Time) -> tuple[Alert, ...]:
+        self._silent_since = None
+        return tuple(self._ledger.settle([], kinds, lambda _: ending, self._latest(time)))
+
+    def _clock(self, step: int, time: float | None, period: float | None) -> float:
+        if time is not None:
+            return time
+        latest = self.model.time if self._rules else None
+        return (
+            step * (period or 1)
+            if latest is None
+            else latest.timestamp() + (step + 1 - self.model.steps) * (period or 0)
+        )
+
+    def _moment(self, step: int, time: float | None, period: float | None = None) -> Moment:
+        latest, period = self.model.time, period or self.model.period
+        if latest is None:
+            return Moment(step, time, period)
+        return Moment(step, latest.timestamp() if time is None else time, period, latest.tzinfo)
+
+    def _latest(self, time: Time) -> Moment:
+        return self._moment(max(self.model.steps - 1, 0), _epoch(time))
 
     def state(self) -> State:
         """The model's state and our own. Ours does not depend on the model's internals, and outlives them."""
         return {
             "monitor_version": VERSION,
             "model": self.model.state(),
-            "limits": self.limits,
+            **self.rules.as_dict(),
             "virtual": self.virtual,
             "alerts": self._ledger.state(),
             "muted_until": None if math.isinf(self._muted_until) else self._muted_until,
@@ -263,17 +314,18 @@ class Monitor:
 
     @classmethod
     def from_state(cls, state: State, experts: Sequence[Any] | None = None, model: Forecaster | None = None) -> Self:
-        """Resume. `model` replaces the stored one, and must begin with the same channels."""
+        """Resume. `model` replaces the stored one, and must begin with the same channels.
+
+        The baselines of an earlier format are learned again from the model's stored rows.
+        """
         if "monitor_version" not in state:
             raise ValueError("this is not a saved Monitor")
         if state["monitor_version"] > VERSION:
             raise archive.NewerFormat("a later release saved this monitor: upgrade streamforecast")
-        monitor = cls(
-            model or Forecaster.from_state(state["model"], experts), state["limits"], virtual=state["virtual"]
-        )
-        monitor._build({part: _renamed(learned) for part, learned in state["baselines"].items()})
-        monitor._ledger.restore(state["alerts"])
-        monitor._silent = any(alert.kind == "silent" for alert in monitor.alerts)
+        choices = {key: state[key] for key in ("limits", "alarms", "cycles", "ignore", "virtual") if key in state}
+        monitor = cls(model or Forecaster.from_state(state["model"], experts), **choices)
+        monitor._build(state["baselines"] if state["monitor_version"] == VERSION else {})
+        monitor.adopt_alerts(state["alerts"]["open"], state["alerts"]["issued"])
         monitor._muted_until = math.inf if state["muted_until"] is None else state["muted_until"]
         monitor._started = state["started"]
         return monitor
@@ -286,9 +338,10 @@ class Monitor:
         return cls.from_state(archive.load(path), experts)
 
 
-def _renamed(learned: State) -> State:
-    """Format 1 had other names for two arrays."""
-    return {name.replace("cells.", "stats.").replace("watches.", "bank."): value for name, value in learned.items()}
+def _checked_virtual(virtual: str | None) -> str | None:
+    if virtual is not None:
+        check_choice("regression for virtual", virtual, REGRESSIONS)
+    return virtual
 
 
 def _epoch(time: Time) -> float | None:

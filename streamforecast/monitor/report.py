@@ -9,19 +9,24 @@ from streamforecast.model.settings import Bounds
 from streamforecast.monitor.alerts import Alert
 
 # The lines of the table that the parts of a monitor fill in for each row, one column a channel.
-READING, OBSERVED, SIGNAL, VALUE, ESTIMATE, CROSSING, CROSSING_STEPS, SKILL, COVERAGE = range(LINES := 9)
+READING, OBSERVED, SIGNAL, VALUE, ESTIMATE, TRIPPED, CROSSING, CROSSING_STEPS, SKILL, COVERAGE = range(LINES := 10)
 
 
 @dataclass(eq=False, slots=True)
 class Report:
-    """`alerts` are open now; `changes` were closed or opened by this row. Arrays are (channels,), NaN if unknown."""
+    """`alerts` are open now; `events` were closed, escalated or opened by this row. Arrays are (channels,)."""
 
     forecast: Forecast
     alerts: tuple[Alert, ...]
-    changes: tuple[Alert, ...]
+    events: tuple[Alert, ...]
     limits: Mapping[str, Bounds]
     mode: str  # "warming_up", "muted" or "watching"
     _table: Array
+
+    @property
+    def changes(self) -> tuple[Alert, ...]:
+        """The alerts that this row opened or closed."""
+        return tuple(alert for alert in self.events if alert.closed or not alert.escalated)
 
     @property
     def opened(self) -> tuple[Alert, ...]:

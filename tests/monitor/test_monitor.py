@@ -133,7 +133,7 @@ def test_alerts_and_baselines_outlive_the_models_internals():
 def test_a_newer_or_foreign_state_is_refused():
     monitor = monitor_for("a")
     with pytest.raises(archive.NewerFormat):
-        Monitor.from_state(monitor.state() | {"monitor_version": 2})
+        Monitor.from_state(monitor.state() | {"monitor_version": 99})
     with pytest.raises(ValueError, match="not a saved Monitor"):
         Monitor.from_state(monitor.model.state())
 

@@ -4,14 +4,11 @@ This looks at the rows, not at the forecast, which would soon adapt to a fault. 
 raised, a channel learns no habits.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from streamforecast.core.kernel import Array, kernel
-from streamforecast.model import Forecast
 from streamforecast.model.prepare.kinds import STATE
-from streamforecast.monitor.alerts import Alert, figures, likewise, together
+from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors import charts, cycles, jumps
 from streamforecast.monitor.detectors.base import (
     ACCEPT_AFTER,
@@ -25,6 +22,7 @@ from streamforecast.monitor.detectors.base import (
     Setup,
     records,
 )
+from streamforecast.monitor.ledger import Description, Moment
 from streamforecast.monitor.report import SIGNAL
 
 SPANS = (4.0, 16.0, 64.0, 12.0)  # Three charts on the level, finest first, and one on the noise, which must double.
@@ -54,48 +52,28 @@ class AnomalyDetector(Detector):
         zeros = ("switches", "grace", "raised", "since", "jump", "judge", "before", "calm", "homed", *cycles.FIELDS)
         self.episodes = records(len(kinds), former=np.nan, **dict.fromkeys(zeros, 0))
 
-    def step(self, row: Observation) -> int:
-        return _step(self.episodes, self.paces, self.bank, self.recent, self._switches, row.table, row.step)
+    def step(self, row: Observation) -> bool:
+        outcome = _step(self.episodes, self.paces, self.bank, self.recent, self._switches, row.table, row.step)
+        return self._mirror(self.episodes, outcome, row)
 
     def accept(self) -> None:
         """Also where a change has begun that would raise the flag in a few rows. What recurs becomes a habit."""
+        super().accept()
         for c in np.flatnonzero(self.episodes["raised"] + self.bank["doubt"].sum(1)):
             episode = self.episodes[c]
             _end(episode, self.paces[c], self.bank[c], bool(episode["raised"]) and cycles.recurs(episode))
             self.bank["side"][c] = 0
 
-    def findings(self, forecast: Forecast | None, ongoing: Sequence[int]) -> list[Alert]:
-        """Each alert is named for the channel that moved first or, of several, furthest."""
-        raised, bank, since = np.flatnonzero(self.episodes["raised"]), self.bank, self.episodes["since"]
-        if not len(raised):
-            return []
-        level = np.median(self.recent[:, :3], 1)
-        finest = bank["raised"][:, :NOISE].astype(bool).argmax(1)
-        normal = bank["baseline"][np.arange(len(level)), finest]
-        jumped = (self.episodes["jump"] != 0) & (self.episodes["raised"] == 1) & (bank["raised"][:, 0] == 0)
-        moved = np.where(jumped, self.episodes["jump"], level - normal)
-        distance = np.abs(moved) / np.where(self.paces["usual"] > 0, self.paces["usual"], 1)
-
-        found = []
-        for start, group in together(raised[np.argsort(-distance[raised])], since, ongoing, TOGETHER).items():
-            first, channels = group[0], tuple(self._names[c] for c in group)
-            seen, expected = float(level[first]), float(level[first] - moved[first])
-            message = "{} has left its normal behaviour: it is at {}, where about {} was expected"
-            if bank["raised"][first, NOISE] and not bank["raised"][first, :NOISE].any():
-                seen, expected = float(bank["level"][first, NOISE]), float(bank["baseline"][first, NOISE])
-                message = "{} has grown noisier: it moves by {} a step, where {} is normal"
-            message = message.format(channels[0], *figures(seen, expected)) + likewise(channels, "changed")
-            source = _source(forecast.unmixing if forecast else None, moved, group)
-            message += "." if source is None else f" (mostly source {source})."
-            found.append(Alert(self.kind, message, start, channels[0], channels, expected, seen, source))
-        return found
-
-
-def _source(unmixing: Array | None, moved: Array, raised: list[int]) -> int | None:
-    """The separated source that carries most of the raised channels' move."""
-    if unmixing is None or not unmixing.size:
-        return None
-    return int(np.nan_to_num(np.abs(unmixing[:, raised] @ moved[raised])).argmax())
+    def describe(self, c: int, now: Moment) -> Description:
+        bank, episode, seen = self.bank[c], self.episodes[c], float(np.median(self.recent[c, :3]))
+        expected = float(bank["baseline"][bank["raised"][:NOISE].astype(bool).argmax()])
+        if episode["jump"] and episode["raised"] == 1 and not bank["raised"][0]:
+            expected = seen - float(episode["jump"])
+        message = "{} has left its normal behaviour: it is at {}, where about {} was expected"
+        if bank["raised"][NOISE] and not bank["raised"][:NOISE].any():
+            seen, expected = float(bank["level"][NOISE]), float(bank["baseline"][NOISE])
+            message = "{} has grown noisier: it moves by {} a step, where {} is normal"
+        return Description(message.format(self._names[c], *figures(seen, expected)), expected, seen)
 
 
 @kernel

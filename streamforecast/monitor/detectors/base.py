@@ -1,7 +1,8 @@
 """What a detector is given, and what it must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,13 @@ from streamforecast.core.kernel import Array
 from streamforecast.core.state import Stateful
 from streamforecast.model import Forecast, Forecaster
 from streamforecast.monitor.alerts import Alert
+from streamforecast.monitor.ledger import Description, Finding, Moment
+from streamforecast.monitor.report import OBSERVED
+from streamforecast.monitor.rules import Rules
 
 IGNORED = 12  # A sensor's first readings are often junk, and teach nothing.
 WARM_UP = 400  # Readings of a channel before it is judged by its habits.
 ACCEPT_AFTER = 3000  # Readings after which a lasting change is the new normal.
-
-# What a detector's step returns. The largest over its channels counts.
 UNCHANGED, CHANGED, ACCEPTED = range(3)
 
 
@@ -25,37 +27,113 @@ class Setup(NamedTuple):
     model: Forecaster
     kinds: Array
     bounds: Array
+    rules: Rules
     virtual: str | None
 
 
 class Observation(NamedTuple):
-    """One row. `table` has the lines of report.py. There is no forecast for a row that is learned from the past."""
+    """One row. `table` has the lines of report.py, and `clock` counts seconds, or steps if nothing tells the time.
+
+    A row that is learned from the model's past has no forecast.
+    """
 
     table: Array
+    inputs: Array
     held: Array
     step: int
+    clock: float
+    period: float | None
     forecast: Forecast | None
 
 
 class Detector(Stateful, ABC):
-    """Raises and lowers flags. It is made from a `Setup`, and its public arrays are saved with the monitor."""
+    """Keeps a flag for each channel. Its public attributes are saved with the monitor.
+
+    A flag is raised while `since`, the step at which the trouble began, is not -1. Its `excess` is the evidence as a
+    multiple of the threshold, and `side` is 1 if a higher `value` is worse, or -1 if a lower one is. `accepted` is the
+    last step at which it was lowered although nothing had recovered.
+    """
 
     kind: str
 
     def __init__(self, setup: Setup) -> None:
         self._names = setup.model.channels
+        self._judged = np.array([not setup.rules.ignores(self.kind, name) for name in self._names])
+        self.flags = records(len(self._names), since=-1, excess=1, value=np.nan, side=0, accepted=-1)
 
     @abstractmethod
-    def step(self, row: Observation) -> int:
-        """Take a row, and say whether a flag has changed."""
+    def step(self, row: Observation) -> bool:
+        """Take a row, and say whether any flag is raised."""
 
     @abstractmethod
-    def findings(self, forecast: Forecast | None, ongoing: Sequence[int]) -> list[Alert]:
-        """Alerts for the flags that are raised now. `ongoing` are the starts of the open ones, oldest first."""
+    def describe(self, c: int, now: Moment) -> Description:
+        """What is wrong with channel `c`, whose flag is raised."""
 
-    @abstractmethod
+    def findings(self) -> list[Finding]:
+        raised, found = np.flatnonzero(self.flags["since"] >= 0), []
+        for c, (since, excess, value, side, _) in zip(raised.tolist(), self.flags[raised].tolist(), strict=True):
+            score, known = 1 - 1 / (1 + max(excess, 1)), None if value != value else value
+            describe = partial(self.describe, c)
+            found.append(Finding(self.kind, self._names[c], int(since), describe, score, known, side))
+        return found
+
+    def _mirror(self, stats: Array, outcome: int, row: Observation) -> bool:
+        raised = (stats["raised"] > 0) & self._judged
+        if outcome == ACCEPTED:
+            self.flags["accepted"][~raised & (self.flags["since"] >= 0)] = row.step
+        self.flags["since"] = np.where(raised, stats["since"], -1)
+        self.flags["value"] = row.table[OBSERVED]
+        return bool(raised.any())
+
+    def ending(self, alert: Alert) -> str | None:
+        """Why an alert has no flag any more, unless it has recovered."""
+        steps = (self.flags["accepted"][self._names.index(name)] for name in alert.channels if name in self._names)
+        return "accepted" if any(step >= alert.since for step in steps) else None
+
     def accept(self) -> None:
         """Take the present as normal."""
+        self.flags["since"] = -1
+
+
+class Rule(Detector):
+    """A detector of what the user has asked for. It judges single readings as they arrive, and else rows."""
+
+    SUMMARIES = 2  # Rows after a reading that may still summarise it.
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._rates = {name for name, kind in setup.model.kinds.items() if kind == "rate"}  # Known only for a row.
+        self._inputs: tuple[str, ...] = getattr(setup.model, "inputs", ())
+        self.summaries = 0
+
+    @abstractmethod
+    def read(self, values: Mapping[str, float], clock: float, step: int) -> bool:
+        """Take the values that are new, or just the time. Says whether there may be findings."""
+
+    def judge(self, values: Mapping[str, float], clock: float, step: int) -> bool:
+        self.summaries = self.SUMMARIES
+        if self._rates:
+            values = {name: value for name, value in values.items() if name not in self._rates}
+        return self.read(values, clock, step)
+
+    def step(self, row: Observation) -> bool:
+        if not self._columns or row.forecast is None:
+            return False
+        values = row.table[OBSERVED].tolist() + row.inputs.tolist()
+        fresh = {name: values[c] for name, c in self._columns if not self.summaries or name in self._rates}
+        self.summaries = max(self.summaries - 1, 0)
+        return self.read(fresh, row.clock, row.step)
+
+    def _watch(self, names: Iterable[str]) -> None:
+        order = {name: c for c, name in enumerate(self._names + self._inputs)}
+        self._columns = [(name, order[name]) for name in dict.fromkeys(names)]
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self._columns)
+
+    def accept(self) -> None:
+        """Rules stay as they were set."""
 
 
 def records(shape: int | tuple[int, ...], **initial: float) -> Array:

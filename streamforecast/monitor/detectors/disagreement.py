@@ -1,14 +1,11 @@
 """Virtual sensors: each channel estimated from the others, and a flag for a sensor that disagrees with its estimate."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from streamforecast.core.kernel import Array, kernel
 from streamforecast.core.state import State
-from streamforecast.model import Forecast
 from streamforecast.model.prepare.kinds import GAUGE, RATE
-from streamforecast.monitor.alerts import Alert, figures, together
+from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors import cycles
 from streamforecast.monitor.detectors import peers as p
 from streamforecast.monitor.detectors.base import (
@@ -24,6 +21,7 @@ from streamforecast.monitor.detectors.base import (
 )
 from streamforecast.monitor.detectors.charts import PEAK_MARGIN, PEAK_MEMORY, median
 from streamforecast.monitor.detectors.regressed import RegressedEstimates
+from streamforecast.monitor.ledger import Description, Moment
 from streamforecast.monitor.report import ESTIMATE, SIGNAL, VALUE
 
 SPAN = 6.0  # Rows over which the error is smoothed.
@@ -65,16 +63,20 @@ class DisagreementDetector(Detector):
             size, reading=np.nan, estimate=np.nan, scatter=1, **dict.fromkeys(readings + errors + flag, 0)
         )
 
-    def step(self, row: Observation) -> int:
+    def step(self, row: Observation) -> bool:
         if not self._wanted:
-            return UNCHANGED
+            return False
         table, step, stats = row.table, row.step, self.stats
         _estimate(self.stats, self.moments, self.covariance, self.peers, self.slopes, self.errors, table, step)
         if self.regressed:
             doubtful = (stats["judged"] > WARM_UP) & (stats["error"] > stats["threshold"] / 2)
             sound = ~np.isnan(table[SIGNAL]) & (stats["raised"] == 0) & ~doubtful
             self.regressed.step(self.moments["value"], sound, table[ESTIMATE])
-        return _judge(self.stats, self.moments, self.covariance, self.peers, self.errors, self._estimated, table, step)
+        return self._mirror(
+            stats,
+            _judge(self.stats, self.moments, self.covariance, self.peers, self.errors, self._estimated, table, step),
+            row,
+        )
 
     def restore(self, state: State) -> None:
         super().restore(state)
@@ -82,18 +84,14 @@ class DisagreementDetector(Detector):
             self.stats["judged"] = 0
 
     def accept(self) -> None:
+        super().accept()
         for c in np.flatnonzero(self.stats["raised"]):
             _start_again(self.stats[c], self.moments[c])
 
-    def findings(self, forecast: Forecast | None, ongoing: Sequence[int]) -> list[Alert]:
-        found, raised = [], np.flatnonzero(self.stats["raised"])
-        for start, group in together(raised, self.stats["since"], ongoing, TOGETHER).items():
-            stat, channels = self.stats[group[0]], tuple(self._names[c] for c in group)
-            name, seen, expected = channels[0], float(stat["reading"]), float(stat["estimate"])
-            reads, implied = figures(seen, expected)
-            message = f"{name} disagrees with the other sensors: it reads {reads}, where they imply {implied}."
-            found.append(Alert(self.kind, message, start, name, channels, expected, seen))
-        return found
+    def describe(self, c: int, now: Moment) -> Description:
+        seen, expected = float(self.stats[c]["reading"]), float(self.stats[c]["estimate"])
+        message = "{} disagrees with the other sensors: it reads {}, where they imply {}"
+        return Description(message.format(self._names[c], *figures(seen, expected)), expected, seen)
 
 
 @kernel

@@ -1,14 +1,12 @@
 """A sensor is stuck when it repeats one value for far longer than it ever has."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from streamforecast.core.kernel import Array, kernel
-from streamforecast.model import Forecast
 from streamforecast.model.prepare.kinds import STATE
-from streamforecast.monitor.alerts import Alert, figures, likewise, together
+from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors.base import CHANGED, UNCHANGED, WARM_UP, Detector, Observation, Setup, records
+from streamforecast.monitor.ledger import Description, Moment
 from streamforecast.monitor.report import READING, SIGNAL
 
 SHORTEST = 20  # No shorter run of one value is called stuck.
@@ -23,7 +21,7 @@ class StuckDetector(Detector):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         kinds = setup.kinds
-        self._judged, self._bounds = kinds != STATE, setup.bounds
+        self._judged, self._bounds = self._judged & (kinds != STATE), setup.bounds
         self.stats = records(
             len(kinds),
             seen=0,
@@ -38,24 +36,20 @@ class StuckDetector(Detector):
             raised=0,  # The moves still needed to lower the flag.
         )
 
-    def step(self, row: Observation) -> int:
+    def step(self, row: Observation) -> bool:
         """A stuck channel's signal is blanked, so that the detectors after this one leave it alone."""
-        return _step(self.stats, self._judged, self._bounds, row.table, row.held, row.step)
+        return self._mirror(
+            self.stats, _step(self.stats, self._judged, self._bounds, row.table, row.held, row.step), row
+        )
 
-    def findings(self, forecast: Forecast | None, ongoing: Sequence[int]) -> list[Alert]:
-        """Sensors that froze on the same row, as behind a hung gateway, share an alert. Its numbers are run lengths."""
-        found = []
-        for start, group in together(np.flatnonzero(self.stats["raised"]), self.stats["since"], ongoing, 0).items():
-            stat, channels = self.stats[group[0]], tuple(self._names[c] for c in group)
-            value, run, longest = figures(stat["value"])[0], float(stat["run"]), float(stat["longest"])
-            message = (
-                f"{channels[0]} is stuck at {value}: {run:.0f} equal readings in a row, "
-                f"where it has had {longest:.0f} at most{likewise(channels, 'froze')}."
-            )
-            found.append(Alert(self.kind, message, start, channels[0], channels, longest, run))
-        return found
+    def describe(self, c: int, now: Moment) -> Description:
+        """Its numbers are run lengths."""
+        value, run, longest = (float(self.stats[c][name]) for name in ("value", "run", "longest"))
+        message = f"{self._names[c]} is stuck at {figures(value)[0]}: {run:.0f} equal readings in a row"
+        return Description(f"{message}, where it has had {longest:.0f} at most", longest, run)
 
     def accept(self) -> None:
+        super().accept()
         stuck = self.stats["raised"] > 0
         self.stats["longest"][stuck], self.stats["raised"] = (
             np.inf,

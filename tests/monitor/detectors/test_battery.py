@@ -14,7 +14,7 @@ from tests.fixtures.monitors import changes, monitor_for, related
 
 @pytest.fixture(params=DETECTORS)
 def monitor(request, monkeypatch):
-    monkeypatch.setattr(module, "DETECTORS", {name: DETECTORS[name] for name in ("limit", request.param)})
+    monkeypatch.setattr(module, "DETECTORS", {name: DETECTORS[name] for name in ("readings", request.param)})
     return monitor_for("abc", {"a": (None, 40)}, period=3600)
 
 

@@ -4,7 +4,7 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks import alerts as benchmark
 from streamforecast import Expert, Forecaster, Monitor
-from streamforecast.monitor.detectors import limit
+from streamforecast.monitor.detectors import crossing
 from tests.fixtures.monitors import changes, monitor_for, noise, related, story
 
 
@@ -22,7 +22,7 @@ def test_the_first_crossing_ever_is_announced_with_its_time(side):
     assert (alert.kind, alert.limit) == ("limit", 30 * side)
     assert 284 <= alert.since <= 293
     assert alert.since + alert.steps_ahead == pytest.approx(300, abs=2)
-    assert alert.probability >= limit.OPEN_AT
+    assert alert.probability >= crossing.OPEN_AT
 
 
 def test_probabilities_are_calibrated():
@@ -37,10 +37,10 @@ def test_the_online_regression_agrees_with_a_batch_fit():
     rng = np.random.default_rng(0)
     features = np.column_stack([np.ones(1500), rng.normal(size=(1500, 2))])
     happened = rng.random(1500) < 1 / (1 + np.exp(-features @ [-0.5, 0.9, 0.2]))
-    weights, covariance = np.array(limit.PRIOR_WEIGHTS), np.diag(limit.PRIOR_VARIANCES)
+    weights, covariance = np.array(crossing.PRIOR_WEIGHTS), np.diag(crossing.PRIOR_VARIANCES)
     path = []
     for sample, outcome in zip(features, happened, strict=True):
-        limit.learn(weights, covariance, sample, outcome, 1.0)
+        crossing.learn(weights, covariance, sample, outcome, 1.0)
         path.append(weights.copy())
     batch = LogisticRegression(fit_intercept=False).fit(features, happened).coef_[0]
     np.testing.assert_allclose(np.mean(path[300:], 0), batch, atol=0.12)

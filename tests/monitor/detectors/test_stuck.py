@@ -21,7 +21,7 @@ def test_sensors_that_freeze_on_the_same_row_share_an_alert():
     values[600:800, :3], values[610:800, 3] = values[600, :3], values[610, 3]
     alerts = changes(monitor_for("abcd"), values)
     assert [alert.channels for alert in alerts] == [("a", "b", "c"), ("d",)] * 2
-    assert alerts[0].message.endswith("; b, c froze too.")
+    assert alerts[0].message.endswith("; also b, c.")
 
 
 def test_a_sensor_that_often_pauses_is_given_longer():

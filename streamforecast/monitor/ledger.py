@@ -1,0 +1,183 @@
+"""Turns what the detectors find into alerts, each of which opens once and closes once."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, tzinfo
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamforecast.core.state import State
+from streamforecast.model import Forecast
+from streamforecast.monitor.alerts import ENDINGS, SEVERITIES, Alert
+
+# Channels that go wrong within so many steps have one cause, and one alert. Heat, for one, lags.
+TOGETHER = {"anomaly": 200, "disagreement": 200, "stuck": 0, "silent": 2}
+NAMED = 5  # Further channels that a message names.
+DOMINANT = 0.8  # The share of a move that one separated source must carry to be named.
+
+
+class Moment(NamedTuple):
+    step: int
+    time: float | None
+    period: float | None
+    zone: tzinfo | None = None
+
+    def time_of(self, step: int) -> float | None:
+        if self.time is None or (step > self.step and not self.period):
+            return None
+        return self.time + (step - self.step) * (self.period or 0)
+
+    def date_of(self, step: int) -> str | None:
+        """For a sentence."""
+        time, form = self.time_of(step), "%a %d %b %H:%M" + ":%S" * ((self.period or 0) < 60)
+        try:
+            return None if time is None else datetime.fromtimestamp(time, self.zone or UTC).strftime(f"{form} %Z")
+        except (OverflowError, ValueError, OSError):
+            return None
+
+
+class Description(NamedTuple):
+    """The message has no full stop, as other channels may be added to it."""
+
+    message: str
+    expected: float | None = None
+    seen: float | None = None
+
+
+class Outlook(NamedTuple):
+    """The chance of crossing a limit, and in how many steps. `latest` is None if it lies beyond the horizon."""
+
+    probability: float
+    steps: int
+    earliest: int
+    latest: int | None
+
+
+class Finding(NamedTuple):
+    """A flag that is raised now. `side` is 1 if a higher `value` is worse, -1 if a lower one is, and else 0."""
+
+    kind: str
+    channel: str | None
+    since: int
+    describe: Callable[[Moment], Description]
+    score: float = 1.0
+    value: float | None = None
+    side: float = 0
+    severity: str = "warning"
+    limit: float | None = None
+    outlook: Outlook | None = None
+
+    def belongs_to(self, alert: Alert) -> bool:
+        named = self.channel in alert.channels or self.channel == alert.channel
+        return named and self.kind == alert.kind and self.limit == alert.limit
+
+    def began_with(self, other: "Alert | Finding") -> bool:
+        if (self.kind, self.channel, self.limit) == (other.kind, other.channel, other.limit):
+            return True
+        alike = self.kind == other.kind and bool(self.channel and other.channel)
+        return alike and abs(self.since - other.since) <= TOGETHER.get(self.kind, -1)
+
+
+class Ledger:
+    """The open alerts, oldest first."""
+
+    def __init__(self) -> None:
+        self.open: tuple[Alert, ...] = ()
+        self.issued = 0
+
+    def settle(
+        self,
+        findings: Iterable[Finding],
+        kinds: Collection[str],
+        ending: Callable[[Alert], str],
+        now: Moment,
+        forecast: Forecast | None = None,
+    ) -> list[Alert]:
+        """Bring the alerts of `kinds` in line with the findings. Returns those that close, escalate or open."""
+        shares: dict[int, list[Finding]] = {alert.id: [] for alert in self.open}
+        strangers: list[Finding] = []
+        for finding in findings:
+            owner = next((alert for alert in self.open if finding.belongs_to(alert)), None)
+            (shares[owner.id] if owner else strangers).append(finding)
+        groups: list[list[Finding]] = []
+        for finding in sorted(strangers, key=lambda finding: -finding.score):
+            if owner := next((alert for alert in self.open if shares[alert.id] and finding.began_with(alert)), None):
+                shares[owner.id].append(finding)
+            elif group := next((group for group in groups if finding.began_with(group[0])), None):
+                group.append(finding)
+            else:
+                groups.append([finding])
+
+        kept, changes = [], []
+        for alert in self.open:
+            if alert.kind not in kinds:
+                kept.append(alert)
+            elif shares[alert.id]:
+                kept.append(_followed(alert, shares[alert.id], now))
+                changes += [kept[-1]] * (kept[-1].escalated and kept[-1].severity != alert.severity)
+            else:
+                message = f"{ENDINGS[(how := ending(alert))]}: {alert.message}"
+                changes.append(replace(alert, message=message, closed=how, until=now.step, until_time=now.time))
+        for group in groups:
+            self.issued += 1
+            kept.append(_followed(_opened(group, self.issued, now, forecast), group, now))
+            changes.append(kept[-1])
+        self.open = tuple(kept)
+        return changes
+
+    def state(self) -> State:
+        return {"open": [alert.as_dict() for alert in self.open], "issued": self.issued}
+
+
+def _opened(group: Sequence[Finding], number: int, now: Moment, forecast: Forecast | None) -> Alert:
+    """Named for the channel that is furthest out."""
+    first, since = max(group, key=_gravity), min(finding.since for finding in group)
+    message, expected, seen = first.describe(now)
+    channels = tuple(dict.fromkeys(finding.channel for finding in (first, *group) if finding.channel))
+    source = _source(group, now, forecast) if first.kind == "anomaly" and channels[1:] else None
+    if others := channels[1:]:
+        message += f"; also {', '.join(others[:NAMED])}" + f" and {len(others) - NAMED} more" * (len(others) > NAMED)
+    message += "." if source is None else f" (mostly source {source})."
+    opening = Alert(first.kind, message, since, first.channel, channels, expected, seen, source, first.limit)
+    return replace(opening, id=number, since_time=now.time_of(since), severity=first.severity)
+
+
+def _followed(alert: Alert, findings: Sequence[Finding], now: Moment) -> Alert:
+    """The alert with what has happened since."""
+    gravest = max(findings, key=_gravity)
+    joined = (finding.channel for finding in findings if finding.channel)
+    news: dict[str, Any] = {
+        "channels": tuple(dict.fromkeys((*alert.channels, *joined))),
+        "score": max(alert.score or 0.0, *(finding.score for finding in findings)),
+    }
+    if own := max((each for each in findings if each.channel == alert.channel), key=_gravity, default=None):
+        news["value"] = own.value
+        if own.side and own.value is not None and (alert.worst is None or own.side * (own.value - alert.worst) > 0):
+            news["worst"] = own.value
+    if outlook := gravest.outlook:
+        news |= {"probability": outlook.probability, "steps_ahead": outlook.steps}
+        dates = {"crossing_time": outlook.steps, "earliest_time": outlook.earliest, "latest_time": outlook.latest}
+        if outlook.steps or alert.steps_ahead != 0:  # A crossing that has happened keeps its date.
+            news |= {name: None if steps is None else now.time_of(now.step + steps) for name, steps in dates.items()}
+    if SEVERITIES.index(gravest.severity) > SEVERITIES.index(alert.severity):
+        message, news["expected"], news["seen"] = gravest.describe(now)
+        news |= {"message": f"{message}.", "severity": gravest.severity, "escalated": True}
+    return replace(alert, **news)
+
+
+def _gravity(finding: Finding) -> tuple[int, float]:
+    return SEVERITIES.index(finding.severity), finding.score
+
+
+def _source(group: Sequence[Finding], now: Moment, forecast: Forecast | None) -> int | None:
+    """The separated source that alone explains why these channels moved together."""
+    if forecast is None or forecast.unmixing is None or len(forecast.unmixing) < 2:
+        return None
+    moved = np.zeros(len(forecast.channels))
+    for finding in group:
+        _, expected, seen = finding.describe(now)
+        moved[forecast.channels.index(str(finding.channel))] = (seen or 0) - (expected or 0)
+    with np.errstate(all="ignore"):
+        energy = (forecast.unmixing[:, : len(moved)] @ moved) ** 2
+        return int(energy.argmax()) if energy.max() > DOMINANT * energy.sum() else None
