@@ -9,6 +9,7 @@ import orjson
 from streamforecast.streams.outputs import AlertEvent, Step
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_TIMES = ("since_time", "until_time", "crossing_time", "earliest_time", "latest_time")
 
 
 def forecast_message(step: Step) -> dict[str, Any]:
@@ -80,15 +81,13 @@ def alert_message(event: AlertEvent) -> dict[str, Any]:
         "row": event.row,
         "state": "closed" if alert.closed else "open",
         **alert.as_dict(),
-        "since_time": _iso(alert.since_time),
-        "until_time": _iso(alert.until_time),
+        **{key: _iso(getattr(alert, key)) for key in _TIMES},
     }
 
 
 def alert_state(message: dict[str, Any]) -> dict[str, Any]:
     """The message of an open alert, as a monitor stores it."""
-    since = message["since_time"]
-    return message | {"since_time": since and datetime.fromisoformat(since).timestamp()}
+    return message | {key: datetime.fromisoformat(message[key]).timestamp() for key in _TIMES if message.get(key)}
 
 
 def _iso(time: float | None) -> str | None:
