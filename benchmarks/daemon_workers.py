@@ -2,7 +2,6 @@
 
 import argparse
 import tempfile
-import threading
 import time
 
 from _live import START, signals
@@ -13,9 +12,9 @@ WARM_ROWS = 300
 
 
 def rows_a_second(workers: int, streams: int, rows: list[dict[str, float]]) -> float:
-    go, times = threading.Event(), []
+    times = []
     with tempfile.TemporaryDirectory() as folder, Daemon(state_dir=folder, workers=workers) as daemon:
-        daemon.on_forecast(lambda message: (go.wait(), times.append(time.perf_counter())))
+        daemon.on_forecast(lambda message: times.append(time.perf_counter()))
         for part in (range(WARM_ROWS), range(WARM_ROWS, len(rows))):
             go.clear()  # The callback holds the models back until the whole part is in the journal.
             for step in part:

@@ -41,9 +41,9 @@ def control(action: str, stream: str, span: str | None, state_dir: Path) -> None
                 folder.claim()
             except FolderInUse:
                 raise Mistake("the daemon is running: stop it first, and then forget the stream") from None
-            with closing(folder):
-                stored = journal.stream(stream)
-                journal.forget(stored)
+            with closing(folder), closing(Journal(folder.journal, create=True)) as owned:
+                stored = owned.stream(stream)
+                owned.forget(stored)
                 folder.discard_snapshot(stored.id, stored.saved)
             click.echo(f"Forgot {stream}.")
             return

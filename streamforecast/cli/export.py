@@ -14,7 +14,7 @@ from streamforecast.cli._errors import Mistake
 from streamforecast.cli._state import state_options
 
 if TYPE_CHECKING:
-    from streamforecast.daemon.workers.history import History
+    from streamforecast.daemon.workers.history import StreamHistory
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -59,7 +59,7 @@ def export(stream: str | None, output: str, state_dir: Path) -> None:
         click.echo(f"A replay will come close to the live forecasts, but not equal them: {cause}.", err=True)
 
 
-def _replay_flags(history: "History") -> list[str]:
+def _replay_flags(history: "StreamHistory") -> list[str]:
     model, settings = history.pipeline.model, history.pipeline.settings
     if model is None:
         return []

@@ -1,11 +1,4 @@
-"""The daemon: config, journal, life cycle, workers and the live page.
-
-    listener, feed → intake → journal → lane → host → outputs
-                                ↑          ↓
-                              store ← snapshots
-
-The schedule says which lane has which stream. Chores add what comes from the clock.
-"""
+"""The daemon: sources → journal → workers → sinks. docs/architecture.md follows a reading through it."""
 
 from typing import TYPE_CHECKING, Any
 

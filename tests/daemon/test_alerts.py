@@ -8,7 +8,8 @@ from click.testing import CliRunner
 
 from streamforecast import Daemon
 from streamforecast.cli import main
-from streamforecast.daemon import chores, listener
+from streamforecast.daemon import timers
+from streamforecast.daemon.sources import mqtt
 from streamforecast.daemon.workers.history import read_history
 from tests.fixtures.daemons import START, crash_copy, feed, parsed
 from tests.fixtures.mosquitto import wait_until
@@ -70,7 +71,9 @@ def test_no_alert_is_lost_while_the_broker_is_away(make_daemon, mosquitto):
     with make_daemon(broker=mosquitto.url, limits=LIMITS):
         assert parsed(client.wait_for(ALERTS, len(offline.changes))) == offline.changes
     with make_daemon(broker=mosquitto.url, limits=LIMITS) as later:
-        assert later._running.store.journal.unpublished_alerts(0, 10) == []
+        later.wait_ready()
+        later.flush()
+    assert len(client.payloads(ALERTS)) == len(offline.changes)
 
 
 def test_a_silent_stream_is_reported_even_when_out_of_memory(make_daemon):
@@ -90,9 +93,9 @@ def age(monkeypatch, seconds):
     monkeypatch.setattr(time, "time", lambda: now() + seconds)
 
 
-def let_chores_run(daemon):
+def let_timers_run(daemon):
     for _ in range(3):
-        wait_until(lambda before=daemon._running._chores.last_round: daemon._running._chores.last_round > before)
+        wait_until(lambda before=daemon._running._timers.last_round: daemon._running._timers.last_round > before)
     daemon.flush()
 
 
@@ -101,17 +104,17 @@ def test_our_own_downtime_is_not_silence(make_daemon, monkeypatch):
         feed(daemon, range(30))
     age(monkeypatch, 7200)
     with make_daemon(silent_after="1h") as daemon:
-        let_chores_run(daemon)
+        let_timers_run(daemon)
         age(monkeypatch, 7200)  # The machine sleeps.
-        let_chores_run(daemon)
+        let_timers_run(daemon)
         assert daemon.changes == []
-        monkeypatch.setattr(chores, "LEAP_SECONDS", 10_000)
+        monkeypatch.setattr(timers, "LEAP_SECONDS", 10_000)
         age(monkeypatch, 7200)
         assert wait_until(lambda: daemon.changes)[0]["kind"] == "silent"
 
 
 def test_a_broker_that_is_away_is_not_silence(make_daemon, mosquitto, monkeypatch):
-    monkeypatch.setattr(chores, "LEAP_SECONDS", 10_000)
+    monkeypatch.setattr(timers, "LEAP_SECONDS", 10_000)
     with make_daemon(broker=mosquitto.url, topics="t", silent_after="1h") as daemon:
         daemon.wait_ready()
         mosquitto.client().publish("t", "1")
@@ -119,10 +122,10 @@ def test_a_broker_that_is_away_is_not_silence(make_daemon, mosquitto, monkeypatc
         mosquitto.stop()
         wait_until(lambda: not daemon.gauge("broker_connected"))
         age(monkeypatch, 7200)
-        let_chores_run(daemon)
+        let_timers_run(daemon)
         mosquitto.start()
         daemon.wait_ready()
-        let_chores_run(daemon)
+        let_timers_run(daemon)
     assert daemon.changes == []
 
 
@@ -212,7 +215,7 @@ def test_home_assistant_is_told_of_forecasts_and_alerts(make_daemon, mosquitto):
     client, configs = mosquitto.client("#"), "homeassistant/device/+/config"
     with make_daemon(broker=mosquitto.url, topics="cellar", limits=LIMITS, home_assistant=True) as daemon:
         daemon.wait_ready()
-        let_chores_run(daemon)
+        let_timers_run(daemon)
         client.publish("cellar", "11.5 °C")
         units = [
             entity.get("unit_of_measurement") for entity in parsed(client.wait_for(configs))[0]["components"].values()
@@ -227,22 +230,22 @@ def test_home_assistant_is_told_of_forecasts_and_alerts(make_daemon, mosquitto):
 
 
 def test_a_full_disk_is_not_silence(make_daemon, mosquitto, monkeypatch):
-    monkeypatch.setattr(chores, "LEAP_SECONDS", 10_000)
-    monkeypatch.setattr(listener, "STALL_SECONDS", 0.5)
+    monkeypatch.setattr(timers, "LEAP_SECONDS", 10_000)
+    monkeypatch.setattr(mqtt, "STALL_SECONDS", 0.5)
     with make_daemon(broker=mosquitto.url, topics="t", silent_after="1h") as daemon:
         daemon.wait_ready()
         client, journal = mosquitto.client(), daemon._running.store.journal
         client.publish("t", "1")
         daemon.wait_for(1)
-        journal._query("PRAGMA query_only = ON")
+        journal.query("PRAGMA query_only = ON")
         client.publish("t", "2")
         wait_until(lambda: daemon.status()["problems"])
         client.publish("t", "3")
-        wait_until(lambda: len(daemon._running.listener._queue) == 2)
+        wait_until(lambda: len(daemon._running.mqtt._queue) == 2)
         age(monkeypatch, 7200)
-        journal._query("PRAGMA query_only = OFF")
+        journal.query("PRAGMA query_only = OFF")
         daemon.wait_for(3)
-        let_chores_run(daemon)
+        let_timers_run(daemon)
     assert daemon.changes == []
 
 

@@ -8,7 +8,7 @@ import pytest
 from streamforecast_connectors.mqtt import BrokerError, Message
 from streamforecast_connectors.reading import Reading
 
-from streamforecast.daemon import listener
+from streamforecast.daemon.sources import mqtt
 from streamforecast.daemon.storage import journal
 from streamforecast.streams import Pipeline, StreamSettings, forecast_message
 from tests.fixtures.daemons import START, parsed, wave
@@ -150,18 +150,18 @@ def test_topics_are_joined_into_one_stream(subscribed, mosquitto):
 
 
 def test_qos_0_is_dropped_and_counted_while_the_disk_is_full(subscribed, mosquitto, monkeypatch):
-    monkeypatch.setattr(listener, "QUEUE_MESSAGES", 100)
+    monkeypatch.setattr(mqtt, "QUEUE_MESSAGES", 100)
     daemon, client = subscribed(), mosquitto.client()
-    daemon._running.store.journal._query("PRAGMA max_page_count = 1")
+    daemon._running.store.journal.query("PRAGMA max_page_count = 1")
     for step in range(1000):
         client.publish("plant/pump", json.dumps(wave(step)), qos=0)
     wait_until(lambda: daemon.count("dropped_messages"))
-    assert len(daemon._running.listener._queue) <= 100
+    assert len(daemon._running.mqtt._queue) <= 100
 
 
 def test_qos_1_waits_at_the_broker_while_the_disk_is_full(subscribed, mosquitto):
     daemon, client = subscribed(), mosquitto.client()
-    query = daemon._running.store.journal._query
+    query = daemon._running.store.journal.query
     query("PRAGMA max_page_count = 1")  # SQLite reads this as its present size.
     for step in range(1500):
         client.publish("plant/pump", stamped(step), wait=step == 1499)
@@ -202,16 +202,16 @@ def test_a_sync_that_fails_is_tried_again_without_a_second_copy(subscribed, mosq
 def test_tls_with_a_password(make_daemon, make_mosquitto, tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
     broker = make_mosquitto(tls=True, password="open sesame")
-    mqtt = {"username": broker.username, "password_file": tmp_path / "password", "ca_file": broker.ca_file}
+    login = {"username": broker.username, "password_file": tmp_path / "password", "ca_file": broker.ca_file}
     (tmp_path / "password").write_text("open sesame\n")
-    with make_daemon(broker=broker.url, topics="t", mqtt=mqtt) as daemon:
+    with make_daemon(broker=broker.url, topics="t", mqtt=login) as daemon:
         assert daemon.wait_ready(60)
         client = broker.client(FORECASTS)
         client.publish("t", "4")
         assert parsed(client.wait_for())[0]["stream"] == "t"
 
     (tmp_path / "password").write_text("closed sesame\n")
-    with make_daemon(broker=broker.url, topics="t", mqtt=mqtt) as daemon, pytest.raises(BrokerError, match="password"):
+    with make_daemon(broker=broker.url, topics="t", mqtt=login) as daemon, pytest.raises(BrokerError, match="password"):
         daemon.wait_ready(60)
     assert "sesame" not in caplog.text + repr(daemon.config)
 
@@ -228,7 +228,7 @@ def test_a_stream_follows_the_config_to_other_topics(subscribed, mosquitto):
 
 def test_the_topics_of_a_joined_row_share_a_commit(subscribed, mosquitto, monkeypatch):
     daemon = subscribed(topics=[], streams=[{"topics": "plant/{stream}/{channel}", "period": "1m"}])
-    client, intake, commits = mosquitto.client(), daemon._running.intake, []
+    client, ingest, commits = mosquitto.client(), daemon._running.ingest, []
 
     def publish(step):
         for name, value in wave(step).items():
@@ -237,8 +237,8 @@ def test_the_topics_of_a_joined_row_share_a_commit(subscribed, mosquitto, monkey
         daemon.wait_for(step + 1)
 
     publish(0)
-    monkeypatch.setattr(listener, "JOIN_SECONDS", 60)
-    monkeypatch.setattr(intake, "record", lambda events, record=intake.record: (commits.append(events), record(events)))
+    monkeypatch.setattr(mqtt, "JOIN_SECONDS", 60)
+    monkeypatch.setattr(ingest, "record", lambda events, record=ingest.record: (commits.append(events), record(events)))
     for step in range(1, 5):
         publish(step)
     assert [len(events) for events in commits if events and events[0].kind == "reading"] == [2] * 4

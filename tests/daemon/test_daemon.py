@@ -74,15 +74,15 @@ def test_feed_returns_once_the_log_is_synced(make_daemon, monkeypatch):
 def test_a_reading_that_is_kept_as_the_daemon_stops_is_not_refused(make_daemon, monkeypatch):
     daemon, synced = make_daemon(), []
     daemon.start()
-    intake = daemon._running.intake
-    record = intake.record
+    ingest = daemon._running.ingest
+    record = ingest.record
 
     def record_and_stop(events):
         record(events)
         if events and events[0].kind == "reading":
             daemon.stop()
 
-    monkeypatch.setattr(intake, "record", record_and_stop)
+    monkeypatch.setattr(ingest, "record", record_and_stop)
     monkeypatch.setattr(journal, "_sync", synced.append)
     daemon.feed("s", {"a": 1})
     assert (len(daemon.forecasts), len(synced)) == (1, 1)
@@ -215,9 +215,8 @@ def test_streams_and_channels_are_limited(make_daemon):
     assert {m["stream"]: list(m["channels"]) for m in daemon.forecasts} == {"x": ["a", "b"], "y": ["a"]}
 
 
-def test_a_busy_stream_does_not_starve_a_quiet_one(make_daemon):
-    daemon, go = make_daemon(), threading.Event()
-    daemon.on_forecast(lambda message: go.wait())
+def test_a_busy_stream_does_not_starve_a_quiet_one(make_daemon, hold_models):
+    daemon, go = make_daemon(), hold_models()
     with daemon:
         feed(daemon, range(500), "busy")
         feed(daemon, range(1), "quiet")

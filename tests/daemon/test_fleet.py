@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from streamforecast.daemon import schedule
-from streamforecast.daemon.host import Start
+from streamforecast.daemon.workers import scheduler
+from streamforecast.daemon.workers.worker import Start
 from tests.fixtures.daemons import feed
 from tests.fixtures.mosquitto import PATIENCE, free_port, wait_until
 
@@ -58,12 +58,12 @@ def by_stream(daemon):
 
 
 def shares(daemon):
-    return sorted(len(share.streams) for share in daemon._running.schedule._shares)
+    return sorted(len(share.streams) for share in daemon._running.scheduler.workers.values())
 
 
 def test_a_cluster_gives_one_process_s_forecasts_whatever_dies(make_daemon, cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(schedule, "SNAPSHOT_ROWS", 40)
-    monkeypatch.setattr(schedule, "SNAPSHOT_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "SNAPSHOT_ROWS", 40)
+    monkeypatch.setattr(scheduler, "SNAPSHOT_SECONDS", 0)
     keys = {"experts": None, "stale_after": "1d", "silent_after": "1d"}
     cluster.scheduler()
     first = cluster.worker()

@@ -9,11 +9,13 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from streamforecast_connectors.mqtt import Message
 
-from streamforecast.daemon import chores, crew, receipts, schedule
-from streamforecast.daemon.host import Host
+from streamforecast.daemon import timers
 from streamforecast.daemon.storage.folder import StateFolder
+from streamforecast.daemon.workers import pool, scheduler
 from streamforecast.daemon.workers.history import read_history
+from streamforecast.daemon.workers.worker import Worker
 from tests.fixtures.daemons import crash_copy, feed, wave
 from tests.fixtures.mosquitto import wait_until
 
@@ -30,8 +32,8 @@ def unbroken(make_daemon, tmp_path):
 
 @pytest.fixture
 def frequent_snapshots(monkeypatch):
-    monkeypatch.setattr(schedule, "SNAPSHOT_ROWS", 30)
-    monkeypatch.setattr(schedule, "SNAPSHOT_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "SNAPSHOT_ROWS", 30)
+    monkeypatch.setattr(scheduler, "SNAPSHOT_SECONDS", 0)
 
 
 def count_entries(folder):
@@ -62,13 +64,12 @@ def test_a_crash_goes_on_exactly(make_daemon, unbroken, tmp_path):
     assert daemon.forecasts == unbroken(150, experts=None)[-len(daemon.forecasts) :]
 
 
-def test_what_a_stop_cuts_short_is_done_at_the_next_start(make_daemon):
-    daemon, go = make_daemon(), threading.Event()
-    daemon.on_forecast(lambda message: go.wait())
+def test_what_a_stop_cuts_short_is_done_at_the_next_start(make_daemon, hold_models):
+    daemon, go = make_daemon(), hold_models()
     daemon.start()
     feed(daemon, range(300))
     running = daemon._running
-    threading.Thread(target=lambda: (wait_until(lambda: running.schedule.closing), go.set())).start()
+    threading.Thread(target=lambda: (wait_until(lambda: running.scheduler.closing), go.set())).start()
     daemon.stop(0)
     assert len(daemon.forecasts) < 300
     with make_daemon() as restarted:
@@ -87,14 +88,14 @@ def test_the_journal_and_old_snapshots_are_pruned(make_daemon, tmp_path):
 
 
 def test_streams_that_start_together_are_saved_at_an_even_pace(make_daemon, monkeypatch):
-    monkeypatch.setattr(schedule, "SNAPSHOT_ROWS", 20)
+    monkeypatch.setattr(scheduler, "SNAPSHOT_ROWS", 20)
     with make_daemon() as daemon:
         for quarter in range(1, 5):
             for name in range(20):
                 feed(daemon, range(5 * quarter - 5, 5 * quarter), str(name))
             daemon.flush()
-            streams = daemon._running.schedule.all()
-            wait_until(lambda: not any(stream.save_wanted or stream.saving for stream in streams))  # noqa: B023
+            streams = daemon._running.scheduler.all()
+            wait_until(lambda: not any(stream.request or stream.saving for stream in streams))  # noqa: B023
             assert daemon.count("snapshots") == pytest.approx(5 * quarter, abs=1)
 
 
@@ -137,7 +138,7 @@ def test_a_newer_journal_is_refused_and_left_untouched(make_daemon, tmp_path):
     with make_daemon() as daemon:
         feed(daemon, range(3))
     with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite")) as journal:
-        journal.execute("PRAGMA user_version = 2")
+        journal.execute("PRAGMA user_version = 99")
     before = contents(tmp_path / "state")
     with pytest.raises(ValueError, match="upgrade streamforecast"):
         make_daemon().start()
@@ -188,9 +189,8 @@ def test_forecasts_go_on_while_snapshots_cannot_be_written(make_daemon, tmp_path
     assert [row.values[1] for row in read_history(tmp_path / "state", "s").rows] == list(range(100))
 
 
-def test_a_full_journal_refuses_readings_until_the_models_catch_up(make_daemon):
-    daemon, go = make_daemon(capacity={"journal_mb": 1}), threading.Event()
-    daemon.on_forecast(lambda message: go.wait())
+def test_a_full_journal_refuses_readings_until_the_models_catch_up(make_daemon, hold_models):
+    daemon, go = make_daemon(capacity={"journal_mb": 1}), hold_models()
     wide = {f"{number}".rjust(500, "x"): 1.0 for number in range(20)}
     with daemon:
         with pytest.raises(OSError, match="journal_mb"):
@@ -212,7 +212,7 @@ def test_new_settings_apply_to_a_stored_stream(make_daemon):
 def test_a_message_whose_acknowledgement_was_lost_is_taken_once(make_daemon, mosquitto, monkeypatch):
     keys, client = {"broker": mosquitto.url, "topics": "t"}, mosquitto.client()
     with monkeypatch.context() as patch, make_daemon(**keys) as daemon:
-        patch.setattr(receipts.Message, "ack", lambda message: None)
+        patch.setattr(Message, "ack", lambda message: None)
         daemon.wait_ready()
         for step in range(20):
             client.publish("t", json.dumps(wave(step // 2)))
@@ -225,8 +225,10 @@ def test_a_message_whose_acknowledgement_was_lost_is_taken_once(make_daemon, mos
 
 
 @pytest.mark.usefixtures("frequent_snapshots")
-def test_hosts_that_keep_failing_amid_saves_and_evictions_change_nothing(make_daemon, unbroken, monkeypatch, tmp_path):
-    expected, chance, run = unbroken(120), random.Random(0), Host.run
+def test_workers_that_fail_amid_saves_and_evictions_change_nothing(
+    make_daemon, unbroken, monkeypatch, tmp_path
+):
+    expected, chance, run = unbroken(120), random.Random(0), Worker.run
 
     def unreliable(host, jobs):
         outcomes = run(host, jobs)
@@ -234,10 +236,10 @@ def test_hosts_that_keep_failing_amid_saves_and_evictions_change_nothing(make_da
             raise ConnectionError("gone")
         return outcomes
 
-    monkeypatch.setattr(Host, "run", unreliable)
-    monkeypatch.setattr(crew, "LOCAL", crew.Batching(streams=3, values=60))
-    monkeypatch.setattr(crew, "WATCH_SECONDS", 0.01)
-    monkeypatch.setattr(chores, "TIDY_SECONDS", 0)
+    monkeypatch.setattr(Worker, "run", unreliable)
+    monkeypatch.setattr(pool, "LOCAL", pool.Batching(streams=3, values=60))
+    monkeypatch.setattr(pool, "WATCH_SECONDS", 0.01)
+    monkeypatch.setattr(timers, "TIDY_SECONDS", 0)
     names = [str(number) for number in range(8)]
     with make_daemon(capacity={"idle_after": "1ms"}) as daemon:
         for step in range(120):
@@ -250,18 +252,17 @@ def test_hosts_that_keep_failing_amid_saves_and_evictions_change_nothing(make_da
         assert [row.values[1] for row in read_history(tmp_path / "state", name).rows] == list(range(120))
 
 
-def test_a_crash_does_not_repeat_the_forecasts_of_a_burst_that_is_over(make_daemon, tmp_path):
+def test_a_crash_does_not_repeat_the_forecasts_of_a_burst_that_is_over(make_daemon, tmp_path, hold_models):
+    held = hold_models()
     with make_daemon() as first:
-        held = threading.Event()
-        first.on_forecast(lambda _: held.wait())
         feed(first, range(100))
         held.set()
         first.flush()
-        wait_until(lambda: first._running.schedule.streams["s"].unnoted_rows <= chores.REPEATED_ROWS)
+        wait_until(lambda: first._running.scheduler.streams["s"].unnoted_rows <= timers.REPEATED_ROWS)
         folder = crash_copy(first, tmp_path / "crashed")
     with make_daemon(state_dir=folder) as second:
         feed(second, [100])
-    assert len(second.forecasts) <= chores.REPEATED_ROWS + 1
+    assert len(second.forecasts) <= timers.REPEATED_ROWS + 1
     assert second.forecasts[-1]["steps_seen"] == 101
 
 

@@ -28,12 +28,12 @@ class Routed(NamedTuple):
     on_change: bool = False
 
 
-class Routes(NamedTuple):
+class RoutedMessage(NamedTuple):
     decoded: Decoded
     readings: list[Routed]
 
 
-class Setup(NamedTuple):
+class StreamSetup(NamedTuple):
     settings: StreamSettings
     model: Path | None
 
@@ -61,7 +61,7 @@ class Router:
         self._named = functools.lru_cache(_CACHED)(self._find_named)
         self.setup = functools.lru_cache(_CACHED)(self._find_setup)
 
-    def route(self, topic: str, payload: bytes, retained: bool, arrival: float) -> Routes:
+    def route(self, topic: str, payload: bytes, retained: bool, arrival: float) -> RoutedMessage:
         decoded, readings = Decoded(ignored="the config leaves this topic out"), list[Routed]()
         for target in self._targets(topic):
             named = self._named(topic, target.stream or topic, target.label, target.listed)
@@ -73,7 +73,7 @@ class Router:
             if not decoded.readings and len(self._units) < _CACHED:
                 self._units |= decoded.units
             readings += self._place(topic, target, decoded)
-        return Routes(decoded, readings)
+        return RoutedMessage(decoded, readings)
 
     def leads_to(self, topic: str, stream: str) -> bool:
         return any(
@@ -119,7 +119,7 @@ class Router:
                     yield _Target(table, stream, label if stream else "", pattern.spells_out_channel)
                     break
 
-    def _find_setup(self, stream: str, topic: str | None) -> Setup:
+    def _find_setup(self, stream: str, topic: str | None) -> StreamSetup:
         """The top of the config, then the tables whose topics make this stream, then those of its very name."""
         matched = [
             target.table
@@ -128,7 +128,7 @@ class Router:
         ]
         tables = [*matched, *self._by_name.get(stream, ())]
         model = next((table.model for table in reversed(tables) if table.model), None)
-        return Setup(self._config.settings(tables), model)
+        return StreamSetup(self._config.settings(tables), model)
 
     def _find_named(self, topic: str, stream: str, label: str, listed: bool) -> frozenset[str]:
         """The fields of a payload that the config names: only those may be booleans, positions or diagnostics."""

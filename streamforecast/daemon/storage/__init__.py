@@ -1,1 +1,1 @@
-"""The daemon's storage."""
+"""The state folder: the journal with its outbox of alerts and its stored rows, and the snapshots."""

@@ -6,56 +6,28 @@ journal, so that a damaged file costs only what can be learned again.
 
 import io
 import zipfile
-from array import array
-from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamforecast.core import archive
-from streamforecast.core.kernel import Array
 from streamforecast.core.state import State
 from streamforecast.daemon.storage.folder import StateFolder
 from streamforecast.daemon.storage.journal import Journal
-from streamforecast.streams import Step
+from streamforecast.daemon.storage.rows import Chunk, PackedChunk, StoredRow, stored_rows
 
 _ROWS, _ROW_STEPS = "rows", "row_steps"  # where a Forecaster's state has its rows
-
-
-class StoredRow(NamedTuple):
-    step: int
-    time: float | None
-    channels: Sequence[str]
-    values: Array
-
-    def in_order(self, channels: Sequence[str]) -> list[float]:
-        """With NaN for a channel that joined later."""
-        named = dict(zip(self.channels, self.values.tolist(), strict=True))
-        return [named.get(name, np.nan) for name in channels]
-
-
-class Chunk:
-    """Rows with the same channels, packed: each is its step, its time and its values."""
-
-    def __init__(self, channels: Sequence[str]) -> None:
-        self.channels, self._numbers = channels, array("d")
-
-    def append(self, step: Step) -> None:
-        self._numbers.fromlist([step.row, np.nan if step.time is None else step.time, *step.values.tolist()])
-
-    def state(self) -> State:
-        return {"channels": self.channels, "table": np.array(self._numbers).reshape(-1, 2 + len(self.channels))}
 
 
 class Snapshot(NamedTuple):
     content: bytes
     records: bytes
-    chunks: list[tuple[int, bytes]]  # the rows since the last snapshot: how many, and an archive of them
+    chunks: list[PackedChunk]  # the rows since the last snapshot
 
 
 def take_snapshot(state: State, chunks: list[Chunk]) -> Snapshot:
-    packed = [(len(chunk["table"]), archive.dumps(chunk)) for chunk in map(Chunk.state, chunks)]
-    return Snapshot(archive.dumps(state), archive.dumps(_records(state)), packed)
+    return Snapshot(archive.dumps(state), archive.dumps(_records(state)), [chunk.pack() for chunk in chunks])
 
 
 def deflate(content: bytes) -> bytes:
@@ -65,18 +37,6 @@ def deflate(content: bytes) -> bytes:
         for name in plain.namelist():
             packed.writestr(name, plain.read(name), zipfile.ZIP_DEFLATED, 1)
     return buffer.getvalue()
-
-
-def unpack_rows(chunks: Iterable[State]) -> list[StoredRow]:
-    return [
-        StoredRow(int(row[0]), None if np.isnan(row[1]) else float(row[1]), chunk["channels"], row[2:])
-        for chunk in chunks
-        for row in chunk["table"]
-    ]
-
-
-def stored_rows(journal: Journal, stream: int, last_rows: int | None = None) -> list[StoredRow]:
-    return unpack_rows(map(archive.loads, journal.chunks(stream, last_rows)))
 
 
 def load_state(folder: StateFolder, journal: Journal, stream: int, entry: int) -> tuple[State, bool]:
@@ -89,6 +49,16 @@ def load_state(folder: StateFolder, journal: Journal, stream: int, entry: int) -
             _put_back_rows(model, stored_rows(journal, stream, model[_ROWS]))
     model = find_model(state)
     return state, model is not None and archive.LEARNED not in model
+
+
+def read_model(path: Path) -> State:
+    """The model in a file that `replay`, a Forecaster or a Monitor has saved."""
+    try:
+        if model := find_model(archive.load(path)):
+            return model
+    except (OSError, ValueError) as error:
+        raise ValueError(f"model: cannot start a stream from {path}: {error}") from None
+    raise ValueError(f"model: {path} holds no model")
 
 
 def find_model(state: Any) -> State | None:

@@ -8,18 +8,18 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from streamforecast.daemon.host import Resident, Start
 from streamforecast.daemon.storage.folder import StateFolder
 from streamforecast.daemon.storage.journal import Journal
-from streamforecast.daemon.storage.snapshots import StoredRow, load_state, stored_rows, unpack_rows
-from streamforecast.daemon.storage.store import read_model
+from streamforecast.daemon.storage.rows import StoredRow, stored_rows
+from streamforecast.daemon.storage.snapshots import load_state, read_model
+from streamforecast.daemon.workers.worker import LoadedStream, Start
 from streamforecast.streams import Pipeline, replayable_times
 from streamforecast.streams.settings import stored_settings
 
 _ENTRIES_AT_ONCE = 1000
 
 
-class History(NamedTuple):
+class StreamHistory(NamedTuple):
     pipeline: Pipeline  # as it stands after the last row
     rows: list[StoredRow]
 
@@ -45,7 +45,7 @@ class History(NamedTuple):
             yield None, row.in_order(channels)
 
 
-def read_history(state_dir: Path, name: str) -> History:
+def read_history(state_dir: Path, name: str) -> StreamHistory:
     """The rows up to the stream's snapshot are stored. Those after it are made again from the journal."""
     folder = StateFolder(state_dir)
     with closing(Journal(folder.journal)) as journal, journal.transaction(write=False):
@@ -55,8 +55,8 @@ def read_history(state_dir: Path, name: str) -> History:
             start.state, _ = load_state(folder, journal, stream.id, stream.saved)
         elif stream.about["model"]:
             start.model = read_model(Path(stream.about["model"]))
-        resident = Resident(name, start, stream.saved)
-        while entries := journal.entries(stream.id, resident.position, _ENTRIES_AT_ONCE):
-            resident.take(entries, told=sys.maxsize)
-        recent = unpack_rows(chunk.state() for chunk in resident.chunks)
-        return History(resident.pipeline, stored_rows(journal, stream.id) + recent)
+        loaded = LoadedStream(name, start, stream.saved)
+        while entries := journal.entries(stream.id, loaded.position, _ENTRIES_AT_ONCE):
+            loaded.take(entries, told=sys.maxsize)
+        recent = [row for chunk in loaded.chunks for row in chunk.rows()]
+        return StreamHistory(loaded.pipeline, stored_rows(journal, stream.id) + recent)

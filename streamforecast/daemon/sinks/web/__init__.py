@@ -1,6 +1,35 @@
 """The live page, /healthz, /metrics and the latest forecasts, over HTTP. All of it is read-only."""
 
+from typing import TYPE_CHECKING
+
+from streamforecast.daemon.sinks.base import Json, Sink
 from streamforecast.daemon.sinks.web.board import Board
 from streamforecast.daemon.sinks.web.server import WebServer
 
-__all__ = ["Board", "WebServer"]
+if TYPE_CHECKING:
+    from streamforecast.daemon.service import Service
+
+__all__ = ["Board", "WebServer", "WebSink"]
+
+
+class WebSink(Sink):
+    durable = False
+
+    def __init__(self, service: "Service") -> None:
+        super().__init__(service)
+        self._board, web = Board(), service.config.web
+        self._server = WebServer(self._board, service.status, web.host, web.port, web.read_token())
+
+    def start(self) -> None:
+        if self._server.start():
+            self.service.page_url = self._server.url
+
+    def forecast(self, message: Json) -> None:
+        self._board.forecast(message)
+
+    def alert(self, message: Json) -> None:
+        self._board.alert(message)
+
+    def close(self) -> None:
+        if self.service.page_url:
+            self._server.stop()

@@ -7,7 +7,7 @@ from array import array
 from collections import deque
 from typing import Any, NamedTuple
 
-Message = dict[str, Any]
+from streamforecast.daemon.sinks.base import Json
 
 ROWS = 240  # Of each stream, for its charts.
 CLOSED_ALERTS = 20
@@ -16,7 +16,7 @@ CHANNELS_A_PAGE = 12
 SERIES = ("reading", "next_point", "next_lower", "next_upper", "last_point", "last_lower", "last_upper")
 
 
-class Row(NamedTuple):
+class ChartRow(NamedTuple):
     """Packed numbers, since a thousand streams have a quarter of a million rows."""
 
     number: int
@@ -26,13 +26,13 @@ class Row(NamedTuple):
     weights: array
 
 
-class Stream:
+class StreamView:
     def __init__(self) -> None:
-        self.latest: Message = {}
+        self.latest: Json = {}
         self.arrived: float | None = None
-        self.rows: deque[Row] = deque(maxlen=ROWS)
-        self.open: dict[int, Message] = {}
-        self.closed: deque[Message] = deque(maxlen=CLOSED_ALERTS)
+        self.rows: deque[ChartRow] = deque(maxlen=ROWS)
+        self.open: dict[int, Json] = {}
+        self.closed: deque[Json] = deque(maxlen=CLOSED_ALERTS)
 
 
 class Board:
@@ -40,22 +40,22 @@ class Board:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._streams: dict[str, Stream] = {}
+        self._streams: dict[str, StreamView] = {}
 
-    def forecast(self, message: Message) -> None:
+    def forecast(self, message: Json) -> None:
         """Take a forecast message, which must not be changed afterwards."""
         values: list[float | None] = []
         for channel in message["channels"].values():
             point, lower, upper = channel["point"], channel["lower"], channel["upper"]
             values += (channel["reading"], point[0], lower[0], upper[0], point[-1], lower[-1], upper[-1])
         sources, weights = message.get("sources") or [], [*(message.get("weights") or {}).values()]
-        row = Row(message["row"], message["time"], _pack(values), _pack(sources), _pack(weights))
+        row = ChartRow(message["row"], message["time"], _pack(values), _pack(sources), _pack(weights))
         with self._lock:
             stream = self._stream(message["stream"])
             stream.latest, stream.arrived = message, time.monotonic()
             stream.rows.append(row)
 
-    def alert(self, message: Message) -> None:
+    def alert(self, message: Json) -> None:
         with self._lock:
             stream = self._stream(message["stream"])
             if message["closed"]:
@@ -64,23 +64,23 @@ class Board:
             else:
                 stream.open[message["id"]] = message
 
-    def _stream(self, name: str) -> Stream:
-        return self._streams.get(name) or self._streams.setdefault(name, Stream())
+    def _stream(self, name: str) -> StreamView:
+        return self._streams.get(name) or self._streams.setdefault(name, StreamView())
 
-    def _all(self) -> list[tuple[str, Stream]]:
+    def _all(self) -> list[tuple[str, StreamView]]:
         with self._lock:
             return list(self._streams.items())
 
-    def forecasts(self) -> list[Message]:
+    def forecasts(self) -> list[Json]:
         return [stream.latest for _, stream in self._all() if stream.latest]
 
-    def latest(self, name: str) -> Message | None:
+    def latest(self, name: str) -> Json | None:
         return (stream.latest or None) if (stream := self._streams.get(name)) else None
 
-    def summaries(self) -> list[Message]:
+    def summaries(self) -> list[Json]:
         return [self._summary(name, stream) for name, stream in self._all()]
 
-    def _summary(self, name: str, stream: Stream) -> Message:
+    def _summary(self, name: str, stream: StreamView) -> Json:
         with self._lock:
             latest, kinds = stream.latest, [alert["kind"] for alert in stream.open.values()]
         return {
@@ -91,14 +91,14 @@ class Board:
             **{key: latest.get(key) for key in ("steps_seen", "skill", "coverage")},
         }
 
-    def detail(self, name: str, page: int) -> Message | None:
+    def detail(self, name: str, page: int) -> Json | None:
         """A stream's recent past, for one page of its channels."""
         if (stream := self._streams.get(name)) is None:
             return None
         with self._lock:
             latest, rows, alerts = stream.latest, list(stream.rows), [*reversed(stream.open.values()), *stream.closed]
         channels = list(enumerate(latest.get("channels", {}).items()))
-        values, sources, weights = ([getattr(row, part) for row in rows] for part in Row._fields[2:])
+        values, sources, weights = ([getattr(row, part) for row in rows] for part in ChartRow._fields[2:])
         return {
             **self._summary(name, stream),
             "alerts": alerts,

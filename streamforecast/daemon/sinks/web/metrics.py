@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from streamforecast.daemon.sinks.web.board import Message
+from streamforecast.daemon.sinks.base import Json
 from streamforecast.monitor import KINDS
 
 PER_STREAM = {
@@ -19,8 +19,8 @@ PER_STREAM = {
 
 @dataclass
 class Metrics:
-    status: Message
-    streams: list[Message]
+    status: Json
+    streams: list[Json]
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("streamforecast_healthy", "1 if /healthz is 200", self.status["healthy"])
@@ -37,7 +37,7 @@ class Metrics:
             yield _gauges(f"stream_{key}", meaning, "stream", {stream["name"]: stream[key] for stream in self.streams})
 
 
-def _gauges(name: str, meaning: str, label: str, values: Message) -> Metric:
+def _gauges(name: str, meaning: str, label: str, values: Json) -> Metric:
     family = GaugeMetricFamily(f"streamforecast_{name}", meaning, labels=[label])
     for key, value in values.items():
         if value is not None:

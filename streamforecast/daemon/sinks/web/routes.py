@@ -9,7 +9,8 @@ from pathlib import Path
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from streamforecast.daemon.sinks.web.board import Board, Message
+from streamforecast.daemon.sinks.base import Json
+from streamforecast.daemon.sinks.web.board import Board
 from streamforecast.daemon.sinks.web.metrics import Metrics
 from streamforecast.report import assets
 
@@ -17,7 +18,7 @@ STATIC = Path(__file__).parent / "static"
 
 
 class Routes:
-    def __init__(self, board: Board, status: Callable[[], Message]) -> None:
+    def __init__(self, board: Board, status: Callable[[], Json]) -> None:
         self._board, self._status = board, status
         self._files = {path.name: path for path in [*STATIC.iterdir(), *assets.STATIC.glob("charts.*")]}
         self._no_charts = None
@@ -79,7 +80,7 @@ class Routes:
         return _found(self._board.detail(request.query.get("name", ""), int(page)))
 
 
-def _found(answer: Message | None) -> web.Response:
+def _found(answer: Json | None) -> web.Response:
     if answer is None:
         raise web.HTTPNotFound(text="no such stream has reported since the daemon started")
     return web.json_response(answer)

@@ -12,7 +12,8 @@ from aiohttp import BasicAuth, web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from streamforecast.daemon.sinks.web.board import Board, Message
+from streamforecast.daemon.sinks.base import Json
+from streamforecast.daemon.sinks.web.board import Board
 from streamforecast.daemon.sinks.web.routes import Routes
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ class WebServer:
     def __init__(
         self,
         board: Board,
-        status: Callable[[], Message],
+        status: Callable[[], Json],
         host: str = "127.0.0.1",
         port: int = 8765,
         token: str | None = None,

@@ -1,4 +1,4 @@
-"""A host of many streams: batches of journal entries in, messages and snapshots out.
+"""A worker holds many streams: batches of journal entries in, messages and snapshots out.
 
 It touches no clock, disk or network, so it does the same in the daemon's process as it does as a Dask actor.
 """
@@ -11,12 +11,12 @@ from typing import Any
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.core.state import State
-from streamforecast.daemon.storage.journal import Announced, Entry
-from streamforecast.daemon.storage.snapshots import Chunk, Snapshot, take_snapshot
+from streamforecast.daemon.storage.journal import JournalEntry
+from streamforecast.daemon.storage.outbox import Announced
+from streamforecast.daemon.storage.rows import Chunk, append_step
+from streamforecast.daemon.storage.snapshots import Snapshot, take_snapshot
 from streamforecast.model import Forecaster
 from streamforecast.streams import Pipeline, Result, StreamSettings, alert_message, forecast_json
-
-Message = dict[str, Any]
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Job:
     stream: str
     after: int  # the entry that the stream must have reached
     told: int = 0  # Forecasts up to this entry went out before a restart.
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[JournalEntry] = field(default_factory=list)
     start: Start | None = None
     save: bool = False
     release: bool = False
@@ -41,7 +41,7 @@ class Job:
 @dataclass
 class Outcome:
     forecasts: list[bytes] = field(default_factory=list)  # as JSON, which is cheap to send from a worker
-    alerts: list[tuple[int, Message]] = field(default_factory=list)  # each with the entry that caused it
+    alerts: list[tuple[int, dict[str, Any]]] = field(default_factory=list)  # each with the entry that caused it
     rows: int = 0
     deadline: float | None = None
     unused: dict[str, int] = field(default_factory=dict)  # readings that did not simply become rows, by cause
@@ -51,7 +51,7 @@ class Outcome:
     snapshot: Snapshot | None = None
 
 
-class Resident:
+class LoadedStream:
     """A stream in memory, and its rows since its last snapshot."""
 
     def __init__(self, name: str, start: Start, position: int) -> None:
@@ -62,7 +62,7 @@ class Resident:
         self.position, self._announced = position, start.announced
         self.chunks: list[Chunk] = []
 
-    def take(self, entries: list[Entry], told: int) -> Outcome:
+    def take(self, entries: list[JournalEntry], told: int) -> Outcome:
         outcome, ticks_work = Outcome(), True
         assembler = self.pipeline.assembler
         counts, missed = dict(assembler.counts), assembler.missed
@@ -72,9 +72,7 @@ class Resident:
                 result = self._apply(entry)
                 outcome.rows += len(result.steps)
                 for step in result.steps:
-                    if not self.chunks or self.chunks[-1].channels != step.channels:
-                        self.chunks.append(Chunk(step.channels))
-                    self.chunks[-1].append(step)
+                    append_step(self.chunks, step)
                 if not self._announced:
                     outcome.alerts += [(entry.id, alert_message(event)) for event in result.alerts]
                 if entry.id > told:
@@ -93,7 +91,7 @@ class Resident:
         outcome.deadline = self.pipeline.deadline if ticks_work else None
         return outcome
 
-    def _apply(self, entry: Entry) -> Result:
+    def _apply(self, entry: JournalEntry) -> Result:
         pipeline, data = self.pipeline, json.loads(entry.data)
         match entry.kind:
             case "reading":
@@ -109,9 +107,9 @@ class Resident:
                 return pipeline.command(action, entry.time, data)
 
 
-class Host:
+class Worker:
     def __init__(self) -> None:
-        self._residents: dict[str, Resident] = {}
+        self._streams: dict[str, LoadedStream] = {}
 
     def run(self, jobs: list[Job]) -> list[Outcome]:
         return [self._run(job) for job in jobs]
@@ -119,16 +117,16 @@ class Host:
     def _run(self, job: Job) -> Outcome:
         if job.start:
             try:
-                self._residents[job.stream] = Resident(job.stream, job.start, job.after)
+                self._streams[job.stream] = LoadedStream(job.stream, job.start, job.after)
             except Exception as error:
                 return Outcome(refusal=str(error) or repr(error))
-        resident = self._residents[job.stream]
-        if resident.position != job.after:  # Dask may repeat a call whose answer was lost.
-            raise RuntimeError(f"{job.stream} is at entry {resident.position}, not {job.after}")
-        outcome = resident.take(job.entries, job.told)
+        stream = self._streams[job.stream]
+        if stream.position != job.after:  # Dask may repeat a call whose answer was lost.
+            raise RuntimeError(f"{job.stream} is at entry {stream.position}, not {job.after}")
+        outcome = stream.take(job.entries, job.told)
         if job.save:
-            outcome.snapshot = take_snapshot(resident.pipeline.state(), resident.chunks)
-            resident.chunks = []
+            outcome.snapshot = take_snapshot(stream.pipeline.state(), stream.chunks)
+            stream.chunks = []
         if job.release:
-            del self._residents[job.stream]
+            del self._streams[job.stream]
         return outcome

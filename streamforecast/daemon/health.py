@@ -22,17 +22,19 @@ COUNTERS = (
     "irregular_readings",
     "missed_steps",
     "forecasts",
+    "dropped_forecasts",
     "alerts",
     "snapshots",
     "rebuilt_snapshots",
     "stream_errors",
     "callback_errors",
+    "sink_errors",
     "lost_sessions",
     "lost_workers",
 )
 
 
-class Vitals:
+class Health:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._counts = Counter(dict.fromkeys(COUNTERS, 0))
@@ -55,9 +57,7 @@ class Vitals:
         with self._lock:
             self._counts[counter] += amount
 
-    def complain(
-        self, counter: str, text: str, *, key: str | None = None, amount: int = 1, exc_info: bool = False
-    ) -> None:
+    def warn(self, counter: str, text: str, *, key: str | None = None, amount: int = 1, exc_info: bool = False) -> None:
         """Count a mishap, and log it unless its like, or too much else, was logged in the last ten minutes."""
         key = key or text
         with self._lock:
@@ -78,14 +78,14 @@ class Vitals:
         if unsaid:
             log.warning("%d more warnings in the last ten minutes were counted but not logged", unsaid)
 
-    def set_problem(self, subject: str, text: str | None) -> None:
+    def set_problem(self, subject: str, text: str | None, *, exc_info: bool = False) -> None:
         """Log a state of affairs when it begins and when it ends (None). Until then, the daemon is unhealthy."""
         with self._lock:
             before = self._problems.pop(subject, None)
             if text:
                 self._problems[subject] = text = _printable(text)
         if text and not before:
-            log.warning("%s", text)
+            log.warning("%s", text, exc_info=exc_info)
         elif before and not text:
             log.info("over: %s", before)
 

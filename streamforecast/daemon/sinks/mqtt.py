@@ -1,0 +1,36 @@
+"""Publishes forecasts and alerts to the broker."""
+
+import json
+from concurrent.futures import Future
+from functools import partial
+
+from streamforecast_connectors.mqtt import Connection, escape
+
+from streamforecast.daemon.sinks.base import Json, Sink
+
+
+class MqttSink(Sink):
+    @property
+    def _connection(self) -> Connection:
+        assert self.service.connection
+        return self.service.connection
+
+    @property
+    def ready(self) -> bool:
+        return self._connection.ready
+
+    def offer(self, stream: str, forecasts: list[bytes]) -> bool:
+        """The connection has a thread and a bounded queue already, so forecasts go straight to it."""
+        for payload in forecasts:
+            self._connection.publish(self._topic("forecast", stream), payload)
+        return False
+
+    def alert(self, message: Json) -> Future[None]:
+        confirmed: Future[None] = Future()
+        topic = self._topic("alert", message["stream"])
+        if not self._connection.deliver(topic, json.dumps(message), partial(confirmed.set_result, None)):
+            raise OSError("too many messages are waiting for the broker")
+        return confirmed
+
+    def _topic(self, kind: str, stream: str) -> str:
+        return f"{self.service.config.prefix}/{kind}/{escape(stream)}"

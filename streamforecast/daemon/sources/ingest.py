@@ -1,0 +1,237 @@
+"""The one way into the journal: admits streams and channels, commits events, and wakes their streams."""
+
+import hashlib
+import json
+import math
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from streamforecast.daemon.config import MAX_NAME_LENGTH, Capacity
+from streamforecast.daemon.health import Health
+from streamforecast.daemon.sources.base import Delivery
+from streamforecast.daemon.sources.routing import Routed, Router
+from streamforecast.daemon.storage.journal import Journal, JournalEntry
+from streamforecast.daemon.workers.scheduler import Scheduler
+from streamforecast.daemon.workers.stream import Phase, Request, Stream
+
+# Well above the MQTT messages that can be unacknowledged at once, and well below the 65,535 after which ids repeat.
+RECEIPTS = 4000
+
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Event(NamedTuple):
+    """A journal entry that is yet to be written."""
+
+    stream: Stream
+    kind: str
+    time: float
+    data: Any = None
+    receipt: int | None = None  # the hash of its delivery's key
+
+
+class Ingest:
+    def __init__(self, capacity: Capacity, router: Router, journal: Journal, scheduler: Scheduler, health: Health):
+        self._capacity, self._router, self._journal, self._health = capacity, router, journal, health
+        self._scheduler, self._streams = scheduler, scheduler.streams
+        self._lock = threading.Lock()
+        self._receipts = OrderedDict(journal.receipts(RECEIPTS))
+        self._recover()
+        self._last_entry = max((stream.newest for stream in scheduler.all()), default=0)
+        self._channels = sum(len(stream.channels) for stream in scheduler.all())
+        self.running_since = self.listening_since = time.time()
+
+    def _recover(self) -> None:
+        """Take up the stored streams, under the present config."""
+        with self._journal.transaction():
+            for name, stored in self._journal.streams().items():
+                topic, known = stored.about["topic"], stored.about["channels"]
+                chosen = self._router.setup(name, topic).settings.channels
+                channels = {key: known[key] for key in known if not chosen or key in chosen}
+                stream = self._describe(name, topic, channels)
+                stream.newest, stream.told, size = self._journal.tail(stored.id, stored.saved)
+                stream.done, stream.saved, stream.deadline = stored.saved, stored.saved, stored.deadline
+                self._streams[name] = stream
+                self._scheduler.journal_bytes += size
+
+    def _describe(self, name: str, topic: str | None, channels: dict[str, Any]) -> Stream:
+        """Store what is known of a stream. The settings are there for `export`, which may have no config."""
+        setup = self._router.setup(name, topic)
+        model = setup.model and str(setup.model.absolute())
+        about = {"topic": topic, "channels": channels, "settings": asdict(setup.settings), "model": model}
+        return Stream(self._journal.describe(name, about), name, topic, setup, channels)
+
+    @property
+    def fullness(self) -> float:
+        return self._scheduler.journal_bytes / (self._capacity.journal_mb << 20)
+
+    def oldest_needed(self) -> int:
+        """The journal must keep the entries from this one on, for their receipts."""
+        with self._lock:
+            return next(iter(self._receipts.values()), self._last_entry + 1)
+
+    def find(self, name: str) -> Stream:
+        if name not in self._streams:
+            raise ValueError(f"there is no stream called {name!r}")
+        return self._streams[name]
+
+    def admit(self, batch: Sequence[Delivery]) -> list[Event]:
+        """The events of a source's batch. Whatever is wrong with a delivery is counted and logged."""
+        events: list[Event] = []
+        seen = set()
+        for delivery in batch:
+            receipt = None
+            if delivery.key:
+                receipt = int.from_bytes(hashlib.blake2b(delivery.key, digest_size=8).digest(), signed=True)
+                if delivery.may_repeat and (receipt in seen or receipt in self._receipts):
+                    self._health.count("duplicates")
+                    continue
+                seen.add(receipt)
+            try:
+                if not (found := list(self._events(delivery, receipt))):
+                    self._health.count("ignored_messages")
+                events += found
+            except (OSError, MemoryError):
+                raise
+            except Exception as error:
+                text, unforeseen = f"bad message on {delivery.origin!r}: {error}", not isinstance(error, ValueError)
+                self._health.warn("bad_messages", text, key=delivery.origin, exc_info=unforeseen)
+        return events
+
+    def _events(self, delivery: Delivery, receipt: int | None) -> Iterator[Event]:
+        if delivery.error:
+            raise delivery.error
+        arrival = delivery.arrival or time.time()
+        for name, kind, data in delivery.entries:
+            yield Event(self.find(name), kind, arrival, data, receipt)
+        for stream in self._scheduler.all() if delivery.offline else ():
+            below = f"{delivery.offline}/"
+            if gone := [name for name, facts in stream.channels.items() if f"{facts['device']}/".startswith(below)]:
+                yield Event(stream, "offline", arrival, gone, receipt)
+        for routed in delivery.readings:
+            try:
+                if event := self.reading(routed, arrival, receipt):
+                    yield event
+            except ValueError as error:
+                self._health.warn("refused_readings", f"refused on {delivery.origin!r}: {error}", key=str(error))
+
+    def reading(self, routed: Routed, arrival: float, receipt: int | None = None) -> Event | None:
+        """The event for a reading, or None if it is of no use. Raises ValueError for one past a limit."""
+        name, values, stamp = routed.reading
+        stream = self._streams.get(name)
+        if stream and stream.topic and routed.topic not in (None, stream.topic):
+            self._follow(stream, stream.topic, routed.topic)
+        if stream is None or not values.keys() <= stream.channels.keys():
+            with self._lock:
+                stream = self._extend(routed)
+            values = {key: value for key, value in values.items() if stream and key in stream.channels}
+        if stream is None or not values:
+            return None
+        if stream.phase is Phase.REFUSED and self.fullness > 0.5:
+            raise ValueError(f"{name!r} cannot start, and the journal has no more room for it")
+        hints = {"kinds": routed.kinds, "on_change": routed.on_change}
+        data = {"values": values} | {key: hint for key, hint in hints.items() if hint}
+        return Event(stream, "reading", arrival, data if stamp is None else data | {"time": stamp}, receipt)
+
+    def _follow(self, stream: Stream, old_topic: str, topic: str | None) -> None:
+        """If the config now makes the stream of other topics, it is theirs that say how it is set up."""
+        if not self._router.leads_to(old_topic, stream.name):
+            with self._lock, self._journal.transaction(sync=False):
+                stream.topic, stream.setup = topic, self._describe(stream.name, topic, stream.channels).setup
+            self._scheduler.request([stream], Request.UNLOAD)
+
+    def _extend(self, routed: Routed) -> Stream | None:
+        """Add the stream and the channels that are new with this reading, as far as there is room."""
+        name, capacity = routed.reading.stream, self._capacity
+        stream = self._streams.get(name)
+        known = stream.channels if stream else {}
+        topic = stream.topic if stream else routed.topic
+        chosen = self._router.setup(name, topic).settings.channels
+        new = [
+            key
+            for key, value in routed.reading.values.items()
+            if key not in known and math.isfinite(value) and (chosen is None or key in chosen)
+        ]
+        if not new:
+            return stream
+        if max(map(len, (name, *new))) > MAX_NAME_LENGTH:
+            raise ValueError(f"the name of a stream or a channel may have {MAX_NAME_LENGTH} characters at most")
+        if not stream and len(self._streams) >= capacity.streams:
+            raise ValueError(
+                f"there are {capacity.streams:,} streams already; narrow the topics, or raise capacity.streams"
+            )
+        own_room, shared_room = capacity.channels_per_stream - len(known), capacity.channels - self._channels
+        if len(new) > (room := max(0, min(own_room, shared_room))):
+            key = "channels_per_stream" if own_room <= shared_room else "channels"
+            text = f"{name!r} has no room for the channel {new[room]!r}; choose channels, or raise capacity.{key}"
+            if not stream and not room:
+                raise ValueError(text)
+            self._health.warn("refused_readings", text, key=f"channels {name}")
+            if not (new := new[:room]):
+                return stream
+        channels = known | {key: {"device": routed.device, "unit": routed.units.get(key)} for key in new}
+        with self._journal.transaction(sync=False):
+            described = self._describe(name, topic, channels)
+        described.resumed = self._up_since(described)
+        stream = self._streams.setdefault(name, described)
+        stream.channels = channels
+        self._channels += len(new)
+        return stream
+
+    def keep(self, events: list[Event]) -> None:
+        """Return once the events would survive a power cut."""
+        self.record(events)
+        self._journal.sync()
+
+    def record(self, events: list[Event], *, answers: Sequence[int] = ()) -> None:
+        """Commit events, and remove the stored commands that they answer. Raises OSError.
+
+        The models start on them at once. Sync the journal before telling a sender that they are safe.
+        """
+        if not events and not answers:
+            return
+        readings = sum(event.kind == "reading" for event in events)
+        if readings and self.fullness >= 1:
+            raise OSError(
+                f"{self._capacity.journal_mb} MB of readings (capacity.journal_mb) are waiting for the models"
+            )
+        with self._lock:
+            events = list(self._with_resumes(events))
+            entries = [
+                JournalEntry(number, event.kind, event.time, _encode(event.data))
+                for number, event in enumerate(events, self._last_entry + 1)
+            ]
+            pairs = list(zip(events, entries, strict=True))
+            rows = [(entry.id, event.stream.id, *entry[1:], event.stream.told, event.receipt) for event, entry in pairs]
+            with self._journal.transaction(sync=False):
+                self._journal.append(rows)
+                for command in answers:
+                    self._journal.remove_command(command)
+            self._last_entry += len(entries)
+            fresh: dict[Stream, list[JournalEntry]] = {}
+            for event, entry in pairs:
+                fresh.setdefault(event.stream, []).append(entry)
+                if event.kind == "resume":
+                    event.stream.resumed = event.time
+                elif event.receipt is not None:
+                    self._receipts[event.receipt] = self._receipts.pop(event.receipt, entry.id)
+                    if len(self._receipts) > RECEIPTS:
+                        self._receipts.popitem(last=False)
+            self._scheduler.journalled(fresh)
+        self._health.count("readings", readings)
+
+    def _with_resumes(self, events: list[Event]) -> Iterator[Event]:
+        """Tell each stream of our downtime before anything else, so that it does not blame its sensors."""
+        told = set()
+        for event in events:
+            if event.stream.resumed != (since := self._up_since(event.stream)) and event.stream not in told:
+                told.add(event.stream)
+                yield Event(event.stream, "resume", since, None if event.stream.topic else {"backlog": False})
+            yield event
+
+    def _up_since(self, stream: Stream) -> float:
+        return self.running_since if stream.topic is None else self.listening_since

@@ -1,0 +1,72 @@
+"""The log of alerts. Each is stored before it goes anywhere, and each sink has its own cursor into the log."""
+
+import json
+from typing import Any, NamedTuple
+
+from streamforecast.daemon.storage.journal import Journal
+
+KEPT_MESSAGES = 100_000  # Alerts that closed before these are deleted, once every sink has had them.
+
+
+class Announced(NamedTuple):
+    """How a stream's alerts stood after the last entry that opened or closed one."""
+
+    entry: int
+    issued: int
+    open: list[dict[str, Any]]
+
+
+class Outbox:
+    def __init__(self, journal: Journal, reader: Journal) -> None:
+        self._journal, self._reader = journal, reader
+        self._cursors: dict[str, int] = {}  # of the sinks of this run
+        [(self.newest,)] = journal.query("SELECT ifnull(max(id), 0) FROM alerts")
+        # So a sink that left the config is owed nothing from then on, unless it was behind already.
+        journal.query("DELETE FROM cursors WHERE position >= ?", self.newest)
+
+    def add(self, stream: int, alerts: list[tuple[int, dict[str, Any]]]) -> list[dict[str, Any]]:
+        """Store messages, each with its entry. Return those that are new: recovery repeats some."""
+        statement = "INSERT OR IGNORE INTO alerts VALUES (NULL, ?, ?, ?, ?, ?, 1)"
+        journal, new = self._journal, {}
+        with journal.lock:
+            with journal.transaction():
+                for entry, message in alerts:
+                    journal.query(statement, stream, message["id"], bool(message["closed"]), entry, json.dumps(message))
+                    for (number,) in journal.query("SELECT last_insert_rowid() WHERE changes()"):
+                        new[number] = message
+            self.newest = max(new, default=self.newest)
+        return list(new.values())
+
+    def between(self, after: int, up_to: int, limit: int) -> list[tuple[int, str]]:
+        statement = "SELECT id, message FROM alerts WHERE id > ? AND id <= ? ORDER BY id LIMIT ?"
+        return self._reader.query(statement, after, up_to, limit)
+
+    def open_cursor(self, sink: str) -> int:
+        """The last alert that a sink has had. A new one starts at the end."""
+        self._journal.query("INSERT OR IGNORE INTO cursors VALUES (?, ?)", sink, self.newest)
+        [(self._cursors[sink],)] = self._journal.query("SELECT position FROM cursors WHERE sink = ?", sink)
+        return self._cursors[sink]
+
+    def move_cursor(self, sink: str, position: int) -> None:
+        if position != self._cursors[sink]:
+            with self._journal.transaction(sync=False):
+                self._journal.query("UPDATE cursors SET position = ? WHERE sink = ?", position, sink)
+            self._cursors[sink] = position
+
+    def open_alerts(self, stream: int | None = None) -> list[dict[str, Any]]:
+        statement = """SELECT message FROM alerts WHERE id IN (
+            SELECT min(id) FROM alerts WHERE stream BETWEEN ifnull(?1, 0) AND ifnull(?1, 1e18)
+            GROUP BY stream, alert HAVING NOT max(closes)) ORDER BY id"""
+        return [json.loads(message) for (message,) in self._reader.query(statement, stream)]
+
+    def announced(self, stream: int, after: int) -> Announced | None:
+        """None if no entry after this one has changed the stream's alerts."""
+        statement = "SELECT ifnull(max(entry), 0), max(alert) FROM alerts WHERE stream = ?"
+        [(entry, issued)] = self._reader.query(statement, stream)
+        return Announced(entry, issued, self.open_alerts(stream)) if entry > after else None
+
+    def prune(self, stream: int, saved: int) -> None:
+        """Those after the stream's snapshot stay too, since recovery must recognise them."""
+        old = min([self.newest - KEPT_MESSAGES, *self._cursors.values()])
+        ended = "SELECT alert FROM alerts WHERE stream = ?1 AND closes AND id <= ?2 AND entry <= ?3"
+        self._journal.query(f"DELETE FROM alerts WHERE stream = ?1 AND alert IN ({ended})", stream, old, saved)

@@ -1,0 +1,46 @@
+"""The journal's tables, as the steps from each format to the next. A new journal takes them all."""
+
+# Small pages, since a commit writes whole ones and most commits hold one reading.
+SETUP = "PRAGMA page_size = 512; PRAGMA journal_mode = WAL;"
+
+_FORMAT_1 = """
+CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+-- `saved` is the last entry in the stream's snapshot. `records` is that snapshot less what `chunks` can rebuild.
+CREATE TABLE streams (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE NOT NULL, about TEXT NOT NULL,
+    saved INTEGER NOT NULL DEFAULT 0, deadline REAL
+);
+CREATE TABLE records (stream INTEGER PRIMARY KEY, content BLOB NOT NULL);
+-- `told` is the stream's last entry whose results had gone out when this one came. `receipt` hashes the duplicate key.
+CREATE TABLE entries (
+    id INTEGER PRIMARY KEY, stream INTEGER NOT NULL, kind TEXT NOT NULL, time REAL NOT NULL, data TEXT NOT NULL,
+    told INTEGER NOT NULL, receipt INTEGER
+);
+CREATE INDEX entries_by_stream ON entries (stream);
+-- The rows between two snapshots. `total` counts the stream's rows up to the end of the chunk.
+CREATE TABLE chunks (stream INTEGER NOT NULL, total INTEGER NOT NULL, content BLOB NOT NULL, UNIQUE (stream, total));
+-- Each opening and closing, in order. `alert` is its number within the stream, and `entry` is what caused it.
+CREATE TABLE alerts (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, stream INTEGER NOT NULL, alert INTEGER NOT NULL, closes INTEGER NOT NULL,
+    entry INTEGER NOT NULL, message TEXT NOT NULL, published INTEGER NOT NULL, UNIQUE (stream, alert, closes)
+);
+CREATE TABLE uncalled (id INTEGER PRIMARY KEY, message TEXT NOT NULL);
+-- Left here by the `control` command, for the daemon to turn into entries.
+CREATE TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, stream TEXT NOT NULL, action TEXT NOT NULL, seconds REAL);
+"""
+
+_FORMAT_2 = """
+-- The last alert that each sink has had.
+-- It replaces `uncalled`, and `published`, which SQLite before 3.35 cannot drop.
+CREATE TABLE cursors (sink TEXT PRIMARY KEY, position INTEGER NOT NULL);
+INSERT INTO cursors SELECT 'MqttSink', id - 1 FROM alerts WHERE NOT published ORDER BY id LIMIT 1;
+INSERT INTO cursors SELECT 'AlertCallbackSink', id - 1 FROM uncalled ORDER BY id LIMIT 1;
+INSERT OR IGNORE INTO alerts
+    SELECT uncalled.id, streams.id, json_extract(message, '$.id'), json_extract(message, '$.state') = 'closed', 0,
+        message, 1
+    FROM uncalled JOIN streams ON name = json_extract(message, '$.stream');
+DROP TABLE uncalled;
+"""
+
+MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+FORMAT = len(MIGRATIONS)

@@ -1,0 +1,89 @@
+"""What the daemon does by the clock: deadlines, stored commands, idle streams, and reports."""
+
+import math
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from streamforecast.daemon.health import log
+from streamforecast.daemon.sources.ingest import Event
+from streamforecast.daemon.workers.stream import Request
+
+if TYPE_CHECKING:
+    from streamforecast.daemon.service import Service
+
+TICK_SECONDS = 0.05
+TIDY_SECONDS = 0.5
+SILENT_FILTER_SECONDS = 300
+LATE_SECONDS = 60
+REPEATED_ROWS = 4
+LEAP_SECONDS = 5  # A longer gap between rounds means that the machine slept, or that its clock was set.
+
+
+class Timers:
+    def __init__(self, service: "Service") -> None:
+        self._service, self._ingest = service, service.ingest
+        self._scheduler, self._health = service.scheduler, service.health
+        self._now = time.time()
+        self._stopping = threading.Event()
+        self.last_round = self._tidied = time.monotonic()
+        self._name_filters_at = self.last_round + SILENT_FILTER_SECONDS
+        self.thread = threading.Thread(target=self._run, name="streamforecast-timers", daemon=True)
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _run(self) -> None:
+        while not self._stopping.wait(TICK_SECONDS):
+            self.last_round = time.monotonic()
+            try:
+                if self.last_round > self._tidied + TIDY_SECONDS:
+                    self._tidied = self.last_round
+                    self._tidy()
+                    self._report()
+                    self._take_commands()
+                self._tick()
+            except Exception as error:
+                text = f"deadlines and commands are delayed: {error}"
+                self._health.warn("stream_errors", text, exc_info=not isinstance(error, OSError))
+
+    def _tick(self) -> None:
+        """Only a stream that has taken all its entries knows its deadline."""
+        before, self._now = self._now, time.time()
+        if self._now > before + LEAP_SECONDS:
+            self._ingest.running_since = self._ingest.listening_since = self._now
+        heard_until = self._service.mqtt.heard_until() if self._service.mqtt else self._now
+        ticks = []
+        for stream in self._scheduler.all():
+            # Each entry notes what has gone out, so a tick after a burst keeps a crash from repeating all of it.
+            deadline = 0.0 if stream.unnoted_rows > REPEATED_ROWS else stream.deadline
+            if stream.done == stream.newest and deadline is not None:
+                now = self._now if stream.topic is None else heard_until
+                if now is not None and deadline <= now:
+                    ticks.append(Event(stream, "tick", now))
+        self._ingest.record(ticks)
+
+    def _take_commands(self) -> None:
+        for number, name, action, seconds in self._service.store.reader.commands():
+            stream = self._scheduler.streams.get(name)
+            self._ingest.record([Event(stream, action, time.time(), seconds)] if stream else [], answers=[number])
+
+    def _tidy(self) -> None:
+        loaded = [stream for stream in self._scheduler.all() if stream.loaded]
+        idle_since = self.last_round - self._service.config.capacity.idle_after
+        if idle := [stream for stream in loaded if stream.active_at < idle_since and not stream.behind]:
+            self._scheduler.request(idle, Request.UNLOAD)
+        if self._ingest.fullness > 0.5:  # Only snapshots make room. The largest tails make the most.
+            average = max(1, sum(stream.unsaved_bytes for stream in loaded) / max(1, len(loaded)))
+            self._scheduler.request([stream for stream in loaded if stream.unsaved_bytes >= average], Request.SAVE)
+
+    def _report(self) -> None:
+        self._health.summarise()
+        late = self._scheduler.workers and self._service.lag > LATE_SECONDS
+        text = "readings come faster than the models and on_forecast take them, and wait in the journal; see --workers"
+        self._health.set_problem("backlog", text if late else None)
+        connection = self._service.connection
+        if connection and connection.ready and self.last_round > self._name_filters_at:
+            self._name_filters_at = math.inf
+            if silent := [text for text in connection.silent_filters if text in self._service.config.filters]:
+                log.warning("nothing has come on %s; check the spelling and the broker's access rules", silent[:10])

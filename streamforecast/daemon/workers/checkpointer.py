@@ -1,0 +1,52 @@
+"""Stores snapshots on a thread of its own, so that the models do not wait for the disk."""
+
+import queue
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from streamforecast.daemon.storage.rows import store_chunk
+from streamforecast.daemon.storage.snapshots import Snapshot, deflate
+from streamforecast.daemon.workers.stream import Stream
+
+if TYPE_CHECKING:
+    from streamforecast.daemon.service import Service
+
+DEFLATED_CHANNELS = 200  # A daemon with no more may well be on an SD card. One with more needs the CPU.
+
+
+class Checkpointer:
+    def __init__(self, service: "Service") -> None:
+        self._service, self._store, self._scheduler = service, service.store, service.scheduler
+        self._saves: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self.thread = threading.Thread(target=self._run, name="streamforecast-checkpointer", daemon=True)
+
+    def put(self, stream: Stream, snapshot: Snapshot) -> None:
+        """Returns at once. The scheduler allows only a few at a time, which bounds the queue."""
+        self._saves.put(partial(self._save, stream, snapshot, stream.done, stream.deadline, stream.unsaved_bytes))
+
+    def stop(self) -> None:
+        self._saves.put(None)
+
+    def _run(self) -> None:
+        while save := self._saves.get():
+            with suppress(OSError, MemoryError):  # The daemon is stopping. The journal still has the entries.
+                self._store.retry("snapshots", save)
+
+    def _save(self, stream: Stream, snapshot: Snapshot, entry: int, deadline: float | None, size: int) -> None:
+        folder, journal = self._store.folder, self._store.journal
+        small = sum(len(other.channels) for other in self._scheduler.all()) <= DEFLATED_CHANNELS
+        content = deflate(snapshot.content) if small and not self._scheduler.closing else snapshot.content
+        folder.write_snapshot(stream.id, entry, content)
+        needless = min(entry, self._service.ingest.oldest_needed() - 1)
+        with journal.transaction():
+            journal.mark_saved(stream.id, entry, deadline, snapshot.records)
+            for chunk in snapshot.chunks:
+                store_chunk(journal, stream.id, chunk, self._service.config.capacity.stored_rows)
+            journal.prune(stream.id, needless)
+            self._store.outbox.prune(stream.id, entry)
+        folder.discard_snapshot(stream.id, stream.saved)
+        self._service.health.count("snapshots")
+        self._scheduler.end_save(stream, entry, size)

@@ -1,0 +1,113 @@
+"""Keeps one worker supplied from the journal, and passes on what comes back."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from streamforecast.daemon.health import log
+from streamforecast.daemon.storage.snapshots import load_state, read_model
+from streamforecast.daemon.workers.scheduler import Turn
+from streamforecast.daemon.workers.stream import Stream
+from streamforecast.daemon.workers.worker import Job, Outcome, Start
+from streamforecast.streams.assembler import NOTES
+
+if TYPE_CHECKING:
+    from streamforecast.daemon.service import Service
+
+_PATIENCE_PER_STREAM = 0.01  # Seconds. So calls are spaced out only at over 100 readings a second.
+_LEAST_VALUES = 32  # in a turn. A model is a fifth faster on several rows in a row, which helps to clear a backlog.
+
+Call = Callable[[list[Job]], list[Outcome]]
+
+
+class Batching(NamedTuple):
+    streams: int  # in one call
+    values: int  # entries times channels in one call, which bounds how long a turn takes
+    spacing: float = 0.0  # least seconds between calls, while many streams are busy
+
+
+class Dispatcher:
+    def __init__(self, service: "Service", name: str, call: Call, batching: Batching) -> None:
+        self._service, self._name, self._call, self._batching = service, name, call, batching
+        self._store, self._scheduler, self._health = service.store, service.scheduler, service.health
+
+    def run(self) -> None:
+        """Until the worker is dismissed or lost."""
+        turns: list[Turn] = []
+        try:
+            while turns := self._scheduler.take(self._name, self._batching.streams):
+                may_grow = 1 < len(turns) < self._batching.streams and not self._scheduler.closing
+                next_call = time.monotonic() + min(self._batching.spacing, len(turns) * _PATIENCE_PER_STREAM)
+                self._serve(turns)
+                if may_grow:
+                    time.sleep(max(0, next_call - time.monotonic()))
+        except Exception as error:
+            if not self._store.giving_up.is_set():
+                text = f"lost {self._name} ({error!r}); its streams go on from their snapshots and the journal"
+                self._health.warn("lost_workers", text, exc_info=not isinstance(error, OSError))
+        finally:
+            self._scheduler.leave(self._name, turns)
+
+    def _serve(self, turns: list[Turn]) -> None:
+        """Each turn is removed from the list as it ends, so that a failure leaves just the unfinished ones."""
+        for turn in list(turns):
+            try:
+                self._fill(turn, max(self._batching.values // len(turns), _LEAST_VALUES))
+            except ValueError as error:
+                self._finish(turn, Outcome(refusal=str(error)))
+                turns.remove(turn)
+        for outcome in self._call([turn.job for turn in turns]):
+            self._finish(turns[0], outcome)
+            del turns[0]
+
+    def _fill(self, turn: Turn, values: int) -> None:
+        stream, job = turn
+        if not (job.save or job.release):
+            job.start = None if stream.loaded else self._load(stream)
+            most = max(1, values // max(1, len(stream.channels)))
+            job.entries = job.entries[:most] or self._store.reader.entries(stream.id, job.after, most)
+
+    def _load(self, stream: Stream) -> Start:
+        """Raises ValueError if the stream cannot start."""
+        settings, model = stream.setup
+        announced = self._store.outbox.announced(stream.id, stream.saved)
+        if not stream.saved:
+            return Start(settings, model=read_model(model) if model else None, announced=announced)
+        state, damaged = load_state(self._store.folder, self._store.reader, stream.id, stream.saved)
+        if damaged:
+            text = f"the snapshot of {stream.name!r} is damaged; its model is rebuilt from the stored rows"
+            self._health.warn("rebuilt_snapshots", text)
+        return Start(settings, state, announced=announced)
+
+    def _finish(self, turn: Turn, outcome: Outcome) -> None:
+        stream, outbox = turn.stream, self._store.outbox
+        self._report(stream.name, outcome)
+        if outcome.rows:
+            stream.heard = set()
+        if outcome.alerts:
+            for message in self._store.retry("alerts", partial(outbox.add, stream.id, outcome.alerts)):
+                self._health.count("alerts")
+                log.info("%r: alert %s: %r", stream.name, message["state"], message["message"])
+        if outcome.forecasts or outcome.alerts:
+            for sink in self._service.sinks:
+                sink.put(stream.name, outcome.forecasts)
+            self._health.count("forecasts", len(outcome.forecasts))
+        if outcome.snapshot:
+            self._service.checkpointer.put(stream, outcome.snapshot)
+        self._scheduler.finish(turn, outcome)
+        # Dask leaves calls and answers in reference cycles, which would keep whole models until a full collection.
+        turn.job.start = outcome.snapshot = None
+
+    def _report(self, name: str, outcome: Outcome) -> None:
+        if outcome.refusal:
+            text = f"{name!r} cannot start, so its readings wait in the journal: {outcome.refusal}"
+            self._health.set_problem(f"stream {name}", text)
+        for error in outcome.errors:
+            self._health.warn("stream_errors", f"{name!r}: {error}", key=name)
+        for cause, count in outcome.unused.items():
+            text = f"{name!r}: readings {NOTES[cause].format(were='were')}"
+            self._health.warn("irregular_readings", text, amount=count)
+        if outcome.missed_steps:
+            text = f"{name!r} has a gap: {outcome.missed_steps:,} of its steps had no reading"
+            self._health.warn("missed_steps", text, key=name, amount=outcome.missed_steps)

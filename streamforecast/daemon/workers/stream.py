@@ -1,0 +1,77 @@
+"""What the daemon keeps of a stream even when its model is out of memory."""
+
+import math
+import time
+from collections.abc import Set
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum, auto
+from typing import Any
+
+from streamforecast.daemon.sources.routing import StreamSetup
+from streamforecast.daemon.storage.journal import JournalEntry
+
+
+class Phase(Enum):
+    """A stream's life cycle. Only the scheduler changes it."""
+
+    STORED = auto()  # on the disk alone; its next turn loads it
+    ACTIVE = auto()  # in a worker's memory
+    REFUSED = auto()  # it cannot be loaded, so its entries wait for a restart
+
+
+class Request(IntEnum):
+    NONE = 0
+    SAVE = 1
+    UNLOAD = 2  # save, and drop from memory
+
+
+@dataclass(eq=False)
+class Stream:
+    """Positions are ids of journal entries."""
+
+    # Ingest sets these.
+    id: int
+    name: str
+    topic: str | None  # where it was first heard; None if it was fed
+    setup: StreamSetup
+    channels: dict[str, dict[str, Any]]  # for each name before renaming: its device and unit
+    resumed: float | None = None  # the end of the last downtime that it has been told of
+    # The scheduler sets the rest, under its lock.
+    phase: Phase = Phase.STORED
+    request: Request = Request.NONE
+    owner: str | None = None  # the name of its worker
+    saving: bool = False  # a snapshot is on its way to the disk
+    newest: int = 0  # journalled
+    done: int = 0  # taken by the owner's pipeline
+    told: int = 0  # its results have gone out
+    saved: int = 0  # in the stored snapshot
+    fresh: tuple[int, list[JournalEntry]] | None = None  # a position and the entries after it, to spare reading them
+    deadline: float | None = None  # when the pipeline wants a tick
+    heard: set[str] = field(default_factory=set)  # the channels of joined topics that have come since its last row
+    unnoted_rows: int = 0  # that have gone out since `told` was last journalled
+    unsaved_rows: float = 0
+    unsaved_bytes: int = 0  # of the journal, up to `done`
+    saved_at: float = -math.inf
+    active_at: float = field(default_factory=time.monotonic)
+    waiting_since: float = field(default_factory=time.time)  # about when its oldest waiting entry came
+
+    @property
+    def loaded(self) -> bool:
+        return self.phase is Phase.ACTIVE
+
+    @property
+    def behind(self) -> bool:
+        return self.done < self.newest and self.phase is not Phase.REFUSED
+
+    @property
+    def units(self) -> dict[str, str]:
+        """By channel, as its forecasts name them."""
+        rename = self.setup.settings.rename
+        return {rename.get(name, name): facts["unit"] for name, facts in self.channels.items() if facts["unit"]}
+
+    def may_complete_row(self, channels: Set[str]) -> bool:
+        """Note a reading. False if it is only a part of a joined row, so that no forecast waits for it."""
+        if not self.setup.settings.joined or not self.heard.isdisjoint(channels):
+            return True
+        self.heard.update(channels)
+        return self.heard >= self.channels.keys()
