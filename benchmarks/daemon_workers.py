@@ -16,12 +16,8 @@ def rows_a_second(workers: int, streams: int, rows: list[dict[str, float]]) -> f
     with tempfile.TemporaryDirectory() as folder, Daemon(state_dir=folder, workers=workers) as daemon:
         daemon.on_forecast(lambda message: times.append(time.perf_counter()))
         for part in (range(WARM_ROWS), range(WARM_ROWS, len(rows))):
-            go.clear()  # The callback holds the models back until the whole part is in the journal.
-            for step in part:
-                for stream in range(streams):
-                    daemon.feed(str(stream), rows[step], START + 3600 * step)
             times.clear()
-            go.set()
+            daemon.feed((str(stream), rows[step], START + 3600 * step) for step in part for stream in range(streams))
             daemon.flush()
     return len(times) / (times[-1] - times[0])
 

@@ -4,7 +4,7 @@ import asyncio
 import math
 import os
 import time as clock
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Self
 
@@ -15,11 +15,14 @@ from streamforecast.daemon.config import Config, load_config
 from streamforecast.daemon.health import Health
 from streamforecast.daemon.service import Service
 from streamforecast.daemon.sinks.callbacks import Callback, Callbacks
-from streamforecast.daemon.sources.feed import make_reading
+from streamforecast.daemon.sources.feed import make_readings
 from streamforecast.daemon.sources.ingest import Event
 from streamforecast.daemon.sources.routing import Routed
 
 Values = Mapping[str, float | None]
+Time = float | datetime | None
+Times = Time | Sequence[Time]
+Batch = Iterable[tuple[str, Values] | tuple[str, Values, Time]]
 
 
 class Daemon:
@@ -85,16 +88,21 @@ class Daemon:
         self._callbacks["alert"].add(callback)
         return callback
 
-    def feed(self, stream: str, values: Values, time: float | datetime | None = None) -> None:
+    def feed(self, stream: str | Batch, values: Values | Sequence[Values] | None = None, time: Times = None) -> None:
         """Give a stream a reading, and return once it is in the journal. None and NaN are missing values.
 
         `time` is in epoch seconds, or a datetime. Raises OSError if the reading could not be stored.
+        A batch costs one sync, and is taken whole or not at all: `feed([(stream, values, time), ...])`, or
+        `feed(stream, [values, ...], [time, ...])`.
         """
-        ingest, reading = self._running.ingest, make_reading(stream, values, time, zone=self.config.zone)
-        if event := ingest.reading(Routed(reading), clock.time()):
-            ingest.keep([event])
+        ingest, now = self._running.ingest, clock.time()
+        readings = make_readings(stream, values, time, self.config.zone)
+        if events := [event for reading in readings if (event := ingest.reading(Routed(reading), now))]:
+            ingest.keep(events)
 
-    async def afeed(self, stream: str, values: Values, time: float | datetime | None = None) -> None:
+    async def afeed(
+        self, stream: str | Batch, values: Values | Sequence[Values] | None = None, time: Times = None
+    ) -> None:
         """`feed`, without holding up the event loop while the disk works."""
         await asyncio.to_thread(self.feed, stream, values, time)
 

@@ -54,7 +54,8 @@ def test_a_time_without_a_zone_is_in_the_configured_one(make_daemon):
     "arguments",
     [("", {"a": 1}), (3, {"a": 1}), ("s", [1]), ("s", {"a": "1"}), ("s", {1: 1}), ("s", {"a": 1}, "noon"),
      ("s", {"a": 1}, float("nan")), ("s" * 600, {"a": 1}), ("\ud800", {"a": 1}), ("s", {"a": 10**400}),
-     ("s", {"a": 1}, np.datetime64("NaT", "ns")), ("s", {"a": 1}, pd.NaT)],
+     ("s", {"a": 1}, np.datetime64("NaT", "ns")), ("s", {"a": 1}, pd.NaT), ("s",), ([{"a": 1, "b": 2}],),
+     ([("s", {"a": 1}), ("s", {"a": "x"})],), ("s", [{"a": 1}] * 2, [START]), ("s", [{"a": 1}] * 2, START)],
 )  # fmt: skip
 def test_a_bad_reading_raises_and_leaves_nothing(make_daemon, arguments):
     with make_daemon() as daemon:
@@ -69,6 +70,18 @@ def test_feed_returns_once_the_log_is_synced(make_daemon, monkeypatch):
     with make_daemon() as daemon:
         daemon.feed("s", {"a": 123.456})
         assert b"123.456" in synced[-1]
+
+
+@pytest.mark.parametrize("form", ["triples", "rows"])
+def test_a_batch_takes_one_sync_and_gives_the_same_forecasts(make_daemon, monkeypatch, tmp_path, form):
+    with make_daemon(state_dir=tmp_path / "singly") as singly:
+        feed(singly, range(200))
+    rows, times, synced = [wave(step) for step in range(200)], START + 60 * np.arange(200), []
+    with make_daemon() as daemon:
+        monkeypatch.setattr(journal, "_sync", synced.append)
+        daemon.feed(zip("s" * 200, rows, times, strict=True)) if form == "triples" else daemon.feed("s", rows, times)
+        assert len(synced) == 1
+    assert daemon.forecasts == singly.forecasts
 
 
 def test_a_reading_that_is_kept_as_the_daemon_stops_is_not_refused(make_daemon, monkeypatch):

@@ -225,9 +225,7 @@ def test_a_message_whose_acknowledgement_was_lost_is_taken_once(make_daemon, mos
 
 
 @pytest.mark.usefixtures("frequent_snapshots")
-def test_workers_that_fail_amid_saves_and_evictions_change_nothing(
-    make_daemon, unbroken, monkeypatch, tmp_path
-):
+def test_workers_that_fail_amid_saves_and_evictions_change_nothing(make_daemon, unbroken, monkeypatch, tmp_path):
     expected, chance, run = unbroken(120), random.Random(0), Worker.run
 
     def unreliable(host, jobs):

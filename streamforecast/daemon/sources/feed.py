@@ -3,6 +3,7 @@
 import math
 from datetime import datetime, tzinfo
 from decimal import Decimal
+from itertools import islice, repeat
 from numbers import Real
 from typing import Any
 
@@ -11,9 +12,26 @@ from streamforecast_connectors.reading import Reading
 
 from streamforecast.model.rows import is_missing
 
+MAX_BATCH = 100_000
 
-def make_reading(stream: Any, values: Any, time: Any = None, *, zone: tzinfo | None) -> Reading:
-    return Reading(_name(stream), _numbers(values), _epoch(time, zone))
+
+def make_readings(stream: Any, values: Any, time: Any, zone: tzinfo | None) -> list[Reading]:
+    """Of one reading, of a stream's rows and their times, or of a batch of (stream, values, time)."""
+    if values is None and not isinstance(stream, str):
+        batch = list(islice(stream, MAX_BATCH + 1))
+        if not all(isinstance(item, tuple | list) and len(item) in (2, 3) for item in batch):
+            raise TypeError("a batch is a list of (stream, values) or (stream, values, time)")
+    elif isinstance(values, list | tuple):
+        if time is not None and (np.ndim(time) != 1 or len(time) != len(values)):
+            raise ValueError(f"{len(values):,} rows need a list of as many times, or none")
+        batch = list(zip(repeat(stream), values, repeat(None) if time is None else time, strict=False))
+    else:
+        batch = [(stream, values, time)]
+    if len(batch) > MAX_BATCH:
+        raise ValueError(f"a batch may hold {MAX_BATCH:,} readings at most; feed it in parts")
+    return [
+        Reading(_name(name), _numbers(row), _epoch(stamp[0] if stamp else None, zone)) for name, row, *stamp in batch
+    ]
 
 
 def _epoch(time: Any, zone: tzinfo | None) -> float | None:
