@@ -1,10 +1,16 @@
 """CPU time to decode one message of each format, beside that of `json.loads` on the flat one."""
 
 import json
+import sys
 import time
 import timeit
+from itertools import count
+from pathlib import Path
 
 from streamforecast_connectors.payloads import Decoder
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.fixtures.sparkplug import FLOAT, metric, payload
 
 NOW = 1_773_129_600
 VALUES = {f"sensor_{index}": 20.25 + index for index in range(8)}
@@ -28,6 +34,12 @@ def main():
     for name, text in MESSAGES.items():
         cost = microseconds(decoder.decode, "plant/pump", text.encode(), False, NOW)
         print(f"{name:36}{cost:6.1f} µs{cost / parsing:6.1f}x")
+    birth = [metric(name, 0.0, FLOAT, alias=alias) for alias, name in enumerate(VALUES)]
+    decoder.decode("spBv1.0/plant/DBIRTH/edge/pump", payload(birth, 0, NOW))
+    data = payload([metric(None, 20.3 + alias, FLOAT, alias=alias, time=NOW) for alias in range(8)], 1, NOW)
+    arrivals = count(NOW)  # The same message at the same time would not be read again.
+    cost = microseconds(lambda: decoder.decode("spBv1.0/plant/DDATA/edge/pump", data, False, next(arrivals)))
+    print(f"{'Sparkplug B, 8 metrics':36}{cost:6.1f} µs{cost / parsing:6.1f}x")
 
 
 if __name__ == "__main__":

@@ -14,15 +14,20 @@ from .formats import FORMATS
 from .record import BARE, MAX_PAYLOAD_BYTES, MAX_TOPIC_LENGTH, MAX_UNIT_LENGTH, Unreadable
 from .selection import TEXT, Decoded, Selection
 from .signatures import name_format
+from .sparkplug import NAMESPACE, NO_BIRTH, Nodes, Update
 from .values import as_label
 
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a]")
+HISTORICAL = "a historical value, which is not the present"
+_LONGEST_STATUS = 256
+_SPARKPLUG = f"{NAMESPACE}/"
 
 
 class Decoder:
     """Times without a zone are in `timezone`, or the machine's. `devices` extends the table of device families.
 
     `first_device(topic, id)` returns the first id ever given for the topic. Replace it to keep these on disk.
+    `nodes` holds the births of Sparkplug nodes.
     """
 
     def __init__(
@@ -36,6 +41,7 @@ class Decoder:
         self._own = tuple(prefix.rstrip("/") + "/" for prefix in own_prefixes)
         self._table = DeviceTable(devices)
         self.first_device: Callable[[str, str], str] = dict[str, str]().setdefault
+        self.nodes = Nodes()
 
     def decode(
         self,
@@ -61,6 +67,11 @@ class Decoder:
             return verdict
         if rules.ignore:
             return Decoded(ignored=rules.ignore)
+        if len(payload) > MAX_PAYLOAD_BYTES:
+            raise Unreadable(f"a payload larger than {MAX_PAYLOAD_BYTES >> 20} MiB")
+        selection = Selection(self._table, self._zone, topic, retained, arrival, named, self.first_device)
+        if topic.startswith(_SPARKPLUG):
+            return _from_sparkplug(self.nodes.read(topic, payload, retained, arrival), selection)
         text = _as_text(payload)
         if not text:
             return Decoded(ignored="an empty payload", missing=(Reading(topic, {BARE: math.nan}),))
@@ -69,16 +80,26 @@ class Decoder:
             return Decoded(ignored="the unit of another topic", units={(sibling, BARE): _unit(text)})
         for read in FORMATS:
             if (records := read(text)) is not None:
-                selection = Selection(self._table, self._zone, topic, retained, arrival, named, self.first_device)
-                return selection.run(records)
+                return selection.run(records, topic)
         if name_format(payload) or _CONTROL.search(text):
             raise _not_read(payload)
         return Decoded(ignored=TEXT)
 
 
+def _from_sparkplug(update: Update, selection: Selection) -> Decoded:
+    if update.records:
+        decoded = selection.run(update.records, update.stream)
+    elif update.died:
+        decoded = Decoded(ignored="availability", offline=update.stream)
+    elif update.doubt == NO_BIRTH:
+        decoded = Decoded(ignored="Sparkplug data that waits for its node's next birth")
+    else:
+        decoded = Decoded(ignored=HISTORICAL if update.historical else "no number in it")
+    decoded.doubt = (update.node, update.doubt) if update.doubt else None
+    return decoded
+
+
 def _as_text(payload: bytes) -> str:
-    if len(payload) > MAX_PAYLOAD_BYTES:
-        raise Unreadable(f"a payload larger than {MAX_PAYLOAD_BYTES >> 20} MiB")
     with contextlib.suppress(UnicodeDecodeError):
         text = payload.decode().strip("\ufeff\0 \t\r\n")
         if "\0" not in text:
@@ -93,16 +114,22 @@ def _not_read(payload: bytes) -> Unreadable:
 
 
 def _availability(topic: str, payload: bytes, rows: list[Device]) -> Decoded | None:
-    """The payload is a word, alone or as the one field of an object."""
-    if len(payload) > 64 or b"," in payload:
+    if len(payload) > _LONGEST_STATUS:
         return None
-    word = payload.decode(errors="replace").rpartition(":")[2].strip('"} \r\n\0').lower()
     for row in rows:
+        word = _status_word(payload.decode(errors="replace"), row.status_field)
         if word in row.offline:
             return Decoded(ignored="availability", offline=topic.rsplit("/", row.levels_up)[0])
         if word in row.online:
             return Decoded(ignored="availability")
     return None
+
+
+def _status_word(text: str, field: str) -> str:
+    """The word is alone, or the one field of an object, or in the field that the table names."""
+    if field and (match := re.search(rf'"{re.escape(field)}"\s*:([^,]*)', text)):
+        text = match[1]
+    return "" if "," in text else text.rpartition(":")[2].strip('"} \r\n\0').lower()
 
 
 def _unit(text: str) -> str:

@@ -5,7 +5,7 @@ import functools
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 from typing import NamedTuple
 
@@ -36,6 +36,7 @@ class Device:
 
     name: str
     topics: tuple[str, ...] = ()
+    except_topics: tuple[str, ...] = ()
     marks: tuple[str, ...] = ()
     has: tuple[str, ...] = ()
     ignore: str = ""
@@ -46,10 +47,14 @@ class Device:
     key: tuple[str, ...] = ()
     ids: tuple[str, ...] = ()
     counters: tuple[str, ...] = ()
+    gauges: tuple[str, ...] = ()
     angles: tuple[str, ...] = ()
+    alarms: tuple[str, ...] = ()
+    units: Mapping[str, str] = field(default_factory=dict, hash=False)
     on_change: bool = False
     online: tuple[str, ...] = ()
     offline: tuple[str, ...] = ()
+    status_field: str = ""
     levels_up: int = 1
     unit_of: str = ""
 
@@ -59,6 +64,8 @@ class FieldRole(NamedTuple):
 
     withheld: str | None
     kind: str | None
+    unit: str | None
+    is_alarm: bool
     time_rank: int | None  # The lowest is the best.
 
 
@@ -78,6 +85,10 @@ def _field_matcher(patterns: Iterable[str]) -> Callable[[str], object]:
     return re.compile(rf"(?:^|\.)(?:{choices or '(?!)'})").search
 
 
+def _topic_matcher(patterns: Iterable[str]) -> Callable[[str], object]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)").match
+
+
 class DeviceRules:
     """The rows that apply to a message, taken together."""
 
@@ -91,23 +102,29 @@ class DeviceRules:
         self.ids = () if self.keys else tuple(name for row in rows for name in row.ids)
         self._times = [plain(name) for row in rows for name in row.time]
         self._keep = _field_matcher([pattern for row in rows for pattern in row.keep] or ["*"])
-        self._skip = _field_matcher(pattern for row in rows for pattern in row.skip)
+        self._skip = _field_matcher(pattern for row in rows for pattern in row.skip if row not in _built_in())
+        self._diagnostic = _field_matcher(pattern for row in rows for pattern in row.skip)
+        self._gauge = _field_matcher(pattern for row in rows for pattern in row.gauges)
+        self._alarm = _field_matcher(pattern for row in rows for pattern in row.alarms)
+        self._units = [(_field_matcher([pattern]), unit) for row in rows for pattern, unit in row.units.items()]
         self._counter = _field_matcher(pattern for row in rows for pattern in row.counters)
         self._angle = _field_matcher(pattern for row in rows for pattern in row.angles)
 
     def key_of(self, fields: Mapping[str, object]) -> list[object]:
-        """The values that tell this device from others on its topic."""
+        """The values that tell this device from others on its topic. Names are published, so a position is None."""
         names = [name for key in self.keys for name in (sorted(fnmatch.filter(fields, key)) if "*" in key else [key])]
-        return [fields[name] for name in names if fields.get(name) is not None]
+        return [None if is_position(name) else fields[name] for name in names if fields.get(name) is not None]
 
-    def role(self, name: str, label: str) -> FieldRole:
-        """`label` is what the topic calls a value that has no name of its own."""
-        spelling = plain(name)
+    def role(self, name: str, label: str, series: str) -> FieldRole:
+        """`label` is what the topic calls a value that has no name of its own. `series` is as in a Record."""
+        spelling = plain(name.removeprefix(series))
         if _NAMELESS.fullmatch(spelling):
-            spelling = f"{plain(label)}.{spelling}" if spelling.isdigit() else plain(label)
+            label = plain(series[:-1].partition(",")[0] or label)
+            spelling = f"{label}.{spelling}" if spelling.isdigit() else label
             time_rank = None
         else:
-            time_rank = self._time_rank(spelling)
+            time_rank = self._time_rank(plain(name))
+        whole = plain(name) if series else spelling
         is_key = any(fnmatch.fnmatchcase(name, key) for key in self.keys)
         last = spelling.rpartition(".")[2]
         withheld = None
@@ -115,12 +132,13 @@ class DeviceRules:
             withheld = "a name that is empty or holds control characters"
         elif is_position(spelling):
             withheld = POSITION
-        elif spelling in self._times or (last in TIME_NAMES and last not in DOUBTFUL_NAMES):
+        elif whole in self._times or (last in TIME_NAMES and last not in DOUBTFUL_NAMES):
             withheld = TIME
-        elif is_key or self._skip(spelling) or not self._keep(spelling):
+        elif is_key or self._diagnostic(spelling) or self._skip(whole) or not self._keep(whole):
             withheld = DIAGNOSTIC
-        kind = "counter" if self._counter(spelling) else "angle" if self._angle(spelling) else None
-        return FieldRole(withheld, kind, time_rank)
+        kind = "counter" if self._counter(whole) and not self._gauge(whole) else "angle" if self._angle(whole) else None
+        unit = next((unit for matches, unit in self._units if matches(whole)), None)
+        return FieldRole(withheld, kind, unit, bool(self._alarm(spelling)), time_rank)
 
     def _time_rank(self, spelling: str) -> int | None:
         """Negative for a time that the table names, which is trusted wherever it lies."""
@@ -137,7 +155,7 @@ class DeviceTable:
         rows = list(extra)
         replaced = {row.name for row in rows}
         self._rows = rows + [row for row in _built_in() if row.name not in replaced]
-        self._patterns = [re.compile("|".join(map(fnmatch.translate, row.topics)) or "(?!)") for row in self._rows]
+        self._patterns = [(_topic_matcher(row.topics), _topic_matcher(row.except_topics)) for row in self._rows]
         self._telling = frozenset(name for row in self._rows for name in (*row.marks, *row.has))
         self._by_topic = functools.lru_cache(_CACHED)(self._match)
         self._by_rows = functools.lru_cache(256)(
@@ -151,8 +169,10 @@ class DeviceTable:
     def _match(self, topic: str, fields: frozenset[str]) -> DeviceRules:
         numbers = (
             number
-            for number, (row, pattern) in enumerate(zip(self._rows, self._patterns, strict=True))
-            if fields.issuperset(row.has) and (pattern.match(topic) or not fields.isdisjoint(row.marks))
+            for number, (row, (applies, excepted)) in enumerate(zip(self._rows, self._patterns, strict=True))
+            if fields.issuperset(row.has)
+            and (applies(topic) or not fields.isdisjoint(row.marks))
+            and not excepted(topic)
         )
         return self._by_rows(tuple(numbers))
 

@@ -29,6 +29,9 @@ class Record(NamedTuple):
     units: Mapping[str, str] = {}
     envelope: Mapping[str, Value] | None = None  # For one of a batch: the fields around it, which name the device.
     age: float | None = None  # Seconds before now, where the time is relative.
+    key: tuple[Value, ...] = ()  # What tells its device from others on the topic. None stands for a secret part.
+    series: str = ""  # The start of each name, which says where a field was measured and not what it is.
+    named_by_unit: bool = False  # Whether one name with another unit is another channel.
 
 
 def checked_name(name: str) -> str:

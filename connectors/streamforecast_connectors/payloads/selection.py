@@ -1,14 +1,14 @@
 """From a message's records to readings: which fields are channels, of which stream, and of what time."""
 
 import math
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 
 from ..reading import Reading
 from ..text.words import STATES
 from .devices import DIAGNOSTIC, POSITION, TIME, DeviceRules, DeviceTable, topic_label
-from .record import BARE, MAX_CHANNELS, MAX_NAMES, MAX_UNIT_LENGTH, Record, Unreadable, Value
+from .record import BARE, MAX_CHANNELS, MAX_NAMES, MAX_UNIT_LENGTH, Record, Unreadable, Value, checked_name
 from .times import read_time
 from .values import as_label, is_serial_number, read_quantity
 
@@ -30,6 +30,8 @@ class Decoded:
     units: dict[tuple[str, str], str] = field(default_factory=dict)  # By stream and channel.
     kinds: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # The fields that are not channels, and why.
+    alarms: list[str] = field(default_factory=list)  # Those of them that are alarm contacts.
+    doubt: tuple[str, str] | None = None  # A Sparkplug node whose births should be asked for again, and why.
 
 
 @dataclass(slots=True)
@@ -45,7 +47,8 @@ class Selection:
     first_device: Callable[[str, str], str]
     decoded: Decoded = field(default_factory=Decoded)
 
-    def run(self, records: list[Record]) -> Decoded:
+    def run(self, records: Sequence[Record], name: str) -> Decoded:
+        """`name` is that of the topic's stream."""
         _check_width((record.fields for record in records), MAX_NAMES, "fields")
         readings: list[Reading] = []
         reason, described = None, None
@@ -54,8 +57,11 @@ class Selection:
                 rules, described = self.table.rules(self.topic, identity), identity
                 if rules.ignore:
                     return Decoded(ignored=rules.ignore)
-                stream = _stream_name(self.topic, rules.key_of(identity) or self._later_device(rules, identity))
+                key = record.key or rules.key_of(identity) or self._later_device(rules, identity)
+                stream = _stream_name(name, key)
                 self.decoded.on_change |= rules.on_change
+            if record.named_by_unit and record.units:
+                record = self._named_by_unit(record, stream)
             values, time = self._select(record, rules, stream)
             if not values:
                 reason = reason or rules.if_empty
@@ -74,14 +80,25 @@ class Selection:
                 return [] if self.first_device(self.topic, device) == device else [value]
         return []
 
+    def _named_by_unit(self, record: Record, stream: str) -> Record:
+        """As with devices, the first unit keeps the name."""
+        ((name, unit),) = record.units.items()
+        label = as_label(unit[:MAX_UNIT_LENGTH])
+        if self.first_device(f"{stream}#{name}", label) == label:
+            return record
+        longer = checked_name(f"{name} {label}")
+        fields = {longer + key.removeprefix(name): value for key, value in record.fields.items()}
+        return record._replace(fields=fields, units={longer: unit})
+
     def _select(self, record: Record, rules: DeviceRules, stream: str) -> tuple[dict[str, float], float | None]:
         """The record's channels and its time."""
         decoded, label = self.decoded, topic_label(self.topic)
         values: dict[str, float] = {}
         times: list[tuple[int, str]] = []
         for name, value in record.fields.items():
-            withheld, kind, time_rank = self.table.role(rules, name, label if len(name) <= len(BARE) else "")
-            unit = record.units.get(name)
+            role = self.table.role(rules, name, label if len(name) <= len(BARE) else "", record.series)
+            withheld, kind, unit, is_alarm, time_rank = role
+            unit = record.units.get(name, unit)
             if time_rank is not None:
                 times.append((time_rank, name))
                 if not withheld and read_time(value, UTC, self.arrival):
@@ -98,6 +115,8 @@ class Selection:
                     value, unit = quantity[0], quantity[1] or unit
                 else:
                     decoded.skipped[name] = TEXT if state is None else STATE
+                    if is_alarm and state is not None:
+                        decoded.alarms.append(name)
                     continue
             values[name] = value if math.isfinite(value) else math.nan
             if kind:
@@ -157,11 +176,12 @@ def _check_width(rows: Iterable[Mapping[str, object]], limit: int, what: str) ->
         raise Unreadable(f"more than {limit:,} {what}")
 
 
-def _stream_name(topic: str, key: list[object]) -> str:
+def _stream_name(topic: str, key: Sequence[object]) -> str:
+    """The topic alone, if it holds the whole key."""
     if not key:
         return topic
-    parts = [as_label(value)[:64] for value in key[:16]]
-    return topic if set(parts) <= set(topic.split("/")) else "/".join([topic, *parts])
+    parts = [as_label(value)[:64] for value in key[:16] if value is not None]
+    return topic if None not in key and set(parts) <= set(topic.split("/")) else "/".join([topic, *parts])
 
 
 def _state(value: Value) -> float | None:

@@ -347,8 +347,86 @@ def test_what_is_not_read_is_named(payload, reason):
     assert decoded.bad
 
 
-def test_sparkplug_is_named():
-    assert "Sparkplug B" in decode(b"\x08\x80\x90", "spBv1.0/plant/DDATA/edge/pump").ignored
+def test_telegraf_keeps_series_apart_and_positions_out_of_their_names():
+    def point(value, **tags):
+        return {"name": "air", "tags": tags, "fields": {"co2": value}, "timestamp": NOW}
+
+    batch = {"metrics": [point(1, room="hall"), point(2, room="shop", latitude="1.5"), point(3)]}
+    assert decode(batch, "tg").readings == (
+        ("tg/air/hall", {"fields.co2": 1}, NOW),
+        ("tg/air/shop", {"fields.co2": 2}, NOW),
+        ("tg/air", {"fields.co2": 3}, NOW),
+    )
+    assert decode(point(4, host="pi"), "tg/pi/air").readings[0].stream == "tg/pi/air"
+
+
+def test_a_line_is_judged_by_its_field_and_by_its_measurement_only_if_that_has_no_name():
+    lines = "uptime_probe,pc=latitude-7 ms=1,uptime=2,lat=3\nlatitude,pc=a value=4\ndisk,pc=a used=5"
+    decoder = Decoder(devices=[Device("mine", topics=("*",), skip=("disk*",))])
+    assert rows(lines, decoder=decoder) == [({"uptime_probe,pc=latitude-7.ms": 1}, None)]
+
+
+def test_senml_follows_its_rfc():
+    decoder = Decoder()
+    assert rows([{"bn": "a", "bs": 10, "u": "W", "v": 1, "s": 2, "maker": 0}], decoder=decoder) == [
+        ({"a": 1, "a.sum": 12}, None)
+    ]
+    assert rows([{"n": "a", "u": "V", "v": 230}], decoder=decoder) == [({"a V": 230}, None)]
+    assert decode([{"n": "a", "v": 1, "must_": 1}]).bad
+    assert decode([{"n": "a", "v": 1, "bver": 11}]).bad
+    assert rows([{"n": "a", "v": 1, "ts": NOW}]) == [({"a.v": 1}, 0)]
+
+
+@pytest.mark.parametrize(
+    ("topic", "payload", "name", "kind", "unit"),
+    [
+        ("solar/114182912345/0/power", "310.5", "value", None, "W"),
+        ("solar/ac/yieldtotal", "812.4", "value", "counter", "kWh"),
+        ("dsmr/reading/electricity_delivered_1", "5012.3", "value", "counter", "kWh"),
+        ("dsmr/consumption/gas/currently_delivered", "0.02", "value", None, None),
+        ("p1", {"id": 9, "electricity_currently_delivered": "0.4"}, "electricity_currently_delivered", None, "kW"),
+        ("evcc/site/grid/power", "-1200", "value", None, "W"),
+        ("evcc/loadpoints/1/chargedEnergy", "4100", "value", "counter", "Wh"),
+        ("frigate/yard/person", "2", "value", None, None),
+        ("tele/plug/SENSOR", {"ENERGY": {"Total": 5}}, "ENERGY.Total", "counter", "kWh"),
+        ("tele/meter/SENSOR", {"ENERGY": {"Total": 5, "ExportActive": None}}, "ENERGY.Total", None, "kWh"),
+        ("zigbee2mqtt/hall", {"temperature": "70 °F"}, "temperature", None, "°F"),
+    ],
+)
+def test_the_table_gives_kinds_and_units(topic, payload, name, kind, unit):
+    decoded = decode(payload, topic)
+    assert list(numbers(decoded.readings[0])) == [name]
+    assert (decoded.kinds.get(name), decoded.units.get((topic, name))) == (kind, unit)
+
+
+@pytest.mark.parametrize(
+    ("topic", "payload", "offline"),
+    [
+        ("solar/dtu/status", "offline", "solar"),
+        ("solar/114182912345/status/reachable", "0", "solar/114182912345"),
+        ("solar/114182912345/status/limit_relative", "100", None),
+        ("solar/dtu/heap/free", "150000", None),
+        ("dsmr/meter-stats/power_failure_count", "3", None),
+        ("dsmr/raw", "/ISK5\r\n1-0:1.8.1(004.426*kWh)", None),
+        ("evcc/loadpoints/2/connected", "false", None),
+        ("evcc/site/residualPower", "100", None),
+        ("evcc/status", "offline", "evcc"),
+        ("frigate/events", {"after": {"score": 0.8}}, None),
+        ("frigate/yard/person/snapshot", b"\xff\xd8\xff", None),
+        ("frigate/yard/motion_threshold/state", "30", None),
+        ("zwave/attic/plug/status", {"value": False, "status": "Dead"}, "zwave/attic/plug"),
+        ("zwave/attic/plug/status", {"status": "Asleep", "value": True}, None),
+        ("zwave/attic/plug/configuration/endpoint_0/3", {"value": 5}, None),
+    ],
+)
+def test_settings_and_news_are_no_readings(topic, payload, offline):
+    decoded = decode(payload, topic)
+    assert (decoded.readings, decoded.bad, decoded.offline) == ((), False, offline)
+
+
+def test_alarm_contacts_are_pointed_out():
+    assert decode({"water_leak": False, "child_lock": True, "gas": 3}).alarms == ["water_leak"]
+    assert decode("true", "shellies/cellar/sensor/flood").alarms == ["value"]
 
 
 def test_users_extend_and_replace_rows_of_the_table():

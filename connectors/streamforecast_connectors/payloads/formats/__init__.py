@@ -4,10 +4,11 @@ A format is a function from the payload's text to its records. It returns None i
 and raises `Unreadable` if it is but is malformed.
 """
 
-from . import bare, delimited, influx, json_document, pairs, senml
+from . import bare, delimited, influx, json_document, pairs, senml, telegraf
 
 FORMATS = (
     senml.read,
+    telegraf.read,
     json_document.read,
     bare.read,
     influx.read,

@@ -39,7 +39,7 @@ def _read_line(line: str) -> Record:
         position, more = field.end(), bool(field[3])
     if more or not (end := _END.fullmatch(line, position)):
         raise Unreadable("malformed InfluxDB line protocol")
-    return Record(fields, from_epoch(float(end[1])) if end[1] else None)
+    return Record(fields, from_epoch(float(end[1])) if end[1] else None, series=f"{prefix}.")
 
 
 def _read_value(text: str) -> Value:
