@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from .broker import Broker, BrokerError
+from .quarantine import Quarantine
 from .send_queue import Outgoing, SendQueue
-from .session import SEND_WINDOW, Message, NotUnderstood, Session
+from .session import SEND_WINDOW, SESSION_EXPIRY_SECONDS, Message, NotUnderstood, Session, WillRefused
 from .topics import MAX_TOPIC_BYTES, check_filter, filter_pattern, without_covered
 
 log = logging.getLogger(__name__)
@@ -18,7 +19,8 @@ log = logging.getLogger(__name__)
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.1, 5.0
 FLAPS, FLAP_SECONDS = 5, 120
 WARNING_SECONDS = 300
-BUNCH_SECONDS = 0.005
+BUNCH_SECONDS, BUNCH_WINDOW = 0.005, 128
+_BAD_TOPIC = 144
 
 
 class Connection:
@@ -26,7 +28,7 @@ class Connection:
 
     With a `client_id` the session is persistent: the broker keeps what arrives while we are away, and `on_message`
     must see to it that each message gets its `ack()`, junk too. Without one the session is clean, and messages are
-    acknowledged as they come. `old_filters` are those of an earlier run, which the session still holds.
+    acknowledged as they come. `old_filters` are the `subscriptions` of an earlier run, which the session still holds.
     `status_topic` is retained `online` once subscribed, and `offline` after `stop()` or as the will.
     `on_ready(resumed)` is called after each subscription, with whether the broker still had our session.
     Callbacks run on the connection's thread: while one blocks, nothing is sent or received.
@@ -47,6 +49,7 @@ class Connection:
         self.ready = False
         self.problem: BrokerError | None = None
         self.connections = 0
+        self.subscriptions: list[str] = []
         self.last_turn = time.monotonic()  # For a watchdog: moves at least once a minute unless a callback hangs.
         self._silent = {text: filter_pattern(check_filter(text)) for text in filters}
         self._filters = without_covered(self._silent)
@@ -54,6 +57,7 @@ class Connection:
         self._persistent, self._client_id = bool(client_id), client_id or f"sf{secrets.token_hex(8)}"
         self._on_message, self._on_ready, self._status_topic = on_message, on_ready, status_topic
         self._queue = SendQueue()
+        self._quarantine = Quarantine()
         self._in_flight: dict[int, Outgoing] = {}
         self._session: Session | None = None
         self._changed = threading.Condition()
@@ -81,6 +85,16 @@ class Connection:
     def wide_window(self) -> bool:
         """Whether the broker may send hundreds of messages before any is acknowledged."""
         return bool((session := self._session) and session.mqtt5)
+
+    @property
+    def window_is_full(self) -> bool:
+        """Whether the broker may be waiting for acknowledgements before it sends more."""
+        return bool((session := self._session) and len(session.unacknowledged) >= session.window)
+
+    @property
+    def held_topics(self) -> list[str]:
+        """Those that the broker hangs up on. Their events wait."""
+        return list(self._quarantine.held)
 
     def start(self) -> None:
         """Begin to connect, and return at once."""
@@ -142,11 +156,11 @@ class Connection:
             began = self.last_turn = time.monotonic()
             try:
                 try:
-                    self._serve(mqtt5=self.broker.try_mqtt5)
+                    self._serve(self._connect(mqtt5=self.broker.try_mqtt5))
                 except NotUnderstood:
                     if self._stopping.is_set():
                         return
-                    self._serve(mqtt5=False)
+                    self._serve(self._connect(mqtt5=False))
             except BrokerError as error:
                 self._report(error)
             except Exception as error:  # paho raises on a malformed packet.
@@ -155,17 +169,28 @@ class Connection:
             delay = FIRST_RETRY_SECONDS if was_steady else min(2 * delay, LAST_RETRY_SECONDS)
             self._stopping.wait(delay)
 
-    def _serve(self, *, mqtt5: bool) -> None:
+    def _connect(self, *, mqtt5: bool, qos: int = 1, retain: bool = True) -> Session:
+        """`qos` and `retain` are the will's."""
         session = Session(
             self.broker, self._client_id, mqtt5=mqtt5, persistent=self._persistent, on_message=self._receive
         )
         if self._status_topic:
-            session.client.will_set(self._status_topic, "offline", qos=1, retain=True)
+            session.client.will_set(self._status_topic, "offline", qos, retain)
         try:
-            try:
-                session.connect(self._stopping.is_set)
-            except (ValueError, LookupError) as error:
+            session.connect(self._stopping.is_set)
+        except BaseException as error:
+            session.close()
+            if isinstance(error, WillRefused) and (retain if error.for_retain else qos):
+                return self._connect(
+                    mqtt5=mqtt5, qos=qos if error.for_retain else 0, retain=retain and not error.for_retain
+                )
+            if isinstance(error, ValueError | LookupError):
                 raise NotUnderstood(f"{self.broker} gave no MQTT answer; is that the right port?") from error
+            raise
+        return session
+
+    def _serve(self, session: Session) -> None:
+        try:
             self._subscribe(session)
             self._begin(session)
             while not self._stopping.is_set():
@@ -174,14 +199,19 @@ class Connection:
                 self._settle(session)
                 if not alive:
                     raise self._lost(session)
-                # Bunches cost far less for each message. Before MQTT 5, the broker's window is too small for them.
-                if session.just_received > 1 and mqtt5 and not self._queue:
+                if self._quarantine.held:
+                    self._release()
+                # Bunches cost far less for each message, but behind a small window the wait would limit the rate.
+                has_room = session.window >= BUNCH_WINDOW or not any(session.just_received)
+                if len(session.just_received) > 1 and has_room and not self._queue:
                     time.sleep(BUNCH_SECONDS)
             if not self.waiting:  # Otherwise `offline` has not gone out, and hanging up leaves it to the will.
                 session.leave()
         finally:
             with self._changed:
                 self.ready, self._session = False, None
+                if verdict := self._quarantine.hung_up({message.topic for message in self._in_flight.values()}):
+                    self._warn(verdict, "%s hangs up on %s", self.broker, verdict)
                 self._queue.put_back(list(self._in_flight.values()))
                 self._in_flight.clear()
                 self._changed.notify_all()
@@ -201,7 +231,11 @@ class Connection:
 
     def _begin(self, session: Session) -> None:
         log.info("connected to %s with MQTT %s", self.broker, "5" if session.mqtt5 else "3.1.1")
+        expiry = getattr(session.limits, "SessionExpiryInterval", SESSION_EXPIRY_SECONDS)
+        if self._persistent and expiry < SESSION_EXPIRY_SECONDS:
+            self._warn("expiry", "%s keeps readings for only %s s while we are away", self.broker, f"{expiry:,}")
         with self._changed:
+            self.subscriptions = session.subscriptions
             self._session, self.ready, self.problem = session, True, None
             self.connections += 1
             if self._status_topic:
@@ -248,13 +282,28 @@ class Connection:
             return
         window = min(SEND_WINDOW, getattr(session.limits, "ReceiveMaximum", SEND_WINDOW))
         while self._queue and len(self._in_flight) < window:
+            topic = self._queue.peek().topic
+            if topic in self._quarantine.held:
+                self._queue.set_aside()
+                continue
+            first = next(iter(self._in_flight.values()), None)
+            if first and (self._quarantine.suspects(topic) or self._quarantine.suspects(first.topic)):
+                return
             message = self._queue.take()
             if message.size > getattr(session.limits, "MaximumPacketSize", message.size):
                 self._queue.dropped += 1
                 self._warn("size", "a message for %r is larger than %s accepts", message.topic, self.broker)
                 continue
             retain = message.retain and bool(getattr(session.limits, "RetainAvailable", True))
-            self._in_flight[session.client.publish(message.topic, message.payload, message.qos, retain).mid] = message
+            qos = min(message.qos, getattr(session.limits, "MaximumQoS", 1))
+            message.sent_as = self._quarantine.spelling(topic)
+            self._in_flight[session.client.publish(message.sent_as, message.payload, qos, retain).mid] = message
+
+    def _release(self) -> None:
+        with self._changed:
+            for topic in self._quarantine.release():
+                self._queue.bring_back(topic)
+            self._send_waiting()
 
     def _settle(self, session: Session) -> None:
         """Handle confirmations here, since paho holds its own lock while it reports one."""
@@ -262,6 +311,13 @@ class Connection:
             packet_id, answer = session.confirmed.popleft()
             with self._changed:
                 message = self._in_flight[packet_id]
+                self._quarantine.confirmed(message.topic)
+                if answer.value == _BAD_TOPIC:
+                    self._quarantine.too_long(message.topic)
+                    if self._quarantine.spelling(message.topic) != message.sent_as:
+                        self._queue.put_back([self._in_flight.pop(packet_id)])
+                        self._send_waiting()
+                        continue
             if answer.is_failure:
                 self._warn("publish", "%s refused a message for %r (%s)", self.broker, message.topic, answer)
             else:

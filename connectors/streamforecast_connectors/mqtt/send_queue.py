@@ -18,7 +18,7 @@ class Outgoing:
     retain: bool = False
     replaceable: bool = False
     on_delivered: Callable[[], object] | None = None
-    attempts: int = 0
+    sent_as: str = ""  # the topic, or its shortened form
 
     @property
     def size(self) -> int:
@@ -30,6 +30,7 @@ class SendQueue:
 
     def __init__(self) -> None:
         self._waiting: OrderedDict[str | int, Outgoing] = OrderedDict()
+        self._set_aside: dict[str, list[Outgoing]] = {}  # by topic
         self._serials = itertools.count()
         self.size = 0
         self.dropped = 0
@@ -50,19 +51,31 @@ class SendQueue:
         self.size += message.size
         return True
 
+    def peek(self) -> Outgoing:
+        return next(iter(self._waiting.values()))
+
+    def set_aside(self) -> None:
+        """Let the others pass the first message. It is kept until `bring_back`, unless a newer one will replace it."""
+        if (message := self.take()).replaceable:
+            self.dropped += 1
+        else:
+            self._set_aside.setdefault(message.topic, []).append(message)
+            self.size += message.size
+
+    def bring_back(self, topic: str) -> None:
+        messages = self._set_aside.pop(topic, [])
+        self.size -= sum(message.size for message in messages)
+        self.put_back(messages)
+
     def take(self) -> Outgoing:
         _, message = self._waiting.popitem(last=False)
         self.size -= message.size
-        message.attempts += 1
         return message
 
     def put_back(self, unconfirmed: list[Outgoing]) -> None:
-        """After a lost connection, queue what was on its way ahead of the rest."""
-        # A broker may hang up on a message that it dislikes, so a replaceable one gets only a second try.
-        worth_resending = [message for message in unconfirmed if not message.replaceable or message.attempts < 2]
-        self.dropped += len(unconfirmed) - len(worth_resending)
-        messages = [*worth_resending, *self._waiting.values()]
+        """Queue what was on its way ahead of the rest."""
+        messages = [*unconfirmed, *self._waiting.values()]
+        self.size -= sum(message.size for message in self._waiting.values())
         self._waiting.clear()
-        self.size = 0
         for message in messages:
             self.add(message, connected=False)

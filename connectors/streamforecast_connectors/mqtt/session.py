@@ -18,7 +18,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from .broker import PASSWORD_VARIABLE, Broker, BrokerError
 from .client import Client, tcp_socket
-from .topics import may_overlap
+from .topics import filter_pattern, without_overlaps
 
 KEEPALIVE_SECONDS = 30
 ANSWER_SECONDS = 20
@@ -26,12 +26,23 @@ MQTT5_ANSWER_SECONDS = 5  # An older broker may misread the greeting, and wait f
 SESSION_EXPIRY_SECONDS = 30 * 86_400
 RECEIVE_WINDOW = 1000
 SEND_WINDOW = 100
+SMALLEST_WINDOW = 10  # Every broker sends this many messages before it waits for an acknowledgement.
 
 _BAD_PROTOCOL, _BAD_CLIENT_ID, _BAD_LOGIN, _NOT_AUTHORIZED, _BANNED = 132, 133, 134, 135, 138
+_NO_RETAIN, _NO_QOS = 154, 155
+_CERTIFICATE_NOT_YET_VALID = 9
 
 
 class NotUnderstood(BrokerError):
     """The broker may speak only an older MQTT."""
+
+
+class WillRefused(BrokerError):
+    """The broker has no retained messages or no QoS 1, and our will asks for that."""
+
+    def __init__(self, message: str, *, for_retain: bool) -> None:
+        super().__init__(message, refused=True)
+        self.for_retain = for_retain
 
 
 @dataclass(slots=True)
@@ -44,6 +55,7 @@ class Message:
     dup: bool
     arrival: float
     _client: paho.Client = field(repr=False, compare=False)
+    _unacknowledged: set[int] = field(repr=False, compare=False, default_factory=set)
 
     def ack(self) -> None:
         """Let the broker forget the message; from any thread.
@@ -51,6 +63,7 @@ class Message:
         This goes to the connection that brought the message, so after a reconnection it does nothing: the packet id
         may by then stand for another message, and this one comes again.
         """
+        self._unacknowledged.discard(self.packet_id)
         if self._client.is_connected():
             self._client.ack(self.packet_id, self.qos)
 
@@ -63,7 +76,12 @@ class Session:
     ) -> None:
         self.broker, self.mqtt5, self._persistent, self._on_message = broker, mqtt5, persistent, on_message
         self.resumed = False
-        self.just_received = 0  # messages, in the last turn
+        self.just_received: list[int] = []  # the QoS of each message of the last turn
+        self.unacknowledged: set[int] = set()
+        # The most that the broker has sent without waiting for us. Many have a limit of their own, and do not tell it.
+        self.window = SMALLEST_WINDOW
+        self.subscriptions: list[str] = []
+        self._wanted: list[str] | None = None  # the filters, if the subscriptions are wider than they
         self.limits: Any = None  # The properties of the broker's CONNACK.
         self.farewell = "the connection was lost"
         self.confirmed: deque[tuple[int, ReasonCode]] = deque()
@@ -120,9 +138,22 @@ class Session:
         self, filters: list[str], obsolete: list[str], cancelled: Callable[[], bool]
     ) -> dict[str, ReasonCode]:
         """Return the broker's answer for each filter. QoS is 1 because paho confirms QoS 2 before we have stored it."""
-        if obsolete:
+        apart = without_overlaps(filters)
+        has_numbers = self.mqtt5 and getattr(self.limits, "SubscriptionIdentifierAvailable", True)
+        known = {*obsolete, *filters, *apart}
+        if apart != filters and not has_numbers:  # A second copy could not be told from a true repeat.
+            self._wanted = filters
+            answers = self._subscribe(apart, known, cancelled, numbered=False)
+            if not any(answer.is_failure for text, answer in answers.items() if text not in filters):
+                return answers
+        return self._subscribe(filters, known, cancelled, numbered=has_numbers and apart != filters)
+
+    def _subscribe(
+        self, filters: list[str], known: set[str], cancelled: Callable[[], bool], *, numbered: bool
+    ) -> dict[str, ReasonCode]:
+        self.subscriptions, self._granted = filters, {}
+        if obsolete := sorted(known.difference(filters)):
             self.client.unsubscribe(obsolete)
-        numbered = self.mqtt5 and getattr(self.limits, "SubscriptionIdentifierAvailable", True) and may_overlap(filters)
         requests: dict[str, Any] = {}
         for number, topic_filter in enumerate(filters, start=1):
             options: dict[str, Any] = {"options": SubscribeOptions(qos=1, noLocal=True)} if self.mqtt5 else {"qos": 1}
@@ -136,10 +167,11 @@ class Session:
 
     def turn(self) -> bool:
         """Send and receive what is ready, waiting a little if nothing is. False once the connection has ended."""
-        self.just_received = 0
+        self.just_received = []
         alive = self.client.loop(0.2) == paho.MQTT_ERR_SUCCESS
         while alive and self.client.unread:
             alive = self.client.loop_read() == paho.MQTT_ERR_SUCCESS
+        self.window = max(self.window, len(self.unacknowledged), sum(self.just_received))
         if self.confirmed and hasattr(socket, "TCP_QUICKACK"):
             # A broker without TCP_NODELAY would hold the next reading until our kernel acknowledged its PUBACK.
             self._set_option(socket.TCP_QUICKACK)
@@ -180,14 +212,19 @@ class Session:
             self.farewell = f"the broker ended the connection ({code})"
 
     def _received(self, client: paho.Client, _data: None, raw: paho.MQTTMessage) -> None:
-        self.just_received += 1
+        self.just_received.append(raw.qos)
         try:
             topic = raw.topic
         except UnicodeDecodeError:
             client.ack(raw.mid, raw.qos)
             return
-        message = Message(topic, bytes(raw.payload), raw.retain, raw.qos, raw.mid, raw.dup, time.time(), client)
-        if self._is_second_copy(message, getattr(raw.properties, "SubscriptionIdentifier", ())):
+        if raw.qos:
+            self.unacknowledged.add(raw.mid)
+        message = Message(
+            topic, bytes(raw.payload), raw.retain, raw.qos, raw.mid, raw.dup, time.time(), client, self.unacknowledged
+        )
+        is_unwanted = self._wanted and not any(filter_pattern(text).match(topic) for text in self._wanted)
+        if is_unwanted or self._is_second_copy(message, getattr(raw.properties, "SubscriptionIdentifier", ())):
             message.ack()
         else:
             self._on_message(message)
@@ -207,6 +244,8 @@ class Session:
 
 def _explain(broker: Broker, error: OSError) -> BrokerError:
     if isinstance(error, ssl.SSLCertVerificationError):
+        if error.verify_code == _CERTIFICATE_NOT_YET_VALID:  # A machine with no battery boots in the past.
+            return BrokerError(f"the certificate of {broker} is not valid yet; is this machine's clock right?")
         cure = "use the host name that it was issued for" if "mismatch" in str(error) else "check the CA file"
         return BrokerError(
             f"the certificate of {broker} is not trusted ({error.verify_message.rstrip('.')}); {cure}", refused=True
@@ -224,6 +263,8 @@ def _explain(broker: Broker, error: OSError) -> BrokerError:
 def _refusal(broker: Broker, code: ReasonCode) -> BrokerError:
     if code.value == _BAD_PROTOCOL:
         return NotUnderstood(f"{broker} speaks neither MQTT 5 nor 3.1.1", refused=True)
+    if code.value in (_NO_RETAIN, _NO_QOS):
+        return WillRefused(f"{broker} refused the connection ({code})", for_retain=code.value == _NO_RETAIN)
     if code.value not in (_BAD_LOGIN, _NOT_AUTHORIZED):
         return BrokerError(f"{broker} refused the connection ({code})", refused=code.value in (_BAD_CLIENT_ID, _BANNED))
     if broker.password:

@@ -1,6 +1,7 @@
 """Topic filters, and names made safe for use in a topic."""
 
 import functools
+import hashlib
 import itertools
 import re
 from collections.abc import Iterable
@@ -9,6 +10,8 @@ from urllib.parse import quote, unquote
 MAX_TOPIC_BYTES = 65_535
 # Mosquitto drops a client that publishes to a topic of more than 200 levels.
 _MAX_NAME_LEVELS = 100
+# What the strictest broker, AWS IoT, allows.
+SAFE_LEVELS, SAFE_BYTES = 8, 256
 
 _NONCHARACTERS = "".join(chr(plane + last) for plane in range(0, 0x110000, 0x10000) for last in (0xFFFE, 0xFFFF))
 _ILLEGAL = rf"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef{_NONCHARACTERS}]"
@@ -23,6 +26,16 @@ def escape(name: str) -> str:
 
 def unescape(text: str) -> str:
     return unquote(text, errors="surrogatepass")
+
+
+def shorten(topic: str) -> str:
+    """A topic that every broker takes, with the same first levels. Different topics stay different."""
+    *parents, rest = topic.split("/", SAFE_LEVELS - 1)
+    flat = "/".join([*parents, rest.replace("/", "%2F")]).encode()
+    if len(flat) <= SAFE_BYTES:
+        return flat.decode()
+    digest = f"~{hashlib.sha256(flat).hexdigest()[:12]}"
+    return flat[: SAFE_BYTES - len(digest)].decode(errors="ignore") + digest
 
 
 def check_filter(topic_filter: str) -> str:
@@ -67,10 +80,31 @@ def _covers(wide: str, narrow: str) -> bool:
     return bool(filter_pattern(wide).match(narrow))
 
 
-def may_overlap(filters: Iterable[str]) -> bool:
-    """Whether one topic might match two of these filters, none of which includes another."""
-    wild = [text.split("/") for text in filters if "+" in text or "#" in text]
-    return any(
-        all(one == other or {one, other} & {"+", "#"} for one, other in zip(*pair, strict=False))
-        for pair in itertools.combinations(wild, 2)
-    )
+def without_overlaps(filters: Iterable[str]) -> list[str]:
+    """Filters that match all that these do, but no topic twice. Two that overlap become one wider filter."""
+    result = without_covered(filters)
+    while True:
+        wild = [text for text in result if "+" in text or "#" in text]
+        if not (pair := next((pair for pair in itertools.combinations(wild, 2) if _overlap(*pair)), None)):
+            return result
+        result = without_covered([*(text for text in result if text not in pair), _common(*pair)])
+
+
+def _overlap(one: str, other: str) -> bool:
+    if one.startswith("$") != other.startswith("$"):
+        return False
+    for ours, theirs in itertools.zip_longest(one.split("/"), other.split("/")):
+        if "#" in (ours, theirs):
+            return True
+        if None in (ours, theirs) or (ours != theirs and "+" not in (ours, theirs)):
+            return False
+    return True
+
+
+def _common(one: str, other: str) -> str:
+    levels = []
+    for ours, theirs in itertools.zip_longest(one.split("/"), other.split("/")):
+        if "#" in (ours, theirs):
+            return "/".join([*levels, "#"])
+        levels.append(ours if ours == theirs else "+")
+    return "/".join(levels)

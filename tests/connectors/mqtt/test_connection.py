@@ -5,10 +5,12 @@ import socketserver
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
-from streamforecast_connectors.mqtt import PASSWORD_VARIABLE, Broker, BrokerError, Connection
+from streamforecast_connectors.mqtt import PASSWORD_VARIABLE, Broker, BrokerError, Connection, unescape
 
 from tests.fixtures.mosquitto import wait_until
 
@@ -144,8 +146,11 @@ def test_filters_of_an_earlier_run_are_dropped(mosquitto, connect):
 
 
 @pytest.mark.parametrize("filters", [("a/+/c", "a/b/+"), ("a/#", "a/b/c", "a/+/c")])
-def test_overlapping_filters_deliver_once_but_repeats_all_count(mosquitto, connect, filters):
-    connection, device = connect(mosquitto, *filters), mosquitto.client()
+@pytest.mark.parametrize("version", ["", "?version=3.1.1"])
+def test_overlapping_filters_deliver_once_but_repeats_all_count(mosquitto, connect, filters, version):
+    connection, device = connect(Broker.from_url(mosquitto.url + version), *filters), mosquitto.client()
+    if "a/#" not in filters:
+        device.publish("a/x/y", "between the filters")
     for payload in "1112":
         device.publish("a/b/c", payload)
     assert received(connection, 4) == [b"1", b"1", b"1", b"2"]
@@ -287,3 +292,72 @@ def test_a_callback_may_publish(mosquitto, connect):
     assert other.wait_for("out") == [b"1"]
     other.publish("in", "2")
     assert other.wait_for("out", 2) == [b"1", b"2"]
+
+
+@pytest.mark.parametrize("config", ["retain_available false", "max_qos 0", "retain_available false\nmax_qos 0"])
+def test_a_broker_without_retain_or_qos_1_carries_everything(make_mosquitto, connect, config):
+    server, delivered = make_mosquitto(config=config), []
+    other = server.client("out/#")
+    connection = connect(server, "in", client_id="me", status_topic="out/status")
+    connection.deliver("out/alert", "1", lambda: delivered.append(1), retain=True)
+    other.publish("in", "2", qos=0)
+    assert (other.wait_for("out/#", 2), received(connection, 1)) == ([b"online", b"1"], [b"2"])
+    assert (wait_until(lambda: delivered), connection.connections) == ([1], 1)
+
+
+def test_the_brokers_keep_alive_is_obeyed(make_mosquitto, connect):
+    server = make_mosquitto(config="max_keepalive 10\nlog_type all")
+    connection = connect(server, "in")
+    wait_until(lambda: "Received PINGREQ" in server.log_file.read_text(), 25)
+    assert (connection.ready, connection.connections) == (True, 1)
+
+
+def test_a_certificate_from_the_future_is_worth_waiting_for(make_mosquitto, connect):
+    server = make_mosquitto(tls=True, valid_from=datetime.now(UTC) + timedelta(days=1))
+    with pytest.raises(BrokerError, match="clock") as error:
+        connect(Broker.from_url(server.url, ca_file=server.ca_file))
+    assert not error.value.refused
+
+
+def test_a_short_session_is_reported(make_strict_broker, connect, caplog):
+    connect(make_strict_broker(expiry=3600), "in", client_id="me")
+    assert "only 3,600 s" in caplog.text
+
+
+@pytest.mark.parametrize("explains", [False, True])
+def test_too_deep_or_long_a_topic_is_shortened_and_blocks_nothing(make_strict_broker, connect, explains):
+    server = make_strict_broker(forbids=lambda topic: topic.count("/") > 9 or len(topic) > 256, explains=explains)
+    connection = connect(server)
+    topics = ["out/" + "a/" * 9 + "b", "out/" + "x" * 300, "out/1/2/3/4/5/6/7/8", "out/" + "c/" * 12 + "d"]
+    for number, topic in enumerate(topics):
+        connection.deliver(topic, str(number))
+    wait_until(lambda: not connection.waiting)
+    sent = {int(payload): topic for topic, payload in server.published}
+    assert [unescape(sent[number]) == topic for number, topic in enumerate(topics)] == [True, False, True, True]
+    assert (sent[2], sent[1][:100]) == (topics[2], topics[1][:100])
+
+
+def test_a_forbidden_topic_waits_while_others_pass(make_strict_broker, connect, caplog):
+    server = make_strict_broker(forbids="closed".__eq__)
+    connection = connect(server)
+    for number, topic in enumerate(["closed", "open", "closed", "open"]):
+        connection.deliver(topic, str(number))
+    wait_until(lambda: not connection.waiting)
+    assert (server.published, connection.held_topics) == ([("open", b"1"), ("open", b"3")], ["closed"])
+    assert "hangs up on 'closed'" in caplog.text
+    server.forbids = lambda topic: False
+    connection._quarantine.held["closed"] = time.monotonic()
+    wait_until(lambda: server.published[2:] == [("closed", b"0"), ("closed", b"2")])
+
+
+def test_the_brokers_window_is_learned(make_strict_broker, connect):
+    server = make_strict_broker(window=32)
+    connection = connect(server, "in", client_id="me")
+    for _ in range(50):
+        server.send("in", "1")
+    wait_until(lambda: connection._session.window == 32)
+    assert connection.window_is_full
+    for message in connection.got[:32]:
+        message.ack()
+    received(connection, 50)
+    assert not connection.window_is_full

@@ -22,12 +22,12 @@ def test_forecasts_leave_room_for_alerts_and_the_total_is_bounded():
     assert queue.size <= MAX_BYTES
 
 
-def test_what_was_on_its_way_goes_first_but_a_forecast_only_once_more():
+def test_what_was_on_its_way_or_set_aside_goes_first():
     queue = SendQueue()
-    for topic in ("forecast", "alert", "later"):
-        queue.add(Outgoing(topic, b"", replaceable=topic != "alert"), connected=True)
-    for _ in range(2):
-        unconfirmed = [queue.take(), queue.take()]
-        assert [message.topic for message in unconfirmed] == ["forecast", "alert"]
-        queue.put_back(unconfirmed)
-    assert [queue.take().topic for _ in range(len(queue))] == ["alert", "later"]
+    for topic in ("held", "forecast", "alert", "later"):
+        queue.add(Outgoing(topic, b"", replaceable=topic == "forecast"), connected=True)
+    queue.set_aside()
+    queue.put_back([queue.take(), queue.take()])
+    queue.bring_back("held")
+    assert [queue.take().topic for _ in range(len(queue))] == ["held", "forecast", "alert", "later"]
+    assert queue.size == 0

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 from streamforecast_connectors.mqtt import Broker, Connection, check_filter, escape, filter_pattern, unescape
-from streamforecast_connectors.mqtt.topics import may_overlap, without_covered
+from streamforecast_connectors.mqtt.topics import shorten, without_covered, without_overlaps
 
 TOPICS = [f"{a}{b}{c}" for a in ("a", "b", "$s", "") for b in ("", "/a", "/b") for c in ("", "/a", "/b") if a or b]
 filters = st.builds(
@@ -36,13 +36,22 @@ def test_a_broker_takes_any_escaped_name(mosquitto):
 
 @given(st.lists(filters, min_size=1, max_size=4))
 def test_filters_match_as_pahos_do_and_merging_them_loses_no_topic(wanted):
-    kept = without_covered(wanted)
+    kept, apart = without_covered(wanted), without_overlaps(wanted)
     for topic in TOPICS:
         expected = [topic_matches_sub(text, topic) for text in wanted]
         assert [bool(filter_pattern(text).match(topic)) for text in wanted] == expected
         copies = sum(topic_matches_sub(text, topic) for text in kept)
         assert bool(copies) == any(expected)
-        assert copies < 2 or may_overlap(kept)
+        assert any(expected) <= sum(topic_matches_sub(text, topic) for text in apart) <= 1
+
+
+@given(st.sets(st.text("é/", min_size=1, max_size=300).map("site/alert/{}".format), max_size=5))
+def test_shortened_topics_fit_every_broker_and_stay_apart(topics):
+    short = set(map(shorten, topics))
+    assert len(short) == len(topics)
+    assert all(
+        topic.startswith("site/alert/") and topic.count("/") <= 7 and len(topic.encode()) <= 256 for topic in short
+    )
 
 
 @pytest.mark.parametrize("text", ["", "a/#/b", "a#", "a/b+", "a\0", "$share/group/a"])
