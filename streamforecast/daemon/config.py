@@ -13,6 +13,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, ValidationInfo
 from streamforecast_connectors.mqtt import Broker, check_filter, escape
 from streamforecast_connectors.payloads import Device
+from streamforecast_connectors.payloads.sparkplug import whole_node
 
 from streamforecast.daemon.sources.patterns import STREAM, Pattern
 from streamforecast.daemon.storage.folder import default_folder
@@ -142,6 +143,7 @@ class Mqtt(_Table):
     key_file: File | None = None
     clean_session: StrictBool = False
     commands: StrictBool = False
+    sparkplug_rebirth: StrictBool = False
 
 
 class Web(_Table):
@@ -210,14 +212,17 @@ class Config(_StreamKeys):
     @property
     def filters(self) -> list[str]:
         """Everything to subscribe to for readings."""
-        return [*self.topics, *(pattern.filter for table in self.streams for pattern in table.patterns)]
+        named = [*self.topics, *(pattern.filter for table in self.streams for pattern in table.patterns)]
+        return list(map(whole_node, named))
 
     def find_broker(self) -> Broker | None:
         """Reads the password and the certificates."""
         if self.broker is None:
             return None
         try:
-            return Broker.from_url(self.broker, **self.mqtt.model_dump(exclude={"clean_session", "commands"}))
+            return Broker.from_url(
+                self.broker, **self.mqtt.model_dump(exclude={"clean_session", "commands", "sparkplug_rebirth"})
+            )
         except ValueError as error:
             raise ValueError(f"broker: {error}") from None
 

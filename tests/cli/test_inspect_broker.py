@@ -7,6 +7,7 @@ from streamforecast import Daemon
 from streamforecast.cli import main
 from streamforecast.cli.inspect import broker as inspecting
 from tests.fixtures.mosquitto import wait_until
+from tests.fixtures.sparkplug import EdgeNode, metric
 
 ODD_TOPIC = 'plant/"odd" \\ [red]name'
 TRAFFIC = [
@@ -52,6 +53,16 @@ def test_json_lists_streams_and_what_was_ignored(mosquitto, inspect):
     ignored = {some["topics"][0]: some["reason"] for some in facts["ignored"]}
     assert "command" in ignored["zigbee2mqtt/plug/set"]
     assert "Sparkplug B" in ignored["spBv1.0/site/DDATA/edge/press"]
+
+
+def test_sparkplug_devices_are_listed(mosquitto, inspect):
+    traffic = []
+    node = EdgeNode(lambda *message: traffic.append(message))
+    node.birth()
+    node.say("DBIRTH", "pump", metric("flow", 1.0, alias=1, engUnit="l/s"))
+    node.say("DDATA", "pump", metric(value=2.5, alias=1))
+    text = inspect(mosquitto, "--topic", "spBv1.0/#", traffic=traffic)
+    assert "plant/edge/pump\n" in text and "flow 2.5 l/s" in text
 
 
 def test_text_says_the_same_and_cannot_drive_the_terminal(mosquitto, inspect):

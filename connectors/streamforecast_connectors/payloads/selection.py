@@ -30,7 +30,7 @@ class Decoded:
     units: dict[tuple[str, str], str] = field(default_factory=dict)  # By stream and channel.
     kinds: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # The fields that are not channels, and why.
-    alarms: list[str] = field(default_factory=list)  # Those of them that are alarm contacts.
+    alarms: list[tuple[str, str]] = field(default_factory=list)  # The alarm contacts among them, each with its stream.
     doubt: tuple[str, str] | None = None  # A Sparkplug node whose births should be asked for again, and why.
 
 
@@ -116,7 +116,7 @@ class Selection:
                 else:
                     decoded.skipped[name] = TEXT if state is None else STATE
                     if is_alarm and state is not None:
-                        decoded.alarms.append(name)
+                        decoded.alarms.append((stream, name))
                     continue
             values[name] = value if math.isfinite(value) else math.nan
             if kind:

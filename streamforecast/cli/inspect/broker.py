@@ -37,8 +37,9 @@ def inspect_broker(
         raise Mistake(f"{write_config} exists already: give --write-config another name")
     if write_config and not write_config.parent.is_dir():
         raise Mistake(f"there is no folder {write_config.parent} to write the config in")
-    survey = Survey(load_config(topics=list(topics), timezone=timezone))
-    with Connection(broker, topics, survey.take) as connection:
+    config = load_config(topics=list(topics), timezone=timezone)
+    survey = Survey(config)
+    with Connection(broker, config.filters, survey.take) as connection:
         listened = _listen(survey, broker, seconds)
     facts = {"broker": str(broker), "seconds": listened, "silent_filters": connection.silent_filters}
     facts |= survey.facts(listened)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from streamforecast_connectors.mqtt import filter_pattern
 from streamforecast_connectors.payloads import Decoded, Decoder
+from streamforecast_connectors.payloads.sparkplug import address, data_topic, stream_of
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.daemon.config import Config, StreamTable
@@ -44,6 +45,9 @@ class _Target(NamedTuple):
     label: str = ""  # what tells this topic from the others of its stream
     listed: bool = False  # the config spells out the topic's last level
 
+    def makes(self, stream: str, topic: str) -> bool:
+        return stream == self.stream if self.stream else stream.startswith(stream_of(topic))
+
     def channel(self, field: str, device: str = "") -> str:
         label = f"{self.label}{device}".strip("/") if self.stream else ""
         return field if not label else label if field in (BARE, label) else f"{label}.{field}"
@@ -57,35 +61,42 @@ class Router:
         self._ignored = [filter_pattern(text) for text in config.ignore]
         self._by_name = {table.name: [table] for table in config.streams}
         self._units: dict[tuple[str, str], str] = {}  # that came on topics of their own
+        self._nodes: set[str] = set()  # the Sparkplug nodes of which we take something
         self._targets = functools.lru_cache(_CACHED)(self._find_targets)
         self._named = functools.lru_cache(_CACHED)(self._find_named)
         self.setup = functools.lru_cache(_CACHED)(self._find_setup)
 
     def route(self, topic: str, payload: bytes, retained: bool, arrival: float) -> RoutedMessage:
         decoded, readings = Decoded(ignored="the config leaves this topic out"), list[Routed]()
-        for target in self._targets(topic):
-            named = self._named(topic, target.stream or topic, target.label, target.listed)
-            decoded = self.decoder.decode(topic, payload, retained, arrival, named)
+        decode = functools.partial(self.decoder.decode, topic, payload, retained, arrival)
+        targets = self._targets(topic := data_topic(topic))
+        if (sender := address(topic)) and not targets:  # It counts in the node's sequence, and may be its death.
+            heard = decode()
+            if sender.node in self._nodes:
+                decoded.doubt = heard.doubt
+            decoded.offline = heard.offline
+        elif sender and len(self._nodes) < _CACHED:
+            self._nodes.add(sender.node)
+        for target in targets:
+            named = self._named(topic, target.stream or stream_of(topic), target.label, target.listed)
+            decoded = decode(named)
             if target.stream is None and decoded.readings:  # The device's own table may name more.
                 more = self._named(topic, decoded.readings[0].stream, "", target.listed)
                 if more != named:
-                    decoded = self.decoder.decode(topic, payload, retained, arrival, more)
+                    decoded = decode(more)
             if not decoded.readings and len(self._units) < _CACHED:
                 self._units |= decoded.units
             readings += self._place(topic, target, decoded)
         return RoutedMessage(decoded, readings)
 
     def leads_to(self, topic: str, stream: str) -> bool:
-        return any(
-            stream == target.stream or (not target.stream and stream.startswith(topic))
-            for target in self._targets(topic)
-        )
+        return any(target.makes(stream, topic) for target in self._targets(topic))
 
     def _place(self, topic: str, target: _Target, decoded: Decoded) -> Iterator[Routed]:
         for device, values, time in (*decoded.readings, *decoded.missing):
             stream = target.stream or device
             chosen = self.setup(stream, topic).settings.channels
-            names = {field: target.channel(field, device.removeprefix(topic)) for field in values}
+            names = {field: target.channel(field, device.removeprefix(stream_of(topic))) for field in values}
             if names := {field: name for field, name in names.items() if chosen is None or name in chosen}:
                 units = {name: self._unit(decoded, (device, field)) for field, name in names.items()}
                 yield Routed(
@@ -124,7 +135,7 @@ class Router:
         matched = [
             target.table
             for target in self._matches(topic or stream)
-            if target.table and (target.stream == stream or (not target.stream and stream.startswith(topic or stream)))
+            if target.table and target.makes(stream, topic or stream)
         ]
         tables = [*matched, *self._by_name.get(stream, ())]
         model = next((table.model for table in reversed(tables) if table.model), None)

@@ -325,7 +325,8 @@ def test_a_short_session_is_reported(make_strict_broker, connect, caplog):
 
 
 @pytest.mark.parametrize("explains", [False, True])
-def test_too_deep_or_long_a_topic_is_shortened_and_blocks_nothing(make_strict_broker, connect, explains):
+def test_too_deep_or_long_a_topic_is_shortened_and_blocks_nothing(make_strict_broker, connect, explains, monkeypatch):
+    monkeypatch.setattr("streamforecast_connectors.mqtt.connection.LAST_RETRY_SECONDS", 0.1)
     server = make_strict_broker(forbids=lambda topic: topic.count("/") > 9 or len(topic) > 256, explains=explains)
     connection = connect(server)
     topics = ["out/" + "a/" * 9 + "b", "out/" + "x" * 300, "out/1/2/3/4/5/6/7/8", "out/" + "c/" * 12 + "d"]

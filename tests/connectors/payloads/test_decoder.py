@@ -425,8 +425,8 @@ def test_settings_and_news_are_no_readings(topic, payload, offline):
 
 
 def test_alarm_contacts_are_pointed_out():
-    assert decode({"water_leak": False, "child_lock": True, "gas": 3}).alarms == ["water_leak"]
-    assert decode("true", "shellies/cellar/sensor/flood").alarms == ["value"]
+    assert decode({"water_leak": False, "child_lock": True, "gas": 3}).alarms == [("plant/pump", "water_leak")]
+    assert decode("true", "cellar/flood", retained=True).alarms == [("cellar/flood", "value")]
 
 
 def test_users_extend_and_replace_rows_of_the_table():

@@ -5,6 +5,7 @@ import pytest
 
 from streamforecast.daemon.config import load_config
 from streamforecast.daemon.sources.routing import Router
+from tests.fixtures.sparkplug import EdgeNode, metric
 
 
 def route(keys, topic, payload):
@@ -94,3 +95,25 @@ def test_a_unit_on_a_topic_of_its_own_reaches_the_channel():
     router.route(f"{entity}/unit_of_measurement", b'"W"', True, 0.0)
     [routed] = router.route(f"{entity}/state", b"5", False, 0.0).readings
     assert routed.units == {"value": "W"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "name"),
+    [
+        ({"topics": "spBv1.0/plant/DDATA/edge/pump"}, "plant/edge/pump"),
+        (table(topics="spBv1.0/plant/DDATA/edge/{stream}"), "pump"),
+    ],
+)
+def test_one_sparkplug_device_is_taken_with_its_births_and_its_nodes_death(keys, name):
+    config = load_config(**keys, ignore="spBv1.0/+/+/+/fan")
+    router = Router(config)
+    node = EdgeNode(lambda topic, payload: router.route(topic, payload, False, 1.8e9))
+    assert not node.birth(metric("cabinet", 1.0)).readings
+    assert not node.say("DBIRTH", "fan", metric("rpm", 1.0, alias=1)).readings
+    (born,) = node.say("DBIRTH", "pump", metric("flow", 1.0, alias=2)).readings
+    node.say("DDATA", "fan", metric(value=2.0, alias=1))
+    decoded, (routed,) = node.say("DDATA", "pump", metric(value=3.0, alias=2))
+    assert (routed.reading[:2], routed.topic, decoded.doubt) == ((name, {"flow": 3.0}), born.topic, None)
+    assert router.leads_to(routed.topic, name)
+    assert (node.death().decoded.offline, routed.device) == ("plant/edge", "plant/edge/pump")
+    assert config.filters[0].endswith("/+/edge/#")

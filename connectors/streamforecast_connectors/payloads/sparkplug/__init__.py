@@ -2,7 +2,7 @@
 
 from .nodes import NO_BIRTH, RESTORED, Nodes, Update
 from .schema import rebirth_request
-from .topics import NAMESPACE, data_topic, stream_of, whole_node
+from .topics import NAMESPACE, address, data_topic, stream_of, whole_node
 
 __all__ = [
     "NAMESPACE",
@@ -10,6 +10,7 @@ __all__ = [
     "RESTORED",
     "Nodes",
     "Update",
+    "address",
     "data_topic",
     "rebirth_request",
     "stream_of",
