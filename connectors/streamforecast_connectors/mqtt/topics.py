@@ -102,7 +102,7 @@ def _overlap(one: str, other: str) -> bool:
 
 
 def _common(one: str, other: str) -> str:
-    levels = []
+    levels: list[str] = []
     for ours, theirs in itertools.zip_longest(one.split("/"), other.split("/")):
         if "#" in (ours, theirs):
             return "/".join([*levels, "#"])
