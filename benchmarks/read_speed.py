@@ -1,12 +1,13 @@
 """Rows a second, in CPU time, from a file of 8 channels to readings, in several dialects."""
 
 import gzip
+import os
 import random
 import tempfile
-import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
+import pandas as pd
 from streamforecast_connectors.files import FileOptions, Recording
 
 ROWS, CHANNELS = 100_000, 8
@@ -39,11 +40,20 @@ def write(path, rows, packed=False, **dialect):
     return path
 
 
+def cpu_seconds():
+    """With those of the process that converts a workbook."""
+    return sum(os.times()[:4])
+
+
 def seconds_to_read(path):
-    began = time.process_time()
+    began = cpu_seconds()
     with Recording(path, FileOptions(timezone="Europe/Berlin")) as recording:
         assert sum(1 for _ in recording) == ROWS and len(recording.channels) == CHANNELS
-    return time.process_time() - began
+    return cpu_seconds() - began
+
+
+def show(name, path):
+    print(f"| {name} | {round(ROWS / min(seconds_to_read(path) for _ in range(3)), -3):,.0f} |")
 
 
 def main():
@@ -51,7 +61,12 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for name, dialect in DIALECTS.items():
             path = write(Path(folder, "table.csv"), ROWS, **dialect)
-            print(f"| {name} | {round(ROWS / min(seconds_to_read(path) for _ in range(3)), -3):,.0f} |")
+            show(name, path)
+        frame = pd.read_csv(write(path, ROWS), parse_dates=["time"])
+        frame.to_parquet(path)
+        show("Parquet", path)
+        frame.to_excel(path := path.with_suffix(".xlsx"), index=False)
+        show("Workbook", path)
 
 
 if __name__ == "__main__":

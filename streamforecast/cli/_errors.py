@@ -43,6 +43,11 @@ def plain_errors() -> Iterator[None]:
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         raise (Mistake if isinstance(error, _WRONG_PATH) else Failure)(_one_line(message)) from error
+    except MemoryError:
+        raise Failure(
+            "there is not enough memory for this model: take fewer channels with --channel, "
+            "or give a shorter --horizon or a smaller --window"
+        ) from None
     except KeyboardInterrupt:
         raise click.exceptions.Exit(INTERRUPTED) from None
 

@@ -105,6 +105,7 @@ file_options = _group(
     _option("--entity", metavar="COLUMN", multiple=True, help="The column that names each row's sensor, or none."),
     _option("--order", type=click.Choice(["file", "time"]), help="Take the rows as they stand, or sort them by time."),
     _option("--header", type=click.IntRange(min=0), metavar="LINE", help="Line of the column names; 0 for none."),
+    _option("--sheet", metavar="NAME", help="A workbook's sheet.  [default: the one with most numbers]"),
     _option("--separator", metavar="CHAR", help="What parts the fields: a character, tab or space."),
     _option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     _option("--encoding", metavar="NAME", help="Text encoding, if not Unicode or Windows-1252."),

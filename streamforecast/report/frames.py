@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from streamforecast_connectors.files.columns.entities import names_entity, takes_turns
+from streamforecast_connectors.files.columns.entities import takes_turns
 from streamforecast_connectors.files.columns.sentinels import SentinelCounter
-from streamforecast_connectors.files.vocabulary import VAGUE, names_time
+from streamforecast_connectors.files.vocabulary import VAGUE, names_entity, names_time
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.report.assets import plotly_script

@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -64,6 +65,27 @@ def test_json_lines_and_gzip(tmp_path):
     messages = [json.loads(line) for line in gzip.decompress((tmp_path / "out.jsonl.gz").read_bytes()).splitlines()]
     assert [message["row"] for message in messages] == list(range(80))
     assert len(messages[-1]["channels"]["b"]["point"]) == 5
+
+
+def test_parquet_holds_what_csv_does(tmp_path):
+    rows = ROWS + np.outer(np.arange(80) > 60, [1000, 0])
+    for kind in ("csv", "parquet"):
+        replay(write(tmp_path / "in.csv", rows), "-o", f"out.{kind}", "--limit", "a=:500", "--alerts", f"alerts.{kind}")
+    for name, times in (("out", ["time", "target_time"]), ("alerts", ["time", "since_time"])):
+        text = pd.read_csv(f"{name}.csv", parse_dates=times)
+        typed = pd.read_parquet(f"{name}.parquet")
+        assert list(typed) == list(text) and len(text)
+        for column in text:
+            expected = text[column].dropna().tolist()
+            assert typed[column].dropna().tolist() == (
+                pytest.approx(expected) if text[column].dtype == float else expected
+            )
+    assert "not written" in replay(tmp_path / "in.csv", "-o", "out.xlsx", status=2).stderr
+
+
+def test_a_model_that_does_not_fit_in_memory_gets_a_sentence(tmp_path, monkeypatch):
+    monkeypatch.setattr(Forecaster, "__init__", lambda *_, **__: np.ones(2**50))
+    assert "not enough memory" in replay(write(tmp_path / "in.csv"), status=1).stderr
 
 
 def test_a_channel_with_no_value_yet_is_blank(tmp_path):

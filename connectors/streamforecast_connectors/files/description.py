@@ -1,5 +1,6 @@
 """An account of how a file was read, so that nothing is dropped or guessed in silence."""
 
+import shlex
 from typing import Any
 
 from .columns.schema import Schema
@@ -10,6 +11,7 @@ from .layout.cells import Cell
 from .layout.header import may_be_title
 from .layout.table import SEPARATORS
 from .skips import SkipLog
+from .times.finder import flags_for
 
 _MOST_SHOWN = 10
 _SKIPPED_KEYS = ("reason", "count", "first_line", "example")
@@ -26,6 +28,7 @@ def describe(
         if (text := layout.separator.replace(ONE_COLUMN, "").join(cells))
     ]
     return {
+        "format": source.format,
         "encoding": source.encoding,
         "gzip": source.compressed,
         "separator": SEPARATORS.get(layout.separator, layout.separator),
@@ -76,9 +79,18 @@ def _column(schema: Schema, index: int) -> dict[str, Any]:
 def _doubts(schema: Schema, source: TextSource, sentinels: SentinelCounter) -> list[str]:
     doubts = []
     for value, counts in sentinels.likely().items():
+        shared = sentinels.is_ordinary_somewhere(value)
+        flags = [f"--missing {shlex.quote(f'{name}={value:.10g}')}" for name in counts] if shared else []
         doubts.append(
             f"{value:.10g} looks like a sentinel for no reading ({sum(counts.values()):,} in {_some(list(counts))}): "
-            f"if it is, give `--missing {value:.10g}`"
+            f"if it is, give `{' '.join(flags[:_MOST_SHOWN]) or f'--missing {value:.10g}'}`"
+        )
+    if schema.unread_date:
+        doubts.append(f"Some columns look like a date in parts, and were left out: {flags_for(schema.unread_date)}")
+    if schema.layout.by_day:
+        doubts.append(
+            "Each line was read as a day, with a column for each time of day: "
+            "if the columns are channels, name the date's column with --time"
         )
     axis = schema.axis
     if axis and axis.format.doubt:
@@ -108,6 +120,8 @@ def _doubts(schema: Schema, source: TextSource, sentinels: SentinelCounter) -> l
             "Many rows share a time, so each is a step unless --period or --clock is given: "
             "if they are from different sensors, name the column that says so with --entity"
         )
+    if source.other_sheets:
+        doubts.append(f"Only the fullest sheet was read: --sheet chooses one of {_some(source.other_sheets)}")
     if source.cut_off:
         doubts.append("The gzip data ends too early: the file was read as far as it goes")
     return doubts

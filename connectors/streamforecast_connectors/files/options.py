@@ -32,6 +32,8 @@ class FileOptions:
     """The columns that say which sensor a row is from; ("none",) for a wide table."""
     order: str | None = None
     """"file" to take the rows as they stand, "time" to sort them."""
+    sheet: str | None = None
+    """A workbook's sheet, by name or by number from 1."""
 
 
 class MissingValues:

@@ -11,9 +11,9 @@ from . import description
 from .columns.rows import RowReader
 from .columns.schema import Schema
 from .columns.sentinels import SentinelCounter
-from .columns.values import LongReader, WideReader, by_time, merged
+from .columns.values import LongReader, Values, WideReader, by_time, merged
 from .io.source import TextSource
-from .layout.text_table import TextTable
+from .layout.formats import ParquetTable, open_table
 from .options import FileError, FileOptions
 from .skips import SkipLog
 
@@ -28,7 +28,7 @@ class Recording:
         self.name = "stdin" if path == "-" else Path(str(path).removesuffix(".gz")).stem
         self.source = TextSource(path, options.encoding)
         try:
-            self._table = table = TextTable(self.source, options)
+            self._table = table = open_table(self.source, options)
             self._schema = schema = Schema(table.layout, table.options, self._rows_ahead, live=table.live)
         except BaseException:
             self.source.close()
@@ -50,7 +50,7 @@ class Recording:
         self.coarse = self._schema.coarse
         """Whether the times are too coarse to tell rows apart."""
         disordered = not entities.in_time_order if entities else bool(axis and axis.out_of_order)
-        self.sorted = self.timed and (options.order == "time" if options.order else disordered)
+        self.sorted = self.timed and (table.options.order == "time" if table.options.order else disordered)
 
     def __enter__(self) -> Self:
         return self
@@ -59,8 +59,7 @@ class Recording:
         self.source.close()
 
     def __iter__(self) -> Iterator[Reading]:
-        read_rows = RowReader(self._schema, self._skips, will_sort=self.sorted)
-        readings = self._values(read_rows(self._table.records(self._skips, looking=False)))
+        readings = self._unsorted()
         if self.sorted and self._schema.axis:
             readings = by_time(readings, newest_first=self._schema.axis.newest_first)
         name, watch, values = self.name, self._sentinels.watch, None
@@ -95,6 +94,19 @@ class Recording:
     def warnings(self) -> list[str]:
         """Whatever was left out or may have been misread, in plain words."""
         return description.warnings(self._schema, self.source, self._skips, self._sentinels)
+
+    def _unsorted(self) -> Iterator[Values]:
+        table, schema, read_rows = (
+            self._table,
+            self._schema,
+            RowReader(self._schema, self._skips, will_sort=self.sorted),
+        )
+        if isinstance(table, ParquetTable) and isinstance(self._values, WideReader):
+            numeric = table.parquet.numeric
+            if numeric.issuperset(schema.values) and numeric.isdisjoint(schema.dormant) and schema.values:
+                records = table.records(self._skips, looking=False, as_floats=set(schema.values))
+                return self._values.from_floats(read_rows(records, typed=True))
+        return self._values(read_rows(table.records(self._skips, looking=False)))
 
     def _rows_ahead(self) -> Iterator[list[str]]:
         """Each has a cell for every column."""

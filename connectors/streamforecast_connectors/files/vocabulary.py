@@ -44,12 +44,14 @@ TIME_PARTS = {
     "year": _one_of("year yr yy yyyy jahr année año anno ano rok jaar"),
     "month": _one_of("month mo mon mm monat mois mes mese maand"),
     "day": _one_of("day dd dy da tag jour día dia giorno dag"),
-    "day of year": _one_of("doy day_of_year julian_day jday"),
-    "hour": _one_of("hour hr hh hour_ending stunde heure hora ora godzina uur"),
+    "day of year": _one_of("doy day_of_year julian_day jday jd"),
+    "hour": _one_of(
+        "hour hr hh hour_ending stunde heure hora ora godzina uur hhmm hhmmss hour_minute hr_mi?n utc gmt [ecmph]st"
+    ),
     "minute": _one_of("minute min mi mn mm"),
     "second": _one_of("second sec ss sekunde"),
 }
-CALENDAR = _one_of("year month day hour minute hour_minute second weekday day_of_(week|year|month)")
+CALENDAR = _one_of("year month day hour minute hour_minute second doy jday julian_day weekday day_of_(week|year|month)")
 INDEX = _one_of(
     r"# n no nr num number id idx index row row_(id|no|number) line record rec recnbr record_(id|no|number) "
     r"entry entry_id seq sequence sample sample_(no|number|index) scan step unnamed_\d+ sr_no s_no "
@@ -67,6 +69,7 @@ PLACE = _one_of(
     "source type"
 )
 NUMBERED = re.compile(r"(.*\s|\w{4,})?(id|no|number|name)|serial|address")
+LABEL = _one_of("(record|row|array)_(type|indicator) interval(_(length|size))? resolution granularity")
 VAGUE = _one_of("name type source key item")
 REMARK = _one_of("units? uom unit_of_measurement quality status flags? comments? notes? result")
 QUALITY = _one_of("(opc_?)?quality(_(detail|code))? validity data_integrity status(_code)?")
@@ -85,3 +88,11 @@ def opens_with_time(name: str) -> bool:
 
 def names_time(name: str) -> bool:
     return len(name) < 80 and TIME.fullmatch(words_of(name)) is not None
+
+
+def names_quantity(name: str) -> bool:
+    return QUANTITY.fullmatch(words_of(name)) is not None
+
+
+def names_entity(name: str) -> bool:
+    return names_quantity(name) or PLACE.fullmatch(words_of(name)) is not None

@@ -62,7 +62,7 @@ def _as_text(facts: dict[str, Any]) -> str:
     summary = [
         ("Rows", f"{facts['rows']:,} steps hold a reading{held}"),
         ("Channels", f"{len(facts['channels']):,}"),
-        ("Format", dialect),
+        ("Format", dialect if facts["format"] == "text" else facts["format"]),
         ("Table", f"{facts['shape']}, {header}, data from line {facts['first_data_line']}"),
         ("Time", time + f", in {facts['timezone']}" * bool(facts["timezone"]) + ", sorted" * facts["sorted"]),
         ("Span", f"{facts['start']} to {facts['end']}" if facts["start"] else ""),

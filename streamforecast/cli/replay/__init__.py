@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 @click.argument("file")
 @click.option("--output", "-o", metavar="FILE", help="Write the forecasts to this file; - is standard output.")
 @click.option("--alerts", metavar="FILE", help="Write the alerts to this file.")
-@click.option("--format", type=click.Choice(["csv", "jsonl"]), help="Of both files.  [default: by their names, or csv]")
+@click.option(
+    "--format", type=click.Choice(["csv", "jsonl", "parquet"]), help="Of both files.  [default: by their names, or csv]"
+)
 @click.option("--resume", metavar="MODEL", help="Start from a saved model.")
 @click.option("--save", metavar="MODEL", help="Save the model at the end.")
 @model_options

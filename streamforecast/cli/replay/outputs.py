@@ -4,10 +4,11 @@ import gzip
 import os
 import stat
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from streamforecast_connectors.files import Recording
 from streamforecast_connectors.files.io.writers import ForecastCsv, RecordWriter, format_of
@@ -16,10 +17,15 @@ from streamforecast.cli._errors import Mistake
 from streamforecast.streams import Result, Step, StreamSettings, alert_message, forecast_json, target_times
 from streamforecast.streams.settings import MAX_HORIZON
 
-ALERT_COLUMNS = (
-    *("row", "time", "stream", "id", "state", "kind", "channel", "expected", "seen", "since_time"),
-    *("limit", "probability", "steps_ahead", "closed", "message"),
-)
+if TYPE_CHECKING:
+    from streamforecast_connectors.files.io.parquet_writer import ForecastParquet, RecordParquet
+
+ALERT_COLUMNS = {  # with their types in Parquet
+    **{"row": "int64", "time": "time", "stream": "string", "id": "int64"},
+    **dict.fromkeys(("state", "kind", "channel"), "string"),
+    **{"expected": "double", "seen": "double", "since_time": "time", "limit": "double", "probability": "double"},
+    **{"steps_ahead": "int64", "closed": "string", "message": "string"},
+}
 
 
 def check_paths(recording: Recording, resume: str | None, **written: str | None) -> None:
@@ -32,6 +38,8 @@ def check_paths(recording: Recording, resume: str | None, **written: str | None)
             raise Mistake(f"--{name} {path}: name a file in a folder that exists")
         if path == "-" and name == "save":
             raise Mistake("--save needs a file, not standard output")
+        if name != "save" and path.lower().endswith((".xlsx", ".xls", ".ods", ".parquet.gz")):
+            raise Mistake(f"--{name} {path}: that format is not written. Name a .csv, .jsonl or .parquet file")
         identity = _path_identity(path)
         if resume and name != "save" and identity == _path_identity(resume):
             raise Mistake(f"--{name} {path} would overwrite the saved model: choose another file")
@@ -62,36 +70,57 @@ class OutputFiles(ExitStack):
         self._recording, self._timezone = recording, settings.timezone
         # Each time is first a target, many times over.
         self._time_cell = lru_cache(maxsize=2 * MAX_HORIZON)(self._spell)
+        formats = [(format or format_of(path)) if path else None for path in (output, alerts)]
+        if "parquet" in formats and not find_spec("pyarrow"):
+            raise Mistake("writing Parquet needs PyArrow: pip install pyarrow")
+        zone = (settings.timezone or "UTC") if recording.dated else None
         self._file = self._open(output) if output else None
-        self._csv = ForecastCsv(self._file) if self._file and (format or format_of(output or "")) == "csv" else None
-        self._alerts = None
-        if alerts:
-            self._alerts = RecordWriter(
-                self._open(alerts), ALERT_COLUMNS, as_json=(format or format_of(alerts)) == "jsonl"
-            )
+        self._lines: ForecastCsv | ForecastParquet | None = None
+        if self._file and formats[0] == "parquet":
+            from streamforecast_connectors.files.io import parquet_writer
+
+            self._lines = self.enter_context(closing(parquet_writer.ForecastParquet(self._file, zone)))
+        elif self._file and formats[0] == "csv":
+            self._lines = ForecastCsv(self._file)
+        self._alerts: RecordWriter | RecordParquet | None = None
+        if alerts and formats[1] == "parquet":
+            from streamforecast_connectors.files.io import parquet_writer
+
+            table = parquet_writer.RecordParquet(self._open(alerts), ALERT_COLUMNS, zone)
+            self._alerts = self.enter_context(closing(table))
+        elif alerts:
+            self._alerts = RecordWriter(self._open(alerts), list(ALERT_COLUMNS), as_json=formats[1] == "jsonl")
 
     def write(self, result: Result) -> None:
         if self._alerts:
             for event in result.alerts:
-                times = {"time": event.time, "since_time": event.since, "until_time": event.alert.until_time}
-                self._alerts.write(alert_message(event) | {key: self._time_value(at) for key, at in times.items()})
+                times: dict[str, Any] = {
+                    "time": event.time,
+                    "since_time": event.since,
+                    "until_time": event.alert.until_time,
+                }
+                if isinstance(self._alerts, RecordWriter):
+                    times = {key: self._time_value(at) for key, at in times.items()}
+                self._alerts.write(alert_message(event) | times)
         if self._file is None:
             return
         for step in result.steps:
-            if self._csv:
-                self._write_lines(self._csv, step)
+            if self._lines:
+                self._write_lines(self._lines, step)
             else:
                 self._file.write(forecast_json(step, time=self._time_value(step.time)) + b"\n")
         if self._recording.source.piped:
             self._file.flush()
 
-    def _write_lines(self, lines: ForecastCsv, step: Step) -> None:
+    def _write_lines(self, lines: "ForecastCsv | ForecastParquet", step: Step) -> None:
         forecast, time, period = step.forecast, step.time, step.period
         horizon = len(forecast.point)
         times = target_times(time, period, horizon, self._timezone) if time is not None and period else [None] * horizon
-        targets = list(map(self._time_cell, times))
         bands = (forecast.point, forecast.lower, forecast.upper)
-        lines.write(step.row, self._time_cell(time), forecast.channels, targets, *bands)
+        if isinstance(lines, ForecastCsv):
+            lines.write(step.row, self._time_cell(time), forecast.channels, list(map(self._time_cell, times)), *bands)
+        else:
+            lines.write(step.row, time, forecast.channels, times, *bands)
 
     def _spell(self, time: float | None) -> bytes:
         return b"" if time is None else self._recording.format_time(time).encode()

@@ -229,11 +229,13 @@ def test_ordinary_values_are_not_sentinels(read_table):
         (b"", "empty"),
         (b"time,Zone 1 flow,Zone 2 flow\n", "no row of numbers"),
         (b"PK\x03\x04....", "save it as CSV"),
+        (b"PAR1....", "damaged"),
+        (b"1.5," * 200_000, "more than 4,096 columns"),
         (b'{"a": 1}\n', "JSON"),
         (b"1," * 600_000, "longer than"),
         (gzip.compress(b"a\n1\n")[:10] + b"\xff" * 50, "damaged"),
     ],
-    ids=["empty", "header", "workbook", "json", "long line", "gzip"],
+    ids=["empty", "header", "workbook", "parquet", "wide", "json", "long line", "gzip"],
 )
 def test_what_is_not_a_table_says_so(read_table, content, said):
     with pytest.raises(FileError, match=said):

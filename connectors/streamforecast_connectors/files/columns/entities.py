@@ -14,7 +14,7 @@ from ..layout.cells import Cell, kind_of
 from ..layout.table import Layout
 from ..options import FileError
 from ..times.axis import TimeAxis
-from ..vocabulary import words_of
+from ..vocabulary import names_entity, names_quantity, words_of
 
 MAX_ENTITIES = 10_000
 _TIMES_SAMPLED, _ROWS_SAMPLED = 50, 10_000
@@ -57,14 +57,6 @@ class _Census:
     in_order: bool = True
     sample: list[_Row] = field(default_factory=list)
     """The rows of the first few times, wherever in the file they stand."""
-
-
-def names_quantity(name: str) -> bool:
-    return vocabulary.QUANTITY.fullmatch(words_of(name)) is not None
-
-
-def names_entity(name: str) -> bool:
-    return names_quantity(name) or vocabulary.PLACE.fullmatch(words_of(name)) is not None
 
 
 def candidates(layout: Layout, kinds: list[Cell], free: list[int]) -> list[int]:

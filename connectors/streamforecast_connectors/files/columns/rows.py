@@ -1,7 +1,8 @@
 """The rows of a table, each checked for its shape and given its time."""
 
-import math
+import re
 from collections.abc import Iterator
+from typing import Any
 
 from .. import vocabulary
 from ..io.records import ONE_COLUMN, Record
@@ -9,16 +10,13 @@ from ..layout.cells import TYPED, Cell, kind_of, used_width
 from ..layout.header import header_names
 from ..options import FileError
 from ..skips import SkipLog
+from ..times.order import in_order
 from ..vocabulary import words_of
+from .quality import without_bad
 from .schema import Schema
 
 Row = tuple[int, float | None, list[str]]
 """A line's number, its time, and a cell for each column."""
-
-_GOES_BACK = (
-    "time goes back: `--order time` sorts the rows, --timezone accounts for daylight saving, "
-    "and sections for different sensors need a file each"
-)
 
 
 class RowReader:
@@ -35,11 +33,42 @@ class RowReader:
         self._new_tags: list[tuple[int, str]] = []
         """The further columns under that header, if the table has a single column of values."""
 
-    def __call__(self, records: Iterator[Record]) -> Iterator[Row]:
-        axis, width, first_line = self._schema.axis, self._width, self._layout.first_line
-        read_time = axis.reader() if axis else None
+    def __call__(self, records: Iterator[Record], *, typed: bool = False) -> Iterator[Row]:
+        """`typed` records are all rows, and have floats for their values."""
+        schema, skips = self._schema, self._skips
+        if (marker := self._layout.dialect.marker) and not typed:
+            records = self._unmarked(records, re.compile(marker))
+        rows: Iterator[Any] = self._typed_rows(records) if typed else self._rows(records)
+        if schema.axis:
+            rows = in_order(rows, schema.axis, skips, will_sort=self._will_sort)
+        return without_bad(rows, schema.quality, skips) if schema.quality else rows
+
+    def _unmarked(self, records: Iterator[Record], marker: re.Pattern[str]) -> Iterator[Record]:
+        for line, cells in records:
+            if cells and marker.fullmatch(cells[0]):
+                self._skips.add("a logger's marker was skipped", line, cells[0], harmless=True)
+            else:
+                yield line, cells
+
+    def _typed_rows(self, records: Iterator[Record]) -> Iterator[Row]:
+        read_time = self._schema.axis.reader() if self._schema.axis else None
+        for line, cells in records:
+            try:
+                yield line, read_time(cells) if read_time else None, cells
+            except FileError:
+                raise
+            except ValueError:
+                self._skips.add("a line was skipped because its time cannot be read", line)
+
+    def _rows(self, records: Iterator[Record]) -> Iterator[Row]:
+        axis, entities, width, first_line = (
+            self._schema.axis,
+            self._schema.entities,
+            self._width,
+            self._layout.first_line,
+        )
+        read_time = axis.reader(entities.columns if entities else ()) if axis else None
         first_value = (self._schema.values or [0])[0]
-        last = -math.inf
         for line, found in records:
             if line < first_line:
                 continue
@@ -47,9 +76,8 @@ class RowReader:
             if cells is None:
                 continue
             if read_time is None:
-                if (
-                    cells[0][-1:].isdigit() and cells[0][0] != "#" and cells[first_value][-1:].isdigit()
-                ) or self._is_row(cells):
+                plain = cells[0][-1:].isdigit() and cells[0][0] != "#" and cells[first_value][-1:].isdigit()
+                if plain or self._is_row(cells):
                     yield line, None, cells
                 else:
                     self._skip(line, found, "it holds no readings")
@@ -63,11 +91,8 @@ class RowReader:
                 continue
             if cells[0][:1] == "#" and self._is_comment(cells):
                 self._skip(line, found, "it is a comment")
-                continue
-            if time < last and not self._will_sort:
-                self._skips.add(_GOES_BACK, line)
-            last = time
-            yield line, time, cells
+            else:
+                yield line, time, cells
 
     def _is_comment(self, cells: list[str]) -> bool:
         first = cells[0].lstrip()

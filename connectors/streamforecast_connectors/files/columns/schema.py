@@ -1,5 +1,6 @@
 """What each column of a table becomes."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -14,9 +15,11 @@ from ..layout.table import Layout
 from ..options import FileError, FileOptions, MissingValues
 from ..times.axis import TimeAxis
 from ..times.finder import TimeFinder
-from ..vocabulary import words_of
-from .entities import Entities, candidates, find_entities, names_entity, names_quantity, polled_in_rounds
+from ..vocabulary import names_entity, names_quantity, words_of
+from .entities import Entities, candidates, find_entities, polled_in_rounds
+from .quality import QualityColumn, find_quality, judged_by
 
+_SPAN = re.compile(r"(?i)[1-9]\d* ?(s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|d|days?|st|nd|rd|th)")
 _DIGITS_OF_SERIAL = 12
 _REASONS = {
     Cell.EMPTY: "empty",
@@ -45,8 +48,10 @@ class Schema:
         self.axis = TimeAxis(spelling, layout.rows, self.time_title, options.timezone) if spelling else None
         if not options.time:
             self._check_one_time()
+        self.unread_date = [] if spelling and spelling.dated else times.unread_date()
         self.skipped: dict[int, str] = {}
         self._chosen = [index for name in options.channels if (index := layout.find(name)) is not None]
+        checks: list[QualityColumn] = []
         ignored = {layout.find(name) for name in options.ignore}
         for index in columns:
             if index in self.time_columns or index in self._chosen:
@@ -55,8 +60,13 @@ class Schema:
                 self.skipped[index] = "left out by --ignore"
             elif times.is_time(index):
                 self.skipped[index] = "a time, but not the one in use: choose it with --time"
-            elif self.axis and self.axis.format.dated and times.is_part(index):
+            elif index in self.unread_date or (spelling and spelling.dated and times.is_part(index, spelling)):
                 self.skipped[index] = "a part of the time: take it with --channel"
+            elif self._is_label(index):
+                self.skipped[index] = "a label: take it with --channel"
+            elif quality := find_quality(layout, index):
+                self.skipped[index] = "a quality code: take it with --channel"
+                checks.append(quality)
             elif self._is_index(index):
                 self.skipped[index] = "an index: take it with --channel"
         free = [index for index in columns if index not in self.time_columns and index not in self.skipped]
@@ -66,10 +76,13 @@ class Schema:
         self._find_values([index for index in free if not self.entities or index not in self.entities.columns])
         if not self.entities:
             self._check_one_label()
+        self.quality = judged_by(checks, self.values)
 
     def missing_in(self, index: int, *names: str) -> frozenset[str]:
-        """What the user says is no reading in a column, or in the sensor of these names."""
-        return self.missing.of([*names, *(name for name, at in self._missing_columns.items() if at == index)])
+        """What means no reading in a column, or in the sensor of these names."""
+        dialect, title = self.layout.dialect, self.layout.names[index]
+        known = {str(value) for pattern, value in dialect.missing.items() if re.fullmatch(pattern, title)}
+        return self.missing.of([*names, *(name for name, at in self._missing_columns.items() if at == index)]) | known
 
     def reader(self, index: int, channel: str, entity: str = "", *, states: bool = False) -> NumberReader:
         named = channel in self.options.channels or channel in self.options.states
@@ -145,6 +158,17 @@ class Schema:
         one_way = max(sum(step > 0 for step in steps), sum(step < 0 for step in steps)) >= 0.9 * len(steps)
         in_turn = names_entity(name) and len(set(counts)) < len(counts) / 4  # as the numbers of many sensors are
         return len(counts) >= 0.9 * len(cells) and one_way and not in_turn
+
+    def _is_label(self, index: int) -> bool:
+        """Whether a number says what the row is: "15min" throughout, or a record's type before its time."""
+        name, cells = self.layout.names[index], self.layout.column(index)
+        if self.kinds[index] is not Cell.NUMBER or self.kinds.count(Cell.NUMBER) == 1:
+            return False
+        first, *others = {cell for cell in set(cells) if kind_of(cell) is Cell.NUMBER}
+        if vocabulary.LABEL.fullmatch(words_of(name)) and len(others) < min(4, len(cells) / 4):
+            return True
+        leads = index == 0 and not name and min(self.time_columns, default=0) == 1 and first.isdecimal()
+        return not others and len(cells) > 2 and (leads or _SPAN.fullmatch(first) is not None)
 
     def _is_identifier(self, index: int) -> bool:
         cells = set(self.layout.column(index)) - {""}

@@ -38,14 +38,28 @@ class SentinelCounter:
     def likely(self) -> dict[float, dict[str, int]]:
         """For each likely sentinel, how often each channel holds it."""
         standing_out = {value for (channel, value), count in self._counts.items() if self._apart(channel, value, count)}
+        found = [(key, count) for key, count in self._counts.items() if not self._is_ordinary(*key)]
         return {
-            sentinel: {channel: count for (channel, value), count in self._counts.items() if value == sentinel}
+            sentinel: {channel: count for (channel, value), count in found if value == sentinel}
             for sentinel in sorted(standing_out)
         }
 
+    def is_ordinary_somewhere(self, sentinel: float) -> bool:
+        """Whether some channel holds it as a reading, as 99 may be no wave height and a true wind direction."""
+        return any(value == sentinel and self._is_ordinary(channel, value) for channel, value in self._counts)
+
+    def _is_ordinary(self, channel: str, value: float) -> bool:
+        others = self._others(channel)
+        margin = (others[-1] - others[0]) / 10 if others else 0
+        near = bool(others) and others[0] - margin <= value <= others[-1] + margin
+        return near and not self._apart(channel, value, self._counts[channel, value])
+
+    def _others(self, channel: str) -> list[float]:
+        return sorted({other for other in self._samples[channel] if other == other and other not in SUSPECTS})
+
     def _apart(self, channel: str, value: float, count: int) -> bool:
         """Whether a value lies outside the channel's others, by far more than they lie apart."""
-        others = sorted({other for other in self._samples[channel] if other == other and other not in SUSPECTS})
+        others = self._others(channel)
         if len(others) < 2:
             return value < -1 and count >= _REPEATED
         span, gap = others[-1] - others[0], max(others[0] - value, value - others[-1])

@@ -81,6 +81,12 @@ class WideReader(_CellReader):
             elif values := self._plainly(picked) or self._carefully(line, picked):
                 yield time, self._names, values
 
+    def from_floats(self, rows: Iterable[Row]) -> Iterator[Values]:
+        names, pick, sentinels = self._names, self._pick, self._sentinels
+        for _, time, cells in rows:
+            values = list(map(float, pick(cells)))
+            yield time, names, self._without_sentinels(values) if sentinels else values
+
     def _plainly(self, cells: Sequence[str]) -> list[float] | None:
         """The fast way, for finite numbers and for the units and missing-value words that were met before."""
         if self._units:
@@ -100,6 +106,9 @@ class WideReader(_CellReader):
             return None
         if not math.isfinite(sum(values)) and (math.inf in values or -math.inf in values):
             return None
+        return self._without_sentinels(values) if self._sentinels else values
+
+    def _without_sentinels(self, values: list[float]) -> list[float]:
         for position, sentinels in self._sentinels:
             if values[position] in sentinels:
                 values[position] = math.nan

@@ -7,10 +7,12 @@ import math
 import os
 import re
 import sys
+import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import chain, filterfalse, islice
-from typing import Any
+from typing import IO, Any
 
 from charset_normalizer import from_bytes
 
@@ -25,9 +27,9 @@ _ENCODINGS = ["utf_8", "cp1252"]
 _WIDE_ENCODINGS = ["utf_32", "utf_16", "utf_16_le", "utf_16_be"]
 _WHOLE_CHARACTERS = re.compile(rb"(?s)(?:.{4})*(?<![\x80-\xff])")
 _FOREIGN = {
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a workbook or a zip archive: save it as CSV, or unpack it",
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"): "is a workbook or Parquet within gzip: unpack it",
     (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed, but not with gzip: unpack it",
-    (b"PAR1", b"\x89HDF", b"SQLite format", b"%PDF", b"\x89PNG"): "is not a text table: export it as CSV",
+    (b"ARROW1", b"\x89HDF", b"SQLite format", b"%PDF", b"\x89PNG"): "is not a text table: export it as CSV",
 }
 
 
@@ -35,28 +37,40 @@ class TextSource:
     """Any number of passes that look ahead, one after the other, and then one that reads."""
 
     def __init__(self, path: str | os.PathLike[str], encoding: str | None = None) -> None:
-        self._file = io.FileIO(sys.stdin.fileno(), closefd=False) if path == "-" else io.FileIO(path)
+        self.file: IO[bytes] = io.FileIO(sys.stdin.fileno(), closefd=False) if path == "-" else io.FileIO(path)
         self._given_encoding = encoding
-        self.pipe = None if self._file.seekable() else Pipe(self._file.fileno())
+        self.pipe = None if self.file.seekable() else Pipe(self.file.fileno())
         self.piped = self.pipe is not None
-        self.status = os.fstat(self._file.fileno())
-        self.encoding = ""
+        self.status = os.fstat(self.file.fileno())
+        self.format, self.encoding = "text", ""
+        self.other_sheets: list[str] = []
+        self.progress: Callable[[], float] = lambda: self.file.tell() / max(self._size, 1)
+        self._size = self.status.st_size
         self.compressed = self.cut_off = False
         self.paused = False
         """Whether the last look ahead stopped short of the end."""
 
     def close(self) -> None:
-        self._file.close()
+        self.file.close()
 
     @property
     def share_read(self) -> float | None:
-        return None if self.piped else self._file.tell() / max(self.status.st_size, 1)
+        return None if self.piped else self.progress()
+
+    @contextmanager
+    def converted(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """Gives the file, and a temporary one to fill with UTF-8, which is then read in its place."""
+        with self.file as original:
+            original.seek(0)
+            self.file = tempfile.TemporaryFile()  # noqa: SIM115, as `close` does
+            yield original, self.file
+        self._given_encoding, self._size = "utf-8", self.file.seek(0, os.SEEK_END)
 
     def identify(self) -> None:
         """Settle compression and encoding from the first bytes."""
         self.compressed = False
-        self.compressed = self._head().startswith(b"\x1f\x8b")
-        head = self._head()
+        self.compressed = self.head().startswith(b"\x1f\x8b")
+        head = self.head()
         for signatures, problem in _FOREIGN.items():
             if head.startswith(signatures):
                 raise FileError(f"the file {problem}")
@@ -71,14 +85,14 @@ class TextSource:
         """A look at a pipe shows only the lines that come without much waiting."""
         return chain.from_iterable(self._pages(looking))
 
-    def _head(self) -> bytes:
+    def head(self) -> bytes:
         chunks, head = self._chunks(looking=True), b""
         while len(head) < CHUNK and (more := next(chunks, None)):
             head += more
         return head
 
     def _chunks(self, looking: bool) -> Iterator[bytes]:
-        raw: Any = self.pipe or self._file
+        raw: Any = self.pipe or self.file
         raw.seek(0)
         self.paused = False
         if self.pipe:
@@ -101,7 +115,9 @@ class TextSource:
             for data in self._chunks(looking):
                 *lines, rest = (text := rest + decoder.decode(data)).split("\n")
                 if len(lines[0] if lines else rest) >= MAX_LINE:
-                    raise FileError(f"a line is longer than {MAX_LINE:,} characters: is this a table?")
+                    raise FileError(
+                        f"a line is longer than {MAX_LINE:,} characters: a table needs one row for each time"
+                    )
                 yield [line.strip(_STRAY) for line in lines] if any(mark in text for mark in _STRAY) else lines
             if not (self.paused or self.cut_off) and (rest := rest + decoder.decode(b"", final=True)):
                 yield [rest.strip(f"\n{_STRAY}")]

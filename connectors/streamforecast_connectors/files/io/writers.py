@@ -16,7 +16,10 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ ')  # a spreadsheet may split on semi
 
 
 def format_of(path: str | os.PathLike[str]) -> str:
-    return "jsonl" if os.fspath(path).lower().removesuffix(".gz").endswith((".jsonl", ".ndjson", ".json")) else "csv"
+    name = os.fspath(path).lower().removesuffix(".gz")
+    if name.endswith((".parquet", ".pq")):
+        return "parquet"
+    return "jsonl" if name.endswith((".jsonl", ".ndjson", ".json")) else "csv"
 
 
 def csv_cell(value: object) -> str:

@@ -99,6 +99,20 @@ def told_apart(names: list[str], above: list[str]) -> list[str]:
     return whole if better and not any(map(names_time, set(names) - set(whole))) else names
 
 
+def stacked(names: list[str], line: str, above: str) -> list[str]:
+    """In columns that are lined up with spaces, a word right above a name is its first half."""
+    words, tops = ([*re.finditer(r"\S+", text.expandtabs())] for text in (line, above))
+    if len(words) != len(names) or len(tops) > len(names) or "  " not in above.strip():
+        return names
+    below = [
+        [at for at, word in enumerate(words) if word.start() < top.end() and top.start() < word.end()] for top in tops
+    ]
+    halves = {ats[0]: top[0] for ats, top in zip(below, tops, strict=True) if len(ats) == 1}
+    if len(halves) < max(len(tops), len(names) / 3) or not all(re.match(r"[^\W\d]", top) for top in halves.values()):
+        return names
+    return [f"{halves[at]} {name}" if at in halves and not names_time(name) else name for at, name in enumerate(names)]
+
+
 def is_unit(name: str) -> bool:
     return len(name) < 22 and " " not in name.strip("[]()") and vocabulary.UNIT.fullmatch(name) is not None
 

@@ -37,7 +37,9 @@ def _are_milliseconds(sample: list[str], rows: list[str], time_given: bool) -> b
     width = median_high(used_width(row.split(",")) for row in rows)
     above = [line.split(",") for line in takewhile(lambda line: not _CLOCK_AND_NUMBER.search(line), sample)]
     if width < 3 or any(used_width(cells) >= width for cells in above):
-        return False
+        # The header's last name may stand over a column that is empty. No reading has a leading zero.
+        spare = bool(above) and all(row.count(",") >= used_width(above[-1]) for row in rows)
+        return spare and any(stamp[2][0] == "0" for line in sample if (stamp := _AS_FIELD.search(line)))
     if one_short := [cells for cells in above if used_width(cells) == width - 1]:
         return any(map(names_time, one_short[-1]))  # or it leaves the time unnamed
     found = [_AS_FIELD.search(line) for line in sample if _CLOCK_AND_NUMBER.search(line)]

@@ -11,13 +11,15 @@ from ..io.records import ONE_COLUMN, SPACES, Record, records
 from ..options import FileError, FileOptions
 from ..vocabulary import names_time
 from .cells import TYPED, WORDS, Cell, kind_of, kind_of_column, used_width
-from .header import aligned, choose_header, header_names, is_unit, label, late_header, told_apart, unique
+from .header import aligned, choose_header, header_names, is_unit, label, late_header, stacked, told_apart, unique
 from .wrappers import typical
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", SPACES: "space", ONE_COLUMN: "none"}
 MAX_COLUMNS = 4096
+TOO_WIDE = f"the table has more than {MAX_COLUMNS:,} columns: it needs one row for each time"
 MARKUP = ('{"', "[{", "<?xml", "<!DOCTYPE", "<html")
 _SETTING = re.compile(r"\s*[A-Za-z][\w ]*: ?\S")
+_NO_YEAR = re.compile(r"\s*\d\d?[-/.]\d\d?\.?\s+[\d:]{4,8}")
 _MOST_DETAILS, _MOST_STALE = 40, 200  # lines
 
 
@@ -38,6 +40,8 @@ class Layout:
     """The other lines above the data that are not blank."""
     ragged: bool
     """Whether rows commonly leave out their last cells."""
+    by_day: bool = False
+    """Whether the file has a line for each day, from which these rows were made."""
 
     @cached_property
     def dialect(self) -> Dialect:
@@ -79,7 +83,7 @@ def find_layout(lines: list[str], options: FileOptions) -> Layout:
     below = [record for record in filled if record[0] > (options.header or 0)]
     kinds = _body_kinds([cells for _, cells in below])
     if len(kinds) > MAX_COLUMNS:
-        raise FileError(f"the table has more than {MAX_COLUMNS:,} columns: it needs one row for each time")
+        raise FileError(TOO_WIDE)
     banner = set() if options.header else _banner(filled)
     first_line = _first_data_line([record for record in below if record[0] not in banner], kinds)
     while len(kinds) == 1 and split.get(first_line - 1) == [""]:  # the "" with which a single column marks a blank
@@ -91,6 +95,8 @@ def find_layout(lines: list[str], options: FileOptions) -> Layout:
     if header is None and options.header is None:
         header = late_header([record for record in below if record[0] > first_line][:_MOST_STALE], kinds, separator)
     names = header_names(header[1] if header else [], separator)
+    if header and separator == SPACES and header[0] > 1:
+        names = stacked(names, lines[header[0] - 1], lines[header[0] - 2])
     names = told_apart(names, split.get(header[0] - 1, []) if header else [])
     widths = sorted(map(used_width, body))
     names = aligned(names, max(widths[len(widths) * 9 // 10], len(names)), body, kinds)
@@ -99,6 +105,8 @@ def find_layout(lines: list[str], options: FileOptions) -> Layout:
     whole = [cells for cells in body if ragged or len(cells) >= len(names)]
     rows = [[cell.strip() for cell in (cells + [""] * len(names))[: len(names)]] for cells in whole]
     names = [name or label(rows[len(rows) // 2], index) for index, name in enumerate(names)]
+    if marker := dialect_of(names).marker:
+        rows = [row for row in rows if not re.fullmatch(marker, row[0])] or rows
     preamble = [record for record in above if record is not header]
     return Layout(separator, header[0] if header else None, unique(names), first_line, rows, preamble, ragged)
 
@@ -120,7 +128,7 @@ def _find_separator(lines: list[str]) -> str:
         if separator == SPACES and len(judged) == 1 and re.search("[,;]", judged[0]):
             continue  # a header alone, with a number among its words
         if separator == ONE_COLUMN or 2 * sum(len(cells) > 1 for cells in rows) >= len(rows):
-            typed = (cell for cells in rows for cell in cells if kind_of(cell) in TYPED)
+            typed = (cell for cells in rows for cell in cells if kind_of(cell) in TYPED or _NO_YEAR.fullmatch(cell))
             scores[separator] = sum(character.isdigit() for cell in typed for character in cell)
     best = next(separator for separator, score in scores.items() if score >= 0.9 * max(scores.values()))
     if best == "," and scores[ONE_COLUMN] >= scores[best] and all(line.count(",") <= 1 for line in judged):

@@ -1,15 +1,16 @@
 """How a table tells the time, once that is known."""
 
 import calendar
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, timedelta, timezone, tzinfo
-from itertools import pairwise
+from itertools import groupby, pairwise
+from statistics import median
 
-from ...text.times import DAY, WALL_EPOCH
+from ...text.times import WALL_EPOCH
 from ..options import FileError
-from .zones import WallClock, find_zone, zone_in
+from .zones import WallClock, find_zone, is_repeated, zone_in
 
 _EPOCH = WALL_EPOCH.replace(tzinfo=UTC)  # on Windows, fromtimestamp fails before it
 
@@ -23,8 +24,8 @@ class TimeFormat:
     description: str
     parse: Parse
     dated: bool = True
-    wraps: bool = False
-    """A time of day alone, which starts again at midnight."""
+    wraps: float = 0
+    """The seconds after which it starts again, if it is a time of day alone or a date with no year."""
     doubt: str | None = None
 
 
@@ -32,46 +33,61 @@ class TimeAxis:
     """A time format, with what the first rows show: their zone, their direction, and whether they step by months."""
 
     def __init__(self, spelling: TimeFormat, rows: list[list[str]], title: str, zone: str | None) -> None:
-        self.format = spelling
+        self.format, self._rows = spelling, list[list[str]]()
         parsed = []
         for row in rows:
             with suppress(ValueError):
                 parsed.append(spelling.parse(row))
+                self._rows.append(row)
         if 2 * len(parsed) < len(rows):
             example = " ".join(rows[len(rows) // 2][index] for index in spelling.columns)
             raise FileError(
                 f"{example!r} in column {title} is not {spelling.description}: give --time-format, or `--time none`"
             )
         walls = [wall for wall, _ in parsed]
+        if spelling.wraps:
+            walls = list(map(_unwrapper(spelling.wraps), walls))
         steps = [after - before for before, after in pairwise(walls)]
         forward, back = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
         self.newest_first = back > forward
         self.out_of_order = back > 0.25 * (forward + back) and (back > 3 or self.newest_first)
-        self.repeats = steps.count(0) > 1
+        self.sample = walls
+        self.step = median([abs(step) for step in steps if step] or [1])
         offset = parsed[0][1]
         stated = None if offset is None else timezone(timedelta(seconds=offset))
         self.zone: tzinfo = find_zone(zone) if zone else stated or zone_in(title) or find_zone(None)
         self.months = _months_apart(sorted(set(walls))) if spelling.dated else None
-        self._clock = self._new_clock()
+        self._clock = WallClock(self.zone)
 
-    def _new_clock(self) -> WallClock:
-        return WallClock(self.zone, newest_first=self.newest_first, repeats=self.repeats)
+    @property
+    def doubled(self) -> bool:
+        """Whether the last row was of the repeated hour's second pass, and stood beside that of the first."""
+        return self._clock.doubled
 
     @property
     def zone_in_force(self) -> tzinfo:
         """Differs from `zone` once the file has ignored that zone's daylight saving."""
         return self._clock.zone
 
-    def reader(self) -> Callable[[list[str]], float]:
+    def reader(self, sensor_columns: Sequence[int] = ()) -> Callable[[list[str]], float]:
         """A function from each row in turn, from the first, to its time in seconds."""
-        self._clock = self._new_clock()
+
+        def sensor(cells: list[str]) -> tuple[str, ...]:
+            return tuple(cells[index] for index in sensor_columns)
+
+        repeats = 0
+        for wall, run in groupby(zip(self.sample, map(sensor, self._rows), strict=True), lambda pair: pair[0]):
+            if (count := len(pairs := list(run)) - len(set(pairs))) and not is_repeated(self.zone, wall):
+                repeats += count
+        self._clock = WallClock(self.zone, newest_first=self.newest_first, sensor=None if repeats > 1 else sensor)
         parse, place = self.format.parse, self._clock.place
-        if self.format.wraps:
-            return _across_midnights(parse)
+        unwrap = _unwrapper(self.format.wraps) if self.format.wraps else None
 
         def read(cells: list[str]) -> float:
             wall, offset = parse(cells)
-            return place(wall) if offset is None else wall - offset
+            if unwrap:
+                wall = unwrap(wall)
+            return place(wall, cells) if offset is None else wall - offset
 
         return read
 
@@ -81,16 +97,15 @@ class TimeAxis:
         return (_EPOCH + timedelta(seconds=seconds)).astimezone(self._clock.zone).isoformat()
 
 
-def _across_midnights(parse: Parse) -> Callable[[list[str]], float]:
+def _unwrapper(period: float) -> Callable[[float], float]:
     last: float | None = None
 
-    def read(cells: list[str]) -> float:
+    def unwrap(seconds: float) -> float:
         nonlocal last
-        seconds = parse(cells)[0]
-        last = seconds if last is None else seconds + round((last - seconds) / DAY) * DAY
+        last = seconds if last is None else seconds + round((last - seconds) / period) * period
         return last
 
-    return read
+    return unwrap
 
 
 def _months_apart(walls: list[float]) -> int | None:

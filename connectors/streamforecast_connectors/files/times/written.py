@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import chain, groupby
 
@@ -15,6 +15,7 @@ from .joined import Text, stamp_text
 
 _YEAR_1000, _YEAR_3000 = -3.06e10, 3.25e10
 _MINUTES = re.compile(r":[\d:.]+")
+_END_OF_DAY = re.compile(r"(?<![\d:])24(?=:00(?::00)?(?![\d:]))|(?<= )24(?=00(?:00)?$)")
 _ROWS_CHECKED = 50
 _WITHIN_HOUR = {f"{m:02}:{s:02}": 60 * m + s for m in range(60) for s in range(60)}
 _WITHIN_HOUR |= {f"{m:02}": 60 * m for m in range(60)}
@@ -28,12 +29,13 @@ def written(
     """Dates, times of day or both, as text in one column or in several. `heading` is what stands above them."""
     text = stamp_text(columns, rows)
     if given and "%" in given:
-        return TimeFormat(columns, f"a time like {given}", lambda cells: _wall(_strptime(text(cells).strip(), given)))
+        wraps = 0 if re.search("%[YyGcx]", given) else 365 * DAY if re.search("%[dj]", given) else 0
+        return TimeFormat(columns, f"a time like {given}", lambda cells: _strptime(text(cells), given), wraps=wraps)
 
     stamps = list(_stamps(rows, text))
     clocks = {clock for _, clock, _ in stamps}
     if 2 * sum(not day for day, _, _ in stamps) > len(stamps):
-        wraps = max(clock or 0 for clock in clocks) <= DAY
+        wraps = DAY if max(clock or 0 for clock in clocks) <= DAY else 0
         return TimeFormat(columns, "a time of day", lambda cells: time_of_day(text(cells)), dated=False, wraps=wraps)
 
     check_year([day for day, _, _ in stamps], within_days=len(clocks) > 2)
@@ -69,9 +71,15 @@ def _wall(moment: datetime) -> tuple[float, float | None]:
     return checked(moment.timestamp() + offset.total_seconds()), offset.total_seconds()
 
 
-def _strptime(text: str, pattern: str) -> datetime:
+def _strptime(text: str, pattern: str) -> tuple[float, float | None]:
+    """As strptime, but 24:00 ends a day, and 130 is half past one."""
+    text = text.strip()
+    if packed := re.search(r" %H%M(%S)?$", pattern):
+        day, _, clock = text.rpartition(" ")
+        text = f"{day} {clock.zfill(len(packed[0]) - 1)}"
+    text, ends = _END_OF_DAY.subn("00", text) if "%H" in pattern else (text, 0)
     try:
-        return datetime.strptime(text, pattern)
+        return _wall(datetime.strptime(text, pattern) + timedelta(days=ends))
     except re.error:
         raise FileError(f"--time-format {pattern} names a field twice: minutes are %M, and months %m") from None
 

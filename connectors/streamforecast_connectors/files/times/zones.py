@@ -1,6 +1,8 @@
 """Times that name no zone, placed in one."""
 
+import math
 import re
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -40,40 +42,55 @@ def find_zone(name: str | None) -> tzinfo:
         raise FileError(f"--timezone {name} is unknown: write it like Europe/Berlin, UTC or +05:30") from None
 
 
-class WallClock:
-    """Turns a column's wall-clock seconds into epoch seconds, row after row."""
+def is_repeated(zone: tzinfo, wall: float) -> bool:
+    """Whether the zone's clocks show this time twice."""
+    return _offset_at(zone, wall, 0) > _offset_at(zone, wall, 1)
 
-    def __init__(self, zone: tzinfo, *, newest_first: bool, repeats: bool) -> None:
-        self.zone = zone
+
+def _offset_at(zone: tzinfo, wall: float, fold: int) -> float:
+    moment = (WALL_EPOCH + timedelta(seconds=wall)).replace(tzinfo=zone, fold=fold)
+    return (moment.utcoffset() or timedelta()).total_seconds()
+
+
+class WallClock:
+    """Turns a column's wall-clock seconds into epoch seconds, row after row.
+
+    `sensor` tells whose a row is. It is None if one sensor's rows often share a time, so that this means nothing.
+    """
+
+    def __init__(
+        self, zone: tzinfo, *, newest_first: bool = False, sensor: Callable[[list[str]], Hashable] | None = None
+    ) -> None:
+        self.zone, self._sensor = zone, sensor
+        self.doubled = False
         self._direction = -1 if newest_first else 1
-        self._repeats = repeats
         self._day = -1e18
         self._offset: float | None = None
-        self._last: float | None = None
+        self._last = -self._direction * math.inf
+        self._sensors_at_last: set[Hashable] = set()
 
-    def place(self, wall: float) -> float:
+    def place(self, wall: float, cells: list[str]) -> float:
         if not 0 <= wall - self._day < DAY:
-            self._day = wall - wall % DAY
-            offsets = {self._offset_at(self._day, 0), self._offset_at(self._day + DAY, 1)}
+            self._day, self.doubled = wall - wall % DAY, False
+            offsets = {_offset_at(self.zone, self._day, 0), _offset_at(self.zone, self._day + DAY, 1)}
             self._offset = offsets.pop() if len(offsets) == 1 else None
-        if self._offset is not None:
-            return wall - self._offset
-        self._last = self._on_day_of_change(wall)
-        return self._last
+        return self._on_day_of_change(wall, cells) if self._offset is None else wall - self._offset
 
-    def _offset_at(self, wall: float, fold: int) -> float:
-        moment = (WALL_EPOCH + timedelta(seconds=wall)).replace(tzinfo=self.zone, fold=fold)
-        return (moment.utcoffset() or timedelta()).total_seconds()
-
-    def _on_day_of_change(self, wall: float) -> float:
-        before, after = self._offset_at(wall, 0), self._offset_at(wall, 1)
+    def _on_day_of_change(self, wall: float, cells: list[str]) -> float:
+        before, after = _offset_at(self.zone, wall, 0), _offset_at(self.zone, wall, 1)
         if before < after:
             # The zone skips this hour and the logger did not, so the logger never changes its clock.
             self._offset = before if self._direction > 0 else after
             self.zone = timezone(timedelta(seconds=self._offset))
             return wall - self._offset
         first, second = (wall - before, wall - after)[:: self._direction]
-        if self._last is None:
-            return first
         went_back = (self._last - first) * self._direction
-        return second if 0 < went_back <= 2 * (before - after) or (went_back == 0 and not self._repeats) else first
+        if went_back:
+            self._sensors_at_last.clear()
+        if self._sensor:
+            self.doubled = first != second and self._sensor(cells) in self._sensors_at_last
+            self._sensors_at_last.add(self._sensor(cells))
+        if self.doubled:
+            return second
+        self._last = second if 0 < went_back <= 2 * (before - after) else first
+        return self._last

@@ -1,5 +1,7 @@
 """Small files in the manner of many loggers. Each holds 21.5, 22.5, 23.5 and 40, 41, 42, a minute apart."""
 
+from itertools import pairwise
+
 import pytest
 
 pytestmark = pytest.mark.usefixtures("machine_zone")
@@ -289,3 +291,33 @@ def test_a_short_header_over_a_clock_that_ticks_slower_than_the_rows(read_table)
 def test_points_between_semicolons_that_might_group_thousands_are_warned_of(read_table):
     assert "--decimal ," in read_table("a;b\n1.200;5\n1.203;7\n").warnings
     assert not read_table("a;b\n1.200;5.5\n1.203;7.5\n").warnings
+
+
+@pytest.mark.parametrize(
+    ("above", "channels"),
+    [("             Temp   Wind", ["Temp Out", "Wind Speed"]), ("Garden, week 5", ["Out", "Speed"])],
+)
+def test_names_on_two_lines(read_table, above, channels):
+    assert read_table(export(f"{above}\nTime          Out  Speed", "10:0{m}        {a}     {b}")).channels == channels
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "channels", "readings", "first", "missing"),
+    [
+        ("surfrad.dat", {}, 5, 20, "2021-01-01T00:50:00+00:00", 0),
+        ("midc_hhmm.csv", {}, 2, 24, "2021-07-19T08:50:00-07:00", 0),
+        ("nem12.csv", {}, 1, 960, "2024-02-01T00:00:00+00:00", 0),
+        ("fluvius_autumn.csv", {"timezone": "Europe/Brussels"}, 2, 14, "2024-10-27T01:30:00+02:00", 0),
+        ("energyplus.csv", {"time_format": "%m/%d %H:%M:%S"}, 2, 28, "1900-07-21T01:00:00+00:00", 0),
+        ("davis.txt", {}, 8, 20, "2022-03-14T10:00:00+00:00", 0),
+        ("wincc.csv", {}, 2, 13, "2024-03-14T10:00:00+00:00", 1),
+        ("ndbc.txt", {}, 4, 24, "2022-06-01T00:00:00+00:00", 16),
+        ("clock_1970.csv", {}, 1, 29, "2024-05-06T00:00:00+00:00", 0),
+        ("interval_column.csv", {}, 2, 24, "2024-04-20T00:00:00+00:00", 18),
+    ],
+)
+def test_more_exports(read_table, real_data, name, options, channels, readings, first, missing):
+    table = read_table(real_data / "more_exports" / name, **options)
+    assert (len(table.channels), len(table.readings), table.times[0]) == (channels, readings, first)
+    assert len({after.time - before.time for before, after in pairwise(table.readings)}) == 1
+    assert sum(row.count(None) for row in table.rows) == missing

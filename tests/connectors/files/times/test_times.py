@@ -68,10 +68,6 @@ def test_a_zone_in_a_column_of_its_own(read_table):
     assert steps(read_table("time,tz,a\n2024-11-03 01:30,EDT,1\n2024-11-03 01:30,EST,2\n")) == {3600}
 
 
-def test_hours_along_the_header_are_warned_of(read_table):
-    assert "give each time a row" in read_table("day,00:00,08:00,16:00\n2024-01-30,1,2,3\n2024-01-31,4,5,6\n").warnings
-
-
 def test_one_order_holds_for_the_column(read_table):
     table = read_table(table_of([*stamps("%d/%m/%Y", "2024-01-10", 8, days=1), "01/18/2024"]))
     assert len(table.rows) == 8
@@ -243,3 +239,8 @@ def test_three_digits_that_read_both_ways_name_the_flags(read_table):
     table = read_table(text, time=("1", "2"))
     assert (table.times[1], table.rows[1]) == ("2026-01-05T10:00:01.124000+00:00", [-0.5, 40])
     assert read_table(text, time=("1",)).rows[1] == [124, -0.5, 40]
+
+
+def test_milliseconds_before_a_last_column_that_is_always_empty(read_table):
+    table = read_table(logged("time,temp,humidity", "{t},{a},", 98))
+    assert (table.channels, table.rows[1], table.times[1][17:23]) == (["temp"], [-0.5], "01.099")

@@ -1,0 +1,129 @@
+"""Times that are spread over columns, or that a clock got wrong."""
+
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+import pytest
+from streamforecast_connectors.files import FileError
+
+pytestmark = pytest.mark.usefixtures("machine_zone")
+
+
+def moments(start, count, minutes):
+    return [datetime.fromisoformat(start) + timedelta(minutes=minutes * row) for row in range(count)]
+
+
+def table_of(header, pattern, times):
+    """Numbers are written with no leading zeros, as loggers' are."""
+    rows = (
+        ",".join(str(int(cell)) if cell.isdigit() else cell for cell in at.strftime(pattern).split(",")) for at in times
+    )
+    return "\n".join([header, *(f"{row},{number % 7}.5" for number, row in enumerate(rows))])
+
+
+def walls(table):
+    return [datetime.fromisoformat(text).replace(tzinfo=None) for text in table.times]
+
+
+def steps(table):
+    return {after.time - before.time for before, after in pairwise(table.readings)}
+
+
+@pytest.mark.parametrize(
+    ("header", "pattern"),
+    [
+        ("", "%Y,%j,%m,%d,%H,%M"),
+        ("", "%Y,%j,%H,%M"),
+        ("", "101,%Y,%j,%H%M"),
+        ("", "%d,%m,%Y,%H,%M"),
+        ("", "%m,%d,%Y,%H%M"),
+        ("", "%Y%m%d,%H%M"),
+        ("", "%Y.0,%m.0,%d.0,%H.0,%M.0"),
+        ("Year,DOY,PST,a", "%Y,%j,%H%M"),
+        ("Year,DOY,Time,a", "%Y,%j,%H%M"),
+        ("Year,Day,Clk,a", "%Y,%j,%H%M"),
+        ("Year,DOY,Month,Day,HHMM,a", "%Y,%j,%m,%d,%H%M"),
+        ("Year,Mes,Dia,Hs,Mins,a", "%Y,%m,%d,%H,%M"),
+        ("Record type,Date,MST,a", "300,%Y-%m-%d,%H%M"),
+    ],
+)
+@pytest.mark.parametrize("start", ["2021-01-01 00:50", "2021-07-19 23:20"])
+def test_a_time_in_parts(read_table, header, pattern, start):
+    table = read_table(table_of(header, pattern, times := moments(start, 24, 5)))
+    assert (walls(table), table.rows[1]) == (times, [1.5])
+
+
+def test_seconds_after_a_packed_clock(read_table):
+    for header in ("", "Year,DOY,HHMM,Sec,a"):
+        assert steps(read_table(table_of(header, "%Y,%j,%H%M,%S", moments("2021-07-19 08:58", 30, 1 / 6)))) == {10}
+
+
+def test_a_decimal_hour_is_no_channel(read_table):
+    rows = (f"{at:%Y %j %m %d %H %M} {at.hour + at.minute / 60:.3f} 1.5" for at in moments("2021-03-04 05:50", 20, 1))
+    assert read_table("\n".join(rows)).channels == ["column_8"]
+
+
+def test_numbered_stations_are_no_hours(read_table):
+    rows = (f"2021,7,{day},{station},{day}.5" for day in range(1, 9) for station in range(1, 6))
+    assert steps(read_table("\n".join(["Year,Month,Day,Station,a", *rows]))) == {86400}
+
+
+def test_day_or_month_first_in_parts_is_asked(read_table):
+    text = table_of("", "%d,%m,%Y,%H,%M", times := moments("2021-03-04 05:00", 20, 5))
+    with pytest.raises(FileError, match="--time 1 --time 2 --time 3 --time 4 --time 5"):
+        read_table(text)
+    assert walls(read_table(text, time=tuple("12345"), time_format="%d %m %Y %H %M")) == times
+
+
+@pytest.mark.parametrize(("pattern", "count"), [("%y,%m,%d,%H,%M", 30), ("%Y,%j,%H%M", 3)])
+def test_a_date_that_is_not_certain_is_named_and_the_flag_works(read_table, pattern, count):
+    text = table_of("", pattern, times := moments("2021-07-19 00:50", count, 20))
+    table = read_table(text)
+    assert "look like a date" in table.warnings and "--time 1" in table.warnings
+    assert "column_1" not in table.channels
+    columns = tuple(str(number + 1) for number in range(pattern.count(",") + 1))
+    for time_format in (None, pattern, pattern.replace(",", " ")):
+        assert walls(read_table(text, time=columns, time_format=time_format)) == times
+
+
+def test_a_year_alone_is_not_forecast(read_table):
+    table = read_table("Year,a\n" + "".join(f"2021,{row % 7}.5\n" for row in range(50)))
+    assert table.channels == ["a"] and "--time" in table.warnings
+
+
+def test_the_end_of_a_day_and_of_a_year_that_is_not_named(read_table):
+    text = "time,a\n 12/31  23:00:00,1\n 12/31  24:00:00,2\n 01/01  01:00:00,3\n"
+    assert steps(read_table(text, time_format="%m/%d %H:%M:%S")) == {3600}
+    text = "day,clock,a\n310124,2350,1\n310124,2400,2\n010224,10,3\n"
+    assert steps(read_table(text, time=("1", "2"), time_format="%d%m%y %H%M")) == {600}
+
+
+@pytest.mark.parametrize("sensors", [[""], ["x,", "y,"]])
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("by_sensor", [False, True])
+def test_both_passes_of_the_repeated_hour_side_by_side(read_table, sensors, direction, by_sensor):
+    clocks = ["01:20", "01:40", *sorted(["02:00", "02:20", "02:40"] * 2), "03:00"]
+    rows = [
+        (sensor, clock, value)
+        for clock, value in zip(clocks, [0, 1, 2, 5, 3, 6, 4, 7, 8], strict=True)
+        for sensor in sensors
+    ]
+    rows.sort(key=lambda row: row[0] * by_sensor)
+    lines = (f"2024-10-27 {clock},{sensor}{value}.5" for sensor, clock, value in rows[::direction])
+    table = read_table("\n".join([f"time,{'sensor,' * (len(sensors) - 1)}value", *lines]), timezone="Europe/Berlin")
+    assert (steps(table), table.rows) == ({1200}, [[value + 0.5] * len(sensors) for value in range(9)])
+    assert not table.warnings
+
+
+@pytest.mark.parametrize("origin", ["1970-01-01 01:00:09", "2000-01-01 00:00:09"])
+@pytest.mark.parametrize("first", [0, 10, 27])
+def test_rows_of_a_clock_that_was_not_set_are_dated_by_the_others(read_table, origin, first):
+    times = moments("2024-05-06", 30, 5)
+    table = read_table(table_of("time,a", "%F %T", times[:first] + moments(origin, 3, 5) + times[first + 3 :]))
+    assert walls(table) == times and "clock was not set" in table.warnings
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_recording_that_does_start_in_2000(read_table, direction):
+    times = moments("2000-01-01", 1200, 720)
+    assert walls(read_table(table_of("time,a", "%F %T", times[::direction]))) == times
