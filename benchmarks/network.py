@@ -15,7 +15,7 @@ from streamforecast import Forecaster
 from streamforecast.model.experts import resolve
 from streamforecast.model.experts.base import Setup
 from streamforecast.model.experts.neural.expert import SHORTEST_DELAY, Neural
-from streamforecast.model.experts.neural.hurst import WINDOW
+from streamforecast.model.experts.neural.hurst import HURST_ROWS
 from streamforecast.model.experts.neural.hurst import hurst as whittle
 from streamforecast.model.experts.neural.network import LONGEST_DELAY
 from streamforecast.model.experts.neural.scenarios import fractional_noise
@@ -76,11 +76,11 @@ def hurst() -> None:
 
     def wavelet(noise: np.ndarray) -> float:
         widths = 2 ** np.arange(5)
-        details = [np.diff(noise[-WINDOW:].reshape(-1, 2, width).sum(2)) for width in widths]
+        details = [np.diff(noise[-HURST_ROWS:].reshape(-1, 2, width).sum(2)) for width in widths]
         return np.polyfit(np.log(widths), np.log([np.mean(d**2) for d in details]), 1, w=widths**-0.5)[0] / 2
 
     for exponent in (0.1, 0.3, 0.5, 0.7, 0.8, 0.9):
-        noises = fractional_noise(exponent, (500, WINDOW + 1), np.random.default_rng(0))
+        noises = fractional_noise(exponent, (500, HURST_ROWS + 1), np.random.default_rng(0))
         cases = {"Whittle": map(whittle, noises), "wavelet": map(wavelet, noises)}
         cases["Whittle on the path"] = map(whittle, noises.cumsum(1))
         errors = {name: np.sqrt(np.mean((np.array(list(found)) - exponent) ** 2)) for name, found in cases.items()}

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -50,18 +50,17 @@ def _imports(source: bytes) -> list[str]:
     ]
 
 
-def _compile(function: Function, allocates: bool) -> Function:
+def _compile(function: Function, allocates: bool) -> Any:
+    """`_nrt` and the cache's stamp are private to Numba: pyproject.toml bounds its version, and both are tested."""
     options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
     # Each caller optimises its own copy of a kernel, which may order a sum differently. Unless that copy is inlined,
     # Numba runs whichever one the process loaded first, and a compiling run would differ from a cached one.
     compiled = numba.njit(_nrt=allocates, forceinline=True, **options)(function)  # type: ignore[call-overload]
-    with suppress(RuntimeError):  # No folder is writable: compile in each process.
+    with suppress(RuntimeError, AttributeError):  # No folder is writable, or NUMBA_DISABLE_JIT is set.
         compiled.enable_caching()
-    # Numba looks for changes only in a kernel's own file, and would keep old copies of the kernels that it calls.
-    with suppress(AttributeError):
-        index = compiled._cache._cache_file
-        index._source_stamp = _source_hash(function.__module__)
-    return cast(Function, compiled)
+        # Numba looks for changes only in a kernel's own file, and would keep old copies of the kernels that it calls.
+        compiled._cache._cache_file._source_stamp = _source_hash(function.__module__)
+    return compiled
 
 
 def kernel(function: Function) -> Function:
@@ -69,12 +68,32 @@ def kernel(function: Function) -> Function:
 
     It can neither make nor return an array. Without reference counts it is quicker to compile, to call and to run.
     """
-    return _compile(function, allocates=False)
+    return cast(Function, _compile(function, allocates=False))
 
 
 def allocating_kernel(function: Function) -> Function:
     """A kernel that may make and return arrays."""
-    return _compile(function, allocates=True)
+    return cast(Function, _compile(function, allocates=True))
+
+
+def entry_kernel(function: Function) -> Function:
+    """A kernel that Python calls with named tuples, always of the same types. Other kernels cannot call it.
+
+    Numba takes 2 µs to work out a named tuple's type, so this does it on the first call alone. Every later call must
+    pass arrays of the same dtype and dimensions, all contiguous. Tests set `call.run` to check that.
+    """
+
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        return entry.run(*args)
+
+    def first_run(*args: Any) -> Any:
+        entry.run = function if compiled is function else compiled.compile(tuple(map(numba.typeof, args)))
+        return entry.run(*args)
+
+    compiled, entry = _compile(function, allocates=False), cast(Any, call)
+    entry.run = first_run
+    return cast(Function, call)
 
 
 class _CompilationNotice(event.Listener):
@@ -105,7 +124,7 @@ def dot(left: Array, right: Array) -> float:
 
 @kernel
 def short_dot(left: Array, right: Array) -> Single:
-    """The same, and quicker, for short float32 rows of whole lanes."""
+    """The same, and quicker, for short float32 rows of whole vectors."""
     products = filled(0)
     for i in range(0, len(left), LANES):
         products += load(left, i) * load(right, i)
@@ -114,7 +133,7 @@ def short_dot(left: Array, right: Array) -> Single:
 
 @kernel
 def fade_and_add(sums: Array, row: Array, factor: Single, keep: Single) -> None:
-    """On rows of whole lanes."""
+    """On rows of whole vectors."""
     for i in range(0, len(sums), LANES):
         store(sums, i, keep * load(sums, i) + (factor * load(row, i) + TRACE))
 

@@ -1,7 +1,7 @@
-"""Eight float32 numbers as one value in a kernel, with the usual arithmetic. A plain number counts for all eight.
+"""Vectors of eight float32 lanes in a kernel, with the usual arithmetic. A plain number counts for all eight.
 
 LLVM vectorises a plain loop for long rows: it checks for overlap, takes up to 64 numbers a turn, and finishes one by
-one. On rows of a few dozen numbers that costs more than the arithmetic does, so the hottest such loops use lanes.
+one. On rows of a few dozen numbers that costs more than the arithmetic does, so the hottest such loops use these.
 """
 
 import operator
@@ -15,24 +15,24 @@ from numba.core.cgutils import int32_t
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
-Lanes = Any  # For annotations.
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+Vector = Any  # For annotations.
+_LLVM_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSED = ("contract",)  # A product and a sum may become one instruction.
 
 
-class _LanesType(types.Type):
+class _VectorType(types.Type):
     pass
 
 
-_LANES = _LanesType("lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_VECTOR = _VectorType("vector")
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _LLVM_VECTOR))
 
 
 _primitive: Any = intrinsic  # Callers leave out the first argument, which a type checker cannot tell.
 
 
 def padded(length: int) -> int:
-    """The least length of whole lanes that holds so many numbers."""
+    """The least length of whole vectors that holds so many numbers."""
     return -(-length // LANES) * LANES
 
 
@@ -41,9 +41,9 @@ def load(_typing: Any, row: Any, start: Any) -> Any:
     """row[start : start + LANES] of a contiguous float32 row. Like any index in a kernel, it is not checked."""
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, row, *values), align=4, typ=_VECTOR)
+        return builder.load(_address(context, builder, row, *values), align=4, typ=_LLVM_VECTOR)
 
-    return (_LANES(row, types.intp), generate) if _is_row(row) else None
+    return (_VECTOR(row, types.intp), generate) if _is_row(row) else None
 
 
 @_primitive
@@ -52,12 +52,12 @@ def store(_typing: Any, row: Any, start: Any, value: Any) -> Any:
         builder.store(values[2], _address(context, builder, row, *values[:2]), align=4)
         return context.get_dummy_value()
 
-    return (types.void(row, types.intp, _LANES), generate) if _is_row(row) else None
+    return (types.void(row, types.intp, _VECTOR), generate) if _is_row(row) else None
 
 
 @_primitive
 def filled(_typing: Any, number: Any) -> Any:
-    return _LANES(number), lambda context, builder, _signature, values: _widen(context, builder, number, values[0])
+    return _VECTOR(number), lambda context, builder, _signature, values: _widen(context, builder, number, values[0])
 
 
 @_primitive
@@ -69,7 +69,7 @@ def total(_typing: Any, value: Any) -> Any:
             sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
         return builder.extract_element(sums, int32_t(0))
 
-    return types.float32(_LANES), generate
+    return types.float32(_VECTOR), generate
 
 
 def _is_row(array: Any) -> bool:
@@ -78,13 +78,13 @@ def _is_row(array: Any) -> bool:
 
 def _address(context: Any, builder: Any, kind: Any, row: Any, start: Any) -> Any:
     first = builder.gep(context.make_array(kind)(context, builder, row).data, [start])
-    return builder.bitcast(first, _VECTOR.as_pointer())
+    return builder.bitcast(first, _LLVM_VECTOR.as_pointer())
 
 
 def _widen(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if kind == _LANES:
+    if kind == _VECTOR:
         return value
-    first = builder.insert_element(_VECTOR(None), context.cast(builder, value, kind, types.float32), int32_t(0))
+    first = builder.insert_element(_LLVM_VECTOR(None), context.cast(builder, value, kind, types.float32), int32_t(0))
     return builder.shuffle_vector(first, first, ir.VectorType(int32_t, LANES)(None))
 
 
@@ -92,8 +92,8 @@ def _define(operation: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit(builder, *(_widen(context, builder, *pair) for pair in zip(signature.args, values, strict=True)))
 
-    type_callable(operation)(lambda _context: lambda left, right: _LANES if _LANES in (left, right) else None)
-    for operands in ((_LANES, _LANES), (_LANES, types.Number), (types.Number, _LANES)):
+    type_callable(operation)(lambda _context: lambda left, right: _VECTOR if _VECTOR in (left, right) else None)
+    for operands in ((_VECTOR, _VECTOR), (_VECTOR, types.Number), (types.Number, _VECTOR)):
         lower_builtin(operation, *operands)(generate)
 
 

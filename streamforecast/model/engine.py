@@ -25,7 +25,7 @@ SHORT_OUTAGE = 4  # Crossed row by row, so that a feed that often drops a readin
 class Engine(Stateful):
     """All that a model has learned."""
 
-    _containers = ()
+    _containers = ()  # The experts are saved apart, as some cannot resume.
 
     def __init__(self, settings: Settings, experts: Mapping[str, Factory]) -> None:
         channels, horizon = len(settings.channels), settings.horizon
@@ -36,13 +36,13 @@ class Engine(Stateful):
         self.seasons = Seasons(channels, settings.season)
         self.experts = {name: make(Setup(channels, horizon, settings.window)) for name, make in experts.items()}
         self._forecasts = np.zeros((len(experts), channels, horizon))
-        self._panel = list(zip(self.experts.values(), self._forecasts, strict=True))
+        self._outputs = list(zip(self.experts.values(), self._forecasts, strict=True))
         for e, expert in enumerate(self.experts.values()):
             expert.consult(dict(zip(experts, self._forecasts[:e], strict=False)))
-        doubts = {e: doubt for e, (expert, _) in enumerate(self._panel) if (doubt := expert.doubt()) is not None}
+        deviations = {e: own for e, (expert, _) in enumerate(self._outputs) if (own := expert.deviations()) is not None}
         self.blend = Blend(len(experts), channels, horizon)
         self.drift = Drift(channels)
-        self.intervals = Intervals(channels, horizon, settings.level, doubts)
+        self.intervals = Intervals(channels, horizon, settings.level, deviations)
         self.expected = np.zeros(channels)
         self.unbroken_from = np.zeros(channels, np.int64)  # The history has a row for each step from this one on.
 
@@ -55,13 +55,13 @@ class Engine(Stateful):
         self.seasons.step(history)
 
         details: dict[str, Any] = {}
-        for expert, out in self._panel:
+        for expert, out in self._outputs:
             expert.step(history, out)
             details |= expert.details()
 
         band = np.empty((3, len(row), settings.horizon))
         weights = self.blend.step(history, forecasts, band[0])
-        self.drift.step(history, self.blend.errors)
+        self.drift.step(history, self.blend.arrays.errors)
         self.intervals.step(history, forecasts, band)
         self.expected[:] = band[0, :, 0]
 

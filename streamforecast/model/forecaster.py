@@ -21,7 +21,7 @@ from streamforecast.model.times import StepTimes
 Period = float | str | timedelta | None
 
 MAX_SKIP = 10**15
-LEARNED_VERSION = 2  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
+LEARNED_VERSION = 3  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
 
 
 class Forecaster:
@@ -118,6 +118,11 @@ class Forecaster:
     def time(self) -> datetime | None:
         """The time of the last step. None before the first, and while the start or the period is unknown."""
         return self._times.at(self.steps - 1, self.period) if self.steps else None
+
+    @property
+    def seasons(self) -> Array:
+        """The lengths in steps of each channel's two seasons, the stronger first; 0 for none."""
+        return self._engine.history.seasons.copy()
 
     @property
     def expert_names(self) -> tuple[str, ...]:

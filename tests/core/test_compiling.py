@@ -1,9 +1,13 @@
 import subprocess
 import sys
+from inspect import isfunction
 
 import numba
+import numpy as np
+import pytest
 
-import streamforecast.model  # noqa: F401
+from streamforecast.core.kernel import kernel
+from tests.model.signals import bands, model_for, waves
 
 HEAD = "from streamforecast.core.kernel import kernel\n"
 
@@ -21,3 +25,38 @@ def test_the_hosts_own_kernels_compile_as_before():
     generated = {}
     exec("def middle(a, b, c): return max(min(a, b), min(max(a, b), c), -9) + min([0, 1]) * 2", generated)
     assert numba.njit(generated["middle"])(3, 1, 2) == 2
+
+
+def _new_array():
+    return np.zeros(2)
+
+
+def test_a_plain_kernel_has_no_reference_counts_and_so_cannot_allocate():
+    with pytest.raises(Exception, match=r"NRT required|Only accept returning of array"):
+        kernel(_new_array)()
+    assert numba.njit(_new_array)().tolist() == [0, 0]
+
+
+def test_entry_kernels_get_the_same_types_from_every_model(monkeypatch):
+    types = {}
+
+    def watch(entry, run):
+        def checked(*args):
+            types.setdefault(entry, set()).add(tuple(map(numba.typeof, args)))
+            return run(*args)
+
+        monkeypatch.setattr(entry, "run", checked)
+
+    bands(model_for(waves(1)), waves(20))
+    modules = [module for name, module in sys.modules.items() if name.startswith("streamforecast.model.")]
+    entries = {each for module in modules for each in vars(module).values() if isfunction(each) and "run" in vars(each)}
+    for entry in entries:
+        watch(entry, entry.run)
+    for channels, horizon, window in ((1, 1, 8), (3, 40, None), (30, 2, 9)):
+        model = model_for(waves(1, channels), horizon, window=window, period=60)
+        bands(model, waves(5, channels))
+        model.skip(9)
+        model.add_channel("late")
+        model.update({"late": 1})
+    assert len(types) == len(entries) > 20
+    assert [entry.__name__ for entry, seen in types.items() if len(seen) > 1] == []

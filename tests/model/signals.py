@@ -1,8 +1,9 @@
-"""Series for the model's tests."""
+"""Series and helpers for the model's tests."""
 
 import numpy as np
 
 from streamforecast import Forecaster
+from streamforecast.model import History
 
 
 def waves(rows, channels=2, noise=0.05, seed=0):
@@ -50,3 +51,16 @@ def relative_error(point, values, last=200):
     truth, naive = values[-last:], values[-last - horizon : -horizon]
     error = point[-last - horizon : -horizon, -1] - truth
     return np.nanmean(np.abs(error), 0) / np.nanmean(np.abs(naive - truth), 0)
+
+
+def pushed(values):
+    """Yields the history after each row."""
+    history = History(values.shape[1])
+    for row in values:
+        history.push(row, np.zeros(len(row)))
+        yield history
+
+
+def numeric_slopes(loss, at, step):
+    nudges = step * np.eye(at.size).reshape(-1, *at.shape)
+    return np.reshape([(loss(at + nudge) - loss(at - nudge)) / (2 * step) for nudge in nudges], at.shape)

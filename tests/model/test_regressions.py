@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from streamforecast.core import archive
 from streamforecast.model.regressions import REGRESSIONS, least_squares
-from streamforecast.model.regressions.base import CAPACITY
+from streamforecast.model.regressions.base import KEPT_SAMPLES
 from streamforecast.model.regressions.centres import MAX_UNITS, Codebook
 
 every = pytest.mark.parametrize("name", REGRESSIONS)
@@ -46,9 +46,9 @@ def test_learns_a_surface(name):
 
 @pytest.mark.parametrize("name", ["closest", "knn", "similarity", "kernel"])
 def test_neighbours_match_their_formulas_on_the_newest_samples(name):
-    x, y = samples(CAPACITY + 100)
+    x, y = samples(KEPT_SAMPLES + 100)
     model = fitted(name, x, y)
-    x, y = x[-CAPACITY:], y[-CAPACITY:]
+    x, y = x[-KEPT_SAMPLES:], y[-KEPT_SAMPLES:]
     for query in QUERIES:
         distance = np.linalg.norm((x - query) / model.scale[:2], axis=1)
         if name == "kernel":
@@ -70,11 +70,11 @@ def test_least_squares_matches_a_weighted_batch_solution():
     """With the Huber weights and the ridge's upkeep written out as observations."""
     rng = np.random.default_rng(0)
     x, y, trust = rng.normal(size=(300, 4)), rng.standard_t(2, (300, 2)), rng.uniform(0.1, 1, 300)
-    fit, fade = least_squares.LeastSquares(4, 2, 0.5), least_squares.FADE
+    fit, fade = least_squares.LeastSquares(4, 2, 0.5), least_squares.FORGETTING
     gram, moments = 0.5 * np.eye(4), np.zeros((4, 2))
     for n in range(300):
         miss = np.sqrt(np.mean((y[n] - x[n] @ np.linalg.solve(gram, moments)) ** 2))
-        weight = trust[n] * min(1, least_squares.HUBER * fit.usual_error / miss)
+        weight = trust[n] * min(1, least_squares.HUBER_ERRORS * fit.usual_error / miss)
         gram, moments = fade * (gram + weight * np.outer(x[n], x[n])), fade * (moments + weight * np.outer(x[n], y[n]))
         gram[n % 4, n % 4] += 0.5 * 4 * (1 - fade)
         fit.learn(x[n : n + 1], y[n : n + 1], trust[n : n + 1])

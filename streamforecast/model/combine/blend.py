@@ -5,46 +5,58 @@ variance. There is no learning rate. Steps ahead share their evidence, and an ex
 damped before its regret has had time to fall.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from streamforecast.core.kernel import Array, allocating_kernel, clip, kernel
+from streamforecast.core.kernel import Array, allocating_kernel, clip, entry_kernel
 from streamforecast.core.state import Stateful
-from streamforecast.model.learners.knots import Anchors, between
-from streamforecast.model.prepare.history import History
+from streamforecast.model.learners.knots import Knots, between
+from streamforecast.model.prepare.history import History, HistoryView
 
 DISCOUNT, DRIFT_DISCOUNT = 0.998, 0.98
-FORM_RATE, FORM_POWER, WORST_FORM = 0.1, 3.0, 10.0
-LARGEST_STAKE = 100.0  # The most that one row counts for, in usual rows.
-FLOOR = 0.1  # The regret, in standard deviations, that every expert is credited with.
-REACH, BLIND_REACH = 30.0, 3.5  # How many spreads from the centre a forecast may go, and one made during a gap.
+RECENT_RATE, DAMPING_POWER, WORST_RATIO = 0.1, 3.0, 10.0  # For recent errors, and their ratio to the blend's.
+DISAGREEMENT_MEMORY = 500
+LARGEST_GAIN = 100.0  # The most that one row counts for, in usual rows.
+LARGEST_CHANGE, LARGEST_SUMMED = 1e6, 10.0  # In usual changes: of a forecast or outcome, and of a term of `errors`.
+PRIOR_REGRET = 0.1  # In standard deviations. Every expert is credited with it.
+DISTINCT_KNOTS = 3  # The nearest steps are the least like the rest: this knot takes half of the common evidence.
+FORECAST_REACH, GAP_REACH = 30.0, 3.5  # How many spreads from the centre a forecast may go, and one made during a gap.
+
+
+class BlendState(NamedTuple):
+    pending: Array  # Past forecasts as changes, (channels, slots, knots, experts + 1). The blend's own is last.
+    origins: Array  # The value and the unit that they are changes from.
+    regret: Array  # (channels, knots, experts), as is its variance.
+    variance: Array
+    disagreement: Array  # The experts' typical distance from the blend, (channels, knots).
+    recent_error: Array  # The blend's.
+    error_ratio: Array  # Each expert's recent error over the blend's, (channels, experts).
+    errors: Array  # The blend's and the last value's, summed until someone clears them.
 
 
 class Blend(Stateful):
     def __init__(self, experts: int, channels: int, horizon: int) -> None:
-        self._anchors = Anchors(horizon)
-        count = len(self._anchors)
-        self.pending = np.zeros((channels, horizon + 1, count, experts + 1), np.float32)  # The blend's own is last.
-        self.origins = np.zeros((channels, horizon + 1, 2))  # The value and the unit that they are changes from.
-        self.unbroken = 0
-        self.regret = np.zeros((channels, count, experts))
-        self.variance = np.zeros_like(self.regret)
-        self.dissent = np.zeros((channels, count))  # The experts' typical distance from the blend.
-        self.lately = np.zeros((channels, count))  # The blend's recent error.
-        self.form = np.zeros((channels, experts))  # Recent error, relative to the blend's.
-        self.errors = np.zeros((channels, 2))  # The blend's and the last value's, summed until someone clears them.
+        self._knots = Knots(horizon)
+        knots = len(self._knots)
+        self.arrays = BlendState(
+            pending=np.zeros((channels, horizon + 1, knots, experts + 1), np.float32),
+            origins=np.zeros((channels, horizon + 1, 2)),
+            regret=np.zeros((channels, knots, experts)),
+            variance=np.zeros((channels, knots, experts)),
+            disagreement=np.zeros((channels, knots)),
+            recent_error=np.zeros((channels, knots)),
+            error_ratio=np.zeros((channels, experts)),
+            errors=np.zeros((channels, 2)),
+        )
+        self.unbroken = 0  # Rows since the last outage.
 
     def step(self, history: History, forecasts: Array, point: Array) -> Array:
         """Blend `forecasts`, (experts, channels, horizon), into `point`, and return the weights in the same shape."""
-        h, anchors, weights = history, self._anchors, np.empty(forecasts.shape, np.float32)
-        _score(
-            h.values, h.measured, h.end, h.steps, h.age, h.drifting, anchors.settled(h.steps), self.unbroken,
-            self.pending, self.origins, self.dissent, self.lately, self.regret, self.variance, self.form, self.errors,
-        )  # fmt: skip
-        _weigh(self.regret, self.variance, self.form, anchors.places, weights)
-        _mix(
-            h.values, h.end, h.steps, h.gap, h.calm, h.centre, h.spread, h.spikes.pulse, h.walls,
-            anchors.scored(h.steps), forecasts, weights, self.pending, self.origins, point,
-        )  # fmt: skip
+        past, state, knots, weights = history.view, self.arrays, self._knots, np.empty(forecasts.shape, np.float32)
+        _score(past, state, knots.settled(past.steps), self.unbroken)
+        _weigh(state.regret, state.variance, state.error_ratio, knots.places, weights)
+        _mix(past, state, knots.scored(past.steps), forecasts, weights, point)
         self.unbroken += 1
         return weights
 
@@ -52,115 +64,81 @@ class Blend(Stateful):
         self.unbroken = 0
 
 
-@kernel
-def _score(
-    values: Array,
-    measured: Array,
-    end: int,
-    steps: int,
-    age: Array,
-    drifting: Array,
-    ahead: Array,
-    unbroken: int,
-    pending: Array,
-    origins: Array,
-    dissent: Array,
-    lately: Array,
-    regret: Array,
-    variance: Array,
-    form: Array,
-    errors: Array,
-) -> None:
-    experts = form.shape[1]
+@entry_kernel
+def _score(past: HistoryView, state: BlendState, ahead: Array, unbroken: int) -> None:
+    """Update the regrets with the forecasts that the newest row settles."""
+    regret, variance, ratio, origins = state.regret, state.variance, state.error_ratio, state.origins
+    usual, recent, experts = state.disagreement, state.recent_error, ratio.shape[1]
     for a in range(len(ahead)):
-        slot = (steps - ahead[a]) % pending.shape[1]
-        for c in range(len(values)):
-            if not measured[c, end - 1] or ahead[a] > min(unbroken, age[c] - 1):
+        slot = (past.steps - ahead[a]) % origins.shape[1]
+        for c in range(len(origins)):
+            if not past.measured[c, past.end - 1] or ahead[a] > min(unbroken, past.age[c] - 1):
                 continue
-            said, truth = (
-                pending[c, slot, a],
-                clip((values[c, end - 1] - origins[c, slot, 0]) / origins[c, slot, 1], 1e6),
-            )
-            blend, apart = said[experts], 1e-9
+            said = state.pending[c, slot, a]
+            truth = clip((past.values[c, past.end - 1] - origins[c, slot, 0]) / origins[c, slot, 1], LARGEST_CHANGE)
+            blend, apart, memory = said[experts], 1e-9, min(past.age[c] - ahead[a], DISAGREEMENT_MEMORY)
             for e in range(experts):
                 apart += abs(said[e] - blend) / experts
-            dissent[c, a] += (min(apart, 10 * dissent[c, a] + 0.1) - dissent[c, a]) / min(age[c] - ahead[a], 500)
-            lean = np.sign(blend - truth) / max(dissent[c, a], apart / LARGEST_STAKE)
-            lately[c, a] += FORM_RATE * (min(abs(blend - truth), 30 * lately[c, a] + 1) + 1e-4 - lately[c, a])
-            keep, fairness = DRIFT_DISCOUNT if drifting[c] else DISCOUNT, 2 / (abs(blend - truth) + lately[c, a])
+            usual[c, a] += (min(apart, 10 * usual[c, a] + 0.1) - usual[c, a]) / memory
+            error, slope = abs(blend - truth), np.sign(blend - truth) / max(usual[c, a], apart / LARGEST_GAIN)
+            recent[c, a] += RECENT_RATE * (min(error, 30 * recent[c, a] + 1) + 1e-4 - recent[c, a])
+            keep, per_error = DRIFT_DISCOUNT if past.drifting[c] else DISCOUNT, 2 / (error + recent[c, a])
             for e in range(experts):
-                gain = lean * (blend - said[e])
+                gain, latest = slope * (blend - said[e]), min(abs(said[e] - truth) * per_error, WORST_RATIO)
                 variance[c, a, e] = keep * variance[c, a, e] + gain * gain + 1e-9
                 regret[c, a, e] = max(keep * regret[c, a, e] + gain, -np.sqrt(variance[c, a, e]))
-                form[c, e] += (
-                    FORM_RATE / len(ahead) * (min(abs(said[e] - truth) * fairness, WORST_FORM) + 1e-9 - form[c, e])
-                )
-            errors[c, 0] += min(abs(blend - truth), 10.0)
-            errors[c, 1] += min(abs(truth), 10.0)
+                ratio[c, e] += RECENT_RATE / len(ahead) * (latest + 1e-9 - ratio[c, e])
+            state.errors[c, 0] += min(error, LARGEST_SUMMED)
+            state.errors[c, 1] += min(abs(truth), LARGEST_SUMMED)
 
 
 @allocating_kernel
-def _weigh(regret: Array, variance: Array, form: Array, places: Array, weights: Array) -> None:
-    channels, count, experts = regret.shape
-    shares, totals = np.empty((experts, count)), np.empty(count)
+def _weigh(regret: Array, variance: Array, error_ratio: Array, places: Array, weights: Array) -> None:
+    channels, knots, experts = regret.shape
+    shares, totals = np.empty((experts, knots)), np.empty(knots)
     for c in range(channels):
-        for a in range(count):
+        for a in range(knots):
             totals[a] = 0
         for e in range(experts):
-            common_regret, common_variance, damping = 0.0, 0.0, np.exp(-FORM_POWER * form[c, e])
-            for a in range(count):
-                common_regret += regret[c, a, e] / count
-                common_variance += variance[c, a, e] / count
-            for a in range(count):
-                alike = a / (a + 3)  # The nearest steps are the least like the rest.
+            common_regret, common_variance, damping = 0.0, 0.0, np.exp(-DAMPING_POWER * error_ratio[c, e])
+            for a in range(knots):
+                common_regret += regret[c, a, e] / knots
+                common_variance += variance[c, a, e] / knots
+            for a in range(knots):
+                alike = a / (a + DISTINCT_KNOTS)
+                merit = max(regret[c, a, e] + alike * common_regret, 0.0)
                 noise = variance[c, a, e] + alike * common_variance + 0.01
-                shares[e, a] = (
-                    damping * (max(regret[c, a, e] + alike * common_regret, 0.0) + FLOOR * np.sqrt(noise)) / noise
-                )
+                shares[e, a] = damping * (merit + PRIOR_REGRET * np.sqrt(noise)) / noise
                 totals[a] += shares[e, a]
         for e in range(experts):
-            for a in range(count):
+            for a in range(knots):
                 shares[e, a] /= totals[a]
             for h in range(len(places)):
                 weights[e, c, h] = between(shares[e], places[h])
 
 
-@kernel
-def _mix(
-    values: Array,
-    end: int,
-    steps: int,
-    gap: Array,
-    calm: Array,
-    centre: Array,
-    spread: Array,
-    pulse: Array,
-    walls: Array,
-    ahead: Array,
-    forecasts: Array,
-    weights: Array,
-    pending: Array,
-    origins: Array,
-    point: Array,
-) -> None:
+@entry_kernel
+def _mix(past: HistoryView, state: BlendState, ahead: Array, forecasts: Array, weights: Array, point: Array) -> None:
+    """Rein in the forecasts, average them, and keep them for scoring."""
     experts, channels, horizon = forecasts.shape
-    slot = steps % pending.shape[1]
+    slot = past.steps % state.pending.shape[1]
     for c in range(channels):
-        now, reach = values[c, end - 1], (BLIND_REACH if gap[c] else REACH) * spread[c] + 2 * pulse[c]
-        margin = 0.0 if gap[c] else reach + horizon * calm[c]
-        low, high = min(centre[c] - reach, now - margin), max(centre[c] + reach, now + margin)
-        low, high = max(low, walls[c, 0]), min(high, walls[c, 1])
-        origins[c, slot, 0], origins[c, slot, 1] = now, calm[c]
+        now, gap, calm, centre = past.values[c, past.end - 1], past.gap[c], past.calm[c], past.centre[c]
+        reach = (GAP_REACH if gap else FORECAST_REACH) * past.spread[c] + 2 * past.pulse[c]
+        margin = 0.0 if gap else reach + horizon * calm
+        low = max(min(centre - reach, now - margin), past.saturation[c, 0])
+        high = min(max(centre + reach, now + margin), past.saturation[c, 1])
+        state.origins[c, slot, 0], state.origins[c, slot, 1] = now, calm
         for h in range(horizon):
             change = 0.0
             for e in range(experts):
                 if not np.isfinite(forecasts[e, c, h]):
                     forecasts[e, c, h] = now
-                elif experts > 1 or gap[c]:  # One expert gone wild must not carry the others, or its own fills, away.
+                elif experts > 1 or gap:  # One expert gone wild must not carry the others, or its own fills, away.
                     forecasts[e, c, h] = min(max(forecasts[e, c, h], low), high)
                 change += weights[e, c, h] * (forecasts[e, c, h] - now)
             point[c, h] = now + change
         for a in range(len(ahead)):
             for e in range(experts):
-                pending[c, slot, a, e] = clip((forecasts[e, c, ahead[a] - 1] - now) / calm[c], 1e6)
-            pending[c, slot, a, experts] = clip((point[c, ahead[a] - 1] - now) / calm[c], 1e6)
+                state.pending[c, slot, a, e] = clip((forecasts[e, c, ahead[a] - 1] - now) / calm, LARGEST_CHANGE)
+            state.pending[c, slot, a, experts] = clip((point[c, ahead[a] - 1] - now) / calm, LARGEST_CHANGE)

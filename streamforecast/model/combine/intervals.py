@@ -6,114 +6,117 @@ A factor for each channel and step then tracks the coverage that is really had.
 """
 
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, Single, allocating_kernel, clip, kernel
+from streamforecast.core.kernel import Array, Single, clip, entry_kernel, kernel
 from streamforecast.core.state import Stateful
-from streamforecast.model.combine.calibration import MEMORIES, Errors
+from streamforecast.model.combine.calibration import (
+    MEMORIES,
+    Calibration,
+    calibrate,
+    new_calibration,
+    widen_after_outage,
+)
 from streamforecast.model.learners.context_features import UPRIGHT
-from streamforecast.model.learners.knots import Anchors, between
+from streamforecast.model.learners.knots import Knots, between
 from streamforecast.model.learners.perceptron import Perceptron
-from streamforecast.model.learners.replay_buffer import Lessons
-from streamforecast.model.prepare.history import FARTHEST, History
+from streamforecast.model.learners.replay_buffer import ReplayBuffer, Sample
+from streamforecast.model.prepare.history import FARTHEST, History, HistoryView
 
 f32 = np.float32
-DECAY, DRAWS = 0.3, 4
-TRUST = 0.9  # The network is surer of its lessons than it should be of new rows.
-KNOTS = 4  # A side's outputs are its width at this many steps, a term for all steps, and a share for each hint.
-GATE = 0.5
-GAIN, SOFTNESS = 0.6, 0.4  # A width follows the outputs in a straight line until it is nearly zero.
-FURTHEST_HINT = 30.0
-SPANS = (32, 256)  # Rows in the recent ranges.
-DOUBTS = 4.0  # An expert's edge is this many of its doubts from its forecast.
-LIVELINESS = -4  # Its logarithm's place among the inputs.
-THIRDS = 3  # The inputs sum up the near, middle and far steps.
+WIDTH_SHRINKAGE = 0.9  # The network is surer of its samples than it should be of new rows.
+CONTROLS = 4  # A side's outputs are its width at so many control points, a term for all steps, and each hint's share.
+HINT_GATE = 0.5  # How far a unit of output moves a hint's share.
+WIDTH_GAIN, SOFTNESS = 0.6, 0.4  # A width follows the outputs in a straight line until it is nearly zero.
+NEAREST_HINT, FURTHEST_HINT = -2.0, 30.0
+RANGE_ROWS = (32, 256)  # Rows in the recent ranges.
+EDGE_DEVIATIONS = 4.0  # An expert's edge is this many of its deviations from its forecast.
+VOLATILITY = -4  # Its logarithm's place among the inputs. The recent errors come before it.
+HEAVIEST_SAMPLE = 4.0
+PARTS, PART_EDGES = 3, (0, 1, 3, 6)  # The inputs sum up the near, middle and far knots: a sixth, a third and a half.
+
+
+class WidthModel(NamedTuple):
+    """How the network's outputs become widths."""
+
+    controls: Array  # Each knot's place among the control points.
+    first_hint: int  # The column of a sample at which its hints start.
+    typical: float  # The width for normal errors, in mean absolute errors.
+    miss: float  # The share of readings that should fall beyond each side.
+    raw: Array  # Scratch, for each knot.
 
 
 class Intervals(Stateful):
-    """`doubts` maps the index of each expert that has them to its array of doubts."""
+    """`deviations` maps the index of each expert that has them to its array of deviations."""
 
-    def __init__(self, channels: int, horizon: int, level: float, doubts: dict[int, Array]) -> None:
-        self._anchors = anchors = Anchors(horizon)
-        self._miss = (1 - level) / 2
-        self._typical = NormalDist().inv_cdf(1 - self._miss) * (np.pi / 2) ** 0.5  # In mean absolute errors.
-        self._doubters, self._doubt = np.array(list(doubts), np.int64), np.zeros((len(doubts), channels, 2, horizon))
-        self._copies = list(zip(self._doubt, doubts.values(), strict=True))
-        count, hints = len(anchors), len(doubts) + len(SPANS)
-        self._knots = np.linspace(0, 1, count, dtype=f32) ** f32(2 / 3) * f32(KNOTS - 1)
-        summary = THIRDS * (1 + hints)
-        self.lessons = Lessons(channels, anchors, summary + 2, summary + len(MEMORIES) + 4, 2 * hints * count)
-        self.network = Perceptron(channels, self.lessons.inputs, 2 * (KNOTS + 1 + hints), DECAY)
-        self.errors = Errors(channels, anchors, level)
+    def __init__(self, channels: int, horizon: int, level: float, deviations: dict[int, Array]) -> None:
+        self._knots = knots = Knots(horizon)
+        self._hinting = np.array(list(deviations), np.int64)
+        self._deviations = np.zeros((len(deviations), channels, 2, horizon))
+        self._copies = list(zip(self._deviations, deviations.values(), strict=True))
+        count, hints, miss = len(knots), len(deviations) + len(RANGE_ROWS), (1 - level) / 2
+        summary = PARTS * (1 + hints)
+        self.buffer = ReplayBuffer(channels, knots, summary + 2, summary + len(MEMORIES) + 4, 2 * hints * count)
+        self.network = Perceptron(channels, self.buffer.inputs, 2 * (CONTROLS + 1 + hints), decay=0.3)
+        self.calibration = new_calibration(channels, knots)
         self.widths = np.zeros((channels, 2, count))
+        controls = np.linspace(0, 1, count, dtype=f32) ** f32(2 / 3) * f32(CONTROLS - 1)
+        typical = NormalDist().inv_cdf(1 - miss) * (np.pi / 2) ** 0.5
+        self._model = WidthModel(controls, self.buffer.inputs, typical, miss, np.empty(count, f32))
 
     def step(self, history: History, forecasts: Array, band: Array) -> None:
         """Write the bounds around `band[0]` into `band[1]` and `band[2]`, each (channels, horizon)."""
-        h, anchors, lessons, network, errors = history, self._anchors, self.lessons, self.network, self.errors
-        for copy, doubt in self._copies:
-            copy[:] = doubt
-        lessons.settle(history)
-        errors.review(history, lessons.outcomes)
-        _hint(
-            h.values, h.end, anchors.ahead, anchors.scored(h.steps), errors.usual, errors.liveliness, forecasts,
-            self._doubters, self._doubt, band, lessons.centres, lessons.units, lessons.notes,
-        )  # fmt: skip
-        _describe(
-            h.values, h.end, h.age, h.scale, anchors.ahead, errors.usual, errors.recent, errors.bias, errors.liveliness,
-            forecasts, band, lessons.units, lessons.notes, lessons.signed, lessons.even,
-        )  # fmt: skip
-        lessons.keep(history)
-        lessons.teach(network, history, self._slopes, DRAWS)
-        _promise(
-            network.predict(lessons.rows), lessons.rows, lessons.inputs, self._knots, self._typical, h.steps, h.age,
-            h.gap, lessons.units, errors.factors, errors.promised, self.widths,
-        )  # fmt: skip
-        _surround(self.widths, anchors.places, h.gap, h.spread, h.walls, self._typical, band)
-
-    def _slopes(self, outputs: Array, batch: Array) -> Array:
-        return _slopes(outputs, batch, self.lessons.inputs, self._knots, self._typical, self._miss)
+        past, knots, buffer, model = history.view, self._knots, self.buffer, self._model
+        sample, calibration, point = buffer.sample, self.calibration, band[0]
+        for copy, deviations in self._copies:
+            copy[:] = deviations
+        buffer.settle(past)
+        calibrate(past, calibration, knots.settled(past.steps), sample.outcomes, 2 * model.miss)
+        _centre(calibration, knots.scored(past.steps), point, sample)
+        _hint(past, knots.ahead, forecasts, self._hinting, self._deviations, point, sample)
+        _describe(past, calibration, knots.ahead, forecasts, point, sample)
+        buffer.store(past)
+        buffer.train(self.network, past, _slopes, model, draws=4)
+        _issue(past, calibration, model, sample, self.network.predict(sample.rows), self.widths)
+        _surround(past, self.widths, knots.places, model.typical, band)
 
     def skip(self, steps: int) -> None:
-        self.lessons.skip()
-        self.errors.skip(steps)
+        self.buffer.skip()
+        widen_after_outage(self.calibration, steps)
 
 
-@kernel
+@entry_kernel
+def _centre(calibration: Calibration, ahead: Array, point: Array, sample: Sample) -> None:
+    """Targets are the blend's errors, in units of the error that is to be expected now."""
+    for c in range(len(point)):
+        for a in range(len(ahead)):
+            sample.centres[c, a] = point[c, ahead[a] - 1]
+            sample.units[c, a] = calibration.usual[c, a] * calibration.volatility[c]
+
+
+@entry_kernel
 def _hint(
-    values: Array,
-    end: int,
-    ahead: Array,
-    scored: Array,
-    usual: Array,
-    liveliness: Array,
-    forecasts: Array,
-    doubters: Array,
-    doubt: Array,
-    band: Array,
-    centres: Array,
-    units: Array,
-    notes: Array,
+    past: HistoryView, ahead: Array, forecasts: Array, hinting: Array, deviations: Array, point: Array, sample: Sample
 ) -> None:
-    """Note each hint's distance from the blend, by side, hint and anchor. Two units count as zero."""
-    count, hints = len(ahead), len(doubters) + len(SPANS)
-    for c in range(len(notes)):
-        for a in range(count):
-            centres[c, a], units[c, a] = band[0, c, scored[a] - 1], usual[c, a] * liveliness[c]
-        low = high = values[c, end - 1]
+    """Note each hint's distance from the blend, by side, hint and knot. Two units count as zero."""
+    count, hints = len(ahead), len(hinting) + len(RANGE_ROWS)
+    for c in range(len(point)):
+        low = high = past.values[c, past.end - 1]
         for k in range(hints):
-            d = k - len(SPANS)
+            d = k - len(RANGE_ROWS)
             if d < 0:
-                for value in values[c, end - SPANS[k] : end]:
+                for value in past.values[c, past.end - RANGE_ROWS[k] : past.end]:
                     low, high = min(low, value), max(high, value)
             for a in range(count):
                 h = ahead[a] - 1
                 if d >= 0:
-                    forecast = forecasts[doubters[d], c, h]
-                    low, high = forecast - DOUBTS * doubt[d, c, 0, h], forecast + DOUBTS * doubt[d, c, 1, h]
-                below, above = (band[0, c, h] - low) / units[c, a], (high - band[0, c, h]) / units[c, a]
-                notes[c, k * count + a] = min(max(below, -2.0), FURTHEST_HINT) / 2 - 1
-                notes[c, (hints + k) * count + a] = min(max(above, -2.0), FURTHEST_HINT) / 2 - 1
+                    low = forecasts[hinting[d], c, h] - EDGE_DEVIATIONS * deviations[d, c, 0, h]
+                    high = forecasts[hinting[d], c, h] + EDGE_DEVIATIONS * deviations[d, c, 1, h]
+                below, above = (point[c, h] - low) / sample.units[c, a], (high - point[c, h]) / sample.units[c, a]
+                sample.extras[c, k * count + a] = min(max(below, NEAREST_HINT), FURTHEST_HINT) / 2 - 1
+                sample.extras[c, (hints + k) * count + a] = min(max(above, NEAREST_HINT), FURTHEST_HINT) / 2 - 1
 
 
 @kernel
@@ -121,144 +124,120 @@ def _log(size: float) -> float:
     return np.log(f32(min(max(size, 0.0), 1e6) + 0.1))
 
 
-@kernel
+@entry_kernel
 def _describe(
-    values: Array,
-    end: int,
-    age: Array,
-    scale: Array,
-    ahead: Array,
-    usual: Array,
-    recent: Array,
-    bias: Array,
-    liveliness: Array,
-    forecasts: Array,
-    band: Array,
-    units: Array,
-    notes: Array,
-    signed: Array,
-    even: Array,
+    past: HistoryView, calibration: Calibration, ahead: Array, forecasts: Array, point: Array, sample: Sample
 ) -> None:
-    """The network's inputs: the forecast's shape, the experts' dissent, the hints, and the recent errors."""
-    count, unrest, started = len(ahead), 0.0, 1e-9
-    hints = notes.shape[1] // (2 * count)
-    for c in range(len(notes)):
-        unrest, started = unrest + (age[c] > 0) * recent[c, 1] / liveliness[c], started + (age[c] > 0)
-    for c in range(len(notes)):
-        for third in range(THIRDS):
-            start = count * third * (third + 1) // 12
-            stop = max(count * (third + 1) * (third + 2) // 12, start + 1)
-            change = dissent = 0.0
+    """The network's inputs: the forecast's shape, the experts' disagreement, the hints, and the recent errors."""
+    usual, recent, bias, volatility = calibration.usual, calibration.recent, calibration.bias, calibration.volatility
+    odd, even, hinted, units = sample.odd, sample.even, sample.extras, sample.units
+    count, all_recent, started = len(ahead), 0.0, 1e-9
+    hints = hinted.shape[1] // (2 * count)
+    for c in range(len(point)):
+        all_recent += (past.age[c] > 0) * recent[c, 1] / volatility[c]
+        started += past.age[c] > 0
+    for c in range(len(point)):
+        for part in range(PARTS):
+            start = count * PART_EDGES[part] // PART_EDGES[-1]
+            stop = max(count * PART_EDGES[part + 1] // PART_EDGES[-1], start + 1)
+            change = disagreement = 0.0
             for a in range(start, stop):
-                point = band[0, c, ahead[a] - 1]
-                change += (point - values[c, end - 1]) / (2 * units[c, a])
+                blend = point[c, ahead[a] - 1]
+                change += (blend - past.values[c, past.end - 1]) / (2 * units[c, a])
                 for e in range(len(forecasts)):
-                    dissent += abs(forecasts[e, c, ahead[a] - 1] - point) / units[c, a]
-            signed[c, third] = clip(change / (stop - start), FARTHEST)
-            even[c, third] = _log(dissent / (len(forecasts) * (stop - start)))
+                    disagreement += abs(forecasts[e, c, ahead[a] - 1] - blend) / units[c, a]
+            odd[c, part] = clip(change / (stop - start), FARTHEST)
+            even[c, part] = _log(disagreement / (len(forecasts) * (stop - start)))
             for k in range(hints):
                 below = above = 0.0
                 for a in range(start, stop):
-                    below, above = below + notes[c, k * count + a], above + notes[c, (hints + k) * count + a]
+                    below, above = below + hinted[c, k * count + a], above + hinted[c, (hints + k) * count + a]
                 below, above = _log(below / (stop - start) + 1), _log(above / (stop - start) + 1)
-                column = THIRDS * (k + 1) + third
-                signed[c, column], even[c, column] = (above - below) / 2, (above + below) / 2
-        signed[c, -2], signed[c, -1] = bias[c, 0] / liveliness[c], bias[c, 1] / liveliness[c]
+                column = PARTS * (k + 1) + part
+                odd[c, column], even[c, column] = (above - below) / 2, (above + below) / 2
+        odd[c, -2], odd[c, -1] = bias[c, 0] / volatility[c], bias[c, 1] / volatility[c]
         for i in range(len(MEMORIES)):
-            even[c, -5 - i] = _log(recent[c, i] / liveliness[c])
-        even[c, LIVELINESS], even[c, -3] = _log(liveliness[c]), _log(unrest / started)
-        even[c, -2], even[c, -1] = _log(usual[c, 0] / usual[c, -1]) + 0.5, _log(usual[c, 0] / scale[c])
+            even[c, VOLATILITY - 1 - i] = _log(recent[c, i] / volatility[c])
+        even[c, VOLATILITY], even[c, -3] = _log(volatility[c]), _log(all_recent / started)
+        even[c, -2], even[c, -1] = _log(usual[c, 0] / usual[c, -1]) + 0.5, _log(usual[c, 0] / past.scale[c])
 
 
 @kernel
-def _raw_widths(outputs: Array, hinted: Array, knots: Array, raw: Array) -> None:
-    """One side's outputs and hints, put together at each anchor. `_soften` makes widths of them."""
+def _raw_widths(outputs: Array, hinted: Array, controls: Array, raw: Array) -> None:
+    """One side's outputs and hints, put together at each knot. `_soften` makes widths of them."""
     for a in range(len(raw)):
-        knot = min(int(knots[a]), KNOTS - 2)
-        raw[a] = outputs[knot] + (knots[a] - f32(knot)) * (outputs[knot + 1] - outputs[knot]) + outputs[KNOTS]
-    for k in range(len(outputs) - KNOTS - 1):
+        left = min(int(controls[a]), CONTROLS - 2)
+        raw[a] = outputs[left] + (controls[a] - f32(left)) * (outputs[left + 1] - outputs[left]) + outputs[CONTROLS]
+    for k in range(len(outputs) - CONTROLS - 1):
         for a in range(len(raw)):
-            raw[a] += f32(GATE) * outputs[KNOTS + 1 + k] * hinted[k * len(raw) + a]
+            raw[a] += f32(HINT_GATE) * outputs[CONTROLS + 1 + k] * hinted[k * len(raw) + a]
 
 
 @kernel
 def _soften(raw: Single) -> tuple[float, float]:
     """A width that is 1 at 0 and stays positive, and twice its slope."""
-    raw = f32(GAIN) * raw + f32(1 - SOFTNESS / 4)
+    raw = f32(WIDTH_GAIN) * raw + f32(1 - SOFTNESS / 4)
     root = np.sqrt(raw * raw + f32(SOFTNESS))
-    return (raw + root) / f32(2), f32(GAIN) * (raw + root) / root
+    return (raw + root) / f32(2), f32(WIDTH_GAIN) * (raw + root) / root
 
 
-@allocating_kernel
-def _slopes(outputs: Array, batch: Array, first_note: int, knots: Array, typical: float, miss: float) -> Array:
-    """The slope of the pinball loss in each output."""
-    slopes, raw = np.zeros(outputs.shape, f32), np.empty(len(knots), f32)
-    count, half = len(knots), outputs.shape[1] // 2
-    hints = half - KNOTS - 1
+@entry_kernel
+def _slopes(model: WidthModel, outputs: Array, batch: Array, slopes: Array) -> None:
+    """The slope of the pinball loss in each output. Volatile times count for more, as their errors do."""
+    controls, raw, count, half = model.controls, model.raw, len(model.raw), outputs.shape[1] // 2
+    hints = half - CONTROLS - 1
     for b in range(len(batch)):
         targets = batch[b, batch.shape[1] - count :]
-        weight = min(np.exp(batch[b, first_note + LIVELINESS]), f32(4))  # Lively times count as their errors do.
+        weight = min(np.exp(batch[b, model.first_hint + VOLATILITY]), f32(HEAVIEST_SAMPLE))
         for side in range(2):
             noted_side = side if batch[b, UPRIGHT] > 0 else 1 - side
-            hinted, own = batch[b, first_note + noted_side * hints * count :], slopes[b, side * half :]
-            _raw_widths(outputs[b, side * half : (side + 1) * half], hinted, knots, raw)
+            hinted, own = batch[b, model.first_hint + noted_side * hints * count :], slopes[b, side * half :]
+            _raw_widths(outputs[b, side * half : (side + 1) * half], hinted, controls, raw)
             for a in range(count):
                 width, steepness = _soften(raw[a])
-                missed = f32(2 * side - 1) * targets[a] > f32(typical) * width
-                raw[a] = f32(0) if np.isnan(targets[a]) else weight * steepness * (f32(miss) - f32(missed))
+                missed = f32(2 * side - 1) * targets[a] > f32(model.typical) * width
+                raw[a] = f32(0) if np.isnan(targets[a]) else weight * steepness * (f32(model.miss) - f32(missed))
             for a in range(count):
-                knot = min(int(knots[a]), KNOTS - 2)
-                own[knot] += raw[a] * (f32(knot + 1) - knots[a])
-                own[knot + 1] += raw[a] * (knots[a] - f32(knot))
-                own[KNOTS] += raw[a]
+                left = min(int(controls[a]), CONTROLS - 2)
+                own[left] += raw[a] * (f32(left + 1) - controls[a])
+                own[left + 1] += raw[a] * (controls[a] - f32(left))
+                own[CONTROLS] += raw[a]
             for k in range(hints):
-                pull = f32(0)
+                total = f32(0)
                 for a in range(count):
-                    pull += raw[a] * hinted[k * count + a]
-                own[KNOTS + 1 + k] = f32(GATE) * pull
-    return slopes
+                    total += raw[a] * hinted[k * count + a]
+                own[CONTROLS + 1 + k] = f32(HINT_GATE) * total
 
 
-@allocating_kernel
-def _promise(
-    outputs: Array,
-    rows: Array,
-    first_note: int,
-    knots: Array,
-    typical: float,
-    steps: int,
-    age: Array,
-    gap: Array,
-    units: Array,
-    factors: Array,
-    promised: Array,
-    widths: Array,
+@entry_kernel
+def _issue(
+    past: HistoryView, calibration: Calibration, model: WidthModel, sample: Sample, outputs: Array, widths: Array
 ) -> None:
-    """Set the widths at the anchors. During a gap they stay those of the last measured row."""
-    slot, half, raw = steps % promised.shape[1], outputs.shape[1] // 2, np.empty(len(knots), f32)
+    """Set the widths at the knots. During a gap they stay those of the last measured row."""
+    half, raw = outputs.shape[1] // 2, model.raw
     for c in range(len(outputs)):
-        caution = typical * (1 + 8 / (age[c] + 1))  # A young channel has not shown all that it can do.
-        for side in range(2 if gap[c] == 0 else 0):
-            hinted = rows[c, first_note + side * (half - KNOTS - 1) * len(knots) :]
-            _raw_widths(outputs[c, side * half : (side + 1) * half], hinted, knots, raw)
-            for a in range(len(knots)):
-                promised[c, slot, a, side] = caution * factors[c, a] * _soften(f32(TRUST) * raw[a])[0]
-                promised[c, slot, a, 2] = units[c, a]
-                widths[c, side, a] = promised[c, slot, a, side] * units[c, a]
+        issued = calibration.issued[c, past.steps % calibration.issued.shape[1]]
+        caution = model.typical * (1 + 8 / (past.age[c] + 1))  # A young channel has not shown all that it can do.
+        for side in range(2 if past.gap[c] == 0 else 0):
+            hinted = sample.extras[c, side * (half - CONTROLS - 1) * len(raw) :]
+            _raw_widths(outputs[c, side * half : (side + 1) * half], hinted, model.controls, raw)
+            for a in range(len(raw)):
+                issued[a, side] = caution * calibration.factors[c, a] * _soften(f32(WIDTH_SHRINKAGE) * raw[a])[0]
+                issued[a, 2] = sample.units[c, a]
+                widths[c, side, a] = issued[a, side] * sample.units[c, a]
 
 
-@kernel
-def _surround(
-    widths: Array, places: Array, gap: Array, spread: Array, walls: Array, typical: float, band: Array
-) -> None:
+@entry_kernel
+def _surround(past: HistoryView, widths: Array, places: Array, typical: float, band: Array) -> None:
     """During a gap, widths grow as a random walk's would, and more slowly once they span the channel's range."""
     for c in range(len(widths)):
+        gap, saturation = past.gap[c], past.saturation[c]
         for h in range(len(places)):
             for side in range(2):
                 width = between(widths[c, side], places[h])
-                if gap[c]:
-                    walk, limit = width * np.sqrt(gap[c] / (h + 1)), typical * spread[c] * np.sqrt(2 + gap[c] / 100)
+                if gap:
+                    walk, limit = width * np.sqrt(gap / (h + 1)), typical * past.spread[c] * np.sqrt(2 + gap / 100)
                     width = np.hypot(width, walk * (limit / np.hypot(walk, limit)))
                 point, outward = band[0, c, h], 2 * side - 1
-                room = outward * (walls[c, side] - point)
-                band[1 + side, c, h] = walls[c, side] if 0 <= room < width else point + outward * width
+                room = outward * (saturation[side] - point)
+                band[1 + side, c, h] = saturation[side] if 0 <= room < width else point + outward * width

@@ -34,7 +34,7 @@ class Expert(Stateful):
     def skip(self, history: History, steps: int) -> None:
         """Hear that `history` has just crossed an outage, with no `step` for its rows."""
 
-    def doubt(self) -> Array | None:
+    def deviations(self) -> Array | None:
         """An array (channels, 2, horizon) in which `step` leaves how far outcomes fall below and above its forecast."""
         return None
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.kernel import Array, clip, entry_kernel
 from streamforecast.model.experts.base import Expert, Setup
-from streamforecast.model.prepare.history import LONGEST_SEASON, History
+from streamforecast.model.prepare.history import LONGEST_SEASON, History, HistoryView
 
-BINS = 1024  # A longer season shares each bin among several rows.
+PHASE_BINS = 1024  # A longer season shares each bin among several rows.
 SEASONS_REMEMBERED = (12.0, 7.0)
 SHRINKAGE = (0.5, 2.0)  # Imaginary seasons in which nothing changed.
 PERIOD_SETTLED = 16  # Until this row a live stream may only be guessing its period, and a replay must not differ.
@@ -22,60 +22,34 @@ class Profile(Expert):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.lengths = np.zeros((setup.channels, 2), np.int64)
-        self.bins = np.zeros((setup.channels, 2, 2, BINS), np.float32)
+        self.bins = np.zeros((setup.channels, 2, 2, PHASE_BINS), np.float32)
         self.unit = np.ones(setup.channels)
 
     def step(self, history: History, out: Array) -> None:
-        h = history
-        day = h.day if h.steps > PERIOD_SETTLED else 0
-        _follow(
-            h.values,
-            h.measured,
-            h.end,
-            h.steps,
-            h.scale,
-            h.move,
-            h.seasons,
-            day,
-            self.lengths,
-            self.unit,
-            self.bins,
-            out,
-        )
+        day = history.day if history.steps > PERIOD_SETTLED else 0
+        _step(history.view, day, self.lengths, self.unit, self.bins, out)
 
 
-@kernel
-def _follow(
-    values: Array,
-    measured: Array,
-    end: int,
-    steps: int,
-    scale: Array,
-    move: Array,
-    seasons: Array,
-    day: int,
-    lengths: Array,
-    unit: Array,
-    bins: Array,
-    out: Array,
-) -> None:
+@entry_kernel
+def _step(past: HistoryView, day: int, lengths: Array, unit: Array, bins: Array, out: Array) -> None:
+    values, measured, seasons, end, steps = past.values, past.measured, past.seasons, past.end, past.steps
     for c in range(len(out)):
         first = day if day > LONGEST_SEASON or seasons[c, 0] == 0 else seasons[c, 0]
         second = 7 * day if 7 * day > LONGEST_SEASON or seasons[c, 1] == 0 else seasons[c, 1]
-        if not 1e-6 < scale[c] / unit[c] < 1e6:  # The bins were filled on quite another scale.
-            unit[c], lengths[c, 0], lengths[c, 1] = scale[c], 0, 0
-        left = clip(values[c, end - 1] - values[c, end - 2], 10 * move[c]) / unit[c]
+        if not 1e-6 < past.scale[c] / unit[c] < 1e6:  # The bins were filled on quite another scale.
+            unit[c], lengths[c, 0], lengths[c, 1] = past.scale[c], 0, 0
+        left = clip(values[c, end - 1] - values[c, end - 2], 10 * past.move[c]) / unit[c]
         for h in range(out.shape[1]):
             out[c, h] = values[c, end - 1]
         for rank in range(2):
             length, mean, visits = second if rank else first, bins[c, rank, MEAN], bins[c, rank, VISITS]
             if length != lengths[c, rank]:
                 lengths[c, rank] = length
-                for i in range(BINS):
+                for i in range(PHASE_BINS):
                     mean[i] = visits[i] = 0
             if length == 0:
                 continue
-            width = (length + BINS - 1) // BINS
+            width = (length + PHASE_BINS - 1) // PHASE_BINS
             here = steps % length // width
             explained = mean[here]
             if measured[c, end - 1] and measured[c, end - 2]:

@@ -10,35 +10,35 @@ import numpy as np
 from streamforecast.core.kernel import Array
 from streamforecast.core.state import State
 from streamforecast.model.experts.base import Expert, Setup
+from streamforecast.model.learners.knots import Knots
 from streamforecast.model.prepare.history import History
 from streamforecast.model.regressions import REGRESSIONS
 
-LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24])
-ANCHORS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 192, 384)  # Steps between these are interpolated.
-REACH = 6.0  # No forecast moves further from the last value than this many spreads.
+CHANGE_LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24])
+LARGEST_MOVE = 6.0  # No forecast moves further from the last value than this many spreads.
 
 
 class OnLags(Expert):
-    """One regression for each channel. Its inputs are the last value, and how far it lies from each of LAGS."""
+    """One regression for each channel. Its inputs are the last value, and its change over each of CHANGE_LAGS."""
 
     def __init__(self, make: Callable[[int, int], Any], setup: Setup) -> None:
         super().__init__(setup)
-        self._steps = np.array([step for step in ANCHORS if step < setup.horizon] + [setup.horizon])
-        ahead = np.arange(1, setup.horizon + 1)
-        self._interpolation = np.array([np.interp(ahead, self._steps, unit) for unit in np.eye(len(self._steps))])
-        self._models = [make(1 + len(LAGS), len(self._steps)) for _ in range(setup.channels)]
+        knots = Knots(setup.horizon, per_octave=2)
+        self._steps = knots.ahead
+        self._interpolation = np.maximum(1 - abs(knots.places - np.arange(len(knots))[:, None]), 0)
+        self._models = [make(1 + len(CHANGE_LAGS), len(self._steps)) for _ in range(setup.channels)]
 
     def step(self, history: History, out: Array) -> None:
-        self._learn(history, self.setup.horizon)
+        self._learn(history)
         inputs = self._inputs(history, history.end - 1)
         changes = np.array([model.predict(x) for model, x in zip(self._models, inputs, strict=True)])
         changes = np.where(np.isfinite(changes), changes * self._units(history), 0)
-        reach = REACH * history.spread[:, None]
+        reach = LARGEST_MOVE * history.spread[:, None]
         out[:] = history.recent(1) + changes.clip(-reach, reach) @ self._interpolation
 
-    def _learn(self, history: History, back: int) -> None:
-        """Learn what followed the row that lies `back` rows before the newest."""
-        origin = history.end - 1 - back
+    def _learn(self, history: History) -> None:
+        """Learn what followed the row that lies a horizon before the newest."""
+        origin = history.end - 1 - self.setup.horizon
         targets = origin + self._steps
         changes = (history.values[:, targets] - history.values[:, origin, None]) / self._units(history)
         changes[~history.measured[:, targets]] = np.nan
@@ -48,7 +48,7 @@ class OnLags(Expert):
 
     def _inputs(self, history: History, origin: int) -> Array:
         last = history.values[:, origin, None]
-        return np.hstack((last, last - history.values[:, origin - LAGS]))
+        return np.hstack((last, last - history.values[:, origin - CHANGE_LAGS]))
 
     def _units(self, history: History) -> Array | float:
         """What the changes are measured in. Our regressions find their own units."""

@@ -7,11 +7,11 @@ import numpy as np
 
 from streamforecast.core.kernel import Array
 from streamforecast.model.experts.base import Setup
-from streamforecast.model.experts.regression import LAGS, OnLags
+from streamforecast.model.experts.regression import CHANGE_LAGS, OnLags
 from streamforecast.model.prepare.history import History
 
-NAMES = ("level", *(f"change_{lag}" for lag in LAGS))
-LIMIT = 5.0  # Gradient descent diverges on large values, so it sees none.
+FEATURE_NAMES = ("level", *(f"change_{lag}" for lag in CHANGE_LAGS))
+LARGEST_SEEN = 5.0  # Gradient descent diverges on large values, so it sees none.
 
 
 class _Clones:
@@ -21,7 +21,7 @@ class _Clones:
         self.clones = [regressor.clone() for _ in range(outputs)]
 
     def learn(self, x: Array, y: Array) -> None:
-        for clone, target in zip(self.clones, y.clip(-LIMIT, LIMIT).tolist(), strict=True):
+        for clone, target in zip(self.clones, y.clip(-LARGEST_SEEN, LARGEST_SEEN).tolist(), strict=True):
             if not np.isnan(target):
                 clone.learn_one(_named(x), target)
 
@@ -30,7 +30,7 @@ class _Clones:
 
 
 def _named(x: Array) -> dict[str, float]:
-    return dict(zip(NAMES, x.tolist(), strict=True))
+    return dict(zip(FEATURE_NAMES, x.tolist(), strict=True))
 
 
 class RiverExpert(OnLags):
@@ -44,8 +44,8 @@ class RiverExpert(OnLags):
     def _inputs(self, history: History, origin: int) -> Array:
         inputs = super()._inputs(history, origin)
         inputs[:, 0] = (inputs[:, 0] - history.centre) / history.spread
-        inputs[:, 1:] /= _usual_changes(history, LAGS)
-        return inputs.clip(-LIMIT, LIMIT)
+        inputs[:, 1:] /= _usual_changes(history, CHANGE_LAGS)
+        return inputs.clip(-LARGEST_SEEN, LARGEST_SEEN)
 
     def _units(self, history: History) -> Array:
         return _usual_changes(history, self._steps)

@@ -8,7 +8,7 @@ from streamforecast.core.kernel import Array, kernel
 from streamforecast.model.experts.base import Expert
 from streamforecast.model.prepare.history import History
 
-SPAN = 32
+SNAP_ROWS = 32
 
 
 class Snapped(Expert):
@@ -27,10 +27,10 @@ class Snapped(Expert):
 @kernel
 def _snap(values: Array, end: int, out: Array) -> None:
     for c in range(len(out)):
-        recent = values[c, end - SPAN : end]
+        recent = values[c, end - SNAP_ROWS : end]
         for h in range(out.shape[1]):
             rough, nearest, distance = out[c, h], 0.0, np.inf
-            for t in range(SPAN):
+            for t in range(SNAP_ROWS):
                 if abs(recent[t] - rough) < distance:
                     nearest, distance = recent[t], abs(recent[t] - rough)
             out[c, h] = nearest

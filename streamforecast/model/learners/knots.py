@@ -4,44 +4,52 @@ import numpy as np
 
 from streamforecast.core.kernel import Array, kernel
 
-MOST = 24
+MOST_KNOTS = 24
 
 
-class Anchors:
-    """`ahead` runs from 1 to the horizon, and `places` is each step's place among them as a fractional index.
+class Knots:
+    """`ahead` are the steps, from 1 to `furthest`, and `places` is each step's place among them as a fractional index.
 
-    An anchor stands for the steps around it, so it is scored at each of them in turn. Otherwise a model would be
-    trusted for a fine detail that it gets right only at the anchor. The turns reverse each short block of rows, so
-    every row still settles exactly one forecast for each anchor.
+    By default every step is a knot, or as many as MOST_KNOTS allows, closest together at the near end. A costly
+    learner asks for one or two `per_octave`: 1, 2, 4, 8 or 1, 2, 3, 4, 6, 8 and so on.
+
+    A knot stands for the steps around it, so it can be scored at each of them in turn. Otherwise a model would be
+    trusted for a fine detail that it gets right only at the knot. The turns reverse each short block of rows, so
+    every row still settles exactly one forecast for each knot.
     """
 
-    def __init__(self, horizon: int) -> None:
-        count = min(horizon, MOST)
-        self.horizon = horizon
-        self.ahead = np.arange(1, count + 1) + ((horizon - count) * np.linspace(0, 1, count) ** 3).astype(np.int64)
-        self.places = np.interp(np.arange(1, horizon + 1), self.ahead, np.arange(count))
+    def __init__(self, horizon: int, per_octave: int = 0, furthest: int | None = None) -> None:
+        self.horizon, furthest = horizon, min(furthest or horizon, horizon)
+        if per_octave:
+            steps = np.outer(2 ** np.arange(furthest.bit_length() + 1), 1 + np.arange(per_octave) / per_octave)
+            self.ahead = np.unique(np.minimum(steps, furthest).astype(np.int64))
+        else:
+            count = min(furthest, MOST_KNOTS)
+            self.ahead = np.arange(1, count + 1) + ((furthest - count) * np.linspace(0, 1, count) ** 3).astype(np.int64)
+        self.places = np.interp(np.arange(1, horizon + 1), self.ahead, np.arange(len(self)))
         room = np.diff(self.ahead, prepend=0) - 1
         self._slack = np.minimum(room, np.append(room[1:], room[-1] // 2)) // 2
-        self._middle = np.minimum(self.ahead, horizon - self._slack)
+        self._middle = np.minimum(self.ahead, furthest - self._slack)
+        self._in_turns = bool(self._slack.any())
 
     def __len__(self) -> int:
         return len(self.ahead)
 
     def scored(self, origin: int) -> Array:
         """The steps ahead at which the forecast made on row `origin` is scored."""
-        if self.horizon <= MOST:
+        if not self._in_turns:
             return self.ahead
         return self._middle + self._slack - 2 * (origin % (self._slack + 1))
 
     def settled(self, row: int) -> Array:
         """How many rows ago each of the forecasts that `row` settles was made."""
-        if self.horizon <= MOST:
+        if not self._in_turns:
             return self.ahead
         return self._middle - self._slack + 2 * ((row - self._middle) % (self._slack + 1))
 
 
 @kernel
-def between(at_anchors: Array, place: float) -> float:
+def between(at_knots: Array, place: float) -> float:
     below = int(place)
     share = place - below
-    return at_anchors[below] + share * (at_anchors[below + 1] - at_anchors[below]) if share else at_anchors[below]
+    return at_knots[below] + share * (at_knots[below + 1] - at_knots[below]) if share else at_knots[below]

@@ -1,7 +1,7 @@
 """Products of small float32 matrices. At these sizes they are twice as quick as BLAS, and use no threads."""
 
 from streamforecast.core.kernel import Array, kernel
-from streamforecast.core.simd import LANES, Lanes, filled, load, store, total
+from streamforecast.core.simd import LANES, Vector, filled, load, store, total
 
 WIDTH = 4 * LANES
 
@@ -34,5 +34,5 @@ def multiply_transposed(left: Array, right: Array, out: Array) -> None:
 
 
 @kernel
-def _load_row(row: Array) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+def _load_row(row: Array) -> tuple[Vector, Vector, Vector, Vector]:
     return load(row, 0), load(row, LANES), load(row, 2 * LANES), load(row, 3 * LANES)

@@ -1,153 +1,134 @@
 """Robust online ridge regression from a row's inputs straight to each step ahead."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, fade_and_add, kernel
-from streamforecast.core.simd import LANES, Lanes, filled, load, padded, store
+from streamforecast.core.kernel import Array, clip, entry_kernel, fade_and_add, kernel
+from streamforecast.core.simd import LANES, Vector, filled, load, padded, store
 from streamforecast.core.state import Stateful
-from streamforecast.model.learners.knots import Anchors, between
-from streamforecast.model.prepare.history import FARTHEST, History
+from streamforecast.model.learners.knots import Knots, between
+from streamforecast.model.prepare.history import FARTHEST, History, HistoryView
 
 f32 = np.float32
 COORDINATES = 8  # Weights solved for in one row; the rest wait their turn.
 INPUT_SIGMAS = 8.0
-DRIFT_MEMORY = 50
-MASS, COUNT = range(2)
+DRIFT_MEMORY, TYPICAL_ERROR_MEMORY = 50, 300.0
+LEAST_SURPRISE = 0.2  # Added to a sample's relative error, whose inverse is its weight.
+
+
+class RidgeState(NamedTuple):
+    past_inputs: Array  # (channels, horizon, inputs).
+    past_forecasts: Array  # Uncorrected, at each knot; then their unit, or 0.
+    gram: Array
+    moments: Array  # (channels, inputs, knots), as are the weights.
+    weights: Array
+    typical_error: Array
+    mass: Array  # The faded sum of the samples' weights,
+    samples: Array  # and their faded count.
 
 
 class Ridge(Stateful):
-    """Corrects a forecast by a linear function of `inputs`, which the caller fills before each step in whole lanes.
+    """Corrects a forecast by a linear function of `inputs`, which the caller fills before each step.
 
-    Samples are weighted by the inverse of their error, which approximates least absolute error. The penalty is
-    relative to each input's own size, and counts as that many samples.
+    Their number is a multiple of LANES. Samples are weighted by the inverse of their error, which approximates least
+    absolute error. The penalty is relative to each input's own size, and counts as that many samples.
     """
 
     def __init__(self, channels: int, horizon: int, inputs: int, memory: int, penalty: float) -> None:
-        self._anchors = Anchors(horizon)
-        self._memory, self._penalty = memory, penalty
+        self._knots = knots = Knots(horizon)
+        self._memory, self._penalty = int(memory), float(penalty)
         self.inputs = np.zeros((channels, inputs), f32)
-        self.past_inputs = np.zeros((channels, horizon, inputs), f32)
-        self.past_forecasts = np.zeros(
-            (channels, horizon, len(self._anchors) + 1)
-        )  # Uncorrected; then their unit, or 0.
-        self.gram = np.zeros((channels, inputs, inputs), f32)
-        self.moments = np.zeros((channels, inputs, padded(len(self._anchors))), f32)
-        self.weights = np.zeros_like(self.moments)
-        self.typical_error = np.zeros((channels, len(self._anchors)))
-        self.totals = np.zeros((channels, 2))
-        self._by_anchor = np.zeros(padded(len(self._anchors)), f32)
+        self.arrays = RidgeState(
+            past_inputs=np.zeros((channels, horizon, inputs), f32),
+            past_forecasts=np.zeros((channels, horizon, len(knots) + 1)),
+            gram=np.zeros((channels, inputs, inputs), f32),
+            moments=np.zeros((channels, inputs, padded(len(knots))), f32),
+            weights=np.zeros((channels, inputs, padded(len(knots))), f32),
+            typical_error=np.zeros((channels, len(knots))),
+            mass=np.zeros(channels),
+            samples=np.zeros(channels),
+        )
+        self._by_knot = np.zeros(padded(len(knots)), f32)
 
     def skip(self) -> None:
-        self.past_forecasts[:] = 0
+        self.arrays.past_forecasts[:] = 0
 
     def step(self, history: History, out: Array) -> None:
         """Learn from the forecast whose last step has just come true, and correct `out`, (channels, horizon)."""
-        h, anchors = history, self._anchors
-        slot, then = h.steps % anchors.horizon, anchors.scored(h.steps - anchors.horizon)
-        _learn(
-            h.values, h.measured, h.end, h.drifting, self._memory, then, slot, self.past_inputs, self.past_forecasts,
-            self.weights, self.typical_error, self.gram, self.moments, self.totals, self._by_anchor,
-        )  # fmt: skip
-        _solve(self.gram, self.moments, self.totals, self._penalty, h.steps * COORDINATES, self.weights)
-        _correct(
-            self.inputs, self.gram, self.totals, self.weights, h.swing, h.gap, h.age, anchors.scored(h.steps),
-            anchors.places, slot, self.past_inputs, self.past_forecasts, self._by_anchor, out,
-        )  # fmt: skip
+        past, state, knots = history.view, self.arrays, self._knots
+        _learn(past, state, self._memory, knots.scored(past.steps - knots.horizon), self._by_knot)
+        _solve(state, self._penalty, past.steps * COORDINATES)
+        _correct(past, state, self.inputs, knots.scored(past.steps), knots.places, self._by_knot, out)
 
 
-@kernel
-def _learn(
-    values: Array,
-    measured: Array,
-    end: int,
-    drifting: Array,
-    memory: int,
-    ahead: Array,
-    slot: int,
-    past_inputs: Array,
-    past_forecasts: Array,
-    weights: Array,
-    typical_error: Array,
-    gram: Array,
-    moments: Array,
-    totals: Array,
-    targets: Array,
-) -> None:
-    origin = end - 1 - past_inputs.shape[1]
-    for c in range(len(values)):
-        inputs, forecast = past_inputs[c, slot], past_forecasts[c, slot]
+@entry_kernel
+def _learn(past: HistoryView, state: RidgeState, memory: int, ahead: Array, targets: Array) -> None:
+    horizon = state.past_inputs.shape[1]
+    origin, slot = past.end - 1 - horizon, past.steps % horizon
+    for c in range(len(state.gram)):
+        inputs, forecast = state.past_inputs[c, slot], state.past_forecasts[c, slot]
         if forecast[-1] == 0:
             continue
         surprise, known = 0.0, 0
         for a in range(0, len(targets), LANES):  # A target that was not measured teaches nothing.
-            store(targets, a, _apply(weights[c], inputs, a))
+            store(targets, a, _apply(state.weights[c], inputs, a))
         for a in range(len(ahead)):
-            if measured[c, origin + ahead[a]]:
-                target = clip((values[c, origin + ahead[a]] - forecast[a]) / forecast[-1], FARTHEST)
-                error, typical = abs(target - targets[a]), typical_error[c, a]
-                typical += (min(error, 10 * typical + 0.1) - typical) / min(totals[c, COUNT] + 1, 300.0)
-                targets[a], typical_error[c, a] = target, typical
+            if past.measured[c, origin + ahead[a]]:
+                target = clip((past.values[c, origin + ahead[a]] - forecast[a]) / forecast[-1], FARTHEST)
+                error, typical = abs(target - targets[a]), state.typical_error[c, a]
+                typical += (min(error, 10 * typical + 0.1) - typical) / min(state.samples[c] + 1, TYPICAL_ERROR_MEMORY)
+                targets[a], state.typical_error[c, a] = target, typical
                 surprise += error / (typical + 1e-3)
                 known += 1
         if known:
-            weight, keep = 1 / (surprise / known + 0.2), 1 - 1 / (DRIFT_MEMORY if drifting[c] else memory)
-            totals[c, MASS], totals[c, COUNT] = keep * totals[c, MASS] + weight, keep * totals[c, COUNT] + 1
+            weight = 1 / (surprise / known + LEAST_SURPRISE)
+            keep = 1 - 1 / (DRIFT_MEMORY if past.drifting[c] else memory)
+            state.mass[c], state.samples[c] = keep * state.mass[c] + weight, keep * state.samples[c] + 1
             for i in range(len(inputs)):
-                fade_and_add(gram[c, i], inputs, weight * inputs[i], keep)
-                fade_and_add(moments[c, i], targets, weight * inputs[i], keep)
+                fade_and_add(state.gram[c, i], inputs, weight * inputs[i], keep)
+                fade_and_add(state.moments[c, i], targets, weight * inputs[i], keep)
 
 
 @kernel
-def _apply(weights: Array, inputs: Array, first: int) -> Lanes:
-    """`inputs @ weights` for a lane of anchors. Two sums halve the wait for each addition."""
+def _apply(weights: Array, inputs: Array, first: int) -> Vector:
+    """`inputs @ weights` for LANES knots. Two sums halve the wait for each addition."""
     even = odd = filled(0)
     for i in range(0, len(inputs), 2):
         even, odd = even + inputs[i] * load(weights[i], first), odd + inputs[i + 1] * load(weights[i + 1], first)
     return even + odd
 
 
-@kernel
-def _solve(gram: Array, moments: Array, totals: Array, penalty: float, turn: int, weights: Array) -> None:
+@entry_kernel
+def _solve(state: RidgeState, penalty: float, turn: int) -> None:
     """Continue Gauss-Seidel on the normal equations from the last solution."""
-    inputs = gram.shape[1]
+    gram, moments, weights = state.gram, state.moments, state.weights
     for k in range(COORDINATES):
-        i = (turn + k) % inputs
+        i = (turn + k) % gram.shape[1]
         for c in range(len(gram)):  # Innermost, so that no turn has to wait for the one before.
-            age = totals[c, COUNT] + 10
+            age = state.samples[c] + 10
             least = 0.002 + 10 / (age * np.sqrt(age))  # An input that has hardly moved yet may be about to.
-            damping = penalty * (gram[c, i, i] + least * totals[c, MASS]) / (totals[c, COUNT] + 1e-9) + 1e-6
+            damping = penalty * (gram[c, i, i] + least * state.mass[c]) / (state.samples[c] + 1e-9) + 1e-6
             for a in range(0, moments.shape[2], LANES):
                 weight = load(weights[c, i], a)
                 slope = load(moments[c, i], a) - _apply(weights[c], gram[c, i], a) - damping * weight
                 store(weights[c, i], a, weight + slope / (gram[c, i, i] + damping))
 
 
-@kernel
+@entry_kernel
 def _correct(
-    inputs: Array,
-    gram: Array,
-    totals: Array,
-    weights: Array,
-    swing: Array,
-    gap: Array,
-    age: Array,
-    ahead: Array,
-    places: Array,
-    slot: int,
-    past_inputs: Array,
-    past_forecasts: Array,
-    corrections: Array,
-    out: Array,
+    past: HistoryView, state: RidgeState, inputs: Array, ahead: Array, places: Array, corrections: Array, out: Array
 ) -> None:
+    slot = past.steps % len(places)
     for c in range(len(inputs)):
-        tamed = past_inputs[c, slot]
-        share = f32(INPUT_SIGMAS**2 / (totals[c, MASS] + 1e-9))
-        for i in range(len(tamed)):  # The model says nothing of inputs far beyond those that it has seen.
-            tamed[i] = clip(inputs[c, i], np.sqrt(gram[c, i, i] * share) + f32(1))
+        clipped, forecast = state.past_inputs[c, slot], state.past_forecasts[c, slot]
+        share = f32(INPUT_SIGMAS**2 / (state.mass[c] + 1e-9))
+        for i in range(len(clipped)):  # The model says nothing of inputs far beyond those that it has seen.
+            clipped[i] = clip(inputs[c, i], np.sqrt(state.gram[c, i, i] * share) + f32(1))
         for a in range(len(ahead)):
-            past_forecasts[c, slot, a] = out[c, ahead[a] - 1]
+            forecast[a] = out[c, ahead[a] - 1]
         for a in range(0, len(corrections), LANES):
-            store(corrections, a, max(min(_apply(weights[c], tamed, a), FARTHEST), -FARTHEST))
-        past_forecasts[c, slot, -1] = swing[c] if age[c] and not gap[c] else 0.0
+            store(corrections, a, max(min(_apply(state.weights[c], clipped, a), FARTHEST), -FARTHEST))
+        forecast[-1] = past.swing[c] if past.age[c] and not past.gap[c] else 0.0
         for h in range(len(places)):
-            out[c, h] += between(corrections, places[h]) * swing[c]
+            out[c, h] += between(corrections, places[h]) * past.swing[c]

@@ -1,6 +1,7 @@
 """The recent past of every channel, with no holes, and its robust scales. This is all that experts see."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,30 @@ BOXES = len(EDGES) - 1
 FARTHEST = 60.0  # In swings. Inputs and targets are clipped to this.
 BURST_ROWS, BURST = 12, 10.0
 GROUP = 24  # Channels inform each other in groups, so that the cost of one does not grow with their number.
+
+
+class HistoryView(NamedTuple):
+    """The history as kernels take it. `History` explains the fields."""
+
+    values: Array
+    measured: Array
+    end: int
+    steps: int
+    age: Array
+    gap: Array
+    still: Array
+    move: Array
+    scale: Array
+    calm: Array
+    swing: Array
+    centre: Array
+    spread: Array
+    boxes: Array
+    seasons: Array
+    drifting: Array
+    saturation: Array
+    pulse: Array
+    suspect: Array
 
 
 class History(Stateful):
@@ -60,6 +85,11 @@ class History(Stateful):
         self.day = 0
         self.drifting = np.zeros(channels, np.bool_)
 
+    @property
+    def view(self) -> HistoryView:
+        """As of the last `push`."""
+        return self._view
+
     def recent(self, rows: int) -> Array:
         """A view of the last values, (channels, rows), oldest first."""
         return self.values[:, self.end - rows : self.end]
@@ -77,6 +107,11 @@ class History(Stateful):
         rescale(self.values, self.measured, self.end, self.age, self._scales)
         survey(self.values, self.end, self.age, self.walls)
         _outline(self.values, self.end, self.calm, self.swing, self.boxes)
+        self._view = HistoryView(
+            self.values, self.measured, self.end, self.steps, self.age, self.gap, self.still, self.move, self.scale,
+            self.calm, self.swing, self.centre, self.spread, self.boxes, self.seasons, self.drifting, self.walls,
+            self.spikes.pulse, self.spikes.suspect,
+        )  # fmt: skip
 
     def skip(self, steps: int, fills: Iterable[Array]) -> None:
         """Cross an outage. Each channel's `fills` stand in for it, and may be fewer than its steps."""

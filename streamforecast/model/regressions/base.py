@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from streamforecast.core.kernel import Array, allocating_kernel, clip, kernel
 from streamforecast.core.state import Stateful
 
-CAPACITY = 1024  # samples kept
-LIMIT = 25.0  # no value counts as further than this many scales from its centre
+KEPT_SAMPLES = 1024
+FORGETTING = 1 - 1 / KEPT_SAMPLES
+MOST_SCALES = 25.0  # no value counts as further than this many scales from its centre
 ORDINARY = 5.0  # a value beyond this many scales loses its weight fast
 CHECK_EVERY = 4  # samples between two checks of a column's units
 NORMAL_RANGE = 3.29  # from the 5th to the 95th percentile of a standard normal
@@ -27,7 +28,7 @@ class Regression(Stateful, ABC):
             raise ValueError(f"a regression needs at least one input and one output, not {inputs} and {outputs}")
         self.inputs, self.outputs = inputs, outputs
         self.count = 0
-        self.samples = np.full((CAPACITY, inputs + outputs), np.nan)
+        self.samples = np.full((KEPT_SAMPLES, inputs + outputs), np.nan)
         self.centre = np.full(inputs + outputs, np.nan)
         self.scale = np.zeros(inputs + outputs)
         self._forget()
@@ -35,12 +36,12 @@ class Regression(Stateful, ABC):
     def learn(self, x: ArrayLike, y: ArrayLike) -> None:
         """Take one sample. An output that is not finite is not learned; such an input counts as its median."""
         sample = np.concatenate((_vector(x, self.inputs, "x"), _vector(y, self.outputs, "y")))
-        self.samples[self.count % CAPACITY] = sample
+        self.samples[self.count % KEPT_SAMPLES] = sample
         self.count += 1
         if self._units_fit():
             batch = sample[None]
         else:
-            batch = self.samples[np.arange(max(self.count - CAPACITY, 0), self.count) % CAPACITY]
+            batch = self.samples[np.arange(max(self.count - KEPT_SAMPLES, 0), self.count) % KEPT_SAMPLES]
             self.centre, self.scale = np.array([_units(column) for column in batch.T]).T.copy()
             self._forget()
         self._learn(*standardise(batch, self.centre, self.scale, self.inputs))
@@ -51,7 +52,7 @@ class Regression(Stateful, ABC):
         return self.centre[self.inputs :] + self.scale[self.inputs :] * self._predict(point[0])
 
     def _units_fit(self) -> bool:
-        if self.count <= CAPACITY and self.count.bit_count() == 1:
+        if self.count <= KEPT_SAMPLES and self.count.bit_count() == 1:
             return False  # the data have doubled
         if self.count % CHECK_EVERY:
             return True
@@ -103,7 +104,7 @@ def standardise(samples: Array, centre: Array, scale: Array, inputs: int) -> tup
             known = np.isfinite(samples[n, i])
             value = 0.0
             if known and scale[i] > 0:
-                value = clip((samples[n, i] - centre[i]) / scale[i], LIMIT)
+                value = clip((samples[n, i] - centre[i]) / scale[i], MOST_SCALES)
             if i < inputs:
                 x[n, i] = value
             else:
@@ -112,7 +113,7 @@ def standardise(samples: Array, centre: Array, scale: Array, inputs: int) -> tup
 
 
 @kernel
-def credence(value: float) -> float:
+def robust_weight(value: float) -> float:
     """The weight of a value in standard units: 1 if it is ordinary, less further out, and 0 if wild or missing."""
     size = abs(value)
-    return 1.0 if size <= ORDINARY else (ORDINARY / size) ** 6 if size < LIMIT else 0.0
+    return 1.0 if size <= ORDINARY else (ORDINARY / size) ** 6 if size < MOST_SCALES else 0.0

@@ -4,12 +4,11 @@ import numpy as np
 
 from streamforecast.core.kernel import Array, allocating_kernel, kernel
 from streamforecast.core.state import Stateful
-from streamforecast.model.regressions.base import CAPACITY, Regression, credence
-from streamforecast.model.regressions.least_squares import LeastSquares, ordinariness
+from streamforecast.model.regressions.base import FORGETTING, Regression, robust_weight
+from streamforecast.model.regressions.least_squares import LeastSquares, sample_weights
 from streamforecast.model.regressions.neighbours import squared_distances
 
 MAX_UNITS = 32
-FADE = 1 - 1 / CAPACITY
 MEAN_SPAN = 64  # members that a cluster's mean output remembers
 UNUSED = 0.5  # a unit whose faded count of members falls below this is pruned
 NOVEL = 1.5  # an input gets a unit of its own at this many times the usual squared distance from the nearest
@@ -70,7 +69,7 @@ class RbfNetwork(Regression):
         if new.any():
             self.fit.release(units[new])
         if self.codebook.members.any():
-            self.fit.learn(self._activations(x), y, ordinariness(x, y))
+            self.fit.learn(self._activations(x), y, sample_weights(x, y))
 
     def _predict(self, x: Array) -> Array:
         return self.fit.coefficients @ self._activations(x[None])[0] if self.fit.count else np.zeros(self.outputs)
@@ -82,7 +81,7 @@ def _average(means: Array, counts: Array, y: Array, units: Array, new: Array) ->
         for j in range(y.shape[1]):
             if new[n]:
                 means[units[n], j] = counts[units[n], j] = 0.0
-            weight = credence(y[n, j])
+            weight = robust_weight(y[n, j])
             if weight > 0:
                 counts[units[n], j] = min(counts[units[n], j] + weight, MEAN_SPAN)
                 means[units[n], j] += weight * (y[n, j] - means[units[n], j]) / counts[units[n], j]
@@ -104,7 +103,7 @@ def _assign(centres: Array, members: Array, spreads: Array, x: Array) -> tuple[i
     distances = squared_distances(centres, MAX_UNITS, x)
     nearest, free, total, usual = -1, -1, 0.0, 0.0
     for unit in range(MAX_UNITS):
-        members[unit] *= FADE
+        members[unit] *= FORGETTING
         if members[unit] < UNUSED:
             members[unit], free = 0.0, unit
         else:

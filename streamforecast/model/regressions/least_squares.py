@@ -4,11 +4,10 @@ import numpy as np
 
 from streamforecast.core.kernel import Array, allocating_kernel, clip, dot, kernel
 from streamforecast.core.state import Stateful
-from streamforecast.model.regressions.base import CAPACITY, ORDINARY, Regression, credence
+from streamforecast.model.regressions.base import FORGETTING, ORDINARY, Regression, robust_weight
 
-FADE = 1 - 1 / CAPACITY
-HUBER = 2.0  # an error beyond this many usual errors pulls no harder
-ERROR_RATE = 0.05
+HUBER_ERRORS = 2.0  # an error beyond this many usual errors pulls no harder
+USUAL_ERROR_RATE = 0.05
 MAX_PAIRED = 16  # products are formed among this many inputs, since the work grows with their fourth power
 
 
@@ -22,10 +21,10 @@ class LeastSquares(Stateful):
         self.usual_error = 1.0
         self.count = 0
 
-    def learn(self, features: Array, y: Array, trust: Array) -> None:
-        """Take features (n, features) and y (n, outputs), weighted by trust (n,)."""
+    def learn(self, features: Array, y: Array, weights: Array) -> None:
+        """Take features (n, features) and y (n, outputs), weighted by weights (n,)."""
         self.usual_error = _fit(
-            self.coefficients, self.covariance, self.ridge, self.usual_error, self.count, features, y, trust
+            self.coefficients, self.covariance, self.ridge, self.usual_error, self.count, features, y, weights
         )
         self.count += len(y)
 
@@ -47,7 +46,7 @@ class Linear(Regression):
         self.fit = LeastSquares(self._features(np.zeros((1, self.inputs))).shape[1], self.outputs, self.RIDGE)
 
     def _learn(self, x: Array, y: Array) -> None:
-        self.fit.learn(self._features(x), y, ordinariness(x, y))
+        self.fit.learn(self._features(x), y, sample_weights(x, y))
 
     def _predict(self, x: Array) -> Array:
         return self.fit.coefficients @ self._features(x[None])[0]
@@ -80,15 +79,15 @@ def _polynomial(x: Array, quadratic: bool) -> Array:
 
 
 @allocating_kernel
-def ordinariness(x: Array, y: Array) -> Array:
-    """A weight for each sample: the least credence among the values that it has."""
-    trust = np.ones(len(x))
+def sample_weights(x: Array, y: Array) -> Array:
+    """A weight for each sample: the least among the values that it has."""
+    weights = np.ones(len(x))
     for n in range(len(x)):
         for values in (x[n], y[n]):
             for value in values:
                 if not np.isnan(value):
-                    trust[n] = min(trust[n], credence(value))
-    return trust
+                    weights[n] = min(weights[n], robust_weight(value))
+    return weights
 
 
 @allocating_kernel
@@ -100,7 +99,7 @@ def _fit(
     count: int,
     features: Array,
     y: Array,
-    trust: Array,
+    weights: Array,
 ) -> float:
     """Take the samples in turn, and return the new usual error."""
     outputs, size = coefficients.shape
@@ -113,13 +112,13 @@ def _fit(
                 errors[j] = y[n, j] - dot(coefficients[j], features[n])
                 squares += errors[j] ** 2
                 known += 1
-        if known and trust[n] > 0:
-            error, limit = np.sqrt(squares / known), HUBER * usual_error
-            usual_error = max(usual_error + ERROR_RATE * (min(error, limit) - usual_error), 1e-6)
+        if known and weights[n] > 0:
+            error, limit = np.sqrt(squares / known), HUBER_ERRORS * usual_error
+            usual_error = max(usual_error + USUAL_ERROR_RATE * (min(error, limit) - usual_error), 1e-6)
             for i in range(size):
                 gain[i] = dot(covariance[i], features[n])
-            weight = trust[n] * limit / max(error, limit)
-            _correct(coefficients, covariance, gain, errors, 1 / weight + dot(gain, features[n]), FADE)
+            weight = weights[n] * limit / max(error, limit)
+            _correct(coefficients, covariance, gain, errors, 1 / weight + dot(gain, features[n]), FORGETTING)
             # Forgetting wears the ridge away, and an unused direction's variance would grow for ever.
             # So observe that one coefficient is zero, a different one each time.
             turn = (count + n) % size
@@ -127,7 +126,7 @@ def _fit(
                 gain[i] = covariance[turn, i]
             for j in range(outputs):
                 errors[j] = -coefficients[j, turn]
-            _correct(coefficients, covariance, gain, errors, 1 / (ridge * size * (1 - FADE)) + gain[turn], 1.0)
+            _correct(coefficients, covariance, gain, errors, 1 / (ridge * size * (1 - FORGETTING)) + gain[turn], 1.0)
     return usual_error
 
 

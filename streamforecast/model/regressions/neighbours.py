@@ -5,14 +5,14 @@ from abc import abstractmethod
 import numpy as np
 
 from streamforecast.core.kernel import Array, allocating_kernel, kernel
-from streamforecast.model.regressions.base import CAPACITY, LIMIT, Regression, credence
+from streamforecast.model.regressions.base import KEPT_SAMPLES, MOST_SCALES, Regression, robust_weight
 
 
 class Neighbours(Regression):
     def _forget(self) -> None:
         self.stored = 0
-        self.points = np.zeros((self.inputs, CAPACITY))
-        self.targets = np.zeros((CAPACITY, self.outputs))
+        self.points = np.zeros((self.inputs, KEPT_SAMPLES))
+        self.targets = np.zeros((KEPT_SAMPLES, self.outputs))
 
     def _learn(self, x: Array, y: Array) -> None:
         self.stored = _store(self.points, self.targets, self.stored, x[:-1], y[:-1])
@@ -26,13 +26,13 @@ class Neighbours(Regression):
         distances = self._distances(x)
         estimate = weighted_mean(self.targets, self._weights(distances))
         for j in np.isnan(estimate).nonzero()[0]:  # No neighbour has this output: ask the samples that do.
-            have = np.abs(self.targets[: len(distances), j]) < LIMIT
+            have = np.abs(self.targets[: len(distances), j]) < MOST_SCALES
             others = self.targets[: len(distances)][have]
             estimate[j] = weighted_mean(others, self._weights(distances[have]))[j] if len(others) else 0
         return estimate
 
     def _distances(self, x: Array) -> Array:
-        return squared_distances(self.points, min(self.stored, CAPACITY), x)
+        return squared_distances(self.points, min(self.stored, KEPT_SAMPLES), x)
 
     def _calibrate(self, x: Array, y: Array) -> None:
         """Tune on a sample that is not stored yet."""
@@ -137,7 +137,7 @@ def weighted_mean(targets: Array, weights: Array) -> Array:
     for n in range(len(weights)):
         if weights[n] > 1e-9:
             for j in range(outputs):
-                weight = weights[n] * credence(targets[n, j])
+                weight = weights[n] * robust_weight(targets[n, j])
                 if weight > 0:
                     mean[j] += weight * targets[n, j]
                     total[j] += weight
@@ -152,11 +152,11 @@ def _store(points: Array, targets: Array, stored: int, x: Array, y: Array) -> in
     for n in range(len(x)):
         known = False
         for j in range(y.shape[1]):
-            known |= credence(y[n, j]) > 0
+            known |= robust_weight(y[n, j]) > 0
         if known:
             for i in range(x.shape[1]):
-                points[i, stored % CAPACITY] = x[n, i]
+                points[i, stored % KEPT_SAMPLES] = x[n, i]
             for j in range(y.shape[1]):
-                targets[stored % CAPACITY, j] = y[n, j]
+                targets[stored % KEPT_SAMPLES, j] = y[n, j]
             stored += 1
     return stored

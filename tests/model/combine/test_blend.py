@@ -43,6 +43,6 @@ def test_drift_is_noticed_and_speeds_up_relearning(monkeypatch):
         return np.flatnonzero(drifting), relative_error(np.array(point), values, 300)[0]
 
     rows, error = run()
-    monkeypatch.setattr(drift, "WARM_UP", 10**6)
+    monkeypatch.setattr(drift, "UNWATCHED_AGE", 10**6)
     assert 1500 < rows[0] < 1600
     assert error < 0.8 * run()[1]

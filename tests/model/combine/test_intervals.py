@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from tests.model.signals import bands, model_for, waves
+from streamforecast.model.combine import intervals
+from streamforecast.model.learners import context_features
+from tests.model.signals import bands, model_for, numeric_slopes, waves
 
 RANDOM = np.random.default_rng(0)
 NOISE = RANDOM.normal(size=(2500, 2))
@@ -57,9 +59,28 @@ def test_a_channel_that_wakes_from_a_long_rest_is_soon_covered():
     assert scored(values)[0][:700].mean() > 0.83
 
 
-def test_a_long_horizon_is_right_between_its_anchors():
+def test_a_long_horizon_is_right_between_its_knots():
     values = waves(2000, 1, noise=0.1)
     point, lower, upper = bands(model_for(values, 96), values)[:, 1200:-96, :, 0]
     truth = np.lib.stride_tricks.sliding_window_view(values[1201:, 0], 96)
     assert np.abs(point - truth).mean(0).max() < 0.11
     assert ((lower <= truth) & (truth <= upper)).mean(0).min() > 0.8
+
+
+def test_the_interval_slopes_are_those_of_the_pinball_loss():
+    random, controls = np.random.default_rng(0), np.array([0, 0.5, 2, 3], np.float32)
+    batch, outputs = 2 * random.normal(size=(1, 40 + 2 * 2 * 4 + 4)).astype(np.float32), random.normal(size=(1, 2 * 7))
+    batch[0, context_features.UPRIGHT], batch[0, 40 + intervals.VOLATILITY] = 1, 0
+
+    def loss(outputs):
+        total = 0
+        for sign, own, hints in zip((-1, 1), outputs.reshape(2, 7), batch[0, 40:-4].reshape(2, 2, 4), strict=True):
+            raw = np.interp(controls, range(4), own[:4]) + own[4] + intervals.HINT_GATE * own[5:] @ hints
+            raw = intervals.WIDTH_GAIN * raw + 1 - intervals.SOFTNESS / 4
+            width = raw + np.sqrt(raw**2 + intervals.SOFTNESS)
+            total += (0.05 * width + np.maximum(sign * batch[0, -4:] - width, 0)).sum()
+        return total
+
+    slopes, model = np.zeros((1, 14), np.float32), intervals.WidthModel(controls, 40, 2.0, 0.05, controls.copy())
+    intervals._slopes(model, outputs.astype(np.float32), batch, slopes)
+    np.testing.assert_allclose(slopes, numeric_slopes(loss, outputs, 1e-6), atol=1e-4)

@@ -1,17 +1,15 @@
 """What followed the moments that looked most like this one."""
 
-import numpy as np
-
-from streamforecast.core.kernel import Array, clip, kernel
-from streamforecast.model.experts.analog.search import NEIGHBOURS, Lookalikes
+from streamforecast.core.kernel import Array, clip, entry_kernel
+from streamforecast.model.experts.analog.search import ANALOGS, NeighbourSearch
 from streamforecast.model.experts.base import Expert, Setup
-from streamforecast.model.learners.outcomes import follow, new_scratch
+from streamforecast.model.learners.outcomes import Outcomes, median_outcome, new_outcomes
 from streamforecast.model.learners.ridge import Ridge
-from streamforecast.model.prepare.history import FARTHEST, History
+from streamforecast.model.prepare.history import FARTHEST, History, HistoryView
 
 LOOKBACKS = (1, 2, 4, 8, 16, 24)
 OWN_BOXES = (0, 2, 4, 7, 11, 13)
-INPUTS = len(LOOKBACKS) + len(OWN_BOXES) + 4
+CORRECTORS = len(LOOKBACKS) + len(OWN_BOXES) + 4  # The last are the forecast at three steps, and the gap in level.
 
 
 class Analog(Expert):
@@ -19,62 +17,35 @@ class Analog(Expert):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.lookalikes = Lookalikes(setup.channels)
-        self.ridge = Ridge(setup.channels, setup.horizon, INPUTS, memory=1000, penalty=20.0)
-        self._scratch = new_scratch(NEIGHBOURS)
-        self._doubt = np.zeros((setup.channels, 2, setup.horizon))
+        self.search = NeighbourSearch(setup.channels)
+        self.ridge = Ridge(setup.channels, setup.horizon, CORRECTORS, memory=1000, penalty=20.0)
+        self._outcomes = new_outcomes(setup.channels, setup.horizon, ANALOGS)
 
     def step(self, history: History, out: Array) -> None:
-        h, found = history, self.lookalikes.step(history)
-        _recall(
-            h.values,
-            h.measured,
-            h.end,
-            h.swing,
-            h.spikes.pulse,
-            h.boxes,
-            *found,
-            self._scratch,
-            out,
-            self._doubt,
-            self.ridge.inputs,
-        )
+        _forecast(history.view, *self.search.step(history), self._outcomes, out, self.ridge.inputs)
         self.ridge.step(history, out)
 
     def skip(self, history: History, steps: int) -> None:
         self.ridge.skip()
 
-    def doubt(self) -> Array:
-        return self._doubt
+    def deviations(self) -> Array:
+        return self._outcomes.deviations
 
 
-@kernel
-def _recall(
-    values: Array,
-    measured: Array,
-    end: int,
-    swing: Array,
-    pulse: Array,
-    boxes: Array,
-    lags: Array,
-    weights: Array,
-    scratch: Array,
-    out: Array,
-    doubt: Array,
-    inputs: Array,
-) -> None:
-    now, horizon = end - 1, out.shape[1]
+@entry_kernel
+def _forecast(past: HistoryView, lags: Array, weights: Array, outcomes: Outcomes, out: Array, inputs: Array) -> None:
+    now, horizon, swing, boxes = past.end - 1, out.shape[1], past.swing, past.boxes
     for c in range(len(out)):
-        series, row, limit = values[c, :end], inputs[c], FARTHEST * swing[c]
-        for i in range(INPUTS):
+        series, row, limit = past.values[c], inputs[c], FARTHEST * swing[c]
+        for i in range(CORRECTORS):
             row[i] = 0
-        for k in range(NEIGHBOURS):
+        for k in range(ANALOGS):
             then, weight = now - lags[c, k], weights[c, k] / swing[c]
             apart = series[then] - series[now]
             row[-1] += weight * clip(apart, limit)
             for i, back in enumerate(LOOKBACKS):
                 row[i] += weight * clip(series[then - back] - series[now - back] - apart, limit)
-        follow(series, measured[c, :end], lags[c], weights[c], max(swing[c], pulse[c] / 20), scratch, out[c], doubt[c])
+        median_outcome(past, c, lags[c], weights[c], outcomes, out[c])
         nearer = 0.0
         for i, box in enumerate(OWN_BOXES):
             row[len(LOOKBACKS) + i], nearer = boxes[c, box] - nearer, boxes[c, box]

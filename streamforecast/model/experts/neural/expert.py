@@ -1,23 +1,25 @@
 """The Hurst-tuned network."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.kernel import Array, entry_kernel, kernel
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.experts.neural import hurst
-from streamforecast.model.experts.neural.marquardt import Batch, absorb, draw, improve, new_batch
+from streamforecast.model.experts.neural.marquardt import Patterns, absorb, draw, improve, new_patterns
 from streamforecast.model.experts.neural.network import (
+    AREA_ROWS,
+    LEAD_IN,
     LONGEST_DELAY,
-    REMEMBERED,
-    SPAN,
-    STEP,
-    WEIGHTS,
-    View,
+    NEXT_STEP,
+    PARAMETERS,
+    Scaling,
     initial_weights,
     run,
 )
-from streamforecast.model.experts.neural.scenarios import paths
-from streamforecast.model.prepare.history import History
+from streamforecast.model.experts.neural.scenarios import departures, shocks
+from streamforecast.model.prepare.history import History, HistoryView
 
 SHORTEST_DELAY = 2
 HOME_DELAY = 8
@@ -25,8 +27,28 @@ THETA = 0.01
 TRAINING_SPAN = 2048  # Rows that patterns are drawn from. The quadratic model remembers half as many.
 DRIFTING_SPAN = 512
 BEND = 0.5  # The forecast lies this far from the direct path toward the one that the area forecast implies.
-ROUGH = 0.4
-PERSISTENT = 0.8
+ROUGH_H = 0.4
+PERSISTENT_H = 0.8
+
+
+class NeuralState(NamedTuple):
+    weights: Array
+    curvature: Array  # With `descent`, the quadratic model of past patterns: see marquardt.py.
+    descent: Array
+    damping: Array
+    usual_errors: Array  # Of each output.
+    delay: Array
+    exponents: Array  # H, H_S and H_A.
+    latest: Array  # The forecast.
+
+
+class Paths(NamedTuple):
+    """Scratch space for one channel's forecast."""
+
+    inputs: Array
+    no_shocks: Array
+    direct: Array
+    endings: Array
 
 
 class Neural(Expert):
@@ -38,94 +60,78 @@ class Neural(Expert):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        channels, steps = setup.channels, max(setup.horizon, SPAN)
-        self._start = initial_weights()
-        self.weights = np.tile(self._start, (channels, 1))
-        self.curvature = np.zeros((channels, WEIGHTS, WEIGHTS), np.float32)
-        self.pull = np.zeros((channels, WEIGHTS), np.float32)
-        self.damping = np.ones(channels)
-        self.usual_errors = np.ones((channels, 2))
-        self.delay = np.full(channels, HOME_DELAY)
-        self.exponents = np.full((channels, 3), 0.5)  # H, H_S and H_A.
-        self.latest = np.zeros((channels, setup.horizon))
-        self._batch = new_batch()
-        self._scratch = np.zeros(REMEMBERED + steps), np.zeros(steps), np.zeros((2, SPAN)), hurst.new_scratch()
+        channels, steps = setup.channels, max(setup.horizon, AREA_ROWS)
+        start = initial_weights()
+        self.arrays = NeuralState(
+            weights=np.tile(start, (channels, 1)),
+            curvature=np.zeros((channels, PARAMETERS, PARAMETERS), np.float32),
+            descent=np.zeros((channels, PARAMETERS), np.float32),
+            damping=np.ones(channels),
+            usual_errors=np.ones((channels, 2)),
+            delay=np.full(channels, HOME_DELAY),
+            exponents=np.full((channels, 3), 0.5),
+            latest=np.zeros((channels, setup.horizon)),
+        )
+        self._start, self._batch, self._spectra = start, new_patterns(), hurst.new_spectra()
+        self._paths = Paths(self._batch.inputs, np.zeros(steps), np.zeros(LEAD_IN + steps), np.zeros((2, AREA_ROWS)))
 
     def step(self, history: History, out: Array) -> None:
-        _step(
-            (history.values, history.measured, history.age, history.drifting),
-            history.end,
-            (history.centre, history.spread, history.scale),
-            self.energy,
-            self.direction,
-            (self._start, self.weights, self.curvature, self.pull, self.damping, self.usual_errors),
-            self.delay,
-            self.exponents,
-            (hurst.FOURIER, hurst.SLOPES),
-            self._batch,
-            self._scratch,
-            self.latest,
-        )
-        out[:] = self.latest
+        past, state = history.view, self.arrays
+        _train(past, state, self.energy, self._start, self._batch)
+        _forecast(past, state, self.energy, self.direction, self._spectra, self._paths)
+        out[:] = state.latest
 
     def skip(self, history: History, steps: int) -> None:
-        self.latest[:] = history.recent(1)
+        self.arrays.latest[:] = history.recent(1)
 
     def details(self) -> dict[str, Array]:
-        return {"hurst": self.exponents[:, 0].copy(), "delay": self.delay.copy()}
+        return {"hurst": self.arrays.exponents[:, 0].copy(), "delay": self.arrays.delay.copy()}
 
     def scenarios(self, history: History, count: int, seed: int) -> Array:
         """Paths around the latest forecast, (count, channels, horizon); NaN for a channel that has had no value."""
-        rng, result = np.random.default_rng(seed), np.full((count, *self.latest.shape), np.nan)
+        state, rng = self.arrays, np.random.default_rng(seed)
+        result = np.full((count, *state.latest.shape), np.nan)
         for c in np.flatnonzero(history.age):
-            view = View(history.centre[c], history.spread[c], history.scale[c], self.delay[c], self.energy)
-            series, error = history.values[c, : history.end], self.usual_errors[c, STEP]
-            departures = paths(self.weights[c], series, view, self.exponents[c, 0], error, result[:, c].shape, rng)
-            result[:, c] = self.latest[c] + departures
+            scaling = Scaling(history.centre[c], history.spread[c], history.scale[c], state.delay[c], self.energy)
+            noise = shocks(state.exponents[c, 0], state.usual_errors[c, NEXT_STEP], result[:, c].shape, rng)
+            result[:, c] = state.latest[c] + departures(
+                state.weights[c], history.values[c, : history.end], scaling, noise
+            )
         return result
 
 
-@kernel
-def _step(
-    past: tuple[Array, ...],
-    end: int,
-    scales: tuple[Array, ...],
-    energy: bool,
-    direction: int,
-    learned: tuple[Array, ...],
-    delay: Array,
-    exponents: Array,
-    tables: tuple[Array, Array],
-    batch: Batch,
-    scratch: tuple[Array, ...],
-    out: Array,
-) -> None:
-    """For each channel: train, forecast, measure H, and apply the criterion to the delay length."""
-    values, measured, age, drifting = past
-    centre, spread, scale = scales
-    start, weights, curvature, pull, damping, usual_errors = learned
-    path, no_shocks, endings, spectra = scratch
-    for c in range(len(age)):
-        series, view = values[c, :end], View(centre[c], spread[c], scale[c], delay[c], energy)
-        span = min(age[c], DRIFTING_SPAN if drifting[c] else TRAINING_SPAN)
-        patterns, iterations = effort(exponents[c, 0])
-        draw(series, measured[c], age[c], span, view, patterns, weights[c], usual_errors[c], batch)
-        absorb(batch, patterns, 1 - 1 / (2 + span / 2), curvature[c], pull[c])
+@entry_kernel
+def _train(past: HistoryView, state: NeuralState, energy: bool, start: Array, batch: Patterns) -> None:
+    for c in range(len(state.weights)):
+        scaling = Scaling(past.centre[c], past.spread[c], past.scale[c], state.delay[c], energy)
+        series, weights, curvature = past.values[c, : past.end], state.weights[c], state.curvature[c]
+        span = min(past.age[c], DRIFTING_SPAN if past.drifting[c] else TRAINING_SPAN)
+        patterns, iterations = effort(state.exponents[c, 0])
+        draw(series, past.measured[c], past.age[c], span, scaling, patterns, weights, state.usual_errors[c], batch)
+        absorb(batch, patterns, 1 - 1 / (2 + span / 2), curvature, state.descent[c])
         for _ in range(iterations):
-            damping[c] = improve(batch, patterns, curvature[c], pull[c], start, weights[c], damping[c])
+            state.damping[c] = improve(batch, patterns, curvature, state.descent[c], start, weights, state.damping[c])
 
-        area = run(weights[c], series, view, no_shocks, batch.inputs, path)
-        _reconcile(path, area, view, endings, out[c])
 
-        recent = series[end - max(min(age[c], hurst.WINDOW + 1), 1) :]
-        hurst.measure(recent, scale[c], endings, tables[0], tables[1], spectra, exponents[c])
-        delay[c] = next_delay(delay[c], direction * (1 - exponents[c, 2] / exponents[c, 1]))
+@entry_kernel
+def _forecast(
+    past: HistoryView, state: NeuralState, energy: bool, direction: int, spectra: hurst.Spectra, paths: Paths
+) -> None:
+    """For each channel: forecast, measure H, and apply the criterion to the delay length."""
+    for c in range(len(state.weights)):
+        scaling = Scaling(past.centre[c], past.spread[c], past.scale[c], state.delay[c], energy)
+        series, exponents = past.values[c, : past.end], state.exponents[c]
+        area = run(state.weights[c], series, scaling, paths.no_shocks, paths.inputs, paths.direct)
+        _reconcile(paths.direct, area, scaling, paths.endings, state.latest[c])
+        recent = series[past.end - max(min(past.age[c], hurst.HURST_ROWS + 1), 1) :]
+        hurst.measure(recent, past.scale[c], paths.endings, spectra, exponents)
+        state.delay[c] = next_delay(state.delay[c], direction * (1 - exponents[2] / exponents[1]))
 
 
 @kernel
 def effort(exponent: float) -> tuple[int, int]:
     """A row's patterns and iterations: a rough series needs more evidence, and a persistent one a closer fit."""
-    return 3 if exponent < ROUGH else 2, 2 if exponent > PERSISTENT else 1
+    return 3 if exponent < ROUGH_H else 2, 2 if exponent > PERSISTENT_H else 1
 
 
 @kernel
@@ -140,14 +146,14 @@ def next_delay(delay: int, difference: float) -> int:
 
 
 @kernel
-def _reconcile(path: Array, area: float, view: View, endings: Array, out: Array) -> None:
+def _reconcile(path: Array, area: float, scaling: Scaling, endings: Array, out: Array) -> None:
     """Tilt the direct path until it has the forecast area. `endings` gets both paths, and `out` a compromise."""
-    last, missing = path[REMEMBERED - 1], area * SPAN
-    for t in range(SPAN):
-        missing -= path[REMEMBERED + t] - last
-    tilt = missing / (SPAN * (SPAN - 1) / 2) if view.energy else 0.0
-    for t in range(SPAN):
-        endings[0, t] = (path[REMEMBERED + t] - last) / view.scale
-        endings[1, t] = endings[0, t] + tilt * t / view.scale
+    last, missing = path[LEAD_IN - 1], area * AREA_ROWS
+    for t in range(AREA_ROWS):
+        missing -= path[LEAD_IN + t] - last
+    tilt = missing / (AREA_ROWS * (AREA_ROWS - 1) / 2) if scaling.energy else 0.0
+    for t in range(AREA_ROWS):
+        endings[0, t] = (path[LEAD_IN + t] - last) / scaling.scale
+        endings[1, t] = endings[0, t] + tilt * t / scaling.scale
     for t in range(len(out)):
-        out[t] = path[REMEMBERED + t] + BEND * tilt * min(t, SPAN - 1)
+        out[t] = path[LEAD_IN + t] + BEND * tilt * min(t, AREA_ROWS - 1)

@@ -1,74 +1,83 @@
 """The Hurst exponent of a short series, by Whittle's likelihood for fractional Gaussian noise."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamforecast.core.kernel import Array, clip, kernel
 
-WINDOW = 128
-BINS = WINDOW // 2
-FEWEST = 16  # A shorter series counts as white noise.
+HURST_ROWS = 128
+FREQUENCIES = HURST_ROWS // 2
+SHORTEST_SERIES = 16  # A shorter series counts as white noise.
 SMOOTH = 0.75  # Above this lag-1 autocorrelation the estimate would saturate, so it is made on the increments.
-LOWEST, HIGHEST, GRID = 0.01, 0.99, 33
+LEAST_H, MOST_H, GRID_POINTS = 0.01, 0.99, 33
 
 
 def _spectrum(hurst: Array) -> Array:
-    """The spectral density at the Fourier frequencies, (exponents, BINS), scaled to a geometric mean of 1."""
-    cycles, power = np.arange(1, BINS + 1) / WINDOW, 2 * hurst[:, None]
+    """The spectral density at the Fourier frequencies, (exponents, FREQUENCIES), scaled to a geometric mean of 1."""
+    cycles, power = np.arange(1, FREQUENCIES + 1) / HURST_ROWS, 2 * hurst[:, None]
     near = sum(np.abs(alias + cycles) ** (-power - 1) for alias in range(-8, 9))
     far = ((8.5 + cycles) ** -power + (8.5 - cycles) ** -power) / power  # The other aliases, as an integral.
     density = np.sin(np.pi * cycles) ** 2 * (near + far)
     return density / np.exp(np.log(density).mean(1, keepdims=True))
 
 
-_exponents = np.linspace(LOWEST, HIGHEST, GRID)
-_angles = 2 * np.pi * np.outer(np.arange(WINDOW), np.arange(1, BINS + 1)) / WINDOW
+_exponents = np.linspace(LEAST_H, MOST_H, GRID_POINTS)
+_angles = 2 * np.pi * np.outer(np.arange(HURST_ROWS), np.arange(1, FREQUENCIES + 1)) / HURST_ROWS
 # Whittle's estimate minimises sum(periodogram / density). Row g of SLOPES gives that sum's slope at grid point g.
 SLOPES = ((1 / _spectrum(_exponents + 1e-4) - 1 / _spectrum(_exponents - 1e-4)) / 2e-4).astype(np.float32)
 FOURIER = np.hstack((np.cos(_angles), np.sin(_angles))).astype(np.float32)
 
 
-def new_scratch() -> Array:
-    return np.zeros((5, WINDOW), np.float32)
+class Spectra(NamedTuple):
+    """The tables, which Numba would otherwise compile into each kernel, and scratch space."""
+
+    fourier: Array
+    slopes: Array
+    scratch: Array
+
+
+def new_spectra() -> Spectra:
+    return Spectra(FOURIER, SLOPES, np.zeros((5, HURST_ROWS), np.float32))
 
 
 def hurst(series: Array) -> float:
-    """H of the last WINDOW values: of the series as noise, or, if it is smooth, as a path of such noise."""
-    values = np.array(series[-WINDOW - 1 :], float)
+    """H of the last HURST_ROWS values: of the series as noise, or, if it is smooth, as a path of such noise."""
+    values = np.array(series[-HURST_ROWS - 1 :], float)
     estimates = np.empty(3)
-    measure(values, float(values.std()) or 1.0, np.zeros((2, 0)), FOURIER, SLOPES, new_scratch(), estimates)
+    measure(values, float(values.std()) or 1.0, np.zeros((2, 0)), new_spectra(), estimates)
     return float(estimates[0])
 
 
 @kernel
-def measure(
-    recent: Array, unit: float, paths: Array, fourier: Array, slopes: Array, scratch: Array, estimates: Array
-) -> None:
-    """Estimate H for `recent` (at most WINDOW + 1 values), and for it extended by each of two `paths`.
+def measure(recent: Array, unit: float, paths: Array, spectra: Spectra, estimates: Array) -> None:
+    """Estimate H for `recent` (at most HURST_ROWS + 1 values), and for it extended by each of two `paths`.
 
     Paths are offsets from the last value, in `unit`s. Each pushes as many old values out of the window. A periodogram
     does not change when its series is rotated, so a path is written over those, and the rest is transformed once.
     """
     count, ahead = len(recent) - 1, paths.shape[1]
-    if count < FEWEST:
+    if count < SHORTEST_SERIES:
         for k in range(3):
             estimates[k] = 0.5
         return
+    fourier, slopes, scratch = spectra
     noise, ending, shared, whole, power = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
     smooth, mean = _as_noise(recent, unit, noise)
-    for i in range(WINDOW):
+    for i in range(HURST_ROWS):
         shared[i] = 0
-    _transform(noise, ahead, WINDOW, fourier, shared)
+    _transform(noise, ahead, HURST_ROWS, fourier, shared)
     for k in range(3):
         for t in range(ahead):
             if k == 0:
                 ending[t] = noise[t]
             else:
                 ending[t] = paths[k - 1, t] - (paths[k - 1, t - 1] if smooth and t else 0.0) - mean
-        for i in range(WINDOW):
+        for i in range(HURST_ROWS):
             whole[i] = shared[i]
         _transform(ending, 0, ahead, fourier, whole)
-        for i in range(BINS):
-            power[i] = whole[i] ** 2 + whole[BINS + i] ** 2
+        for i in range(FREQUENCIES):
+            power[i] = whole[i] ** 2 + whole[FREQUENCIES + i] ** 2
         estimates[k] = _whittle(power, slopes)
 
 
@@ -76,7 +85,7 @@ def measure(
 def _as_noise(recent: Array, unit: float, noise: Array) -> tuple[bool, float]:
     """Fill the end of `noise` with the centred values, or increments if the series is smooth, and the rest with 0."""
     count, last, gain = len(recent) - 1, recent[-1], 1 / unit
-    later, filled = recent[1:], noise[WINDOW - count :]
+    later, filled = recent[1:], noise[HURST_ROWS - count :]
     total, squares, steps = 0.0, 0.0, 0.0
     for t in range(count):
         value = (later[t] - last) * gain
@@ -85,7 +94,7 @@ def _as_noise(recent: Array, unit: float, noise: Array) -> tuple[bool, float]:
         steps += ((later[t] - recent[t]) * gain) ** 2
     smooth = steps < 2 * (1 - SMOOTH) * (squares - total * total / count)
     mean = ((last - recent[0]) * gain if smooth else total) / count
-    for t in range(WINDOW - count):
+    for t in range(HURST_ROWS - count):
         noise[t] = 0
     for t in range(count):
         filled[t] = clip((later[t] - (recent[t] if smooth else last)) * gain - mean, 1e6)
@@ -105,10 +114,10 @@ def _transform(series: Array, start: int, stop: int, fourier: Array, sums: Array
 @kernel
 def _whittle(power: Array, slopes: Array) -> float:
     """Bisect the grid for the point where the slope changes sign, and interpolate."""
-    low, high = 0, GRID - 1
+    low, high = 0, GRID_POINTS - 1
     below, above = _slope(power, slopes, low), _slope(power, slopes, high)
     if not below < 0 < above:
-        return LOWEST if below > 0 else HIGHEST if above < 0 else 0.5
+        return LEAST_H if below > 0 else MOST_H if above < 0 else 0.5
     while high - low > 1:
         middle = (low + high) // 2
         slope = _slope(power, slopes, middle)
@@ -116,7 +125,7 @@ def _whittle(power: Array, slopes: Array) -> float:
             low, below = middle, slope
         else:
             high, above = middle, slope
-    return LOWEST + (HIGHEST - LOWEST) * (low + below / (below - above)) / (GRID - 1)
+    return LEAST_H + (MOST_H - LEAST_H) * (low + below / (below - above)) / (GRID_POINTS - 1)
 
 
 @kernel

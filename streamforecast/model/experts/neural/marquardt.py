@@ -1,7 +1,7 @@
 """Levenberg-Marquardt training of the network, carried on from row to row.
 
 Patterns of earlier rows live on as a fading quadratic model of their loss: a curvature matrix (the sum of JᵀJ) and a
-pull (the downhill gradient at the present weights). A row adds its own patterns, and takes a few damped steps.
+descent (the downhill gradient at the present weights). A row adds its own patterns, and takes a few damped steps.
 """
 
 from typing import NamedTuple
@@ -11,18 +11,18 @@ import numpy as np
 from streamforecast.core.kernel import TRACE, Array, clip, fade_and_add, kernel
 from streamforecast.core.simd import LANES, load, store
 from streamforecast.model.experts.neural.network import (
+    AREA_ROWS,
     INPUTS,
-    SPAN,
-    STEP,
-    WEIGHTS,
-    View,
+    NEXT_STEP,
+    PARAMETERS,
+    Scaling,
     differentiate,
     read_inputs,
     respond,
 )
 
 MOST_PATTERNS = 3
-DECAY = 3.0  # The pull of each weight back to where it started.
+WEIGHT_DECAY = 3.0  # The pull of each weight back to where it started.
 HUBER = 0.7  # Beyond this many usual errors the loss is the absolute error, so that forecasts are near medians.
 ERROR_RATE = 0.004
 LEAST_ERROR = 0.02
@@ -30,11 +30,11 @@ LEAST_DAMPING = 0.01
 MOST_DAMPING = 100.0
 AREA_WEIGHT = 0.5
 TARGET_LIMIT = 1e3
-GOLDEN = 0.6180339887
-MARGIN = 1e-4  # Added to the curvature's diagonal, relatively, so that rounding cannot make it indefinite.
+PATTERN_STRIDE = 0.6180339887  # The golden ratio, whose multiples spread evenly.
+DIAGONAL_MARGIN = 1e-4  # Added to the curvature's diagonal, relatively, so that rounding cannot make it indefinite.
 
 
-class Batch(NamedTuple):
+class Patterns(NamedTuple):
     """Scratch space. A pattern takes two rows, one for each output."""
 
     inputs: Array
@@ -43,15 +43,15 @@ class Batch(NamedTuple):
     errors: Array
     importance: Array
     step: Array
-    rest: Array  # The pull that is left after the step.
+    rest: Array  # The descent that is left after the step.
     trial: Array
     linear: Array  # The errors after the step, as the Jacobian predicts them.
 
 
-def new_batch() -> Batch:
+def new_patterns() -> Patterns:
     rows = 2 * MOST_PATTERNS
-    shapes = (rows, INPUTS), (rows, WEIGHTS), rows, rows, rows, WEIGHTS, WEIGHTS, WEIGHTS, rows
-    return Batch(*(np.zeros(shape, np.float32) for shape in shapes))
+    shapes = (rows, INPUTS), (rows, PARAMETERS), rows, rows, rows, PARAMETERS, PARAMETERS, PARAMETERS, rows
+    return Patterns(*(np.zeros(shape, np.float32) for shape in shapes))
 
 
 @kernel
@@ -60,11 +60,11 @@ def draw(
     measured: Array,
     age: int,
     span: int,
-    view: View,
+    scaling: Scaling,
     patterns: int,
     weights: Array,
     usual: Array,
-    batch: Batch,
+    batch: Patterns,
 ) -> None:
     """Linearise the newest pattern whose target is known, and older ones spread evenly over the last `span` rows.
 
@@ -73,65 +73,65 @@ def draw(
     inputs, jacobian, targets, errors, importance = batch[:5]
     for row in range(2 * patterns):
         output = row % 2
-        ahead = 1 if output == STEP else SPAN
+        ahead = 1 if output == NEXT_STEP else AREA_ROWS
         choices = span - ahead
         back = 0
         if row >= 2 and choices > 0:
-            back = int((age % 2**32 * GOLDEN + row // 2 / (patterns - 1)) % 1 * choices)
+            back = int((age % 2**32 * PATTERN_STRIDE + row // 2 / (patterns - 1)) % 1 * choices)
         origin = len(series) - 1 - ahead - back
         total, known = 0.0, 0
         for t in range(origin + 1, origin + ahead + 1):
             if measured[np.uint64(t)]:
                 total += series[np.uint64(t)] - series[origin]
                 known += 1
-        unit = read_inputs(series, origin, view, inputs, row)[output]
+        unit = read_inputs(series, origin, scaling, inputs, row)[output]
         targets[row] = clip(total / (max(known, 1) * unit), TARGET_LIMIT)
         errors[row] = targets[row] - differentiate(weights, inputs, row, output, jacobian)
         importance[row] = 0
-        if choices > 0 and 2 * known >= ahead and (output == STEP or view.energy):
+        if choices > 0 and 2 * known >= ahead and (output == NEXT_STEP or scaling.energy):
             size = abs(errors[row])
             if row < 2:
                 rate = max(ERROR_RATE, 1 / (choices + 1))
                 usual[output] = max(usual[output] + rate * (min(size, 10 * usual[output]) - usual[output]), LEAST_ERROR)
-            share = (1.0 if output == STEP else AREA_WEIGHT) / patterns
+            share = (1.0 if output == NEXT_STEP else AREA_WEIGHT) / patterns
             importance[row] = share / (usual[output] * max(size, HUBER * usual[output]))
 
 
 @kernel
-def absorb(batch: Batch, patterns: int, fade: float, curvature: Array, pull: Array) -> None:
+def absorb(batch: Patterns, patterns: int, fade: float, curvature: Array, descent: Array) -> None:
     """Fade the quadratic model, and add the batch to it."""
     jacobian, errors, importance = batch.jacobian, batch.errors, batch.importance
     for row in range(0, 2 * patterns, 2):
         step, area, keep = jacobian[row], jacobian[row + 1], np.float32(fade if row == 0 else 1.0)
-        fade_and_add(pull, step, importance[row] * errors[row], keep)
-        fade_and_add(pull, area, importance[row + 1] * errors[row + 1], np.float32(1))
-        for i in range(WEIGHTS):
+        fade_and_add(descent, step, importance[row] * errors[row], keep)
+        fade_and_add(descent, area, importance[row + 1] * errors[row + 1], np.float32(1))
+        for i in range(PARAMETERS):
             line, by_step, by_area = curvature[i], importance[row] * step[i], importance[row + 1] * area[i]
-            for j in range(0, WEIGHTS, LANES):
+            for j in range(0, PARAMETERS, LANES):
                 store(line, j, keep * load(line, j) + (by_step * load(step, j) + (by_area * load(area, j) + TRACE)))
-            line[i] += np.float32(MARGIN) * (by_step * step[i] + by_area * area[i])
+            line[i] += np.float32(DIAGONAL_MARGIN) * (by_step * step[i] + by_area * area[i])
 
 
 @kernel
 def improve(
-    batch: Batch, patterns: int, curvature: Array, pull: Array, start: Array, weights: Array, damping: float
+    batch: Patterns, patterns: int, curvature: Array, descent: Array, start: Array, weights: Array, damping: float
 ) -> float:
     """Try one damped step, keep it if the loss falls, and return the next damping.
 
-    The step is one Gauss-Seidel sweep over the normal equations. What that leaves unsolved stays in `pull`.
+    The step is one Gauss-Seidel sweep over the normal equations. What that leaves unsolved stays in `descent`.
     """
     inputs, jacobian, targets, errors, importance, step, rest, trial, linear = batch
-    decay, stiffness = np.float32(DECAY), np.float32(1 + damping)
-    for i in range(WEIGHTS):
-        rest[i] = pull[i]
-    for i in range(WEIGHTS):
+    decay, stiffness = np.float32(WEIGHT_DECAY), np.float32(1 + damping)
+    for i in range(PARAMETERS):
+        rest[i] = descent[i]
+    for i in range(PARAMETERS):
         move = (rest[i] - decay * (weights[i] - start[i])) / (stiffness * (curvature[i, i] + decay))
         step[i] = move
         fade_and_add(rest, curvature[i], -move, 1)
     promised = np.float32(0)
-    for i in range(WEIGHTS):
+    for i in range(PARAMETERS):
         trial[i] = weights[i] + step[i]
-        promised += step[i] * (pull[i] + rest[i] - decay * (weights[i] + trial[i] - start[i] - start[i]))
+        promised += step[i] * (descent[i] + rest[i] - decay * (weights[i] + trial[i] - start[i] - start[i]))
     if not promised > 1e-9:
         return damping
 
@@ -139,13 +139,13 @@ def improve(
     gained = float(promised)
     for row in range(2 * patterns):
         change = np.float32(0)
-        for i in range(WEIGHTS):
+        for i in range(PARAMETERS):
             change += jacobian[row, i] * step[i]
         linear[row] = errors[row] - change
         gained += importance[row] * (linear[row] ** 2 - (targets[row] - respond(trial, inputs, row, row % 2)) ** 2)
     if gained > 0:
-        for i in range(WEIGHTS):
-            weights[i], pull[i] = trial[i], rest[i]
+        for i in range(PARAMETERS):
+            weights[i], descent[i] = trial[i], rest[i]
         for row in range(2 * patterns):
             errors[row] = linear[row]
     return max(damping / 3, LEAST_DAMPING) if gained > promised / 2 else min(damping * 4, MOST_DAMPING)

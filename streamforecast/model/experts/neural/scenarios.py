@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamforecast.core.kernel import Array
-from streamforecast.model.experts.neural.network import INPUTS, REMEMBERED, View, run
+from streamforecast.model.experts.neural.network import INPUTS, LEAD_IN, Scaling, run
 
 SIGMA_PER_ERROR = (np.pi / 2) ** 0.5  # A normal variable's standard deviation over its mean absolute value.
 
@@ -17,22 +17,18 @@ def fractional_noise(hurst: float, shape: tuple[int, ...], rng: np.random.Genera
     return np.fft.irfft(gains * np.fft.rfft(rng.normal(size=(*others, 2 * length))))[..., :length]
 
 
-def paths(
-    weights: Array,
-    series: Array,
-    view: View,
-    hurst: float,
-    error: float,
-    shape: tuple[int, ...],
-    rng: np.random.Generator,
-) -> Array:
-    """How noisy runs depart from the noiseless one, (count, horizon). `error` is the usual error of one step."""
-    count, horizon = shape
+def shocks(hurst: float, error: float, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """Noise for each path and step, (count, horizon). `error` is the usual error of one step."""
     # The network has learned the series' persistence already. So that the noise does not add it a second time,
     # persistent shocks are tapered until their sum grows about as that of independent ones does.
-    taper = np.diff(np.arange(horizon + 1) ** min(1.5 - hurst, 1))
-    shocks = np.vstack((np.zeros(horizon), SIGMA_PER_ERROR * error * taper * fractional_noise(hurst, shape, rng)))
-    runs, inputs = np.empty((1 + count, REMEMBERED + horizon)), np.empty((1, INPUTS), np.float32)
-    for noise, path in zip(shocks, runs, strict=True):
-        run(weights, series, view, noise, inputs, path)
-    return runs[1:, REMEMBERED:] - runs[0, REMEMBERED:]
+    taper = np.diff(np.arange(shape[1] + 1) ** min(1.5 - hurst, 1))
+    return SIGMA_PER_ERROR * error * taper * fractional_noise(hurst, shape, rng)
+
+
+def departures(weights: Array, series: Array, scaling: Scaling, noise: Array) -> Array:
+    """How the runs with each row of `noise` depart from the noiseless one."""
+    noise = np.vstack((np.zeros(noise.shape[1]), noise))
+    runs, inputs = np.empty((len(noise), LEAD_IN + noise.shape[1])), np.empty((1, INPUTS), np.float32)
+    for own, path in zip(noise, runs, strict=True):
+        run(weights, series, scaling, own, inputs, path)
+    return runs[1:, LEAD_IN:] - runs[0, LEAD_IN:]

@@ -1,16 +1,19 @@
 """From a window of a source to the input of its SVR: wavelet coefficients, then their principal components."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pywt
 
-from streamforecast.core.kernel import Array, fade_and_add, kernel, short_dot
+from streamforecast.core.kernel import Array, entry_kernel, fade_and_add, kernel, short_dot
 from streamforecast.core.state import Stateful
 
-LAGS = 32
+WINDOW_ROWS = 32
 COMPONENTS = 16
+CUTS = 4  # Windows cut on each row: the newest, and old ones again, as the separation and the features move.
 AGE_DECAY, OCTAVE_DECAY = 0.87, 0.9  # A coefficient's weight falls by these for each place back, and each octave up.
 PRESENT_WEIGHT = 1.5  # A factor for the level, and for the newest detail of each octave.
-MEMORY = 1024  # Windows over which sizes and moments are averaged.
+PCA_MEMORY = 1024  # Windows over which sizes and moments are averaged.
 PCA_STEP = 4.0  # Over the total variance.
 SOFT_LIMIT = 8.0  # In typical sizes. No coefficient passes it, and no step counts for more in a window's unit.
 UNIT_STEPS = 16
@@ -18,12 +21,12 @@ LULL = 4.0  # A window's unit is at most this many of its own steps, so that for
 
 
 def wavelet_basis() -> tuple[Array, Array]:
-    """The matrix that takes a window to its details, (LAGS - 1, LAGS), and their weights, with the level's last.
+    """The matrix that takes a window to its details, one fewer than its rows, and their weights, with the level's last.
 
     The weights leave PCA the fine details of the newest values, and only the coarse details of the older ones.
     Haar's wavelet is the one that neither wraps a window's ends together nor invents values beyond them.
     """
-    _, *details = pywt.wavedec(np.eye(LAGS), "haar", axis=0)
+    _, *details = pywt.wavedec(np.eye(WINDOW_ROWS), "haar", axis=0)
     rows, weights = [], []
     for octave, level in enumerate(reversed(details)):
         for age, row in enumerate(level[::-1]):
@@ -33,83 +36,75 @@ def wavelet_basis() -> tuple[Array, Array]:
     return np.array(rows), emphasis / np.linalg.norm(emphasis)
 
 
-class Features(Stateful):
-    """For each source, the typical size of each coefficient, and `components`, which span their principal subspace."""
+class Windows(NamedTuple):
+    """A row's batch for each source, (sources, CUTS, ...), as it goes from the history to the SVR."""
 
+    slots: Array  # Where each goes among the samples; negative for nowhere. The first is the newest window.
+    shapes: Array  # Each window less its newest value,
+    levels: Array  # and that value.
+    vectors: Array  # Its features.
+    units: Array  # The size of a step in it, in which its shape and its future are measured.
+    scratch: Array
+
+
+def new_windows(sources: int, batch: int = CUTS) -> Windows:
+    shapes, vectors = (np.zeros((sources, batch, length), np.float32) for length in (WINDOW_ROWS, COMPONENTS))
+    levels, units = np.zeros((2, sources, batch), np.float32)
+    return Windows(np.zeros((sources, batch), np.int64), shapes, levels, vectors, units, np.zeros(WINDOW_ROWS))
+
+
+class Pca(NamedTuple):
+    seen: Array
+    sizes: Array  # The typical size of each of a source's coefficients.
+    moments: Array
+    components: Array  # They span the principal subspace.
+
+
+class Features(Stateful):
     def __init__(self, sources: int) -> None:
         basis, weights = wavelet_basis()
         self._basis, self._weights = basis.astype(np.float32), weights.astype(np.float32)
-        heaviest = np.eye(LAGS, dtype=np.float32)[np.argsort(-weights, kind="stable")[:COMPONENTS]]
-        self.seen = np.zeros(sources, np.int64)
-        self.sizes = np.zeros((sources, LAGS), np.float32)
-        self.moments = np.zeros((sources, LAGS, LAGS), np.float32)
-        self.components = np.tile(heaviest, (sources, 1, 1))
-        self._scratch = np.zeros((2, LAGS), np.float32)
-
-    def extract(self, windows: Array, levels: Array, slots: Array, vectors: Array, units: Array) -> None:
-        """Describe a batch of each source's windows, after learning from the first if it has a slot.
-
-        windows   (sources, batch, LAGS), each less its newest value, which is in `levels`.
-        vectors   Receives the features, (sources, batch, COMPONENTS).
-        units     Receives the size of a step in each window, in which its shape and its future are measured.
-        """
-        _extract(
-            windows,
-            levels,
-            slots,
-            self._basis,
-            self._weights,
-            self.seen,
-            self.sizes,
-            self.moments,
-            self.components,
-            vectors,
-            units,
-            self._scratch,
+        heaviest = np.eye(WINDOW_ROWS, dtype=np.float32)[np.argsort(-weights, kind="stable")[:COMPONENTS]]
+        sizes, moments = (
+            np.zeros((sources, WINDOW_ROWS), np.float32),
+            np.zeros((sources, WINDOW_ROWS, WINDOW_ROWS), np.float32),
         )
+        self.pca = Pca(np.zeros(sources, np.int64), sizes, moments, np.tile(heaviest, (sources, 1, 1)))
+        self._scratch = np.zeros((2, WINDOW_ROWS), np.float32)
+
+    def extract(self, batch: Windows) -> None:
+        """Write the batch's vectors and units, after learning from each source's first window if it has a slot."""
+        _extract(batch, self.pca, self._basis, self._weights, self._scratch)
 
 
-@kernel
-def _extract(
-    windows: Array,
-    levels: Array,
-    slots: Array,
-    basis: Array,
-    weights: Array,
-    seen: Array,
-    sizes: Array,
-    moments: Array,
-    components: Array,
-    vectors: Array,
-    units: Array,
-    scratch: Array,
-) -> None:
-    coefficients, pull = scratch[0], scratch[1]
+@entry_kernel
+def _extract(batch: Windows, pca: Pca, basis: Array, weights: Array, scratch: Array) -> None:
+    windows, coefficients = batch.shapes, scratch[0]
     for s in range(len(windows)):
         for b in range(windows.shape[1]):
-            units[s, b] = _transform(windows[s, b], levels[s, b], basis, coefficients)
+            batch.units[s, b] = _transform(windows[s, b], batch.levels[s, b], basis, coefficients)
             # A flat window teaches nothing, and a long run of them would decay the moments into slow subnormals.
-            learning = b == 0 and slots[s, 0] >= 0 and short_dot(windows[s, 0], windows[s, 0]) > 0
-            seen[s] += learning
-            rate = np.float32(1 / min(seen[s], MEMORY) if learning else 0.0)
-            _standardise(coefficients, weights, sizes[s], rate)
+            learning = b == 0 and batch.slots[s, 0] >= 0 and short_dot(windows[s, 0], windows[s, 0]) > 0
+            pca.seen[s] += learning
+            rate = np.float32(1 / min(pca.seen[s], PCA_MEMORY) if learning else 0.0)
+            _standardise(coefficients, weights, pca.sizes[s], rate)
             if learning:
-                _track(coefficients, rate, moments[s], components[s], seen[s] % COMPONENTS, pull)
+                _track(coefficients, rate, pca.moments[s], pca.components[s], pca.seen[s] % COMPONENTS, scratch[1])
             for k in range(COMPONENTS):
-                vectors[s, b, k] = short_dot(coefficients, components[s, k])
+                batch.vectors[s, b, k] = short_dot(coefficients, pca.components[s, k])
 
 
 @kernel
 def _transform(window: Array, level: float, basis: Array, coefficients: Array) -> float:
     """Write a window's coefficients, and return its unit: halfway from a typical step, 1, to its own recent steps."""
     steps = np.float32(0)
-    for t in range(LAGS - UNIT_STEPS, LAGS):
+    for t in range(WINDOW_ROWS - UNIT_STEPS, WINDOW_ROWS):
         steps += min(abs(window[t] - window[t - 1]), np.float32(SOFT_LIMIT))
     recent = steps / UNIT_STEPS
     unit = min((1 + recent) / 2, LULL * recent + 1e-4)
-    for j in range(LAGS - 1):
+    for j in range(WINDOW_ROWS - 1):
         coefficients[j] = short_dot(window, basis[j]) * np.float32(1 / unit)
-    coefficients[LAGS - 1] = level
+    coefficients[WINDOW_ROWS - 1] = level
     return float(unit)
 
 
@@ -124,22 +119,22 @@ def _standardise(coefficients: Array, weights: Array, sizes: Array, rate: np.flo
 
 
 @kernel
-def _track(coefficients: Array, rate: np.float32, moments: Array, components: Array, turn: int, pull: Array) -> None:
+def _track(coefficients: Array, rate: np.float32, moments: Array, components: Array, turn: int, moved: Array) -> None:
     """Update the second moments, and move one component toward the principal subspace by a damped power step.
 
     It moves at right angles to all the components, so they never spin within the subspace, which would put the
     stored samples out of date for nothing: a Gaussian kernel sees only the subspace.
     """
     trace = np.float32(1e-6)
-    for i in range(LAGS):
+    for i in range(WINDOW_ROWS):
         fade_and_add(moments[i], coefficients, rate * coefficients[i], 1 - rate)
-        pull[i] = short_dot(moments[i], components[turn])
+        moved[i] = short_dot(moments[i], components[turn])
         trace += moments[i, i]
-    for j in range(len(pull)):
-        pull[j] = components[turn, j] + pull[j] * np.float32(PCA_STEP) / trace
+    for j in range(len(moved)):
+        moved[j] = components[turn, j] + moved[j] * np.float32(PCA_STEP) / trace
     for k in range(COMPONENTS):
-        overlap = short_dot(pull, components[k]) * np.float32(k != turn)
-        fade_and_add(pull, components[k], -overlap, 1)
-    length = np.sqrt(short_dot(pull, pull))
-    for j in range(len(pull)):
-        components[turn, j] = pull[j] / length
+        overlap = short_dot(moved, components[k]) * np.float32(k != turn)
+        fade_and_add(moved, components[k], -overlap, 1)
+    length = np.sqrt(short_dot(moved, moved))
+    for j in range(len(moved)):
+        components[turn, j] = moved[j] / length

@@ -1,14 +1,16 @@
 """Kurtosis FastICA on a rolling buffer, continued from its last solution on every row."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, dot, kernel
+from streamforecast.core.kernel import Array, clip, dot, entry_kernel, kernel
 from streamforecast.core.state import Stateful
-from streamforecast.model.experts.svr.whitening import GROUP, direction, inner, rotate, whiten
-from streamforecast.model.prepare.history import History
+from streamforecast.model.experts.svr.whitening import ICA_GROUP, direction, inner, rotate, whiten
+from streamforecast.model.prepare.history import History, HistoryView
 
 BUFFER = 512
-LEAST_ROWS = 32
+FEWEST_CHANGES = 32
 # A larger change is shortened and keeps its direction: in typical steps of a channel, and in deviations of a source.
 CHANNEL_OUTLIER, SOURCE_OUTLIER = 6.0, 3.5
 DAMPING = 0.007  # The share of the fixed-point step that one row takes; a young stream takes EARLY_STEPS / rows.
@@ -27,8 +29,8 @@ class Unseparated(Stateful):
     """
 
     def __init__(self, channels: int) -> None:
-        self.unmixing = np.zeros((channels, GROUP))
-        self.mixing = np.zeros((channels, GROUP))
+        self.unmixing = np.zeros((channels, ICA_GROUP))
+        self.mixing = np.zeros((channels, ICA_GROUP))
 
     def update(self, history: History) -> None:
         _keep_apart(history.scale, self.unmixing, self.mixing)
@@ -37,84 +39,67 @@ class Unseparated(Stateful):
         return {}
 
 
+class Ica(NamedTuple):
+    changes: Array  # A ring of each channel's latest.
+    rows: Array  # How many each group has recorded.
+    joined: Array  # Whether a channel takes part.
+    axes: Array  # The eigenvectors of the correlations, as rows.
+    rotation: Array  # From the whitened channels to the sources.
+    sources: Array  # Their newest values.
+
+
 class Separation(Unseparated):
     """Independent sources, found from the channels' changes: levels that drift hold too few independent samples."""
 
     def __init__(self, channels: int) -> None:
         super().__init__(channels)
-        self.changes = np.full((channels, BUFFER), np.nan)
-        self.rows = np.zeros(-(-channels // GROUP), np.int64)
-        self.joined = np.zeros(channels, np.bool_)
-        self.axes = np.eye(GROUP)[np.arange(channels) % GROUP]  # The eigenvectors of the correlations, as rows.
-        self.rotation = self.axes.copy()
-        self.sources = np.zeros(channels)
-        self._signals = np.zeros((2 * GROUP + 1, BUFFER), np.float32)
-        self._squares = np.zeros((5, GROUP, GROUP))
+        axes = np.eye(ICA_GROUP)[np.arange(channels) % ICA_GROUP]
+        self.ica = Ica(
+            changes=np.full((channels, BUFFER), np.nan),
+            rows=np.zeros(-(-channels // ICA_GROUP), np.int64),
+            joined=np.zeros(channels, np.bool_),
+            axes=axes,
+            rotation=axes.copy(),
+            sources=np.zeros(channels),
+        )
+        self._scratch = np.zeros((2 * ICA_GROUP + 1, BUFFER), np.float32), np.zeros((5, ICA_GROUP, ICA_GROUP))
 
     def update(self, history: History) -> None:
-        _separate(
-            history.values,
-            history.measured,
-            history.end,
-            history.scale,
-            history.centre,
-            self.changes,
-            self.rows,
-            self.joined,
-            self.axes,
-            self.rotation,
-            self.unmixing,
-            self.mixing,
-            self.sources,
-            self._signals,
-            self._squares,
-        )
+        _separate(history.view, self.ica, self.unmixing, self.mixing, *self._scratch)
 
     def details(self) -> dict[str, Array]:
-        return {"sources": self.sources.copy(), "mixing": _dense(self.mixing), "unmixing": _dense(self.unmixing)}
+        return {"sources": self.ica.sources.copy(), "mixing": _dense(self.mixing), "unmixing": _dense(self.unmixing)}
 
 
 def _dense(blocks: Array) -> Array:
     channels = len(blocks)
-    if channels <= GROUP:
+    if channels <= ICA_GROUP:
         return blocks[:, :channels].copy()
     matrix = np.zeros((channels, channels))
-    for first in range(0, channels, GROUP):
-        matrix[first : first + GROUP, first : first + GROUP] = blocks[first : first + GROUP, : channels - first]
+    for first in range(0, channels, ICA_GROUP):
+        matrix[first : first + ICA_GROUP, first : first + ICA_GROUP] = blocks[
+            first : first + ICA_GROUP, : channels - first
+        ]
     return matrix
 
 
 @kernel
 def _keep_apart(scale: Array, unmixing: Array, mixing: Array) -> None:
     for c in range(len(scale)):
-        for k in range(GROUP):
+        for k in range(ICA_GROUP):
             unmixing[c, k] = mixing[c, k] = 0.0
-        unmixing[c, c % GROUP], mixing[c, c % GROUP] = 1 / scale[c], scale[c]
+        unmixing[c, c % ICA_GROUP], mixing[c, c % ICA_GROUP] = 1 / scale[c], scale[c]
 
 
-@kernel
-def _separate(
-    values: Array,
-    measured: Array,
-    end: int,
-    scale: Array,
-    centre: Array,
-    changes: Array,
-    rows: Array,
-    joined: Array,
-    axes: Array,
-    rotation: Array,
-    unmixing: Array,
-    mixing: Array,
-    sources: Array,
-    signals: Array,
-    squares: Array,
-) -> None:
-    standard, separated, spare = signals[:GROUP], signals[GROUP : 2 * GROUP], signals[2 * GROUP]
+@entry_kernel
+def _separate(past: HistoryView, ica: Ica, unmixing: Array, mixing: Array, signals: Array, squares: Array) -> None:
+    changes, rows, joined, axes, rotation, sources = ica
+    values, measured, end, scale = past.values, past.measured, past.end, past.scale
+    standard, separated, spare = signals[:ICA_GROUP], signals[ICA_GROUP : 2 * ICA_GROUP], signals[2 * ICA_GROUP]
     whitener, colourer, deviation, square, images = squares[0], squares[1], squares[2, 0], squares[3], squares[4]
     _keep_apart(scale, unmixing, mixing)
     for group in range(len(rows)):
-        first, stop = group * GROUP, min(group * GROUP + GROUP, len(scale))
+        first, stop = group * ICA_GROUP, min(group * ICA_GROUP + ICA_GROUP, len(scale))
         buffer, members, turned = changes[first:stop], joined[first:stop], rotation[first:stop]
         rows[group] += _record(values[first:stop], measured[first:stop], end, buffer, rows[group] % BUFFER)
         mixed = _admit(buffer, min(rows[group], BUFFER), members, turned) > 1
@@ -131,7 +116,7 @@ def _separate(
         for s in range(first, stop):
             sources[s] = 0.0
             for c in range(first, stop):
-                sources[s] += unmixing[s, c - first] * (values[c, end - 1] - centre[c])
+                sources[s] += unmixing[s, c - first] * (values[c, end - 1] - past.centre[c])
 
 
 @kernel
@@ -160,7 +145,7 @@ def _admit(buffer: Array, rows: int, members: Array, rotation: Array) -> int:
             known += abs(buffer[c, t]) >= 0
             moving += abs(buffer[c, t]) > 0
         slack = HYSTERESIS * members[c]
-        fit = known >= max((MEASURED_SHARE - slack) * rows, LEAST_ROWS) and moving >= (MOVING_SHARE - slack) * rows
+        fit = known >= max((MEASURED_SHARE - slack) * rows, FEWEST_CHANGES) and moving >= (MOVING_SHARE - slack) * rows
         if members[c] and not fit:  # Gather the channel into its own source.
             for s in range(len(members)):
                 if s != c and abs(rotation[s, c]) > 1e-100:
@@ -215,11 +200,11 @@ def _cumulants(
     """E[y_i^3 y_j] - 3 E[y_i^2] E[y_i y_j] for the sources y of the buffer. The diagonal is their kurtosis."""
     size = len(rotation)
     for i in range(size):
-        for c in range(GROUP):
+        for c in range(ICA_GROUP):
             spare[c] = inner(rotation, i, whitener, c)
         for t in range(BUFFER):
             total = np.float32(0)
-            for c in range(GROUP):
+            for c in range(ICA_GROUP):
                 total += spare[c] * standard[c, t]
             separated[i, t] = total
     _shorten(separated[:size], SOURCE_OUTLIER / np.sqrt(rows), spare)

@@ -1,13 +1,14 @@
 """Epsilon-SVR on a sliding window of samples, continued from its last solution on every row."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, dot, exp_negative, kernel
+from streamforecast.core.kernel import Array, clip, dot, entry_kernel, exp_negative, kernel
 from streamforecast.core.state import Stateful
-from streamforecast.model.experts.svr.features import COMPONENTS
+from streamforecast.model.experts.svr.features import COMPONENTS, Windows
+from streamforecast.model.experts.svr.samples import Samples
 
 # Targets are divided by their typical size, and features have a mean square length near one.
 COST = 0.25
@@ -21,6 +22,7 @@ TREND_RATE = 0.02
 TREND_CLIP = 0.7
 SIZE_MEMORY = 4096
 OUTLIER = 10.0
+LIKENESS_BITS, SLOT_BITS = 18, 12  # Of a score in the search for the nearest sample.
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -32,6 +34,25 @@ def aligned(shape: tuple[int, ...]) -> Array:
     return spare[start : start + count].reshape(shape)
 
 
+class SvrState(NamedTuple):
+    inputs: Array  # The samples' features, (sources, COMPONENTS, slots),
+    norms: Array  # their squared lengths,
+    units: Array  # and the units in which their targets are learned.
+    duals: Array  # (sources, outputs, slots).
+    trends: Array
+    sizes: Array  # The typical size of each output's targets, over `counts` of them.
+    counts: Array
+    swept: Array
+
+
+class Visits(NamedTuple):
+    """Scratch space for the present and the samples that a row visits."""
+
+    slots: Array
+    probes: Array  # Their features.
+    rows: Array  # Their rows of K.
+
+
 class SlidingSvr(Stateful):
     """For each source, several outputs over one set of samples: a linear trend, and an SVR of what that leaves.
 
@@ -41,74 +62,32 @@ class SlidingSvr(Stateful):
     """
 
     def __init__(self, sources: int, slots: int, outputs: int) -> None:
-        self.inputs = aligned((sources, COMPONENTS, slots))
-        self.norms = aligned((sources, slots))
-        self.units = np.ones((sources, slots), np.float32)
-        self.duals = aligned((sources, outputs, slots))
-        self.trends = np.zeros((sources, outputs, COMPONENTS), np.float32)
-        self.sizes = np.zeros((sources, outputs))
-        self.counts = np.zeros((sources, outputs))
-        self.swept = np.zeros(sources, np.int64)
-        self._visits = np.zeros(1 + SWEPT + NEAREST, np.int64)
-        self._probes = np.zeros((len(self._visits), COMPONENTS), np.float32)
-        self._rows = aligned((len(self._visits), slots))
-
-    def step(
-        self, slots: Array, vectors: Array, units: Array, targets: Array, added: Array, drifting: Array, out: Array
-    ) -> None:
-        """Store a batch of samples, improve the solution, and write the outputs for the batch's first vector.
-
-        slots     (sources, batch): where each vector and unit goes; negative for nowhere. The first is a new sample,
-                  and the others are old ones, described afresh.
-        targets   (sources, outputs, slots), NaN where unknown. A sample's targets are learned in its own unit.
-        added     Each source's count of samples; the newest is in slot (added - 1) % slots.
-        """
-        _step(
-            slots,
-            vectors,
-            units,
-            targets,
-            added,
-            drifting,
-            self.inputs,
-            self.norms,
-            self.units,
-            self.duals,
-            self.trends,
-            self.sizes,
-            self.counts,
-            self.swept,
-            self._visits,
-            self._probes,
-            self._rows,
-            out,
+        self.arrays = SvrState(
+            inputs=aligned((sources, COMPONENTS, slots)),
+            norms=aligned((sources, slots)),
+            units=np.ones((sources, slots), np.float32),
+            duals=aligned((sources, outputs, slots)),
+            trends=np.zeros((sources, outputs, COMPONENTS), np.float32),
+            sizes=np.zeros((sources, outputs)),
+            counts=np.zeros((sources, outputs)),
+            swept=np.zeros(sources, np.int64),
         )
+        visits = 1 + SWEPT + NEAREST
+        probes = np.zeros((visits, COMPONENTS), np.float32)
+        self._visits = Visits(np.zeros(visits, np.int64), probes, aligned((visits, slots)))
+
+    def step(self, batch: Windows, samples: Samples, drifting: Array, out: Array) -> None:
+        """Store the batch's vectors, improve the solution, and write the outputs for its first one."""
+        _step(self.arrays, batch, samples, drifting, self._visits, out)
 
 
-@kernel
-def _step(
-    slots: Array,
-    vectors: Array,
-    new_units: Array,
-    targets: Array,
-    added: Array,
-    drifting: Array,
-    inputs: Array,
-    norms: Array,
-    units: Array,
-    duals: Array,
-    trends: Array,
-    sizes: Array,
-    counts: Array,
-    swept: Array,
-    visits: Array,
-    probes: Array,
-    rows: Array,
-    out: Array,
-) -> None:
-    window = rows.shape[1]
+@entry_kernel
+def _step(state: SvrState, batch: Windows, samples: Samples, drifting: Array, scratch: Visits, out: Array) -> None:
+    inputs, norms, units, duals, trends, sizes, counts, swept = state
+    visits, probes, rows = scratch
+    slots, vectors, targets, added, window = batch.slots, batch.vectors, samples.changes, samples.added, rows.shape[1]
     for s in range(len(slots)):
-        _store(slots[s], vectors[s], new_units[s], inputs[s], norms[s], units[s], duals[s])
+        _store(state, batch, s)
         held = min(added[s], window)
         for k in range(COMPONENTS):
             probes[0, k] = vectors[s, 0, k]
@@ -149,22 +128,20 @@ def _step(
                     duals[s, a, slot] = clip(free - clip(free, EPSILON), cost)
 
         for a in range(duals.shape[1]):
-            out[s, a] = (dot(probes[0], trends[s, a]) + dot(rows[0], duals[s, a])) * sizes[s, a] * new_units[s, 0]
+            out[s, a] = (dot(probes[0], trends[s, a]) + dot(rows[0], duals[s, a])) * sizes[s, a] * batch.units[s, 0]
 
 
 @kernel
-def _store(
-    slots: Array, vectors: Array, new_units: Array, inputs: Array, norms: Array, units: Array, duals: Array
-) -> None:
-    for b in range(len(slots)):
-        slot = slots[b]
+def _store(state: SvrState, batch: Windows, s: int) -> None:
+    for b, slot in enumerate(batch.slots[s]):
         if slot >= 0:
+            vector = batch.vectors[s, b]
             for k in range(COMPONENTS):
-                inputs[k, slot] = vectors[b, k]
-            norms[slot], units[slot] = dot(vectors[b], vectors[b]), new_units[b]
-    if slots[0] >= 0:
-        for a in range(len(duals)):
-            duals[a, slots[0]] = 0
+                state.inputs[s, k, slot] = vector[k]
+            state.norms[s, slot], state.units[s, slot] = dot(vector, vector), batch.units[s, b]
+    if batch.slots[s, 0] >= 0:
+        for a in range(state.duals.shape[1]):
+            state.duals[s, a, batch.slots[s, 0]] = 0
 
 
 @kernel
@@ -198,9 +175,9 @@ def _nearest(likeness: Array, targets: Array, start: int, stop: int) -> int:
     likeness, targets, best = likeness[start:stop], targets[start:stop], np.int32(0)
     for i in range(len(likeness)):
         # With the index in the low bits of the score, the search is one maximum, which vectorises.
-        score = np.int32(np.int32(likeness[i] * np.float32(2**18)) << 12 | i)
+        score = np.int32(np.int32(likeness[i] * np.float32(2**LIKENESS_BITS)) << SLOT_BITS | i)
         best = max(best, np.int32(0) if np.isnan(targets[i]) else score)
-    return start + int(best) % 2**12
+    return start + int(best) % 2**SLOT_BITS
 
 
 @kernel

@@ -4,7 +4,9 @@ import numpy as np
 
 from streamforecast.core.kernel import Array, dot, kernel
 
-GROUP = 8  # Channels that are separated together. The cost per channel grows with this, not with the stream's width.
+ICA_GROUP = (
+    8  # Channels that are separated together. The cost per channel grows with this, not with the stream's width.
+)
 LEAST_VARIANCE = 1e-5  # An eigenvalue of the correlations below this is float32 rounding, not a source.
 
 
@@ -15,7 +17,7 @@ def whiten(standard: Array, axes: Array, correlation: Array, images: Array, whit
     Unlike whitening onto the principal axes, it has no order or signs to flip as the data moves.
     """
     size = len(axes)
-    for i in range(GROUP):
+    for i in range(ICA_GROUP):
         for j in range(i + 1):
             correlation[i, j] = correlation[j, i] = dot(standard[i], standard[j]) if i < size else 0.0
             whitener[i, j] = whitener[j, i] = colourer[i, j] = colourer[j, i] = 0.0
@@ -25,7 +27,7 @@ def whiten(standard: Array, axes: Array, correlation: Array, images: Array, whit
         if variance > LEAST_VARIANCE:
             root = np.sqrt(variance)
             for i in range(size):
-                for j in range(GROUP):
+                for j in range(ICA_GROUP):
                     whitener[i, j] += axes[k, i] / root * axes[k, j]
                     colourer[i, j] += axes[k, i] * root * axes[k, j]
 
@@ -37,7 +39,7 @@ def _diagonalise(matrix: Array, axes: Array, images: Array) -> None:
     One sweep of Jacobi's method is enough from the last row's eigenvectors.
     """
     for i in range(len(axes)):
-        for j in range(GROUP):
+        for j in range(ICA_GROUP):
             images[i, j] = inner(axes, i, matrix, j)
     for i in range(len(axes)):
         for j in range(i):
@@ -54,7 +56,7 @@ def _diagonalise(matrix: Array, axes: Array, images: Array) -> None:
 def inner(left: Array, i: int, right: Array, j: int) -> float:
     """The product of two rows of a group's matrices; their fixed length makes it quicker than `dot`."""
     total = 0.0
-    for k in range(GROUP):
+    for k in range(ICA_GROUP):
         total += left[i, k] * right[j, k]
     return total
 
@@ -67,6 +69,6 @@ def direction(along: float, across: float) -> tuple[float, float]:
 
 @kernel
 def rotate(matrix: Array, i: int, j: int, cosine: float, sine: float) -> None:
-    for k in range(GROUP):
+    for k in range(ICA_GROUP):
         one, other = matrix[i, k], matrix[j, k]
         matrix[i, k], matrix[j, k] = cosine * one + sine * other, cosine * other - sine * one

@@ -45,7 +45,7 @@ def test_the_delay_stays_within_its_bounds():
 def test_training_and_the_hurst_check_run_on_every_row_and_the_delay_obeys():
     values, rows = waves(1000, 1, noise=0.8), []
     for expert in stepping(values):
-        rows.append((*expert.exponents[0], expert.delay[0], *expert.weights[0]))
+        rows.append((*expert.arrays.exponents[0], expert.arrays.delay[0], *expert.arrays.weights[0]))
     rows = np.array(rows)[200:]
     (measured, direct, implied, delay), weights = rows.T[:4], rows[:, 4:]
     assert measured == pytest.approx([hurst(values[: t + 1, 0]) for t in range(200, 1000)], abs=1e-3)
@@ -56,7 +56,9 @@ def test_training_and_the_hurst_check_run_on_every_row_and_the_delay_obeys():
 
 
 def test_a_change_of_delay_keeps_the_weights():
-    rows = np.array([(expert.delay[0], *expert.weights[0]) for expert in stepping(waves(800, 1, 0.8))])[300:]
+    rows = np.array([(expert.arrays.delay[0], *expert.arrays.weights[0]) for expert in stepping(waves(800, 1, 0.8))])[
+        300:
+    ]
     moved, weights = np.flatnonzero(np.diff(rows[:-1, 0])), rows[:, 1:]
     learned = np.linalg.norm(weights[moved] - initial_weights(), axis=1)
     assert len(moved) > 10
@@ -75,7 +77,7 @@ def test_the_energy_and_the_adaptive_delay_can_be_switched_off():
         direction = 0
 
     values = waves(300, 1, noise=0.8)
-    assert {expert.delay[0] for expert in stepping(values, Fixed)} == {HOME_DELAY}
+    assert {expert.arrays.delay[0] for expert in stepping(values, Fixed)} == {HOME_DELAY}
     assert not np.allclose(points(values, experts=[Plain]), points(values, experts=[Fixed]), atol=0.01)
 
 

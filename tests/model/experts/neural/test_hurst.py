@@ -5,10 +5,10 @@ from scipy.optimize import minimize_scalar
 from scipy.special import zeta
 
 from streamforecast.model.experts.neural import hurst as module
-from streamforecast.model.experts.neural.hurst import WINDOW, hurst
+from streamforecast.model.experts.neural.hurst import HURST_ROWS, hurst
 
 
-def exact_noise(exponent, count, length=WINDOW + 1):
+def exact_noise(exponent, count, length=HURST_ROWS + 1):
     lags, power = np.arange(length), 2 * exponent
     covariance = ((lags + 1) ** power - 2 * lags**power + np.abs(lags - 1) ** power) / 2
     return np.random.default_rng(0).normal(size=(count, length)) @ np.linalg.cholesky(toeplitz(covariance)).T
@@ -40,12 +40,12 @@ def test_measures_a_smooth_path_on_its_increments(exponent):
 
 @pytest.mark.parametrize("smooth", [False, True])
 def test_matches_a_slow_estimate_on_the_history_and_on_each_extension(smooth):
-    for noise in exact_noise(0.6, 10, WINDOW + 25):
-        past, endings = noise[: WINDOW + 1], noise[WINDOW + 1 :].reshape(2, 12)
+    for noise in exact_noise(0.6, 10, HURST_ROWS + 25):
+        past, endings = noise[: HURST_ROWS + 1], noise[HURST_ROWS + 1 :].reshape(2, 12)
         recent, paths = (past.cumsum(), endings.cumsum(1)) if smooth else (past, endings - past[-1])
         estimates = np.empty(3)
-        module.measure(recent, 2.0, paths / 2, module.FOURIER, module.SLOPES, module.new_scratch(), estimates)
-        expected = [slow_whittle(np.append(past, ending)[-WINDOW:]) for ending in ([], *endings)]
+        module.measure(recent, 2.0, paths / 2, module.new_spectra(), estimates)
+        expected = [slow_whittle(np.append(past, ending)[-HURST_ROWS:]) for ending in ([], *endings)]
         assert estimates == pytest.approx(expected, abs=0.003)
 
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from streamforecast.model.experts.svr.expert import anchor_steps
 from tests.model.signals import bands, model_for, points, relative_error, waves
 
 
@@ -31,7 +30,8 @@ def test_every_stage_moves_on_every_row_under_the_defaults():
     model = model_for(values, 12)
     bands(model, values[:100])
     expert = model._engine.experts["separated_svr"]
-    stages = expert.separation.rotation, expert.features.components, expert.svr.trends, expert.svr.duals
+    svr = expert.svr.arrays
+    stages = expert.separation.ica.rotation, expert.features.pca.components, svr.trends, svr.duals
     for row in values[100:]:
         before = [stage.copy() for stage in stages]
         model.update(row)
@@ -65,11 +65,3 @@ def test_a_random_walk_is_forecast_about_as_well_as_by_the_last_value():
 @pytest.mark.parametrize(("window", "horizon"), [(8, 1), (8, 1000), (37, 12), (4096, 2)])
 def test_takes_any_window(window, horizon):
     assert np.abs(points(waves(120), horizon, window=window, experts=["separated_svr"])).max() < 5
-
-
-@pytest.mark.parametrize(
-    ("horizon", "window", "expected"),
-    [(1, 512, [1]), (2, 512, [1, 2]), (8, 512, [1, 2, 4, 8]), (12, 512, [1, 2, 4, 8, 12]), (96, 10, [1, 2, 4, 5])],
-)
-def test_anchors_double_up_to_the_horizon(horizon, window, expected):
-    assert anchor_steps(horizon, window).tolist() == expected

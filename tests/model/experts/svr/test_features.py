@@ -4,14 +4,22 @@ import pywt
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.decomposition import PCA
 
-from streamforecast.model.experts.svr.features import COMPONENTS, LAGS, SOFT_LIMIT, UNIT_STEPS, Features, wavelet_basis
+from streamforecast.model.experts.svr.features import (
+    COMPONENTS,
+    SOFT_LIMIT,
+    UNIT_STEPS,
+    WINDOW_ROWS,
+    Features,
+    new_windows,
+    wavelet_basis,
+)
 
 
 def extract(features, window, learn):
-    vectors, units = np.zeros((1, 1, COMPONENTS), np.float32), np.zeros((1, 1), np.float32)
-    shape, level = np.float32([[window - window[-1]]]), np.float32([[window[-1]]])
-    features.extract(shape, level, np.array([[0 if learn else -1]]), vectors, units)
-    return vectors[0, 0]
+    batch = new_windows(1, 1)
+    batch.shapes[:], batch.levels[:], batch.slots[:] = window - window[-1], window[-1], 0 if learn else -1
+    features.extract(batch)
+    return batch.vectors[0, 0]
 
 
 def plain_coefficients(windows, sizes):
@@ -25,7 +33,7 @@ def plain_coefficients(windows, sizes):
 def trained():
     t = np.arange(4000)
     series = np.sin(t / 1.1) + np.sin(t / 2.3) + np.sin(t / 9) + 0.1 * np.random.default_rng(0).normal(size=len(t))
-    features, windows = Features(1), sliding_window_view(series, LAGS)
+    features, windows = Features(1), sliding_window_view(series, WINDOW_ROWS)
     for window in windows:
         extract(features, window, learn=True)
     return features, windows[-1000:]
@@ -33,18 +41,18 @@ def trained():
 
 def test_features_are_projections_of_pywavelets_coefficients(trained):
     features, windows = trained
-    expected = plain_coefficients(windows, features.sizes[0]) @ features.components[0].T
+    expected = plain_coefficients(windows, features.pca.sizes[0]) @ features.pca.components[0].T
     np.testing.assert_allclose([extract(features, window, learn=False) for window in windows], expected, atol=1e-5)
 
 
 def test_components_span_what_scikit_learn_finds(trained):
     features, windows = trained
-    coefficients, components = plain_coefficients(windows, features.sizes[0]), features.components[0]
+    coefficients, components = plain_coefficients(windows, features.pca.sizes[0]), features.pca.components[0]
     leading = PCA(6).fit(coefficients).components_
     np.testing.assert_allclose(components @ components.T, np.eye(COMPONENTS), atol=1e-5)
     assert np.linalg.norm(leading @ components.T, axis=1).min() > 0.999
-    assert np.linalg.norm(leading @ Features(1).components[0].T, axis=1).min() < 0.97
+    assert np.linalg.norm(leading @ Features(1).pca.components[0].T, axis=1).min() < 0.97
 
 
 def test_an_outlier_gives_bounded_features(trained):
-    assert np.linalg.norm(extract(trained[0], 1e6 * (np.arange(LAGS) % 3), learn=False)) <= SOFT_LIMIT
+    assert np.linalg.norm(extract(trained[0], 1e6 * (np.arange(WINDOW_ROWS) % 3), learn=False)) <= SOFT_LIMIT

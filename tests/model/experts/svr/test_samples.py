@@ -1,28 +1,27 @@
 import numpy as np
 
-from streamforecast.model.experts.svr.features import LAGS
-from streamforecast.model.experts.svr.samples import BATCH, NO_SLOT, Samples
-from streamforecast.model.experts.svr.whitening import GROUP
+from streamforecast.model.experts.svr.features import WINDOW_ROWS, new_windows
+from streamforecast.model.experts.svr.samples import NO_SLOT, cut, new_samples
+from streamforecast.model.experts.svr.whitening import ICA_GROUP
 from streamforecast.model.prepare.history import History
 from tests.model.signals import waves
 
-ANCHORS, SLOTS = np.array([1, 5]), 40
+AHEAD, SLOTS = np.array([1, 5]), 40
 
 
 class Cutter:
     """Source 0 mixes both channels, and source 1 is the second alone."""
 
     def __init__(self):
-        self.history, self.samples = History(2), Samples(2, SLOTS, ANCHORS)
-        self.unmixing = np.zeros((2, GROUP))
+        self.history, self.samples = History(2), new_samples(2, SLOTS, len(AHEAD))
+        self.unmixing = np.zeros((2, ICA_GROUP))
         self.unmixing[:, :2] = [[2, -1], [0, 3]]
-        self.slots, self.levels = np.zeros((2, BATCH), np.int64), np.zeros((2, BATCH), np.float32)
-        self.windows = np.zeros((2, BATCH, LAGS), np.float32)
+        self.batch = new_windows(2)
 
     def feed(self, values):
         for row in values:
             self.history.push(row, np.zeros(2))
-            self.samples.cut(self.history, self.unmixing, self.slots, self.windows, self.levels)
+            cut(self.history.view, self.samples, self.unmixing, AHEAD, self.batch)
         return self
 
     def assert_holds(self, values):
@@ -30,11 +29,11 @@ class Cutter:
         sources[:-5, 1] = self.unmixing[1, 1] * values[:, 1]
         inputs = np.nan_to_num(values) @ self.unmixing[:, :2].T
         for s, ends in enumerate(self.samples.origins - 1):
-            expected = sources[ends + ANCHORS[:, None], s] - inputs[ends, s]
+            expected = sources[ends + AHEAD[:, None], s] - inputs[ends, s]
             np.testing.assert_allclose(self.samples.changes[s], expected, atol=1e-5)
-            for slot, window in zip(self.slots[s], self.windows[s], strict=True):
+            for slot, window in zip(self.batch.slots[s], self.batch.shapes[s], strict=True):
                 if slot != NO_SLOT:
-                    recent = inputs[ends[slot] + 1 - LAGS : ends[slot] + 1, s]
+                    recent = inputs[ends[slot] + 1 - WINDOW_ROWS : ends[slot] + 1, s]
                     np.testing.assert_allclose(window, recent - recent[-1], atol=1e-5)
 
 
@@ -58,5 +57,5 @@ def test_a_long_gap_erases_only_the_start_of_the_ring():
     values = waves(400)
     values[100:] = np.nan
     samples = Cutter().feed(values).samples
-    assert (samples.origins.max(1) == 100 + LAGS - 1).all()
-    assert np.isfinite(samples.changes[:, 0]).sum() == 2 * (SLOTS - LAGS)
+    assert (samples.origins.max(1) == 100 + WINDOW_ROWS - 1).all()
+    assert np.isfinite(samples.changes[:, 0]).sum() == 2 * (SLOTS - WINDOW_ROWS)

@@ -3,7 +3,7 @@ import pytest
 from sklearn.decomposition import FastICA
 
 from streamforecast.model.experts.svr.separation import BUFFER, LARGEST_TURN, Separation
-from streamforecast.model.experts.svr.whitening import GROUP
+from streamforecast.model.experts.svr.whitening import ICA_GROUP
 from streamforecast.model.prepare.history import History
 
 MIXING = np.array([[1.0, 0.6, -0.4], [0.5, -1.0, 0.7], [0.8, 0.3, 1.0]])
@@ -93,10 +93,10 @@ def test_a_failed_channel_leaves_the_mixture_and_comes_back(fault):
 
 
 def test_a_wide_stream_is_separated_in_groups():
-    true = np.random.default_rng(0).uniform(-1, 1, (1200, GROUP + 3)).cumsum(0)
+    true = np.random.default_rng(0).uniform(-1, 1, (1200, ICA_GROUP + 3)).cumsum(0)
     values = true.copy()
-    values[:, GROUP:] = true[:, GROUP:] @ MIXING.T
+    values[:, ICA_GROUP:] = true[:, ICA_GROUP:] @ MIXING.T
     _, _, mixing, unmixing = separate(values)
-    assert not unmixing[-1, :GROUP, GROUP:].any()
+    assert not unmixing[-1, :ICA_GROUP, ICA_GROUP:].any()
     assert np.abs(likeness(values @ unmixing[-1].T, true)).max(0).min() > 0.95
-    np.testing.assert_allclose(mixing[-1] @ unmixing[-1], np.eye(GROUP + 3), atol=1e-9)
+    np.testing.assert_allclose(mixing[-1] @ unmixing[-1], np.eye(ICA_GROUP + 3), atol=1e-9)

@@ -3,7 +3,8 @@ import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import LinearSVR
 
-from streamforecast.model.experts.svr.features import COMPONENTS
+from streamforecast.model.experts.svr.features import COMPONENTS, new_windows
+from streamforecast.model.experts.svr.samples import new_samples
 from streamforecast.model.experts.svr.solver import COST, EPSILON, FADING, FADING_IN_DRIFT, GAMMA, SlidingSvr
 
 WINDOW, SLIDES = 100, 1537
@@ -20,18 +21,20 @@ class Slider:
         self.outputs = (self.truth + 0.1 * rng.normal(size=self.truth.shape)) * self.units[:, None]
         self.outputs[::9, 1] = np.nan
         self.svr, self.drifting = SlidingSvr(1, WINDOW, 2), np.array([drifting])
-        self.targets = np.full((1, 2, WINDOW), np.nan, np.float32)
+        self.samples, self.batch = new_samples(1, WINDOW, 2), new_windows(1, 1)
         self.forecasts = np.array([self.slide(t) for t in range(SLIDES)])
 
     def slide(self, t):
-        self.targets[0, :, t % WINDOW] = np.nan
+        self.samples.changes[0, :, t % WINDOW] = np.nan
         forecast = self.step(t % WINDOW, t, t + 1)
-        self.targets[0, :, t % WINDOW] = self.outputs[t]
+        self.samples.changes[0, :, t % WINDOW] = self.outputs[t]
         return forecast
 
     def step(self, slot, t, added):
-        out, batch = np.zeros((1, 2)), (np.array([[slot]]), self.vectors[None, t : t + 1], self.units[None, t : t + 1])
-        self.svr.step(*batch, self.targets, np.array([added]), self.drifting, out)
+        out, batch = np.zeros((1, 2)), self.batch
+        batch.slots[:], batch.vectors[:], batch.units[:] = slot, self.vectors[t], self.units[t]
+        self.samples.added[:] = added
+        self.svr.step(batch, self.samples, self.drifting, out)
         return out[0] / self.units[t]
 
 
@@ -47,7 +50,7 @@ def test_converges_to_an_independent_solver_after_many_slides(drifting, fading):
     # A linear SVR on a square root of the kernel matrix solves the kernel's problem, and can leave out the bias.
     everything = np.vstack([vectors, slider.vectors[:50]])
     root = np.linalg.cholesky(rbf_kernel(everything, gamma=GAMMA) + 1e-10 * np.eye(len(everything)))
-    for a, (size, trend) in enumerate(zip(slider.svr.sizes[0], slider.svr.trends[0], strict=True)):
+    for a, (size, trend) in enumerate(zip(slider.svr.arrays.sizes[0], slider.svr.arrays.trends[0], strict=True)):
         residual = outputs[:, a] / units / size - vectors @ trend
         known = np.isfinite(residual)
         solver = LinearSVR(C=COST, epsilon=EPSILON, fit_intercept=False, tol=1e-9, max_iter=10**6, random_state=0)

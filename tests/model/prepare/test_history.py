@@ -1,0 +1,27 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from streamforecast.model.prepare.history import EDGES
+from tests.model.signals import pushed
+
+
+def test_history_keeps_its_values_boxes_and_scales_across_moves_of_its_buffer():
+    values = np.random.default_rng(0).normal(size=(1024, 1))
+    *_, history = pushed(values)
+    series = values[:, 0]
+    np.testing.assert_array_equal(history.recent(1024)[0], series)
+    boxes = [series[-far:-near].mean() - series[-1] for near, far in pairwise(EDGES)]
+    np.testing.assert_allclose(history.boxes[0] * history.swing, boxes, atol=1e-5)
+    assert history.scale == pytest.approx(np.abs(np.diff(series[-513:])).mean())
+    assert history.centre == pytest.approx(series[-512:].mean())
+    assert history.spread == pytest.approx(max(np.abs(series[-512:] - history.centre).mean(), history.scale))
+
+
+def test_history_repairs_a_spike_and_keeps_a_shift():
+    values = np.random.default_rng(0).normal(size=(200, 2))
+    values[-5, 0] = values[-5:, 1] = 1000
+    *_, history = pushed(values)
+    assert history.recent(5)[:, 0].tolist() == [(values[-6, 0] + values[-4, 0]) / 2, 1000]
+    assert history.measured[:, history.end - 5].tolist() == [False, True]
