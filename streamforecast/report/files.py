@@ -1,7 +1,8 @@
 """Backtests of files, in this process or on Dask workers."""
 
+import os
 import tempfile
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,20 +11,24 @@ from typing import Any
 from streamforecast_connectors.files import FileOptions, Recording
 from streamforecast_connectors.reading import Reading
 
-from streamforecast.report.run import Backtest, Summary
+from streamforecast.report.page import Charted
+from streamforecast.report.run import Backtest
+from streamforecast.report.trace import Trace
 from streamforecast.streams.recordings import check_names, open_recording, stream_settings
 
-Outcome = tuple[Summary, dict[str, Any]] | Exception  # A summary and its charts, or what is wrong with the file.
+Outcome = Charted | Exception
 
 SENT_AHEAD = 2  # Files for each worker.
 
 
 @dataclass(frozen=True)
 class FileBacktest:
+    """`charted` is how many files share a page, or 0 for no charts."""
+
     options: FileOptions
     settings: dict[str, Any]
     warm_up: int
-    charts: bool
+    charted: int
 
     def run(self, path: str, read: Callable[[Recording], Iterable[Reading]] = iter) -> Outcome:
         """`read` may show progress."""
@@ -31,11 +36,11 @@ class FileBacktest:
             with open_recording(path, self.options, self.settings) as recording:
                 stream = stream_settings(recording, self.settings)
                 label = recording.format_time if recording.dated else lambda seconds: round(seconds, 6)
-                backtest = Backtest(recording.name, stream, label, self.warm_up, self.charts)
-                backtest.run(read(recording))
-                summary = backtest.summary(recording.warnings())
+                backtest, trace = Backtest(recording.name, stream, label, self.warm_up), Trace(self.charted or 1)
+                backtest.run(read(recording), *[trace.add] * bool(self.charted))
+                summary = backtest.summary(recording.warnings(), () if recording.long else recording.value_columns)
                 check_names(stream, summary["channels"])
-                return summary, backtest.charts() if self.charts else {}
+                return Charted(summary, trace.charts(stream) if self.charted else {})
         except (ValueError, OSError) as error:
             return error
 
@@ -44,6 +49,15 @@ class FileBacktest:
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, name)).write_bytes(content)
             return self.run(str(path))
+
+
+def distinct_names(files: Sequence[str]) -> dict[str, str]:
+    """For files whose names are alike, the part of each path that tells them apart."""
+    paths = {file: Path(file).absolute() for file in files}
+    stems = Counter(path.name.partition(".")[0] for path in paths.values())
+    alike = {file: path for file, path in paths.items() if stems[path.name.partition(".")[0]] > 1}
+    shared = os.path.commonpath([path.parent for path in alike.values()]) if alike else ""
+    return {file: str(path.relative_to(shared)) for file, path in alike.items()}
 
 
 def run_on_workers(

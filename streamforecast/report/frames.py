@@ -14,8 +14,10 @@ from streamforecast_connectors.files.vocabulary import VAGUE, names_entity, name
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.report.assets import plotly_script
-from streamforecast.report.page import write_page
+from streamforecast.report.forecast_log import ForecastLog
+from streamforecast.report.page import Charted, write_page
 from streamforecast.report.run import Backtest
+from streamforecast.report.trace import Trace
 from streamforecast.streams import StreamSettings
 
 _CHUNK = 4096  # Rows that are Python objects at a time.
@@ -27,13 +29,15 @@ def backtest(
     *,
     report: str | os.PathLike[str] | None = None,
     warm_up: int = 0,
+    return_forecasts: bool = False,
     **settings: Any,
-) -> pd.DataFrame:
+) -> Any:
     """Forecast `data` row by row from cold, and score it: one row of the table for each channel and step ahead.
 
     `data` is a DataFrame, a Series, or an array of shape (rows,) or (rows, channels). Times come from the index or
     from a column of them. `settings` are a stream's, such as level, period, kinds, bounds, limits and experts.
     `report` names an HTML file to write. The table's `attrs["summary"]` holds all that `backtest --json` prints.
+    With `return_forecasts` the result is a pair: that table, and one of every forecast beside the reading that came.
     """
     if report is not None:
         plotly_script()
@@ -43,18 +47,20 @@ def backtest(
     stream = StreamSettings(**settings | {"horizon": horizon})
     _check_names(stream, list(frame.columns))
     dated = isinstance(times, pd.DatetimeIndex)
-    run = Backtest("data", stream, (lambda time: _iso(time, zone)) if dated else float, warm_up, report is not None)
-    run.run(_readings(frame, times, sentinels := SentinelCounter()))
+    run = Backtest("data", stream, (lambda time: _iso(time, zone)) if dated else float, warm_up)
+    trace, log = Trace(), ForecastLog(stream.timezone)
+    observers = [trace.add] * (report is not None) + [log.add] * return_forecasts
+    run.run(_readings(frame, times, sentinels := SentinelCounter()), *observers)
     notes += [
         f"{value:g} in {', '.join(channels)} looks like a code for a missing value: if so, replace it with NaN"
         for value, channels in sentinels.likely().items()
     ]
 
-    summary = run.summary(notes)
+    summary = run.summary(notes, [stream.rename.get(name, name) for name in stream.channels or frame.columns])
     for warning in summary["warnings"]:
         warnings.warn(warning, stacklevel=2)
     if report is not None:
-        write_page(report, [(summary, run.charts())])
+        write_page(report, [Charted(summary, trace.charts(stream))])
     table = pd.DataFrame(
         {"channel": name, **step, **{f"skill_{e}": own["steps"][h]["skill"] for e, own in scores["experts"].items()}}
         for name, scores in summary["channels"].items()
@@ -63,7 +69,7 @@ def backtest(
     table = table.astype(dict.fromkeys(table.columns[3:], float))
     table["verdict"] = table["channel"].map({name: scores["verdict"] for name, scores in summary["channels"].items()})
     table.attrs["summary"] = summary
-    return table
+    return (table, log.to_frame(warm_up, times)) if return_forecasts else table
 
 
 def _check_names(settings: StreamSettings, columns: list[str]) -> None:

@@ -1,61 +1,58 @@
-"""One backtest: a pipeline's results in, a summary of plain values out."""
+"""One backtest: readings in, a summary of plain values out."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.core.kernel import Array
-from streamforecast.report.scores import Scores, expert_measures, measures, widened
-from streamforecast.report.trace import Label, Trace
-from streamforecast.report.verdicts import verdict
-from streamforecast.streams import AlertEvent, Pipeline, Step, StreamSettings, target_times
+from streamforecast.report.baselines import widened
+from streamforecast.report.scores import Scores, expert_measures, measures
+from streamforecast.report.screening import Observation, Screen
+from streamforecast.report.verdicts import Verdict, best_baseline, judge, p_values
+from streamforecast.streams import AlertEvent, Pipeline, StreamSettings
 
 Summary = dict[str, Any]
+Label = Callable[[float], str | float]
+Observer = Callable[[Observation], None]
 
 MOST_ALERTS = 1000  # That are listed. All are counted.
 WEIGHTS_EVERY = 7  # Rows between samples of the weights, which move slowly.
+# A channel has stopped if its last silence is this share of all rows, and this many times any silence before.
+STOPPED_SHARE, STOPPED_RATIO = 0.1, 2
 
 
 class Backtest:
     """`label` gives a time as it is to be shown: ISO 8601, or a number of seconds."""
 
-    def __init__(
-        self, name: str, settings: StreamSettings, label: Label, warm_up: int = 0, charts: bool = False
-    ) -> None:
+    def __init__(self, name: str, settings: StreamSettings, label: Label, warm_up: int = 0) -> None:
         if warm_up < 0:
             raise ValueError(f"the warm-up must be 0 rows or more, not {warm_up}")
         self._pipeline = Pipeline(name, settings, recorded=True)
-        self._label, self._warm_up, self._with_charts = label, warm_up, charts
+        self._label, self._warm_up = label, warm_up
         self._scores = Scores(warm_up, by_expert=True)
-        self._newest: Step | None = None
-        self._trace: Trace | None = None
         self._alerts: dict[int, AlertEvent] = {}
         self._alert_counts: Counter[str] = Counter()
         self._rows = 0
+        self._readings, self._silence, self._longest_silence = np.zeros((3, 0), int)
 
-    def run(self, readings: Iterable[Reading]) -> None:
-        for steps, events in self._pipeline.replay(readings):
-            for step in steps:
-                self._step(step)
-            for event in events:
-                self._alert_counts[event.alert.kind] += not event.alert.closed
-                if event.alert.id in self._alerts or (len(self._alerts) < MOST_ALERTS and not event.alert.closed):
-                    self._alerts[event.alert.id] = event
-
-    def summary(self, warnings: list[str]) -> Summary:
-        """Strict JSON values."""
-        pipeline, newest = self._pipeline, self._newest
-        if newest is None or pipeline.model is None:
+    def run(self, readings: Iterable[Reading], *observers: Observer) -> None:
+        """Each of `observers` is shown every row."""
+        for observation in self._observations(readings):
+            for take in (self._add, *observers):
+                take(observation)
+        if not self._rows:
             raise ValueError("there are no rows to forecast")
+
+    def summary(self, warnings: list[str], columns: Iterable[str] = ()) -> Summary:
+        """Strict JSON values. Those of `columns` that never had a reading are named in a warning."""
+        pipeline, newest = self._pipeline, self._newest
         channels = {name: self._channel(c) for c, name in enumerate(newest.channels)}
         scored = [channel for channel in channels.values() if channel["skill"] is not None]
-        warnings = warnings + pipeline.assembler.notes()
-        if (stride := self._scores.stride) > 1:
-            warnings.append(f"one forecast in {stride} was scored, to bound memory at this horizon")
         return {
             "name": pipeline.stream,
             "rows": pipeline.assembler.rows,
@@ -63,77 +60,84 @@ class Backtest:
             "end": self._shown(newest.time),
             "period_seconds": pipeline.period,
             "horizon": self._scores.horizon,
-            "level": pipeline.model.level,
+            "level": newest.level,
             "warm_up": self._warm_up,
-            "skill": _mean([channel["skill"] for channel in scored]),
-            "coverage": _mean([channel["coverage"] for channel in scored]),
+            "forecastable": sum(channel["forecastable"] for channel in channels.values()),
+            "skill": _over(scored, "skill", median),
+            "net_skill": _over(scored, "net_skill", median),
+            "coverage": _over(scored, "coverage", fmean),
             "channels": channels,
             "experts": {
-                name: {key: _mean([channel["experts"][name][key] for channel in scored]) for key in ("skill", "weight")}
+                name: {"skill": _over(own, "skill", median), "weight": _over(own, "weight", fmean)}
                 for name in self._experts
+                for own in [[channel["experts"][name] for channel in scored]]
             },
             "alert_counts": dict(self._alert_counts),
             "alerts": [self._alert(event) for event in self._alerts.values()],
-            "warnings": warnings,
+            "warnings": [*warnings, *pipeline.assembler.notes(), *self._notes(columns)],
         }
 
-    def charts(self) -> dict[str, Any]:
-        """What the page draws, beside the summary."""
-        newest, trace, settings = self._newest, self._trace, self._pipeline.settings
-        assert newest and trace
-        forecast, horizon = newest.forecast, len(newest.forecast.point)
-        label: Label = int if newest.time is None else self._label
-        if newest.time is None:
-            ahead = target_times(newest.row, 1, horizon)
-        else:
-            ahead = target_times(newest.time, newest.period or 1, horizon, settings.timezone)
-        parts = {"point": forecast.point, "lower": forecast.lower, "upper": forecast.upper}
-        return {
-            "outline": trace.outline(label),
-            "ending": trace.ending(label),
-            "future_x": [label(time) for time in ahead],
-            "future": [
-                {key: [_number(value) for value in part[:, c]] for key, part in parts.items()}
-                for c in range(len(newest.channels))
-            ],
-            "limits": [settings.limits.get(name, ()) for name in newest.channels],
-        }
+    def _observations(self, readings: Iterable[Reading]) -> Iterator[Observation]:
+        screen = Screen()
+        for steps, events in self._pipeline.replay(readings):
+            yield from filter(None, map(screen.add, steps))
+            for event in events:
+                self._alert_counts[event.alert.kind] += not event.alert.closed
+                if event.alert.id in self._alerts or (len(self._alerts) < MOST_ALERTS and not event.alert.closed):
+                    self._alerts[event.alert.id] = event
+        yield from screen.held
 
-    def _step(self, step: Step) -> None:
-        forecast, model = step.forecast, self._pipeline.model
+    def _add(self, observation: Observation) -> None:
+        step, model = observation.step, self._pipeline.model
         assert model
-        if self._newest is None:
-            self._experts = list(forecast.experts)
-            sizes = (len(forecast.point), len(step.channels), len(self._experts))
+        if not self._rows:
+            self._experts = list(step.forecast.experts)
             self._weights = np.zeros((len(self._experts), 0))
-            self._readings = np.zeros(0, np.int64)
-            self._trace = Trace(*sizes) if self._with_charts else None
         if len(step.channels) > len(self._readings):
-            self._weights = widened(self._weights, len(step.channels), 0.0)
-            self._readings = widened(self._readings, len(step.channels), 0)
-        self._scores.add(step, model.kinds)
-        self._readings += np.isfinite(step.values)
+            tallies = self._weights, self._readings, self._silence, self._longest_silence
+            self._weights, self._readings, self._silence, self._longest_silence = (
+                widened(tally, len(step.channels), 0) for tally in tallies
+            )
+        self._scores.add(observation, model.kinds)
+        read = np.isfinite(step.values)
+        self._longest_silence = np.maximum(self._longest_silence, self._silence * read)
+        self._readings, self._silence = self._readings + read, np.where(read, 0, self._silence + 1)
         if self._rows >= self._warm_up and (self._rows - self._warm_up) % WEIGHTS_EVERY == 0:
-            self._weights += np.nan_to_num(np.mean(list(forecast.weights.values()), axis=1))
-        if self._trace:
-            self._trace.add(step, step.report.observed)
+            self._weights += np.nan_to_num(np.mean(list(step.forecast.weights.values()), axis=1))
         self._newest, self._rows = step, self._rows + 1
 
     def _channel(self, c: int) -> dict[str, Any]:
-        by_step = self._scores.sums[:, :, c]
-        in_all, weights = by_step.sum(axis=1), self._weights[:, c] / (self._weights[:, c].sum() or math.nan)
-        overall, steps = _numbers(measures(in_all)), _by_step(measures(by_step))
-        experts = {
-            name: _numbers(expert_measures(in_all, e))
-            | {"weight": _number(weights[e]), "steps": _by_step(expert_measures(by_step, e))}
-            for e, name in enumerate(self._experts)
+        totals, period = self._scores.totals.of(c), self._pipeline.period
+        weights = self._weights[:, c] / (self._weights[:, c].sum() or math.nan)
+        verdict, (p, p_by_step) = self._verdict(c), p_values(totals)
+        return {
+            "readings": int(self._readings[c]),
+            **verdict._asdict(),
+            "useful_seconds": period and period * verdict.useful_steps,
+            "best_simple": best_baseline(totals) if totals.rows else None,
+            **_numbers(measures(totals, pooled=True) | {"p_value": np.float64(p)}),
+            "steps": _by_step(measures(totals, pooled=False) | {"p_value": p_by_step}),
+            "experts": {
+                name: _numbers(expert_measures(totals, e, pooled=True) | {"weight": weights[e]})
+                | {"steps": _by_step(expert_measures(totals, e, pooled=False))}
+                for e, name in enumerate(self._experts)
+            },
         }
-        readings = int(self._readings[c])
-        forecastable, words = verdict(readings, overall, steps)
-        return {"readings": readings, "forecastable": forecastable, "verdict": words, **overall} | {
-            "steps": steps,
-            "experts": experts,
-        }
+
+    def _verdict(self, c: int) -> Verdict:
+        if not self._readings[c]:
+            return Verdict(False, 0, "cannot be forecast: it has no readings")
+        verdict = judge(self._scores.totals.of(c), self._pipeline.period)
+        if self._silence[c] > max(STOPPED_SHARE * self._rows, STOPPED_RATIO * self._longest_silence[c]):
+            stop = f"stops early, with no reading in the last {self._silence[c]:,} rows"
+            return Verdict(False, 0, f"{stop}; until then, {verdict.verdict}")
+        return verdict
+
+    def _notes(self, columns: Iterable[str]) -> Iterator[str]:
+        if empty := [name for name in columns if name not in self._newest.channels]:
+            yield f"left out, as they have no readings: {', '.join(empty)}"
+        if (stride := self._scores.stride) > 1:
+            yield f"one forecast in {stride} was scored, to bound memory at this horizon"
 
     def _alert(self, event: AlertEvent) -> dict[str, Any]:
         alert = event.alert
@@ -148,12 +152,8 @@ class Backtest:
         return None if time is None else self._label(time)
 
 
-def _number(value: Any) -> float | None:
-    return value.item() if np.isfinite(value) else None
-
-
 def _numbers(named: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _number(value) for name, value in named.items()}
+    return {name: value.item() if np.isfinite(value) else None for name, value in named.items()}
 
 
 def _by_step(named: Mapping[str, Array]) -> list[dict[str, Any]]:
@@ -161,6 +161,6 @@ def _by_step(named: Mapping[str, Array]) -> list[dict[str, Any]]:
     return [{"step": step, **_numbers(dict(zip(named, row, strict=True)))} for step, row in enumerate(columns, 1)]
 
 
-def _mean(values: list[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) / len(known) if known else None
+def _over(channels: list[dict[str, Any]], key: str, average: Callable[[list[float]], float]) -> float | None:
+    known = [channel[key] for channel in channels if channel[key] is not None]
+    return average(known) if known else None

@@ -1,21 +1,36 @@
 """Every forecast scored against what then happened, in memory that does not grow with the recording."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from streamforecast.core.kernel import Array, kernel
 from streamforecast.model import Forecast
 from streamforecast.model.prepare.kinds import ANGLE, COUNTER, KINDS, TURN
-from streamforecast.streams import Step
+from streamforecast.report.baselines import BASELINES, LAST, Baselines, widened
+from streamforecast.report.screening import Observation
 
 MOST_KEPT = 20_000_000  # Numbers in the forecasts that wait to be scored.
-# What is kept of a forecast. Each expert's own follows, here and in the sums.
-POINT, LOWER, UPPER, LAST, EXPERT = range(5)
-# What is known of each channel: its newest value and its first.
-VALUE, FIRST_VALUE = range(2)
-# What is summed for each step ahead and channel.
-COUNT, ABSOLUTE, SQUARED, RELATIVE, BASELINE, INSIDE, LEVEL, LEVEL_SQUARED, OF_EXPERT = range(9)
+BATCHES = 32
+ROUNDING, NEGLIGIBLE = 1e-13, 1e-90  # An error below this share of the reading, or this size, is none.
+RESET = 0.5  # A counter that falls to less than this share of its count has been reset.
+# What is kept of a forecast: the baselines', then these, then each expert's own.
+POINT, LOWER, UPPER, EXPERT = range(len(BASELINES), len(BASELINES) + 4)
+COUNT, SQUARED, RELATIVE, INSIDE, LEVEL, LEVEL_SQUARED, OF_EXPERT = range(7)
+
+
+class Totals(NamedTuple):
+    """The last axis is the channel. When the batches run out, neighbours merge and their width doubles."""
+
+    sums: Array  # (COUNT to each expert, horizon)
+    errors: Array  # (batches, the baselines and POINT, horizon): absolute, summed over consecutive rows
+    rows: Array  # That had a value to score.
+    width: Array  # Rows in a batch.
+    first: Array  # The first value. Levels are taken from it, so that a large offset does not cancel the variance.
+
+    def of(self, channel: int) -> "Totals":
+        return Totals(*(part[..., channel] for part in self))
 
 
 class Scores:
@@ -26,27 +41,26 @@ class Scores:
 
     def __init__(self, warm_up: int = 0, by_expert: bool = False) -> None:
         self._warm_up, self._by_expert, self._rows = warm_up, by_expert, 0
-        self._kinds = np.empty(0, np.int64)
-        self._recent = np.empty((2, 0))
+        self._baselines = Baselines()
         self.channels: tuple[str, ...] = ()
 
-    def add(self, step: Step, kinds: Mapping[str, str]) -> None:
+    def add(self, observation: Observation, kinds: Mapping[str, str]) -> None:
         """Score what was forecast for this row, and keep its forecast."""
-        forecast = step.forecast
+        step, values, misled = observation
+        forecast, baselines = step.forecast, self._baselines
         if len(forecast.channels) > len(self.channels):
             self._make_room(forecast, kinds)
-        _score(step.report.observed, step.row, self._kinds, self._recent, self._origins, self._waiting, self.sums)
+        _score(values, step.row, self._kinds, baselines.latest, self._origins, self._waiting, self.totals)
+        time = step.row * (step.period or 0) if step.time is None else step.time
+        baselines.learn(values, self._kinds, time, step.period)
         scored, self._rows = self._rows - self._warm_up, self._rows + 1
         if scored >= 0 and scored % self.stride == 0:
             slot = scored // self.stride % len(self._origins)
             kept, self._origins[slot] = self._waiting[slot], step.row
-            _keep(forecast.point, forecast.lower, forecast.upper, self._recent, kept)
+            baselines.forecast(kept)
+            _keep(forecast.point, forecast.lower, forecast.upper, misled, kept)
             if self._by_expert:
                 kept[EXPERT:, : len(forecast.point)] = [own[: self.horizon] for own in forecast.experts.values()]
-
-    def overall(self) -> dict[str, Array]:
-        """Each measure over all steps ahead, with a value for each of `channels`."""
-        return measures(self.sums.sum(axis=1))
 
     def _make_room(self, forecast: Forecast, kinds: Mapping[str, str]) -> None:
         channels = len(forecast.channels)
@@ -55,82 +69,120 @@ class Scores:
             self.stride = min(self.horizon**2 * channels * (EXPERT + experts) // MOST_KEPT + 1, self.horizon)
             self._origins = np.full(-(-self.horizon // self.stride), -1 - self.horizon)
             self._waiting = np.empty((len(self._origins), EXPERT + experts, self.horizon, 0))
-            self.sums = np.empty((OF_EXPERT + experts, self.horizon, 0))
+            sums, errors = (OF_EXPERT + experts, self.horizon, 0), (BATCHES, POINT + 1, self.horizon, 0)
+            self.totals = Totals(np.empty(sums), np.empty(errors), np.empty(0, int), np.empty(0, int), np.empty(0))
         self.channels = forecast.channels
         self._kinds = np.array([KINDS.index(kinds.get(name, "gauge")) for name in self.channels])
-        self._waiting, self._recent = widened(self._waiting, channels, np.nan), widened(self._recent, channels, np.nan)
-        self.sums = widened(self.sums, channels, 0.0)
+        self._waiting = widened(self._waiting, channels, np.nan)
+        self.totals = Totals(*map(widened, self.totals, [channels] * 5, (0, 0, 0, 1, np.nan)))
+        self._baselines.widen(channels)
 
 
-def measures(sums: Array) -> dict[str, Array]:
-    """The scores that follow from sums of shape (lines, ...), NaN where undefined."""
+def measures(totals: Totals, pooled: bool) -> dict[str, Array]:
+    """One channel's scores for each step ahead, or over all of them. NaN where undefined."""
+    errors = totals.errors.sum(axis=0)
+    sums, best = totals.sums, errors[:POINT].min(axis=0)
+    if pooled:
+        sums, errors, best = sums.sum(axis=1), errors.sum(axis=1), best.sum()
     with np.errstate(all="ignore"):
         count = sums[COUNT]
         rmse = np.sqrt(sums[SQUARED] / count)
         deviation = np.sqrt(sums[LEVEL_SQUARED] / count - (sums[LEVEL] / count) ** 2)
         return {
             "count": count.astype(np.int64),
-            "mae": sums[ABSOLUTE] / count,
+            "mae": errors[POINT] / count,
             "rmse": rmse,
             "nrmse": np.where(deviation > 0, rmse / deviation, np.nan),
             "smape": 100 * sums[RELATIVE] / count,
-            "last_value_mae": sums[BASELINE] / count,
-            "skill": np.where(sums[BASELINE] > 0, 1 - sums[ABSOLUTE] / sums[BASELINE], np.nan),
+            **{f"{name}_value_mae": errors[b] / count for b, name in enumerate(BASELINES)},
+            "skill": _skill(errors[POINT], errors[LAST]),
+            "net_skill": _skill(errors[POINT], best),
             "coverage": sums[INSIDE] / count,
         }
 
 
-def expert_measures(sums: Array, expert: int) -> dict[str, Array]:
+def expert_measures(totals: Totals, expert: int, pooled: bool) -> dict[str, Array]:
+    parts = np.array([totals.sums[OF_EXPERT + expert], totals.sums[COUNT], totals.errors[:, LAST].sum(axis=0)])
+    errors, count, of_last = parts.sum(axis=1) if pooled else parts
     with np.errstate(all="ignore"):
-        errors = sums[OF_EXPERT + expert]
-        return {"mae": errors / sums[COUNT], "skill": np.where(sums[BASELINE] > 0, 1 - errors / sums[BASELINE], np.nan)}
+        return {"mae": errors / count, "skill": _skill(errors, of_last)}
 
 
-def widened(array: Array, channels: int, fill: float) -> Array:
-    """The array with its last axis grown to `channels`."""
-    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, channels - array.shape[-1])], constant_values=fill)
+def _skill(errors: Array, of_baseline: Array) -> Array:
+    return np.where(of_baseline > 0, 1 - errors / of_baseline, np.nan)
 
 
 @kernel
-def _keep(point: Array, lower: Array, upper: Array, recent: Array, kept: Array) -> None:
+def _keep(point: Array, lower: Array, upper: Array, misled: Array, kept: Array) -> None:
     kept[POINT] = np.nan  # A horizon that is a span has fewer steps once the period grows.
     for h in range(min(len(point), kept.shape[1])):
         for c in range(point.shape[1]):
-            kept[POINT, h, c], kept[LOWER, h, c], kept[UPPER, h, c] = point[h, c], lower[h, c], upper[h, c]
-            kept[LAST, h, c] = recent[VALUE, c]
+            if not misled[c]:
+                kept[POINT, h, c], kept[LOWER, h, c], kept[UPPER, h, c] = point[h, c], lower[h, c], upper[h, c]
 
 
 @kernel
-def _score(values: Array, row: int, kinds: Array, recent: Array, origins: Array, waiting: Array, sums: Array) -> None:
+def _score(
+    values: Array, row: int, kinds: Array, latest: Array, origins: Array, waiting: Array, totals: Totals
+) -> None:
     for c in range(len(values)):
-        if not np.isnan(values[c]):
-            recent[VALUE, c] = values[c]
-            recent[FIRST_VALUE, c] = values[c] if np.isnan(recent[FIRST_VALUE, c]) else recent[FIRST_VALUE, c]
-    for slot in range(len(origins)):
-        h = row - origins[slot] - 1
-        if not 0 <= h < sums.shape[1]:
+        value, batch = values[c], -1
+        if np.isnan(value):
             continue
-        for c in range(len(values)):
-            value, point, last = values[c], waiting[slot, POINT, h, c], waiting[slot, LAST, h, c]
-            if np.isnan(value + point + last) or (kinds[c] == COUNTER and value < last):  # Nobody foresees a reset.
+        if np.isnan(totals.first[c]):
+            totals.first[c] = value
+        for slot in range(len(origins)):
+            h, kept = row - origins[slot] - 1, waiting[slot]
+            if not 0 <= h < kept.shape[1]:
                 continue
-            wraps = kinds[c] == ANGLE
-            error = _difference(value, point, wraps)
-            nearest = point + error if wraps else value
-            sums[COUNT, h, c] += 1
-            sums[ABSOLUTE, h, c] += abs(error)
-            sums[SQUARED, h, c] += error**2
-            sums[RELATIVE, h, c] += 2 * abs(error) / (abs(value) + abs(point)) if error else 0.0
-            sums[BASELINE, h, c] += abs(_difference(value, last, wraps))
-            sums[INSIDE, h, c] += waiting[slot, LOWER, h, c] <= nearest <= waiting[slot, UPPER, h, c]
-            # Taken from the first value, so that a large offset does not cancel the variance away.
-            level = _difference(value, recent[FIRST_VALUE, c], wraps)
-            sums[LEVEL, h, c] += level
-            sums[LEVEL_SQUARED, h, c] += level**2
-            for e in range(waiting.shape[1] - EXPERT):
-                sums[OF_EXPERT + e, h, c] += abs(_difference(value, waiting[slot, EXPERT + e, h, c], wraps))
+            if kinds[c] == COUNTER and 0 <= value < RESET * latest[LAST, c]:
+                _cross_reset(kept, c)
+            if not np.isnan(kept[POINT, h, c] + kept[LAST, h, c]):
+                batch = _next_batch(totals, c) if batch < 0 else batch
+                _add(value, kinds[c] == ANGLE, kept, h, c, batch, totals)
+
+
+@kernel
+def _cross_reset(kept: Array, c: int) -> None:
+    """A forecast that expected a reset is scored across it, against a last value that starts again too.
+
+    One that did not is dropped, since nobody foresees a reset that follows no schedule.
+    """
+    expected, before = False, kept[LAST, 0, c]
+    for h in range(kept.shape[1]):
+        expected, before = expected or kept[POINT, h, c] < RESET * before, kept[POINT, h, c]
+    kept[LAST, :, c] = 0.0 if expected else np.nan
+
+
+@kernel
+def _next_batch(totals: Totals, c: int) -> int:
+    errors = totals.errors
+    if totals.rows[c] == BATCHES * totals.width[c]:
+        totals.width[c] *= 2
+        for b, line, h in np.ndindex(errors.shape[:3]):
+            merged = errors[2 * b, line, h, c] + errors[2 * b + 1, line, h, c] if 2 * b < BATCHES else 0.0
+            errors[b, line, h, c] = merged
+    totals.rows[c] += 1
+    return (totals.rows[c] - 1) // totals.width[c]
+
+
+@kernel
+def _add(value: float, wraps: bool, kept: Array, h: int, c: int, batch: int, totals: Totals) -> None:
+    sums, point = totals.sums, kept[POINT, h, c]
+    error, level = _difference(value, point, wraps), _difference(value, totals.first[c], wraps)
+    sums[COUNT, h, c] += 1
+    sums[SQUARED, h, c] += error**2
+    sums[RELATIVE, h, c] += 2 * abs(error) / (abs(value) + abs(point)) if error else 0.0
+    sums[INSIDE, h, c] += kept[LOWER, h, c] <= (point + error if wraps or not error else value) <= kept[UPPER, h, c]
+    sums[LEVEL, h, c] += level
+    sums[LEVEL_SQUARED, h, c] += level**2
+    for line in range(POINT + 1):
+        totals.errors[batch, line, h, c] += abs(_difference(value, kept[line, h, c], wraps))
+    for e in range(len(kept) - EXPERT):
+        sums[OF_EXPERT + e, h, c] += abs(_difference(value, kept[EXPERT + e, h, c], wraps))
 
 
 @kernel
 def _difference(value: float, other: float, wraps: bool) -> float:
-    return (value - other + TURN / 2) % TURN - TURN / 2 if wraps else value - other
+    difference = (value - other + TURN / 2) % TURN - TURN / 2 if wraps else value - other
+    return 0.0 if abs(difference) <= max(ROUNDING * abs(value), NEGLIGIBLE) else difference

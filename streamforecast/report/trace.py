@@ -2,18 +2,18 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from streamforecast.core.kernel import Array
-from streamforecast.report.scores import widened
-from streamforecast.streams import Step
+from streamforecast.report.baselines import widened
+from streamforecast.report.screening import Observation
+from streamforecast.streams import Step, StreamSettings, target_times
 
-Label = Callable[[float], str | float]
-
-MOST_POINTS, LEAST_POINTS, POINTS_IN_ALL = 1600, 100, 16_000  # For each channel, and over all of them.
+MOST_POINTS, LEAST_POINTS = 4000, 100  # For each channel.
+POINTS_IN_FILE, POINTS_IN_PAGE = 40_000, 200_000  # Over all channels.
+SLOW_POINTS = 200  # For what changes slowly: weights, the Hurst exponent and the delay.
 LAST_ROWS, MOST_SOURCES = 400, 8
 # The lines of a row. Point, lower and upper are kept from one step before, and from a whole horizon before.
 READING, NEAR, FAR, HURST, DELAY, WEIGHTS = 0, 1, 4, 7, 8, 9
@@ -21,17 +21,21 @@ TOTAL, KNOWN, LOWEST, HIGHEST = range(4)
 
 
 class Trace:
-    """The outline is buckets of `width` rows. When they run out, neighbours merge and the width doubles."""
+    """The outline is buckets of `width` rows. When they run out, neighbours merge and the width doubles.
 
-    def __init__(self, horizon: int, channels: int, experts: int) -> None:
-        points = min(max(POINTS_IN_ALL // channels, LEAST_POINTS), MOST_POINTS) // 2 * 2
-        self._horizon, self._rows, self.width = horizon, 0, 1
-        self._buckets = np.full((points, 4, WEIGHTS + experts, 0), np.nan)
-        self._places = np.zeros((points, 2))  # The number and the time of each bucket's first row.
+    `files` is how many recordings share the page.
+    """
+
+    def __init__(self, files: int = 1) -> None:
+        self._points = min(POINTS_IN_FILE, POINTS_IN_PAGE // files)
+        self._rows, self.width = 0, 1
         self._ahead: dict[tuple[int, int], Array] = {}
-        self._last: deque[tuple[int, float, Array, Array | None]] = deque(maxlen=min(LAST_ROWS, points))
 
-    def add(self, step: Step, values: Array) -> None:
+    def add(self, observation: Observation) -> None:
+        step, values, _ = observation
+        if not self._rows:
+            self._allocate(step)
+        self._newest = step
         if len(values) > self._buckets.shape[-1]:
             self._buckets = widened(self._buckets, len(values), np.nan)
         lines, time = self._lines(step, values), step.row if step.time is None else step.time
@@ -46,22 +50,54 @@ class Trace:
             bucket[:], self._places[index] = single, (step.row, time)
         self._rows += 1
 
-    def outline(self, label: Label) -> dict[str, Any]:
-        used = -(-self._rows // self.width)
+    def charts(self, settings: StreamSettings) -> dict[str, Any]:
+        """What the page draws. An x is in seconds, or is a row where there are no times."""
+        step, used = self._newest, -(-self._rows // self.width)
         buckets, places = self._buckets[:used].swapaxes(0, 1), self._places[:used]
         with np.errstate(all="ignore"):
             means = buckets[TOTAL] / buckets[KNOWN]
-        return _view(places, means, buckets[LOWEST], buckets[HIGHEST], self.width, label)
+        decimals = [_decimals_for(readings) for readings in means[:, READING].T]
+        start, period = (step.row, 1) if step.time is None else (step.time, step.period or 1)
+        band = np.array([step.forecast.point, step.forecast.lower, step.forecast.upper])
+        every = slice(None, None, used // SLOW_POINTS + 1)
+        return {
+            "zone": settings.timezone,
+            "outline": _view(places, means, buckets[LOWEST], buckets[HIGHEST], self.width, decimals),
+            "ending": self._ending(decimals) if self.width > 1 else None,
+            "slow_x": places[every, 1].tolist(),
+            "future_x": target_times(start, period, band.shape[1], settings.timezone),
+            "sources": self._sources(),
+            "channels": [
+                {
+                    "future": _band(*band[:, :, c], decimals[c]),
+                    "limits": settings.limits.get(name, ()),
+                    "hurst": _listed(means[every, HURST, c], 2),
+                    "delay": _listed(means[every, DELAY, c], 1),
+                    "weights": [_listed(weights, 2) for weights in means[every, WEIGHTS:, c].T],
+                }
+                for c, name in enumerate(step.channels)
+            ],
+        }
 
-    def ending(self, label: Label) -> dict[str, Any]:
+    def _allocate(self, step: Step) -> None:
+        points = min(max(self._points // len(step.channels), LEAST_POINTS), MOST_POINTS) // 2 * 2
+        self._horizon = len(step.forecast.point)
+        self._buckets = np.full((points, 4, WEIGHTS + len(step.forecast.weights), 0), np.nan)
+        self._places = np.zeros((points, 2))  # The number and the time of each bucket's first row.
+        self._last: deque[tuple[int, float, Array, Array | None]] = deque(maxlen=min(LAST_ROWS, points // 4))
+
+    def _ending(self, decimals: list[int]) -> dict[str, Any]:
         places = np.array([(row, time) for row, time, _, _ in self._last])
-        lines = np.array([widened(lines, self._buckets.shape[-1], np.nan) for _, _, lines, _ in self._last])
-        sources = np.full((len(lines), MOST_SOURCES), np.nan)
+        lines = np.array([widened(lines, len(decimals), np.nan) for _, _, lines, _ in self._last])
+        return _view(places, lines, lines, lines, 1, decimals)
+
+    def _sources(self) -> dict[str, Any]:
+        sources = np.full((len(self._last), MOST_SOURCES), np.nan)
         for index, (*_, found) in enumerate(self._last):
             if found is not None:
                 sources[index, : len(found)] = found[:MOST_SOURCES]
-        shown = [_listed(source, _breaks(places, 1), 3) for source in sources.T if np.isfinite(source).any()]
-        return _view(places, lines, lines, lines, 1, label) | {"sources": shown}
+        shown = [_listed(source, 2) for source in sources.T if np.isfinite(source).any()]
+        return {"x": [time for _, time, _, _ in self._last], "values": shown}
 
     def _lines(self, step: Step, values: Array) -> Array:
         forecast, lines = step.forecast, np.full(self._buckets.shape[2:], np.nan)
@@ -91,40 +127,25 @@ def _merged(first: Array, second: Array) -> Array:
     return merged
 
 
-def _breaks(places: Array, width: int) -> Array:
-    """The points before which a gap is wide enough to show."""
-    return np.flatnonzero(np.diff(places[:, 0]) > 4 * width) + 1
-
-
-def _view(places: Array, means: Array, lowest: Array, highest: Array, width: int, label: Label) -> dict[str, Any]:
-    """Lists for the page, from arrays of shape (points, lines, channels)."""
-    breaks = _breaks(places, width)
-    times = np.insert(places[:, 1], breaks, places[breaks - 1, 1])
-
-    def channel(c: int) -> dict[str, Any]:
-        in_units = _decimals_for(means[:, READING, c])
-
-        def listed(array: Array, line: int, decimals: int = in_units) -> list[float | None]:
-            return _listed(array[:, line, c], breaks, decimals)
-
-        return {
-            "readings": listed(means, READING),
-            "spread": {"lower": listed(lowest, READING), "upper": listed(highest, READING)} if width > 1 else None,
-            "past": [
-                {"point": listed(means, line), "lower": listed(lowest, line + 1), "upper": listed(highest, line + 2)}
-                for line in (NEAR, FAR)
-            ],
-            "hurst": listed(means, HURST, 2),
-            "delay": listed(means, DELAY, 1),
-            "weights": [listed(means, line, 3) for line in range(WEIGHTS, means.shape[1])],
+def _view(places: Array, means: Array, lows: Array, highs: Array, width: int, decimals: list[int]) -> dict[str, Any]:
+    """Lists for the page, from arrays of shape (points, lines, channels). An empty point breaks the lines at a gap."""
+    breaks = np.flatnonzero(np.diff(places[:, 0]) > 4 * width) + 1
+    places = np.insert(places, breaks, places[breaks - 1], axis=0)
+    means, lows, highs = (np.insert(part, breaks, np.nan, axis=0).T for part in (means, lows, highs))
+    channels = [
+        {
+            "readings": _band(mean[READING], low[READING], high[READING], digits)
+            if width > 1
+            else {"point": _listed(mean[READING], digits)},
+            "past": [_band(mean[line], low[line + 1], high[line + 2], digits) for line in (NEAR, FAR)],
         }
+        for mean, low, high, digits in zip(means, lows, highs, decimals, strict=True)
+    ]
+    return {"x": places[:, 1].tolist(), "rows": places[:, 0].astype(int).tolist(), "width": width, "channels": channels}
 
-    return {
-        "x": [label(time) for time in times.tolist()],
-        "rows": np.insert(places[:, 0], breaks, places[breaks - 1, 0]).astype(np.int64).tolist(),
-        "width": width,
-        "channels": [channel(c) for c in range(means.shape[2])],
-    }
+
+def _band(point: Array, lower: Array, upper: Array, decimals: int) -> dict[str, list[float | None]]:
+    return {"point": _listed(point, decimals), "lower": _listed(lower, decimals), "upper": _listed(upper, decimals)}
 
 
 def _decimals_for(values: Array) -> int:
@@ -133,5 +154,5 @@ def _decimals_for(values: Array) -> int:
     return 2 - math.floor(math.log10(np.median(changes[changes > 0]))) if changes.any() else 12
 
 
-def _listed(values: Array, breaks: Array, decimals: int) -> list[float | None]:
-    return [round(v, decimals) if math.isfinite(v) else None for v in np.insert(values, breaks, np.nan).tolist()]
+def _listed(values: Array, decimals: int) -> list[float | None]:
+    return [round(value, decimals) if math.isfinite(value) else None for value in values.tolist()]

@@ -51,7 +51,7 @@ def test_one_bad_file_does_not_stop_the_others(files, tmp_path):
     assert result.exit_code == 2
     assert [summary["name"] for summary in json.loads(result.stdout)] == ["one", "two"]
     assert "absent.csv" in result.stderr
-    assert '"name":"two"' in (tmp_path / "all.html").read_text()
+    assert ">two</a>" in (tmp_path / "all.html").read_text()
 
 
 @pytest.mark.parametrize(

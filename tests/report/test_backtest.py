@@ -48,23 +48,6 @@ def test_scores_match_the_obvious_calculation(warm_up):
         assert {key: getattr(found, key) for key in expected} == pytest.approx(expected)
 
 
-def test_it_says_why_a_channel_cannot_be_forecast():
-    random = np.random.default_rng(0)
-    columns = {
-        "wave": waves(1000)[:, 0],
-        "walk": random.normal(size=1000).cumsum(),
-        "noise": random.normal(size=1000),
-        "flat": np.ones(1000),
-        "empty": np.full(1000, np.nan),
-        "brief": np.r_[np.full(990, np.nan), random.normal(size=10)],
-    }
-    channels = backtest(pd.DataFrame(columns), warm_up=200).attrs["summary"]["channels"]
-    assert [name for name, found in channels.items() if found["forecastable"]] == ["wave"]
-    words = ["less error", "repeating the last value", "like noise", "never changes", "no readings", "too few"]
-    for found, expected in zip(channels.values(), words, strict=True):
-        assert expected in found["verdict"]
-
-
 @pytest.mark.parametrize(
     ("kind", "values", "mae"),
     [
@@ -84,11 +67,30 @@ def test_a_large_offset_changes_no_score():
 
 
 def test_a_vast_horizon_is_scored_on_a_sample(monkeypatch):
-    monkeypatch.setattr(scores, "MOST_KEPT", 200)
+    monkeypatch.setattr(scores, "MOST_KEPT", 300)
     with pytest.warns(UserWarning, match="one forecast in 3"):
         table = backtest(np.arange(100), 10, experts=["last"])
     assert table.mae.tolist() == list(range(1, 11))
     assert table["count"].tolist() == [len(range(0, 100 - step, 3)) for step in range(1, 11)]
+
+
+def test_the_forecasts_can_be_returned_and_give_the_same_scores():
+    times = pd.date_range("2024-03-30", periods=120, freq="h", tz="Europe/Berlin")
+    frame = pd.DataFrame(waves(120), times, ["a", "late"]).drop(times[70:80])
+    frame.iloc[:30, 1] = np.nan
+    table, forecasts = backtest(frame, 3, warm_up=10, return_forecasts=True, experts=["last", "level"])
+
+    assert len(forecasts) == 100 * 2 * 3
+    assert (forecasts.target_time - forecasts.time == pd.to_timedelta(forecasts.step, "h")).all()
+    asked = pd.MultiIndex.from_frame(forecasts[["target_time", "channel"]].astype({"channel": str}))
+    np.testing.assert_array_equal(forecasts.reading, frame.stack().reindex(asked))
+    errors = (forecasts.forecast - forecasts.reading).abs().groupby([forecasts.channel, forecasts.step], observed=True)
+    np.testing.assert_allclose(errors.mean(), table.mae)
+    assert backtest(np.arange(9), 2, return_forecasts=True, experts=["last"])[1].time.isna().all()
+
+
+def test_a_channel_of_zeros_has_no_error():
+    assert backtest(np.zeros(300), 2)[["mae", "rmse", "smape"]].eq(0).all(axis=None)
 
 
 HOURS = pd.date_range("2024-03-30", periods=60, freq="h", tz="Europe/Berlin")

@@ -40,39 +40,42 @@ def backtest(
     import json
 
     from streamforecast.cli._terminal import print_notes, printable, with_progress
-    from streamforecast.cli.backtest.text import as_text
-    from streamforecast.report.files import FileBacktest, run_on_workers
-    from streamforecast.report.page import write_page
+    from streamforecast.cli.backtest.text import as_text, comparison
+    from streamforecast.report.files import FileBacktest, distinct_names, run_on_workers
+    from streamforecast.report.page import Charted, write_page
 
     if workers and scheduler:
         raise Mistake("--workers starts local processes and --scheduler uses a cluster's: give only one")
     if report:
         _check_report(Path(report), files)
-    job, failed = FileBacktest(options, settings, warm_up, charts=bool(report)), 0
-    done: list[tuple[dict[str, Any], dict[str, Any]]] = []
+    job, names = FileBacktest(options, settings, warm_up, len(files) if report else 0), distinct_names(files)
+    done: list[Charted] = []
+    failed: list[tuple[str, str]] = []
     here = (job.run(file, with_progress) for file in files)
     outcomes = run_on_workers(job, files, workers, scheduler) if workers or scheduler else here
     for file, outcome in zip(files, outcomes, strict=True):
         if isinstance(outcome, Exception):
             if len(files) == 1:
                 raise outcome
-            cause = outcome.strerror if isinstance(outcome, OSError) else str(outcome)
+            failed.append((file, cause := getattr(outcome, "strerror", None) or str(outcome)))
             click.echo(printable(f"Error: {file}: {cause}"), err=True)
-            failed += 1
             continue
-        summary = outcome[0]
+        summary = outcome.summary
+        summary["name"] = names.get(file, summary["name"])
         if not as_json:
             click.echo("\n" * bool(done) + as_text(summary, every_step))
         print_notes(f"{file}: {note}" if len(files) > 1 else note for note in summary["warnings"])
         done.append(outcome)
+    summaries = [summary for summary, _ in done]
     if as_json:
-        summaries = [summary for summary, _ in done]
         click.echo(json.dumps(summaries if len(files) > 1 else summaries[0], indent=2, allow_nan=False))
+    elif len(done) > 1:
+        click.echo("\n" + comparison(summaries))
     if report and done:
-        write_page(report, done)
+        write_page(report, done, failed)
         click.echo(f"Wrote {report}", err=True)
     if failed:
-        raise Mistake(f"{failed} of {len(files)} files could not be backtested")
+        raise Mistake(f"{len(failed)} of {len(files)} files could not be backtested")
 
 
 def _check_report(report: Path, files: tuple[str, ...]) -> None:

@@ -1,42 +1,61 @@
 """A backtest's summary for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streamforecast.cli._terminal import printable, table
+from streamforecast.report.run import Summary
+from streamforecast.report.wording import counted, figure, share, shown_steps, time_ahead
 from streamforecast.streams import format_duration
 
-MOST_STEPS, MOST_ALERTS = 12, 10
-_TITLES = ["MAE", "RMSE", "NRMSE", "SMAPE", "skill", "coverage"]
+MOST_ALERTS = 10
+_TITLES = ["MAE", "RMSE", "NRMSE", "SMAPE", "skill", "net skill", "coverage"]
 
 
-def as_text(summary: dict[str, Any], every_step: bool) -> str:
+def as_text(summary: Summary, every_step: bool) -> str:
     return "\n\n".join(_paragraphs(summary, every_step))
 
 
-def _paragraphs(summary: dict[str, Any], every_step: bool) -> Iterator[str]:
-    channels = [(printable(name), scores) for name, scores in summary["channels"].items()]
-    horizon, period = summary["horizon"], summary["period_seconds"]
-    rows = f"{summary['rows']:,} rows" + (f" of {format_duration(period)}" if period else "")
+def comparison(summaries: Sequence[Summary]) -> str:
+    """A line for each file."""
+    rows = [
+        [
+            s["name"],
+            f"{s['rows']:,}",
+            f"{s['forecastable']} of {len(s['channels'])}",
+            share(s["net_skill"]),
+            share(s["coverage"]),
+        ]
+        for s in summaries
+    ]
+    return _table([["file", "rows", "can be forecast", "median net skill", "coverage"], *rows])
+
+
+def _paragraphs(summary: Summary, every_step: bool) -> Iterator[str]:
+    channels, horizon, period = list(summary["channels"].items()), summary["horizon"], summary["period_seconds"]
+    rows = counted(summary["rows"], "row") + (f" of {format_duration(period)}" if period else "")
     yield (
-        f"{printable(summary['name'])}: {rows}, forecast {horizon} step{'s' * (horizon > 1)} ahead.\n"
-        f"Skill is the share of the last value's error that is saved. Coverage should be near {summary['level']:.0%}."
+        f"{printable(summary['name'])}: {rows}, forecast {counted(horizon, 'step')} ahead. "
+        f"Channels that can be forecast: {summary['forecastable']} of {len(channels)}."
     )
-    overall = [[name, *_scores(scores), scores["verdict"]] for name, scores in channels]
-    yield _table([["channel", *_TITLES, ""], *overall], "<>>>>>><")
+    yield table([[name, scores["verdict"]] for name, scores in channels], "<<")
+    yield (
+        "Skill is the share of the last value's error that is saved. Net skill is the same against the best simple\n"
+        f"forecast: the last, the typical or yesterday's value. Coverage should be near {summary['level']:.0%}."
+    )
+    yield _table([["channel", *_TITLES], *([name, *_scores(scores)] for name, scores in channels)])
     if every_step:
         by_step = [[name, str(step["step"]), *_scores(step)] for name, scores in channels for step in scores["steps"]]
         yield _table([["channel", "step", *_TITLES], *by_step])
     else:
-        shown = range(1, horizon + 1)
-        shown_steps = shown if horizon <= MOST_STEPS else sorted({round(horizon ** (k / 11)) for k in range(12)})
-        skills = [[name, *(_share(s["steps"][h - 1]["skill"]) for h in shown_steps)] for name, s in channels]
-        yield _table([["skill at step", *map(str, shown_steps)], *skills])
+        shown = shown_steps(horizon)
+        skills = [[name, *(share(s["steps"][h - 1]["net_skill"]) for h in shown)] for name, s in channels]
+        yield _table([["net skill at", *(time_ahead(h, period, short=True) for h in shown)], *skills])
     experts = [
-        [name, _share(own["skill"]), _share(own["weight"]), _led(name, channels)]
+        [name, share(own["skill"]), share(own["weight"]), _led(name, channels)]
         for name, own in summary["experts"].items()
     ]
-    yield _table([["expert", "skill alone", "weight", "best for"], *experts], "<>><")
+    yield table([["expert", "skill alone", "weight", "best for"], *experts], "<>><")
     yield "\n".join(_alerts(summary))
 
 
@@ -47,7 +66,7 @@ def _led(expert: str, channels: list[tuple[str, Any]]) -> str:
     return ", ".join(led[:3]) + (f" and {len(led) - 3} more" if len(led) > 3 else "")
 
 
-def _alerts(summary: dict[str, Any]) -> Iterator[str]:
+def _alerts(summary: Summary) -> Iterator[str]:
     counts = summary["alert_counts"]
     yield "Alerts: " + (", ".join(f"{count:,} {kind}" for kind, count in counts.items()) or "none")
     for alert in summary["alerts"][:MOST_ALERTS]:
@@ -57,18 +76,10 @@ def _alerts(summary: dict[str, Any]) -> Iterator[str]:
         yield f"  and {more:,} more; --json and --report list them"
 
 
-def _table(rows: list[list[str]], aligned: str | None = None) -> str:
-    return table(rows, aligned or "<" + ">" * (len(rows[0]) - 1))
+def _table(rows: list[list[str]]) -> str:
+    return table(rows, "<" + ">" * (len(rows[0]) - 1))
 
 
 def _scores(scores: dict[str, Any]) -> list[str]:
-    errors = [_figure(scores[key]) for key in ("mae", "rmse", "nrmse")]
-    return [*errors, _figure(scores["smape"], "%"), _share(scores["skill"]), _share(scores["coverage"])]
-
-
-def _figure(value: float | None, unit: str = "") -> str:
-    return "-" if value is None else format(float(f"{value:.3g}"), "g") + unit
-
-
-def _share(value: float | None) -> str:
-    return "-" if value is None else f"{round(100 * value):g}%"
+    errors = [figure(scores[key]) for key in ("mae", "rmse", "nrmse")]
+    return [*errors, figure(scores["smape"], "%"), *(share(scores[key]) for key in ("skill", "net_skill", "coverage"))]

@@ -1,7 +1,7 @@
 """The forecasting half of `replay`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain, islice
 from math import isfinite
@@ -14,7 +14,8 @@ from streamforecast.cli._terminal import print_notes, table, with_progress
 from streamforecast.cli.replay.interruption import Interruption
 from streamforecast.cli.replay.outputs import OutputFiles, check_paths
 from streamforecast.model import Forecaster
-from streamforecast.report.scores import Scores
+from streamforecast.report.scores import Scores, measures
+from streamforecast.report.screening import Observation, Screen
 from streamforecast.streams import Pipeline, Result, StreamSettings, format_duration
 from streamforecast.streams.recordings import check_names
 
@@ -58,17 +59,16 @@ class _Summary:
     """What replay ends with: each channel's error beside the last value's, the alerts, and what was left out."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._scores = pipeline, Scores()
+        self._pipeline, self._screen, self._scores = pipeline, Screen(), Scores()
         self._alerts: Counter[str] = Counter()
 
     def add(self, result: Result) -> None:
-        kinds = self._pipeline.model.kinds if self._pipeline.model else {}
-        for step in result.steps:
-            self._scores.add(step, kinds)
+        self._score(filter(None, map(self._screen.add, result.steps)))
         if result.alerts:
             self._alerts.update(event.alert.kind for event in result.alerts if not event.alert.closed)
 
     def show(self, recording: Recording, *, err: bool) -> None:
+        self._score(self._screen.held)
         if self._scores.channels:
             click.echo(f"{self._heading()}\n\n{self._table()}", err=err)
         if self._alerts:
@@ -76,22 +76,24 @@ class _Summary:
             click.echo(f"\nAlerts: {counts}. --alerts FILE lists them.", err=err)
         print_notes(recording.warnings() + self._pipeline.assembler.notes())
 
+    def _score(self, observations: Iterable[Observation]) -> None:
+        kinds = self._pipeline.model.kinds if self._pipeline.model else {}
+        for observation in observations:
+            self._scores.add(observation, kinds)
+
     def _heading(self) -> str:
         period, horizon = self._pipeline.period, self._scores.horizon
         rows = f"{self._pipeline.assembler.rows:,} rows" + (f", {format_duration(period)} apart" if period else "")
         return f"{rows}. Mean absolute error, {f'1 to {horizon} steps' if horizon > 1 else '1 step'} ahead:"
 
     def _table(self) -> str:
-        overall = self._scores.overall()
-        styles = {"mae": ".4g", "last_value_mae": ".4g", "skill": "+.0%", "coverage": ".0%"}
-        rows = [
-            [
-                name,
-                *(format(value, style) if isfinite(value := overall[key][c]) else "-" for key, style in styles.items()),
-            ]
-            for c, name in enumerate(self._scores.channels)
-        ]
-        return table([["channel", "forecast", "last value", "skill", "in interval"], *rows], "<>>>>")
+        styles = {"mae": ".4g", "last_value_mae": ".4g", "skill": "+.0%", "net_skill": "+.0%", "coverage": ".0%"}
+        rows = [["channel", "forecast", "last value", "skill", "net skill", "in interval"]]
+        for c, name in enumerate(self._scores.channels):
+            found = measures(self._scores.totals.of(c), pooled=True)
+            cells = (format(found[key], style) if isfinite(found[key]) else "-" for key, style in styles.items())
+            rows.append([name, *cells])
+        return table(rows, "<>>>>>")
 
 
 def _batch_size(recording: Recording, settings: StreamSettings, model: Forecaster | None) -> int:

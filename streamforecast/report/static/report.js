@@ -1,140 +1,148 @@
-// The backtest page. Names reach the document only as text.
+// The backtest page reads without this. It adds sorting and the charts, and keeps what is on screen in the address.
+"use strict";
+
 (() => {
-  const recordings = JSON.parse(document.getElementById("data").textContent);
-  const chosen = { recording: 0, channel: 0, view: "outline", lead: 1 };
-  const MOST_SPANS = 100;
+  const ALERT_CONTEXT_POINTS = 30;
+  const part = (id) => document.getElementById(id), all = (selector) => [...document.querySelectorAll(selector)];
+  const packed = all(".packed-charts"), unpacked = new Map();
+  const address = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
-  const part = (id) => document.getElementById(id);
-  function make(tag, content = [], properties = {}) {
-    const element = Object.assign(document.createElement(tag), properties);
-    element.append(...[content].flat());
-    return element;
+  function remember(change) {
+    const entries = Object.entries({ ...address(), ...change }).filter(([, value]) => value != null);
+    history.replaceState(null, "", `#${new URLSearchParams(entries)}`);
   }
 
-  const count = (value) => value.toLocaleString("en");
-  const figure = (value) => (value == null ? "–" : String(+value.toPrecision(3)));
-  const percent = (value) => (value == null ? "–" : `${Math.round(value * 100)}%`);
-  const moment = (time, row) =>
-    time == null ? `row ${count(row)}` : typeof time === "number" ? `${time} s` : time.replace("T", " ");
-
-  function choose(change) {
-    Object.assign(chosen, change);
-    showChannel(recordings[chosen.recording]);
+  function unpack(element) {
+    const bytes = Uint8Array.from(atob(element.textContent), (character) => character.charCodeAt(0));
+    return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
   }
 
-  function fillTable(id, titles, rows) {
-    part(id).replaceChildren(make("thead", make("tr", titles.map((title) => make("th", title)))), make("tbody", rows));
+  function button(textContent, onclick, properties = {}) {
+    return Object.assign(document.createElement("button"), { textContent, onclick, ...properties });
   }
 
-  function fillSwitch(id, key, options) {
-    part(id).replaceChildren(...options.map(([value, text]) =>
-      make("button", text, { ariaPressed: String(chosen[key] === value), onclick: () => choose({ [key]: value }) })));
+  // The address holds each table's order as `sort-ID=COLUMN`, counted from 1, and negative for descending.
+  function sortTable(table, order) {
+    const column = Math.abs(order) - 1, collator = new Intl.Collator("en", { numeric: true }), body = table.tBodies[0];
+    const key = ({ cells: { [column]: cell } }) => (cell?.dataset.value === undefined ? cell?.textContent : parseFloat(cell.dataset.value));
+    const unknown = (row) => key(row) === undefined || Number.isNaN(key(row)) || row.matches(".failed");
+    const compare = (a, b) => (typeof a === "number" ? a - b : collator.compare(a, b));
+    [...table.tHead.rows[0].cells].forEach((head, i) => (head.ariaSort = i !== column ? null : order > 0 ? "ascending" : "descending"));
+    body.append(...[...body.rows].sort((a, b) =>
+      unknown(a) || unknown(b) ? unknown(a) - unknown(b) : Math.sign(order) * compare(key(a), key(b))));
+  }
+
+  function makeSortable(table) {
+    const key = `sort-${table.id}`, sample = table.querySelector("tbody tr:not(.failed)");
+    for (const [i, head] of [...table.tHead.rows[0].cells].entries()) {
+      const first = sample.cells[i].matches(".number") ? -(i + 1) : i + 1;
+      head.replaceChildren(button(head.textContent, () => {
+        const order = +address()[key] === first ? -first : first;
+        remember({ [key]: order });
+        sortTable(table, order);
+      }));
+    }
+  }
+
+  function fillSwitch(id, key, chosen, options) {
+    part(id).hidden = options.length < 2;
+    part(id).replaceChildren(...options.map(([value, text]) => button(text, () => {
+      remember({ [key]: value, ...(key === "view" && { from: null, to: null, alert: null }) });
+      show();
+    }, { ariaPressed: String(chosen === value) })));
+  }
+
+  /** The points of a view that an alert spans. */
+  const pointsOf = ({ since, until }, { rows }) =>
+    [Math.max(Axis.bisect(rows, since + 1) - 1, 0), Math.min(Axis.bisect(rows, until ?? Infinity), rows.length - 1)];
+
+  function zoomOn(alert, view) {
+    const [first, last] = pointsOf(alert, view), context = Math.max(ALERT_CONTEXT_POINTS, last - first);
+    return [view.x[Math.max(first - context, 0)], view.x.at(Math.min(last + context, view.x.length - 1))];
+  }
+
+  function drawForecast(file, c, state) {
+    const channel = file.channels[c], alert = file.alerts[state.alert], last = file.ahead.length - 1;
+    const ending = file.ending && (alert ? alert.since >= file.ending.rows[0] : state.view === "ending");
+    const view = ending ? file.ending : file.outline, { readings: { point, ...spread }, past } = view.channels[c];
+    const lead = state.lead === "near" || !last ? "near" : "far";
+    fillSwitch("views", "view", ending ? "ending" : "outline", file.ending ? [["outline", "Whole recording"], ["ending", "Last rows"]] : []);
+    fillSwitch("leads", "lead", lead, last ? [["near", `${file.ahead[0]} ahead`], ["far", `${file.ahead[last]} ahead`]] : []);
+    part("caption").textContent = (view.width > 1 ? `Each point is the mean of ${view.width.toLocaleString("en")} rows, and the bands span them. ` : "") +
+      "Alerts are shaded red. Drag or pinch to zoom.";
+    const spans = file.alerts
+      .filter(({ channels, until }) => (channels.includes(c) || !channels.length) && (until ?? Infinity) >= view.rows[0])
+      .map((each) => pointsOf(each, view)).map(([first, end]) => ({ from: view.x[first], to: view.x[end] }));
+    return Charts.forecast(part("forecast"), {
+      x: view.x, zone: file.zone, xTitle: file.unit, readings: point, spread, level: file.level, limits: channel.limits, spans,
+      past: { ...past[+(lead === "far")], name: `forecast ${file.ahead[lead === "far" ? last : 0]} before` },
+      future: { x: file.future_x, ...channel.future },
+      zoom: +state.from < +state.to ? [+state.from, +state.to] : alert ? zoomOn(alert, view) : null,
+      onZoom: (zoom) => remember({ channel: c, view: ending ? "ending" : null, alert: null, from: zoom?.[0], to: zoom?.[1] }),
+    });
   }
 
   // A card whose expert is not in use is left out.
   function card(id, shown, draw) {
     part(id).closest(".card").hidden = !shown;
-    if (shown) draw(part(id));
+    return shown && draw(part(id));
   }
 
-  function showRecording(index) {
-    const recording = recordings[index], { channels, names, ending } = recording;
-    document.title = `${recording.name}: backtest`;
-    part("name").textContent = recording.name;
-    part("about").textContent = [
-      `${count(recording.rows)} rows${recording.period ? ` of ${recording.period}` : ""}`,
-      recording.start != null && `${moment(recording.start)} to ${moment(recording.end)}`,
-      recording.warm_up ? `scored after ${count(recording.warm_up)} rows` : "learned from cold, and scored from the first row",
-    ].filter(Boolean).join(" · ");
-
-    const alerts = Object.values(recording.alert_counts).reduce((sum, more) => sum + more, 0);
-    part("headline").replaceChildren(...[
-      [percent(recording.skill == null ? null : Math.abs(recording.skill)), `${recording.skill < 0 ? "more" : "less"} error than the last value`],
-      [percent(recording.coverage), `of readings inside the ${percent(recording.level)} interval`],
-      [`${channels.filter((channel) => channel.forecastable).length} of ${channels.length}`, "channels can be forecast"],
-      [count(alerts), alerts === 1 ? "alert" : "alerts"],
-    ].map(([value, text]) => make("div", [make("strong", value), make("span", text, { className: "muted" })], { className: "card" })));
-
-    part("warnings").hidden = !recording.warnings.length;
-    part("warnings").lastChild.replaceChildren(...recording.warnings.map((warning) => make("li", warning)));
-
-    fillTable("channels", ["Channel", "Skill", "MAE", "RMSE", "NRMSE", "SMAPE", "Coverage", "In short"], channels.map((scores, channel) => {
-      const cells = [names[channel], percent(scores.skill), figure(scores.mae), figure(scores.rmse), figure(scores.nrmse),
-        scores.smape == null ? "–" : `${figure(scores.smape)}%`, percent(scores.coverage), scores.verdict];
-      return make("tr", cells.map((cell) => make("td", cell)), {
-        tabIndex: 0, className: scores.forecastable ? "" : "poor",
-        onclick: () => choose({ channel }), onkeydown: (event) => event.key === "Enter" && choose({ channel }),
-      });
-    }));
-
-    part("alert-count").textContent = !alerts ? "None." : Object.entries(recording.alert_counts).map(([kind, times]) =>
-      `${count(times)} ${kind}`).join(", ") + (alerts > recording.alerts.length ? `; the first ${count(recording.alerts.length)} are listed.` : ".");
-    part("alerts").hidden = !alerts;
-    fillTable("alerts", ["From", "To", "Kind", "What happened"], recording.alerts.map((alert) => make("tr",
-      [moment(alert.since_time, alert.since), alert.closed ? moment(alert.until_time, alert.until) : "the end", alert.kind, alert.message]
-        .map((cell) => make("td", cell)))));
-
-    card("sources", ending.sources.length, (element) => {
-      element.style.height = `${Math.max(60 * ending.sources.length + 40, 160)}px`;
-      const series = ending.sources.map((y, source) => ({ name: `source ${source}`, y }));
-      Charts.lines(element, { x: ending.x, series, lanes: true, view: index, xTitle: xTitle(recording) });
-    });
-    const view = recording.outline.rows.length > ending.rows.length ? "ending" : "outline";
-    choose({ recording: index, channel: Math.max(channels.findIndex((channel) => channel.forecastable), 0), view });
+  function drawScores(file, channel, view) {
+    const ahead = { view, x: file.ahead.map((_, h) => h + 1), names: file.ahead, xTitle: "time ahead", include: [0] };
+    const main = { name: "forecast", style: "main", y: channel.mae }, over = { view, x: file.slow_x, zone: file.zone, xTitle: file.unit };
+    const network = channel.hurst.some((value) => value != null), worst = Math.max(...channel.mae, ...channel.baselines[0].y);
+    const sources = file.sources.values.map((y, source) => ({ name: `source ${source}`, y }));
+    const drawn = [
+      Charts.lines(part("skill"), { ...ahead, percent: true, legend: false, series: [{ name: "net skill", y: channel.net_skill }] }),
+      Charts.lines(part("errors"), { ...ahead, series: [...channel.baselines.map((line) => ({ ...line, style: "baseline" })), main] }),
+    ];
+    return Promise.all(!part("inside").open ? drawn : [
+      ...drawn,
+      Charts.lines(part("experts"), { ...ahead, range: [0, 1.3 * worst || 1], series: [...channel.experts, main] }),
+      Charts.shares(part("weights"), { ...over, series: channel.experts.map(({ name }, e) => ({ name, y: channel.weights[e] })) }),
+      card("hurst", network, (element) => Charts.lines(element, { ...over, range: [0, 1.02], series: [{ name: "H", y: channel.hurst }] })),
+      card("delay", network, (element) => Charts.lines(element, { ...over, include: [0], series: [{ name: "delay", y: channel.delay, style: "steps" }] })),
+      card("sources", sources.length, (element) => Charts.lines(element, { ...over, x: file.sources.x, series: sources, lanes: true, legend: false })),
+    ]);
   }
 
-  const xTitle = (recording) => (recording.start == null ? "row" : typeof recording.start === "number" ? "seconds" : "");
+  async function show() {
+    const hash = location.hash, state = address(), f = packed[state.file] ? +state.file : 0;
+    if (!unpacked.has(f)) unpacked.set(f, unpack(packed[f]).json());
+    const [file] = await Promise.all([unpacked.get(f), plotly]);
+    if (hash !== location.hash) return show();
+    const asked = file.alerts[state.alert]?.channels[0] ?? +state.channel;
+    const c = file.channels[asked] ? asked : Math.max(file.channels.findIndex((channel) => channel.useful_steps), 0), channel = file.channels[c];
 
-  function alertSpans(recording, { x, rows }, name) {
-    const at = (row) => x[Math.max(rows.findLastIndex((first) => first <= row), 0)];
-    return recording.alerts
-      .filter((alert) => (alert.channel === name || alert.channels.includes(name)) && (alert.until ?? Infinity) >= rows[0])
-      .slice(0, MOST_SPANS).map((alert) => ({ from: at(alert.since), to: at(alert.until ?? Infinity) }));
+    all(".file").forEach((section, index) => section.classList.toggle("chosen", index === f));
+    const current = [`#file=${f}`, `#file=${f}&channel=${c}`, `#file=${f}&alert=${state.alert}`];
+    for (const link of all("tbody a")) link.ariaCurrent = current.includes(link.hash) ? "true" : null;
+    for (const table of all(".sortable")) if (+state[`sort-${table.id}`]) sortTable(table, +state[`sort-${table.id}`]);
+    part("charts").hidden = false;
+    part("inside").open = "inside" in state;
+    part("channel").textContent = packed.length > 1 ? `${file.name}: ${channel.name}` : channel.name;
+    part("verdict").textContent = channel.verdict;
+    await Promise.all([drawForecast(file, c, state), drawScores(file, channel, `${f} ${c}`)]);
   }
 
-  function showChannel(recording) {
-    const { channel, lead } = chosen, { horizon } = recording, name = recording.names[channel];
-    const view = recording[chosen.view], lines = view.channels[channel], scores = recording.channels[channel];
-    const whole = recording.outline, overTime = whole.channels[channel], experts = Object.entries(scores.experts);
-    const common = { view: JSON.stringify(chosen), xTitle: xTitle(recording) };
-
-    part("channels").querySelectorAll("tbody tr").forEach((row, index) => (row.ariaCurrent = String(index === channel)));
-    part("channel").textContent = name;
-    part("views").hidden = whole.width === 1 && whole.rows.length <= recording.ending.rows.length;
-    fillSwitch("views", "view", [["ending", "Last rows"], ["outline", "Whole recording"]]);
-    part("leads").hidden = horizon === 1;
-    fillSwitch("leads", "lead", [[0, "1 step ahead"], [1, `${horizon} steps ahead`]]);
-    part("caption").textContent = (view.width > 1 ? `Each point is the mean of ${count(view.width)} rows; the bands span them. ` : "") +
-      (Charts.zoomable ? "Drag to zoom, and double-click to go back. " : "") + "Alerts on this channel are shaded red.";
-
-    Charts.forecast(part("forecast"), {
-      ...common, x: view.x, readings: lines.readings, spread: lines.spread, level: recording.level,
-      past: { ...lines.past[lead], name: lead && horizon > 1 ? `forecast ${horizon} steps before` : "forecast 1 step before" },
-      future: { x: recording.future_x, ...recording.future[channel] },
-      limits: recording.limits[channel], spans: alertSpans(recording, view, name),
-    });
-
-    const errors = (steps, key = "mae") => steps.map((step) => step[key]);
-    const worst = Math.max(...errors(scores.steps), ...errors(scores.steps, "last_value_mae"));
-    Charts.lines(part("errors"), {
-      view: common.view, xTitle: "steps ahead", x: errors(scores.steps, "step"), range: worst > 0 ? [0, 1.3 * worst] : undefined,
-      series: [
-        ...experts.map(([name, { steps }], index) => ({ name, index, y: errors(steps) })).filter(({ name }) => name !== "last"),
-        { name: "last value", style: "baseline", y: errors(scores.steps, "last_value_mae") },
-        { name: "forecast", style: "main", y: errors(scores.steps) },
-      ],
-    });
-
-    const known = whole.x.map((_, point) => overTime.weights[0][point] != null), only = (list) => list.filter((_, point) => known[point]);
-    Charts.shares(part("weights"), { ...common, x: only(whole.x), series: experts.map(([name], index) => ({ name, y: only(overTime.weights[index]) })) });
-    const network = overTime.hurst.some((value) => value != null);
-    card("hurst", network, (element) => Charts.lines(element, { ...common, x: whole.x, range: [0, 1.02], series: [{ name: "H", y: overTime.hurst }] }));
-    card("delay", network, (element) =>
-      Charts.lines(element, { ...common, x: whole.x, fromZero: true, series: [{ name: "delay length", y: overTime.delay, style: "steps" }] }));
+  // A click anywhere in a row follows its link, and keeps the choices that are not about one chart.
+  async function follow(event) {
+    const link = event.target.closest("tbody tr")?.querySelector("a");
+    if (!link || event.ctrlKey || event.metaKey || event.shiftKey || (!event.target.matches("a") && String(getSelection()))) return;
+    event.preventDefault();
+    const kept = Object.entries(address()).filter(([key]) => /^(sort-|lead|inside)/.test(key));
+    history.pushState(null, "", link.hash + (kept.length ? `&${new URLSearchParams(kept)}` : ""));
+    await show();
+    part("forecast").closest(".card").scrollIntoView({ block: "nearest" });
   }
 
-  part("recordings").hidden = recordings.length < 2;
-  part("recordings").append(...recordings.map(({ name }) => make("option", name)));
-  part("recordings").onchange = ({ target }) => showRecording(target.selectedIndex);
-  showRecording(0);
+  const plotly = unpack(part("packed-plotly")).text()
+    .then((textContent) => document.head.append(Object.assign(document.createElement("script"), { textContent })));
+  document.body.classList.add("scripted");
+  all(".sortable").forEach(makeSortable);
+  document.addEventListener("click", follow);
+  part("inside").addEventListener("toggle", ({ target }) => (remember({ inside: target.open ? 1 : null }), show()));
+  addEventListener("popstate", show);
+  show();
 })();

@@ -4,7 +4,7 @@ from streamforecast import Daemon
 from streamforecast.daemon.sinks.web import Board, WebServer
 
 STREAM, CHANNEL = "<img src=x onerror=alert(1)>&#/+", "<b>flow</b>"
-NEWEST = "document.querySelector('.channel .chart')?.data?.find((trace) => trace.name == 'readings').y.at(-1)"
+NEWEST = "document.querySelector('.channel .chart-plot')?.data?.find((trace) => trace.name == 'reading').y.at(-1)"
 
 
 def test_the_chart_moves_and_an_alert_appears(page, tmp_path):

@@ -20,9 +20,6 @@ function duration(seconds) {
   return `${+(seconds / size).toPrecision(2)} ${unit}`;
 }
 
-// Plotly knows no time zones, so it is given the browser's wall time.
-const wallTime = (ms) => new Date(ms - new Date(ms).getTimezoneOffset() * 60000).toISOString().slice(0, -1);
-
 // Text is left alone unless it changes, so that it can be selected and is not read aloud again.
 function write(element, text) {
   if (element.textContent !== text) element.textContent = text;
@@ -35,11 +32,7 @@ function setHealth(element, health, text = HEALTH[health]) {
 
 /** Give `parent` one child for each item, reusing those that it has. */
 function fill(parent, template, items, show) {
-  while (parent.children.length > items.length) {
-    const chart = $(".js-plotly-plot", parent.lastElementChild);
-    if (chart) Plotly.purge(chart);
-    parent.lastElementChild.remove();
-  }
+  while (parent.children.length > items.length) parent.lastElementChild.remove();
   while (parent.children.length < items.length) parent.append($(template).content.firstElementChild.cloneNode(true));
   items.forEach((item, index) => show(parent.children[index], item));
 }
@@ -90,10 +83,10 @@ function timeline({ rows, times, period_seconds: period }) {
   const timed = period && times.every(Boolean);
   const at = (row) => {
     const known = [row, row - 1, last].find((near) => index.has(near));
-    return timed ? wallTime(Date.parse(times[index.get(known)]) + (row - known) * period * 1000) : row;
+    return timed ? Date.parse(times[index.get(known)]) / 1000 + (row - known) * period : row;
   };
   return {
-    x: steps.map(at),
+    axis: { x: steps.map(at), zone: timed ? Intl.DateTimeFormat().resolvedOptions().timeZone : null, xTitle: "step" },
     ahead: (horizon) => Array.from({ length: horizon }, (_, h) => at(last + 1 + h)),
     align: (values, lead = 0) => steps.map((row) => values[index.get(row - lead)] ?? null),
     span: (alert) => (alert.until ?? last) >= rows[0] && { from: at(Math.max(alert.since, rows[0])), to: at(alert.until ?? last) },
@@ -116,20 +109,20 @@ function showChannel(card, channel, alerts) {
 }
 
 async function drawCharts(stream) {
-  const { x, ahead, align, span } = timeline(stream), view = `${stream.name} ${$("#page").value}`, made = $("#lead").value;
+  const { axis, ahead, align, span } = timeline(stream), view = `${stream.name} ${$("#page").value}`, made = $("#lead").value;
   for (const [i, channel] of stream.channels.entries()) {
     const { point, lower, upper, past, limits } = channel, lead = made === "next" ? 1 : point.length;
     const earlier = Object.fromEntries(["point", "lower", "upper"].map((part) => [part, align(past[`${made}_${part}`], lead)]));
     await Charts.forecast($(".chart", $("#channels").children[i]), {
-      x, view, readings: align(past.reading), past: earlier, future: { x: ahead(point.length), point, lower, upper },
+      ...axis, view, readings: align(past.reading), past: earlier, future: { x: ahead(point.length), point, lower, upper },
       legend: false, limits: limits ?? [],
       spans: stream.alerts.filter((alert) => concerns(alert, channel)).map(span).filter(Boolean),
     });
   }
   const sources = stream.sources.map((y, s) => ({ name: `source ${s}`, y: align(y) }));
-  if (sources.length) await Charts.lines($("#sources .chart"), { x, view, series: sources, lanes: true });
+  if (sources.length) await Charts.lines($("#sources .chart"), { ...axis, view, series: sources, lanes: true, legend: false });
   const weights = stream.weights.map(({ name, y }) => ({ name, y: align(y) }));
-  if (weights.length) await Charts.shares($("#weights .chart"), { x, view, series: weights });
+  if (weights.length) await Charts.shares($("#weights .chart"), { ...axis, view, series: weights });
 }
 
 async function showStream(stream) {
