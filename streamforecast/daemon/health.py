@@ -31,6 +31,8 @@ COUNTERS = (
     "sink_errors",
     "lost_sessions",
     "lost_workers",
+    "sparkplug_gaps",
+    "sparkplug_unknown_metrics",
 )
 
 

@@ -82,11 +82,6 @@ class Connection:
         return self._queue.dropped
 
     @property
-    def wide_window(self) -> bool:
-        """Whether the broker may send hundreds of messages before any is acknowledged."""
-        return bool((session := self._session) and session.mqtt5)
-
-    @property
     def window_is_full(self) -> bool:
         """Whether the broker may be waiting for acknowledgements before it sends more."""
         return bool((session := self._session) and len(session.unacknowledged) >= session.window)

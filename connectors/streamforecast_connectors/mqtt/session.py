@@ -171,7 +171,8 @@ class Session:
         alive = self.client.loop(0.2) == paho.MQTT_ERR_SUCCESS
         while alive and self.client.unread:
             alive = self.client.loop_read() == paho.MQTT_ERR_SUCCESS
-        self.window = max(self.window, len(self.unacknowledged), sum(self.just_received))
+        # A clean session acknowledges each message as it comes, though that is sent only in the next turn.
+        self.window = max(self.window, len(self.unacknowledged) if self._persistent else sum(self.just_received))
         if self.confirmed and hasattr(socket, "TCP_QUICKACK"):
             # A broker without TCP_NODELAY would hold the next reading until our kernel acknowledged its PUBACK.
             self._set_option(socket.TCP_QUICKACK)

@@ -32,5 +32,10 @@ class MqttSink(Sink):
             raise OSError("too many messages are waiting for the broker")
         return confirmed
 
+    def tick(self) -> None:
+        held = self._connection.held_topics
+        text = f"the broker hangs up on {held[0]!r}, so its messages wait; check the access rules" if held else None
+        self.service.health.set_problem("held topics", text)
+
     def _topic(self, kind: str, stream: str) -> str:
         return f"{self.service.config.prefix}/{kind}/{escape(stream)}"

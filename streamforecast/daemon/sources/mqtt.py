@@ -15,6 +15,7 @@ from streamforecast_connectors.payloads import MAX_PAYLOAD_BYTES
 
 from streamforecast.daemon.commands import read_command
 from streamforecast.daemon.sources.base import Delivery, Source
+from streamforecast.daemon.sources.sparkplug import SparkplugHost
 
 if TYPE_CHECKING:
     from streamforecast.daemon.service import Service
@@ -25,7 +26,6 @@ STALL_SECONDS = 5.0
 BUSY_RATE, LINGER_SECONDS = 400, 0.05  # Above this many messages a second, a commit waits so long for company.
 # Below this many, an acknowledgement waits so long, since sending it would take the GIL from the reading's forecast.
 QUIET_RATE, COURTESY_SECONDS = 100, 0.005
-SMALL_WINDOW = 16  # Before MQTT 5, brokers send only a few more messages than this until they are acknowledged.
 JOIN_SECONDS = 1.0  # for which a part of a joined row waits for the rest, unacknowledged
 _FIRST_DEVICE = "first device on "
 
@@ -74,6 +74,7 @@ class MqttSource(Source):
             status_topic=f"{config.prefix}/status",
             on_ready=self._ready,
         )
+        self._sparkplug = SparkplugHost(service, self.connection)
 
     def start(self) -> None:
         super().start()
@@ -113,7 +114,7 @@ class MqttSource(Source):
             if not self.stopping.is_set():
                 self._queue.append(message)
                 self._queued_bytes += len(message.payload)
-                if len(self._queue) >= self._awaited:
+                if len(self._queue) >= self._awaited or self.connection.window_is_full:
                     self._changed.notify_all()
 
     def _ready(self, resumed: bool) -> None:
@@ -133,12 +134,14 @@ class MqttSource(Source):
         began, count, retry = time.monotonic(), 0, self.service.store.retry
         while self._await(1):
             if self._rate > BUSY_RATE and count > 1:
-                self._await(BATCH if self.connection.wide_window else SMALL_WINDOW, LINGER_SECONDS)
+                self._await(BATCH, LINGER_SECONDS)
             before, began, count = began, time.monotonic(), 1
             if isinstance(notice := self._queue[0], _Connected):
                 retry("readings", partial(self._connected, notice))
             else:
-                count = len(batch := retry("readings", self._gather))
+                batch: list[Delivery] = []  # A retry goes on from where it failed, since decoding has a memory.
+                retry("readings", partial(self._gather, batch))
+                count = len(batch)
                 yield batch
             self._rate = self._rate * math.exp(before - began) + count
             with self._changed:
@@ -156,18 +159,22 @@ class MqttSource(Source):
             super().acknowledge(batch)
 
     def _await(self, count: int, timeout: float | None = None) -> bool:
-        """Whether the queue reaches this length in time."""
+        """Whether the queue reaches this length in time. It cannot while the broker waits for us."""
+
+        def is_over() -> bool:
+            is_blocked = bool(self._queue) and self.connection.window_is_full
+            return len(self._queue) >= count or is_blocked or self.stopping.is_set()
+
         with self._changed:
             self._awaited = count
-            self._changed.wait_for(lambda: len(self._queue) >= count or self.stopping.is_set(), timeout)
+            self._changed.wait_for(is_over, timeout)
             return len(self._queue) >= count
 
-    def _gather(self) -> list[Delivery]:
+    def _gather(self, batch: list[Delivery]) -> None:
         """Take what is waiting. The topics of a joined row get a moment to arrive, since each commit wears the disk."""
-        batch: list[Delivery] = []
         self._urgent, has_parts, deadline = False, False, time.monotonic() + JOIN_SECONDS
         while (count := len(batch)) < BATCH:
-            patience = deadline - time.monotonic() if has_parts and not self._urgent and count < SMALL_WINDOW else 0
+            patience = deadline - time.monotonic() if has_parts and not self._urgent else 0
             if count == len(self._queue) and not (patience and self._await(count + 1, patience)):
                 break
             if isinstance(message := self._queue[count], _Connected):
@@ -178,7 +185,6 @@ class MqttSource(Source):
             for routed in delivery.readings:
                 stream = self.service.streams.get(routed.reading.stream)
                 self._urgent |= not stream or stream.may_complete_row(routed.reading.values.keys())
-        return batch
 
     def _delivery(self, message: Message) -> Delivery:
         topic, payload = message.topic, message.payload
@@ -194,6 +200,8 @@ class MqttSource(Source):
                     raise ValueError("a retained command would be repeated at every start, so it is not obeyed")
                 return make(entries=[(unescape(topic.removeprefix(self._commands)), *read_command(payload))])
             decoded, readings = self.service.router.route(topic, payload, message.retained, message.arrival)
+            if decoded.doubt:
+                self._sparkplug.doubt(*decoded.doubt)
             if decoded.bad and not readings:
                 raise ValueError(decoded.ignored)
             return make(readings, offline=decoded.offline)
@@ -219,4 +227,4 @@ class MqttSource(Source):
         else:
             self.service.ingest.listening_since = notice.arrival
         if self.connection.ready:
-            self._journal.set_fact("filters", sorted(set(self._filters)))
+            self._journal.set_fact("filters", sorted(self.connection.subscriptions))

@@ -139,10 +139,13 @@ class Journal:
         found = self.query("SELECT key, value FROM facts WHERE instr(key, ?) = 1", prefix)
         return {key.removeprefix(prefix): json.loads(value) for key, value in found}
 
-    def set_fact(self, key: str, value: Any) -> None:
+    def set_fact(self, key: str, value: Any, *, sync: bool = True) -> None:
+        """None deletes it."""
         if self.fact(key) != value:
-            with self.transaction():
-                self.query("REPLACE INTO facts VALUES (?, ?)", key, json.dumps(value))
+            with self.transaction(sync=sync):
+                self.query("DELETE FROM facts WHERE key = ?", key)
+                if value is not None:
+                    self.query("INSERT INTO facts VALUES (?, ?)", key, json.dumps(value))
 
     def stream(self, name: str) -> StoredStream:
         """Raises ValueError, with the nearest names, if there is none of this name."""
