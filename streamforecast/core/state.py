@@ -63,7 +63,7 @@ class Stateful:
 
 def _arrays(values: State, prefix: str = "") -> State:
     """The public arrays by name. The fields of records and of named tuples are called `name.field`."""
-    arrays = {}
+    arrays: State = {}
     for name, value in values.items():
         if name.startswith("_"):
             continue

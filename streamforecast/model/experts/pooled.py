@@ -103,7 +103,8 @@ def _slopes(outputs: Array, batch: Array, slopes: Array) -> None:
             for a in range(count):
                 errors[a] += (nearest + (furthest - nearest) * far * f32(a)) * advice[e * count + a]
         for a in range(count):
-            slopes[b, a] = f32(0) if np.isnan(errors[a]) else weight * clip(f32(LOSS_SHARPNESS) * errors[a], f32(1))
+            slope = min(max(f32(LOSS_SHARPNESS) * errors[a], f32(-1)), f32(1))
+            slopes[b, a] = f32(0) if np.isnan(errors[a]) else weight * slope
         for e in range(ADVISERS):
             total = far_total = f32(0)
             for a in range(count):
