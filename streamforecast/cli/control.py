@@ -8,6 +8,7 @@ import click
 
 from streamforecast.cli._errors import Mistake
 from streamforecast.cli._state import state_options
+from streamforecast.cli._terminal import printable
 
 _PATIENCE_SECONDS = 3
 _POLL_SECONDS = 0.1
@@ -43,9 +44,11 @@ def control(action: str, stream: str, span: str | None, state_dir: Path) -> None
                 raise Mistake("the daemon is running: stop it first, and then forget the stream") from None
             with closing(folder), closing(Journal(folder.journal, create=True)) as owned:
                 stored = owned.stream(stream)
+                for number, entry in folder.stored_snapshots():  # First, or a start would take the stream up again.
+                    if number == stored.id:
+                        folder.snapshot(number, entry).unlink()
                 owned.forget(stored)
-                folder.discard_snapshot(stored.id, stored.saved)
-            click.echo(f"Forgot {stream}.")
+            click.echo(f"Forgot {printable(stream)}.")
             return
         journal.add_command(stream, *make_command(action, span))
         deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -1,6 +1,5 @@
 """`streamforecast export`: a stream's stored rows as CSV."""
 
-import csv
 import math
 import shlex
 from contextlib import closing
@@ -12,6 +11,7 @@ import click
 
 from streamforecast.cli._errors import Mistake
 from streamforecast.cli._state import state_options
+from streamforecast.cli._terminal import printable
 
 if TYPE_CHECKING:
     from streamforecast.daemon.workers.history import StreamHistory
@@ -34,26 +34,28 @@ def export(stream: str | None, output: str, state_dir: Path) -> None:
     folder = StateFolder(state_dir)
     with closing(Journal(folder.journal)) as journal:
         if stream is None:
-            click.echo("".join(f"{name}\n" for name in journal.streams()), nl=False)
+            click.echo("".join(f"{printable(name)}\n" for name in journal.streams()), nl=False)
             return
         journal.stream(stream)
     if folder.owns(Path(output)):
         raise Mistake(f"{output} is part of the daemon's state; write somewhere else")
 
-    from streamforecast_connectors.files import as_text
+    from streamforecast_connectors.files.io.writers import csv_cell
 
     from streamforecast.daemon.workers.history import read_history
 
     history = read_history(state_dir, stream)
     with click.open_file(output, "w", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
         channels = history.pipeline.channels
-        writer.writerow(["row_time" if "time" in channels else "time"] * history.timed + [*map(as_text, channels)])
+        names = ["row_time" if "time" in channels else "time"] * history.timed + list(channels)
+        print(*map(csv_cell, map(printable, names) if file.isatty() else names), sep=",", file=file)
         for time, values in history.table():
             stamp = [] if time is None else [(_EPOCH + timedelta(seconds=time)).isoformat(timespec="microseconds")]
-            writer.writerow(stamp + [repr(value) if math.isfinite(value) else "NaN" for value in values])
-    if flags := _replay_flags(history):
-        click.echo(f"To repeat the live forecasts, replay with: {shlex.join(flags)}", err=True)
+            file.write(",".join(stamp + [repr(value) if math.isfinite(value) else "NaN" for value in values]) + "\n")
+    if history.own_experts:
+        click.echo("The live model has experts of your own, so a replay will not equal its forecasts.", err=True)
+    elif flags := _replay_flags(history):
+        click.echo(f"To repeat the live forecasts, replay with: {printable(shlex.join(flags))}", err=True)
     if steps := history.earlier_steps:
         cause = f"the model has also learned from {steps:,} earlier steps, past capacity.stored_rows or a saved model's"
         click.echo(f"A replay will come close to the live forecasts, but not equal them: {cause}.", err=True)

@@ -64,6 +64,8 @@ def loads(data: bytes) -> State:
                 with suppress(zipfile.BadZipFile):
                     members[LEARNED] = archive.read(f"{LEARNED}.bin")
                 return _unpack(index["state"], members)
+    except MemoryError:
+        raise
     except Exception as error:  # Damage can surface as nearly any exception of zipfile, json or NumPy.
         raise DamagedArchive(f"not a whole streamforecast file ({error})") from error
     raise NewerFormat(f"the file has format {index['format']} and this release reads {FORMAT}: upgrade streamforecast")

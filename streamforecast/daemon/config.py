@@ -89,7 +89,7 @@ class _StreamKeys(_Table):
     clock: str | None = None
     window: StrictInt | None = None
     virtual: Any = None
-    experts: Annotated[list[str], _one_or_more] | None = None
+    experts: Annotated[list[Any], _one_or_more] | None = None  # In code, also classes and river regressors.
     channels: Annotated[list[Name], _one_or_more] | None = None
     rename: dict[str, Name] | None = None
     kinds: dict[str, str] | None = None

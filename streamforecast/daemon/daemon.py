@@ -3,9 +3,9 @@
 import asyncio
 import math
 import os
-import time as clock
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from time import monotonic, sleep
 from typing import Any, Self
 
 from streamforecast_connectors.mqtt import BrokerError
@@ -18,6 +18,7 @@ from streamforecast.daemon.sinks.callbacks import Callback, Callbacks
 from streamforecast.daemon.sources.feed import make_readings
 from streamforecast.daemon.sources.ingest import Event
 from streamforecast.daemon.sources.routing import Routed
+from streamforecast.daemon.storage.journal import DamagedJournal
 
 Values = Mapping[str, float | None]
 Time = float | datetime | None
@@ -49,7 +50,10 @@ class Daemon:
         """Claim the state folder and begin. The broker need not be up yet."""
         if self._started:
             raise RuntimeError("the daemon is running already")
-        self._started = Service(self.config, self._callbacks, self._health)
+        try:
+            self._started = Service(self.config, self._callbacks, self._health)
+        except DamagedJournal:  # Now that it is known, a start repairs it.
+            self._started = Service(self.config, self._callbacks, self._health)
 
     def stop(self, timeout: float | None = None) -> None:
         """Forecast what has been journalled, save, and let go. What `timeout` cuts short is done at the next start."""
@@ -95,7 +99,7 @@ class Daemon:
         A batch costs one sync, and is taken whole or not at all: `feed([(stream, values, time), ...])`, or
         `feed(stream, [values, ...], [time, ...])`.
         """
-        ingest, now = self._running.ingest, clock.time()
+        ingest, now = self._running.ingest, self._running.clock.now()
         readings = make_readings(stream, values, time, self.config.zone)
         if events := [event for reading in readings if (event := ingest.reading(Routed(reading), now))]:
             ingest.keep(events)
@@ -129,13 +133,13 @@ class Daemon:
     def wait_ready(self, timeout: float | None = None) -> bool:
         """Wait until subscribed. False if time runs out. Raises BrokerError if the broker turns us down."""
         connection = self._running.connection
-        deadline = math.inf if timeout is None else clock.monotonic() + timeout
+        deadline = math.inf if timeout is None else monotonic() + timeout
         while connection and not connection.ready:
             if isinstance(problem := connection.problem, BrokerError) and problem.refused:
                 raise problem
-            if clock.monotonic() >= deadline:
+            if monotonic() >= deadline:
                 return False
-            clock.sleep(0.02)
+            sleep(0.02)
         return True
 
     @property
@@ -168,7 +172,7 @@ class Daemon:
 
     def _command(self, stream: str, action: str, span: Any = None) -> None:
         ingest, command = self._running.ingest, make_command(action, span)
-        ingest.keep([Event(ingest.find(stream), command.action, clock.time(), command.seconds)])
+        ingest.keep([Event(ingest.find(stream), command.action, ingest.clock.now(), command.seconds)])
 
     def _refuse_in_callback(self, method: str) -> None:
         if any(callbacks.inside for callbacks in self._callbacks.values()):

@@ -26,6 +26,7 @@ COUNTERS = (
     "alerts",
     "snapshots",
     "rebuilt_snapshots",
+    "journal_repairs",
     "stream_errors",
     "callback_errors",
     "sink_errors",
@@ -59,8 +60,13 @@ class Health:
         with self._lock:
             self._counts[counter] += amount
 
-    def warn(self, counter: str, text: str, *, key: str | None = None, amount: int = 1, exc_info: bool = False) -> None:
-        """Count a mishap, and log it unless its like, or too much else, was logged in the last ten minutes."""
+    def warn(
+        self, counter: str, text: str, *, key: str | None = None, amount: int = 1, exc_info: bool | str = False
+    ) -> None:
+        """Count a mishap, and log it unless its like, or too much else, was logged in the last ten minutes.
+
+        `exc_info` may be the text of a traceback, as from another process.
+        """
         key = key or text
         with self._lock:
             self._counts[counter] += amount
@@ -69,7 +75,8 @@ class Health:
                 self._unsaid += 1
                 return
             said.add(key)
-        log.warning("%s", _printable(text), exc_info=exc_info)
+        trace = exc_info.splitlines() if isinstance(exc_info, str) else []
+        log.warning("%s", "\n  ".join(map(_printable, [text, *trace])), exc_info=exc_info is True)
 
     def summarise(self) -> None:
         """Call this often. Every ten minutes it says how much was kept out of the log."""
@@ -90,6 +97,10 @@ class Health:
             log.warning("%s", text, exc_info=exc_info)
         elif before and not text:
             log.info("over: %s", before)
+
+
+def describe_error(error: Exception) -> str:
+    return "the daemon is out of memory" if isinstance(error, MemoryError) else str(error) or repr(error)
 
 
 def _printable(text: str) -> str:

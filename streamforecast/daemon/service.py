@@ -50,6 +50,7 @@ class Service:
             self.store = Store(config.state_dir, health)
             stack.callback(self.store.close)
             self.ingest = Ingest(config.capacity, self.router, self.store.journal, self.scheduler, health)
+            self.clock = self.ingest.clock
             for table in config.streams:
                 if table.model and not (table.name in self.streams and self.streams[table.name].saved):
                     read_model(table.model)
@@ -123,25 +124,27 @@ class Service:
     @property
     def lag(self) -> float:
         """How many seconds the slowest stream is behind."""
-        now = time.time()
+        now = self.clock.now()
         return max((now - stream.waiting_since for stream in self.scheduler.all() if stream.behind), default=0.0)
 
     @property
     def responsive(self) -> bool:
-        """False if a thread has died or hangs. A broker that is away or a full disk is no cause for a restart."""
+        """False if a thread has died or hangs, or the journal needs repair. Only then would a restart help."""
         parts: list[Any] = [self.checkpointer, self._pool, self._timers, *self.sources, *self.sinks]
         beats = [self._timers.last_round, *([self.connection.last_turn] if self.connection else [])]
         now, workers = time.monotonic(), list(self.scheduler.workers.values())
         stuck = now - min(beats) > STALLED_SECONDS or any(now - one.busy_since > STUCK_SECONDS for one in workers)
-        return not stuck and all(part.thread.is_alive() for part in parts)
+        return not stuck and not self.store.damage and all(part.thread.is_alive() for part in parts)
 
     def status(self) -> dict[str, Any]:
         problems, counters, streams = self.health.problems, self.health.counts, self.scheduler.all()
         gauges: dict[str, float] = {
             "streams": len(streams),
             "streams_in_memory": sum(stream.loaded for stream in streams),
+            "streams_relearning": sum(stream.phase is Phase.RELEARNING for stream in streams),
             "hosts": len(self.scheduler.workers),
             "lag_seconds": self.lag,
+            "clock_ahead_seconds": round(self.clock.ahead, 1),
             "journal_bytes": self.scheduler.journal_bytes,
         }
         if self.connection:
@@ -150,7 +153,7 @@ class Service:
             if not self.connection.ready:
                 problems.append(str(self.connection.problem or f"not yet connected to {self.connection.broker}"))
         if not self.responsive:
-            problems.append("a part of the daemon has stopped working; restart it")
+            problems.append(self.store.damage or "a part of the daemon has stopped working; restart it")
         return {"healthy": not problems, "problems": problems, "counters": counters, "gauges": gauges}
 
 

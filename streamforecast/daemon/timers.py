@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from streamforecast.daemon.health import log
 from streamforecast.daemon.sources.ingest import Event
-from streamforecast.daemon.workers.stream import Request
+from streamforecast.daemon.workers.stream import Phase, Request
 
 if TYPE_CHECKING:
     from streamforecast.daemon.service import Service
@@ -17,14 +17,15 @@ TIDY_SECONDS = 0.5
 SILENT_FILTER_SECONDS = 300
 LATE_SECONDS = 60
 REPEATED_ROWS = 4
-LEAP_SECONDS = 5  # A longer gap between rounds means that the machine slept, or that its clock was set.
+LEAP_SECONDS = 5  # A longer gap between rounds means that the machine slept, or that its clock was set forward.
 
 
 class Timers:
     def __init__(self, service: "Service") -> None:
         self._service, self._ingest = service, service.ingest
         self._scheduler, self._health = service.scheduler, service.health
-        self._now = time.time()
+        self._now = self._service.clock.now()
+        self._ahead = 0.0
         self._stopping = threading.Event()
         self.last_round = self._tidied = time.monotonic()
         self._name_filters_at = self.last_round + SILENT_FILTER_SECONDS
@@ -49,7 +50,7 @@ class Timers:
 
     def _tick(self) -> None:
         """Only a stream that has taken all its entries knows its deadline."""
-        before, self._now = self._now, time.time()
+        before, self._now = self._now, self._service.clock.now()
         if self._now > before + LEAP_SECONDS:
             self._ingest.running_since = self._ingest.listening_since = self._now
         heard_until = self._service.mqtt.heard_until() if self._service.mqtt else self._now
@@ -66,9 +67,12 @@ class Timers:
     def _take_commands(self) -> None:
         for number, name, action, seconds in self._service.store.reader.commands():
             stream = self._scheduler.streams.get(name)
-            self._ingest.record([Event(stream, action, time.time(), seconds)] if stream else [], answers=[number])
+            self._ingest.record(
+                [Event(stream, action, self._service.clock.now(), seconds)] if stream else [], answers=[number]
+            )
 
     def _tidy(self) -> None:
+        self._scheduler.resume_suspended()
         loaded = [stream for stream in self._scheduler.all() if stream.loaded]
         idle_since = self.last_round - self._service.config.capacity.idle_after
         if idle := [stream for stream in loaded if stream.active_at < idle_since and not stream.behind]:
@@ -81,8 +85,12 @@ class Timers:
         self._health.summarise()
         late = self._scheduler.workers and self._service.lag > LATE_SECONDS
         text = "readings come faster than the models and on_forecast take them, and wait in the journal; see --workers"
+        if late and (count := sum(stream.phase is Phase.RELEARNING for stream in self._scheduler.all())):
+            text = f"the models of {count:,} streams are being rebuilt, and their readings wait in the journal"
         self._health.set_problem("backlog", text if late else None)
-        connection = self._service.connection
+        if (ahead := self._service.clock.ahead) > self._ahead + LEAP_SECONDS:
+            log.warning("the machine's clock was set back; ours goes on, and is now %.0f s ahead of it", ahead)
+        self._ahead, connection = ahead, self._service.connection
         if connection and connection.ready and self.last_round > self._name_filters_at:
             self._name_filters_at = math.inf
             if silent := [text for text in connection.silent_filters if text in self._service.config.filters]:

@@ -82,7 +82,7 @@ class Learner:
     def _adjust(self, period: float | None, pace: float | None, grown: bool) -> None:
         assert self.monitor
         model = self.monitor.model
-        present = _choices(model)
+        present = _choices(model) | ({"experts": model.experts} if self._settings.experts else {})
         changes = {key: value for key, value in self._wanted(model.channels, pace).items() if value != present[key]}
         # A young model starts again, so that it ends up as if it had known the period and the channels all along.
         if (

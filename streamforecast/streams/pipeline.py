@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import chain, islice
 from math import inf, isfinite
 from typing import TYPE_CHECKING, Self
@@ -175,7 +175,7 @@ class Pipeline:
         return {
             "pipeline_version": VERSION,
             "stream": self.stream,
-            "settings": asdict(self._given),
+            "settings": self._given.stored(),
             "recorded": self._recorded,
             "base": self._learner.base,
             "assembler": self.assembler.state(),
@@ -186,7 +186,7 @@ class Pipeline:
         }
 
     @classmethod
-    def from_state(cls, state: State, settings: StreamSettings | None = None) -> Self:
+    def from_state(cls, state: State, settings: StreamSettings | None = None, model: Forecaster | None = None) -> Self:
         """Resume, perhaps with new settings. Where the model's have changed, it relearns from its stored rows."""
         from streamforecast.core.archive import NewerFormat
         from streamforecast.monitor import Monitor
@@ -197,7 +197,7 @@ class Pipeline:
             raise NewerFormat("a later release saved this stream: upgrade streamforecast")
         pipeline = cls(state["stream"], settings or stored_settings(state["settings"]), recorded=state["recorded"])
         pipeline._learner.base = dict(state["base"])
-        pipeline._learner.monitor = Monitor.from_state(state["monitor"]) if state["monitor"] else None
+        pipeline._learner.monitor = Monitor.from_state(state["monitor"], model=model) if state["monitor"] else None
         pipeline._build()
         pipeline.assembler.restore(state["assembler"])
         pipeline._silence.restore(state["silence"])

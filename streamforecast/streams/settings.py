@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
@@ -33,7 +33,7 @@ class StreamSettings:
     kinds: Mapping[str, str] = field(default_factory=dict)
     bounds: Mapping[str, Range] = field(default_factory=dict)
     limits: Mapping[str, Range] = field(default_factory=dict)
-    experts: Sequence[str] | None = None
+    experts: Sequence[Any] | None = None
     window: int | None = None
     virtual: str | bool = "linear"
     channels: Sequence[str] | None = None
@@ -53,6 +53,11 @@ class StreamSettings:
             raise ValueError("clock: a stream of several topics needs the grid clock")
         if self.period:
             self.check_horizon(self.period)
+
+    def stored(self) -> dict[str, Any]:
+        """As plain values. Of an expert of the user's own, only a name can be kept."""
+        names = self.experts and [one if isinstance(one, str) else repr(one) for one in self.experts]
+        return asdict(replace(self, experts=None)) | {"experts": names}
 
     def horizon_steps(self, period: float | None) -> int | None:
         """The horizon in steps, if it is set and, where it is a span, the period is known."""
@@ -74,7 +79,11 @@ class StreamSettings:
 
 
 def stored_settings(stored: Mapping[str, Any]) -> StreamSettings:
-    """Another release may have stored other keys."""
+    """Another release may have stored other keys, and experts of the user's own are not to be had."""
+    if names := stored.get("experts"):
+        from streamforecast.model.experts import EXPERTS
+
+        stored = {**stored, "experts": [name for name in names if name in EXPERTS] or ["last"]}
     return StreamSettings(**{key.name: stored[key.name] for key in fields(StreamSettings) if key.name in stored})
 
 
@@ -147,11 +156,13 @@ def _kinds(value: Any) -> dict[str, str]:
     return kinds
 
 
-def _experts(value: Any) -> tuple[str, ...]:
-    from streamforecast.model.experts import EXPERTS
+def _experts(value: Any) -> tuple[Any, ...]:
+    from streamforecast.model.experts import EXPERTS, resolve
     from streamforecast.model.settings import check_choice
 
-    for name in _names(value):
+    own = [] if isinstance(value, str) else [resolve(one) for one in value if not isinstance(one, str)]
+    names = [one for one in value if isinstance(one, str)] if own else value
+    for name in _names(names) if names or not own else ():
         check_choice("expert", name, EXPERTS)
     return tuple(value)
 

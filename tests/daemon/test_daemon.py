@@ -98,7 +98,7 @@ def test_a_reading_that_is_kept_as_the_daemon_stops_is_not_refused(make_daemon, 
     monkeypatch.setattr(ingest, "record", record_and_stop)
     monkeypatch.setattr(journal, "_sync", synced.append)
     daemon.feed("s", {"a": 1})
-    assert (len(daemon.forecasts), len(synced)) == (1, 1)
+    assert (len(daemon.forecasts), len(synced)) == (1, 2)  # before the snapshot, and as the journal closes
 
 
 def test_after_a_failed_sync_the_log_is_not_relied_on(make_daemon, monkeypatch):

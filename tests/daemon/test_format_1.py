@@ -4,8 +4,11 @@
 gets a folder and a test of its own.
 """
 
+import json
 import shutil
+import sqlite3
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +62,23 @@ def test_a_state_folder_goes_on(make_daemon, tmp_path):
     assert [(row.time, *row.values) for row in rows] == [
         (START + 60 * step, *wave(step).values()) for step in range(JOURNALLED + 1)
     ]
+
+
+def test_alerts_that_format_1_still_owed_are_delivered(make_daemon, mosquitto, tmp_path):
+    """The open alert has not reached the broker. One that was published, closed and pruned has not been called back."""
+    shutil.copytree(FOLDER / "state", tmp_path / "state")
+    with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite")) as journal, journal:
+        [(number, text)] = journal.execute('SELECT id, message FROM alerts WHERE message LIKE \'%"kind": "limit%\'')
+        journal.execute("UPDATE alerts SET published = 0 WHERE id = ?", [number])
+        pruned = json.loads(text) | {"id": 99, "state": "closed", "closed": "recovered"}
+        journal.execute("INSERT INTO uncalled VALUES (1000, ?)", [json.dumps(pruned)])
+    client = mosquitto.client("streamforecast/alert/#")
+    with make_daemon(broker=mosquitto.url, **KEYS) as daemon:
+        assert json.loads(client.wait_for()[0]) == json.loads(text)
+        assert 99 not in [alert["id"] for alert in daemon.alerts]
+    assert daemon.changes[0] == pruned
+    with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite")) as journal:
+        assert journal.execute("PRAGMA user_version").fetchall() == [(2,)]
 
 
 def test_a_saved_forecaster_goes_on():

@@ -220,3 +220,14 @@ def test_devices_that_share_a_topic_keep_their_own_streams_across_a_restart(make
                 client.publish("plant/data", json.dumps({"device_id": f"pump-{device}", "flow": device}))
             flows = {message["stream"]: message["channels"]["flow"]["reading"] for message in daemon.wait_for(2)}
         assert flows == {"plant/data": 1, "plant/data/pump-2": 2}
+
+
+def test_export_keeps_names_as_text(make_daemon):
+    name = "s\x1b]0;title\x07"
+    with make_daemon() as daemon:
+        daemon.feed(name, {"a;=1+1": 1, "b\t=2": 2, "c\x1b[2J": 3})
+    state = ["--state-dir", daemon.config.state_dir]
+    assert command("export", *state).output == "s\\x1b]0;title\\x07\n"
+    export = command("export", name, *state)
+    assert export.stdout.startswith('"a;=1+1","b\t=2",c\x1b[2J\n')
+    assert "c\\x1b[2J" in export.stderr

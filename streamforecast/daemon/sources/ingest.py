@@ -4,12 +4,11 @@ import hashlib
 import json
 import math
 import threading
-import time
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
+from streamforecast.daemon.clock import Clock
 from streamforecast.daemon.config import MAX_NAME_LENGTH, Capacity
 from streamforecast.daemon.health import Health
 from streamforecast.daemon.sources.base import Delivery
@@ -40,10 +39,12 @@ class Ingest:
         self._scheduler, self._streams = scheduler, scheduler.streams
         self._lock = threading.Lock()
         self._receipts = OrderedDict(journal.receipts(RECEIPTS))
+        self.clock = Clock()
         self._recover()
-        self._last_entry = max((stream.newest for stream in scheduler.all()), default=0)
+        [(last_stored,)] = journal.query("SELECT ifnull(max(id), 0) FROM entries")
+        self._last_entry = max([last_stored, *(stream.newest for stream in scheduler.all())])
         self._channels = sum(len(stream.channels) for stream in scheduler.all())
-        self.running_since = self.listening_since = time.time()
+        self.running_since = self.listening_since = self.clock.now()
 
     def _recover(self) -> None:
         """Take up the stored streams, under the present config."""
@@ -53,16 +54,19 @@ class Ingest:
                 chosen = self._router.setup(name, topic).settings.channels
                 channels = {key: known[key] for key in known if not chosen or key in chosen}
                 stream = self._describe(name, topic, channels)
-                stream.newest, stream.told, size = self._journal.tail(stored.id, stored.saved)
+                stream.newest, stream.told, size, stream.latest = self._journal.tail(stored.id, stored.saved)
                 stream.done, stream.saved, stream.deadline = stored.saved, stored.saved, stored.deadline
                 self._streams[name] = stream
                 self._scheduler.journal_bytes += size
+        self.clock.not_before(max([self._journal.fact("clock", 0), *(one.latest for one in self._scheduler.all())]))
+        for stream in self._scheduler.all():
+            stream.waiting_since = self.clock.now()
 
     def _describe(self, name: str, topic: str | None, channels: dict[str, Any]) -> Stream:
         """Store what is known of a stream. The settings are there for `export`, which may have no config."""
         setup = self._router.setup(name, topic)
         model = setup.model and str(setup.model.absolute())
-        about = {"topic": topic, "channels": channels, "settings": asdict(setup.settings), "model": model}
+        about = {"topic": topic, "channels": channels, "settings": setup.settings.stored(), "model": model}
         return Stream(self._journal.describe(name, about), name, topic, setup, channels)
 
     @property
@@ -105,7 +109,7 @@ class Ingest:
     def _events(self, delivery: Delivery, receipt: int | None) -> Iterator[Event]:
         if delivery.error:
             raise delivery.error
-        arrival = delivery.arrival or time.time()
+        arrival = delivery.arrival or self.clock.now()
         for name, kind, data in delivery.entries:
             yield Event(self.find(name), kind, arrival, data, receipt)
         for stream in self._scheduler.all() if delivery.offline else ():
@@ -123,8 +127,8 @@ class Ingest:
         """The event for a reading, or None if it is of no use. Raises ValueError for one past a limit."""
         name, values, stamp = routed.reading
         stream = self._streams.get(name)
-        if stream and stream.topic and routed.topic not in (None, stream.topic):
-            self._follow(stream, stream.topic, routed.topic)
+        if stream and routed.topic not in (None, stream.topic):
+            self._follow(stream, routed.topic)
         if stream is None or not values.keys() <= stream.channels.keys():
             with self._lock:
                 stream = self._extend(routed)
@@ -137,9 +141,10 @@ class Ingest:
         data = {"values": values} | {key: hint for key, hint in hints.items() if hint}
         return Event(stream, "reading", arrival, data if stamp is None else data | {"time": stamp}, receipt)
 
-    def _follow(self, stream: Stream, old_topic: str, topic: str | None) -> None:
+    def _follow(self, stream: Stream, topic: str | None) -> None:
         """If the config now makes the stream of other topics, it is theirs that say how it is set up."""
-        if not self._router.leads_to(old_topic, stream.name):
+        moved = stream.topic and not self._router.leads_to(stream.topic, stream.name)
+        if moved or not stream.channels:  # One that was taken up from its snapshot has no topic yet.
             with self._lock, self._journal.transaction(sync=False):
                 stream.topic, stream.setup = topic, self._describe(stream.name, topic, stream.channels).setup
             self._scheduler.request([stream], Request.UNLOAD)
@@ -201,10 +206,11 @@ class Ingest:
             )
         with self._lock:
             events = list(self._with_resumes(events))
-            entries = [
-                JournalEntry(number, event.kind, event.time, _encode(event.data))
-                for number, event in enumerate(events, self._last_entry + 1)
-            ]
+            entries = []
+            for number, event in enumerate(events, self._last_entry + 1):
+                # A message that has waited in a source's queue must not be older than a command that overtook it.
+                event.stream.latest = max(event.stream.latest, event.time)
+                entries.append(JournalEntry(number, event.kind, event.stream.latest, _encode(event.data)))
             pairs = list(zip(events, entries, strict=True))
             rows = [(entry.id, event.stream.id, *entry[1:], event.stream.told, event.receipt) for event, entry in pairs]
             with self._journal.transaction(sync=False):

@@ -94,13 +94,14 @@ class MqttSource(Source):
                 return None
             if any(isinstance(item, _Connected) for item in self._queue):
                 return None
-            return self._queue[0].arrival if self._queue else time.time()
+            return self._queue[0].arrival if self._queue else self.service.clock.now()
 
     @property
     def _fullness(self) -> float:
         return max(len(self._queue) / QUEUE_MESSAGES, self._queued_bytes / QUEUE_BYTES)
 
     def _receive(self, message: Message) -> None:
+        message.arrival = self.service.clock.now()
         message.payload = message.payload[: MAX_PAYLOAD_BYTES + 1]  # enough to be refused as too long
         with self._changed:
             if not self.connection.ready:  # The backlog may come before the subscription is confirmed.
@@ -119,9 +120,9 @@ class MqttSource(Source):
 
     def _ready(self, resumed: bool) -> None:
         with self._changed:
-            self._announce(self.connection.connections, time.time())
+            self._announce(self.connection.connections, self.service.clock.now())
             if not resumed and self._persistent:
-                self._queue.append(_Connected(time.time(), new_session=True))
+                self._queue.append(_Connected(self.service.clock.now(), new_session=True))
                 self._changed.notify_all()
 
     def _announce(self, connection: int, now: float) -> None:
@@ -146,7 +147,7 @@ class MqttSource(Source):
             self._rate = self._rate * math.exp(before - began) + count
             with self._changed:
                 if time.monotonic() - began > STALL_SECONDS:  # What comes after the queue has waited at the broker.
-                    self._queue.append(_Connected(time.time()))
+                    self._queue.append(_Connected(self.service.clock.now()))
                 for _ in range(count):
                     item = self._queue.popleft()
                     self._queued_bytes -= len(item.payload) if isinstance(item, Message) else 0
@@ -199,7 +200,8 @@ class MqttSource(Source):
                 if message.retained:
                     raise ValueError("a retained command would be repeated at every start, so it is not obeyed")
                 return make(entries=[(unescape(topic.removeprefix(self._commands)), *read_command(payload))])
-            decoded, readings = self.service.router.route(topic, payload, message.retained, message.arrival)
+            wall_time = message.arrival - self.service.clock.ahead  # for comparing with the device's clock
+            decoded, readings = self.service.router.route(topic, payload, message.retained, wall_time)
             if decoded.doubt:
                 self._sparkplug.doubt(*decoded.doubt)
             if decoded.bad and not readings:

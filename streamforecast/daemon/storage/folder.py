@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 from pathlib import Path
 
@@ -80,7 +81,7 @@ class StateFolder:
         with contextlib.suppress(OSError):  # What stays is removed at the next start.
             self.snapshot(stream, entry).unlink()
 
-    def keep_only(self, wanted: set[Path]) -> None:
-        """Remove the snapshots that a crash left behind."""
-        for path in set(self.snapshots.glob("*-*.snapshot")) - wanted:
-            path.unlink()
+    def stored_snapshots(self) -> list[tuple[int, int]]:
+        """The stream and the entry of each, in order."""
+        names = (re.fullmatch(r"([1-9]\d*)-([1-9]\d*)\.snapshot", path.name) for path in self.snapshots.iterdir())
+        return sorted((int(name[1]), int(name[2])) for name in names if name)

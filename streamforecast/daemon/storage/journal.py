@@ -18,6 +18,28 @@ _ROWS_A_STATEMENT = 32
 _sync = getattr(os, "fdatasync", os.fsync)  # as SQLite does: writing the file's times too would wear the disk
 
 
+# What is said of a stream whose description was lost, until its next reading.
+UNKNOWN: dict[str, Any] = {"topic": None, "channels": {}, "settings": {}, "model": None}
+
+
+class DamagedJournal(OSError):
+    """Trying again will not help."""
+
+
+def damage_marker(journal: Path) -> Path:
+    """This file asks the next start to repair the journal."""
+    return journal.with_name(f"{journal.name}-needs-repair")
+
+
+class Tail(NamedTuple):
+    """Of a stream's entries after its snapshot."""
+
+    newest: int
+    told: int  # the last whose results went out
+    size: int
+    time: float
+
+
 class JournalEntry(NamedTuple):
     """Something that happened to a stream. Given the same entries, a pipeline does the same again."""
 
@@ -52,6 +74,7 @@ class Journal:
         self._log: BinaryIO | None = None
         self._log_lock = threading.RLock()  # Of two syncs at once, only one would hear of a failure.
         self._log_failed = False
+        self.damage: str | None = None
         if not path.is_file():
             raise ValueError(f"{path.parent} holds no streamforecast state; give the daemon's --state-dir")
         with self._plain_errors():
@@ -97,10 +120,14 @@ class Journal:
     def _plain_errors(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.OperationalError, sqlite3.ProgrammingError) as error:
+        except (sqlite3.OperationalError, sqlite3.ProgrammingError, sqlite3.IntegrityError) as error:
             raise OSError(f"cannot use the journal {self.path}: {error}") from error
         except sqlite3.DatabaseError as error:
-            raise OSError(f"the journal {self.path} is damaged ({error}); restore it, or move it away") from error
+            cure = "a restart repairs it; failing that, restore it, or move it away to go on from the snapshots"
+            self.damage = f"the journal {self.path} is damaged ({error}): {cure}"
+            with suppress(OSError):
+                damage_marker(self.path).touch(mode=0o600)
+            raise DamagedJournal(self.damage) from error
 
     def query(self, statement: str, *values: Any) -> list[Any]:
         with self.lock, self._plain_errors():
@@ -131,12 +158,12 @@ class Journal:
                 self._log_failed = False
 
     def fact(self, key: str, default: Any = None) -> Any:
-        found = self.query("SELECT value FROM facts WHERE key = ?", key)
+        found = self.query("SELECT value FROM facts WHERE key = ? AND json_valid(value)", key)
         return json.loads(found[0][0]) if found else default
 
     def facts(self, prefix: str) -> dict[str, Any]:
         """Those whose keys begin so, by the rest of their keys."""
-        found = self.query("SELECT key, value FROM facts WHERE instr(key, ?) = 1", prefix)
+        found = self.query("SELECT key, value FROM facts WHERE instr(key, ?) = 1 AND json_valid(value)", prefix)
         return {key.removeprefix(prefix): json.loads(value) for key, value in found}
 
     def set_fact(self, key: str, value: Any, *, sync: bool = True) -> None:
@@ -157,14 +184,19 @@ class Journal:
         return streams[name]
 
     def streams(self) -> dict[str, StoredStream]:
-        found = self.query("SELECT id, name, about, saved, deadline FROM streams ORDER BY id")
-        return {name: StoredStream(id, name, json.loads(about), *rest) for id, name, about, *rest in found}
+        streams = {}
+        for id, name, about, *rest in self.query("SELECT id, name, about, saved, deadline FROM streams ORDER BY id"):
+            try:
+                streams[name] = StoredStream(id, name, json.loads(about), *rest)
+            except ValueError:  # SQLite cannot see damage to the end of a long row.
+                streams[name] = StoredStream(id, name, UNKNOWN, 0, None)
+        return streams
 
-    def describe(self, name: str, about: dict[str, Any]) -> int:
+    def describe(self, name: str, about: dict[str, Any], id: int | None = None) -> int:
         """Add a stream, or replace what is known about it, and return its id."""
         text = json.dumps(about)
         if not (found := self.query("SELECT id FROM streams WHERE name = ?", name)):
-            self.query("INSERT INTO streams (name, about) VALUES (?, ?)", name, text)
+            self.query("INSERT INTO streams (id, name, about) VALUES (?, ?, ?)", id, name, text)
             return self.describe(name, about)
         self.query("UPDATE streams SET about = ?1 WHERE name = ?2 AND about != ?1", text, name)
         return int(found[0][0])
@@ -188,11 +220,11 @@ class Journal:
         statement = "SELECT id, kind, time, data FROM entries WHERE stream = ? AND id > ? ORDER BY id LIMIT ?"
         return [JournalEntry(*found) for found in self.query(statement, stream, after, limit)]
 
-    def tail(self, stream: int, after: int) -> tuple[int, int, int]:
-        """Of a stream's entries after one: the last id, the last whose results went out, and their characters."""
-        statement = "SELECT max(id), max(told), total(length(data) + ?) FROM entries WHERE stream = ? AND id > ?"
-        [(newest, told, size)] = self.query(statement, ENTRY_BYTES, stream, after)
-        return newest or after, max(told or 0, after), int(size)
+    def tail(self, stream: int, after: int) -> Tail:
+        statement = """SELECT max(id), max(told), total(length(data) + ?), max(time) FROM entries
+            WHERE stream = ? AND id > ?"""
+        [(newest, told, size, time)] = self.query(statement, ENTRY_BYTES, stream, after)
+        return Tail(newest or after, max(told or 0, after), int(size), time or 0.0)
 
     def receipts(self, count: int) -> dict[int, int]:
         """The receipts of the last `count` messages, oldest first, each with its first entry."""
@@ -209,8 +241,13 @@ class Journal:
         self.query("UPDATE streams SET saved = ?, deadline = ? WHERE id = ?", entry, deadline, stream)
         self.query("REPLACE INTO records VALUES (?, ?)", stream, records)
 
+    def note_time(self, now: float) -> None:
+        """The daemon's clock, for a start after the entries that show it have been pruned."""
+        self.query("REPLACE INTO facts VALUES ('clock', ?)", json.dumps(now))
+
     def records(self, stream: int) -> bytes:
-        return bytes(self.query("SELECT content FROM records WHERE stream = ?", stream)[0][0])
+        found = self.query("SELECT content FROM records WHERE stream = ?", stream)
+        return bytes(found[0][0]) if found else b""
 
     def prune(self, stream: int, up_to: int) -> None:
         self.query("DELETE FROM entries WHERE stream = ? AND id <= ?", stream, up_to)

@@ -31,7 +31,8 @@ class Outbox:
         with journal.lock:
             with journal.transaction():
                 for entry, message in alerts:
-                    journal.query(statement, stream, message["id"], bool(message["closed"]), entry, json.dumps(message))
+                    closes = 1 if message["closed"] else -1 if message.get("escalated") else 0
+                    journal.query(statement, stream, message["id"], closes, entry, json.dumps(message))
                     for (number,) in journal.query("SELECT last_insert_rowid() WHERE changes()"):
                         new[number] = message
             self.newest = max(new, default=self.newest)
@@ -55,8 +56,8 @@ class Outbox:
 
     def open_alerts(self, stream: int | None = None) -> list[dict[str, Any]]:
         statement = """SELECT message FROM alerts WHERE id IN (
-            SELECT min(id) FROM alerts WHERE stream BETWEEN ifnull(?1, 0) AND ifnull(?1, 1e18)
-            GROUP BY stream, alert HAVING NOT max(closes)) ORDER BY id"""
+            SELECT max(id) FROM alerts WHERE stream BETWEEN ifnull(?1, 0) AND ifnull(?1, 1e18)
+            GROUP BY stream, alert HAVING max(closes) < 1) AND json_valid(message) ORDER BY id"""
         return [json.loads(message) for (message,) in self._reader.query(statement, stream)]
 
     def announced(self, stream: int, after: int) -> Announced | None:
@@ -68,5 +69,5 @@ class Outbox:
     def prune(self, stream: int, saved: int) -> None:
         """Those after the stream's snapshot stay too, since recovery must recognise them."""
         old = min([self.newest - KEPT_MESSAGES, *self._cursors.values()])
-        ended = "SELECT alert FROM alerts WHERE stream = ?1 AND closes AND id <= ?2 AND entry <= ?3"
+        ended = "SELECT alert FROM alerts WHERE stream = ?1 AND closes = 1 AND id <= ?2 AND entry <= ?3"
         self._journal.query(f"DELETE FROM alerts WHERE stream = ?1 AND alert IN ({ended})", stream, old, saved)

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamforecast.core import archive
 from streamforecast.core.kernel import Array
+from streamforecast.daemon.health import log
 from streamforecast.daemon.storage.journal import Journal
 from streamforecast.streams import Step
 
@@ -64,7 +65,10 @@ def stored_rows(journal: Journal, stream: int, last_rows: int | None = None) -> 
         AND (?2 IS NULL OR total > (SELECT max(total) FROM chunks WHERE stream = ?1) - ?2) ORDER BY total"""
     rows = []
     for (content,) in journal.query(statement, stream, last_rows):
-        rows += _rows(**archive.loads(content))
+        try:
+            rows += _rows(**archive.loads(content))
+        except archive.DamagedArchive as error:
+            log.warning("some stored rows are damaged, and are left out: %s", error)
     return rows
 
 

@@ -19,7 +19,7 @@ CREATE TABLE entries (
 CREATE INDEX entries_by_stream ON entries (stream);
 -- The rows between two snapshots. `total` counts the stream's rows up to the end of the chunk.
 CREATE TABLE chunks (stream INTEGER NOT NULL, total INTEGER NOT NULL, content BLOB NOT NULL, UNIQUE (stream, total));
--- Each opening and closing, in order. `alert` is its number within the stream, and `entry` is what caused it.
+-- `alert` is a number within the stream. `closes` is 0 for its opening, -1 for its escalation and 1 for its closing.
 CREATE TABLE alerts (
     id INTEGER PRIMARY KEY AUTOINCREMENT, stream INTEGER NOT NULL, alert INTEGER NOT NULL, closes INTEGER NOT NULL,
     entry INTEGER NOT NULL, message TEXT NOT NULL, published INTEGER NOT NULL, UNIQUE (stream, alert, closes)

@@ -6,10 +6,11 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TypeVar
 
-from streamforecast.daemon.health import Health
+from streamforecast.daemon.health import Health, describe_error
 from streamforecast.daemon.storage.folder import StateFolder
-from streamforecast.daemon.storage.journal import Journal
+from streamforecast.daemon.storage.journal import Journal, damage_marker
 from streamforecast.daemon.storage.outbox import Outbox
+from streamforecast.daemon.storage.repair import reconcile_snapshots, repair_journal
 
 RETRY_SECONDS = 1.0
 
@@ -25,22 +26,29 @@ class Store:
         with ExitStack() as stack:
             self.folder.claim()
             stack.callback(self.folder.close)
+            repair_journal(self.folder.journal, health)
             self.journal = stack.enter_context(closing(Journal(self.folder.journal, create=True)))
             # Models read through a connection of their own, so they do not wait for a commit to reach the disk.
             self.reader = stack.enter_context(closing(Journal(self.folder.journal)))
             self.outbox = Outbox(self.journal, self.reader)
-            streams = self.journal.streams().values()
-            self.folder.keep_only({self.folder.snapshot(stream.id, stream.saved) for stream in streams})
+            reconcile_snapshots(self.folder, self.journal, health)
+            damage_marker(self.folder.journal).unlink(missing_ok=True)
             self.close = stack.pop_all().close
 
+    @property
+    def damage(self) -> str | None:
+        return self.journal.damage or self.reader.damage
+
     def retry(self, subject: str, write: Callable[[], _Result]) -> _Result:
-        """Write until the disk takes it. Raises the last error if the daemon stops first."""
+        """Write until there is room on the disk and in memory. Raises the last error if the daemon stops first."""
         while True:
             try:
                 result = write()
-            except OSError as error:
+            except (OSError, MemoryError) as error:
                 self.failing.add(subject)
-                self._health.set_problem(subject, f"{subject} cannot be stored, and are waiting: {error}")
+                self._health.set_problem(
+                    subject, f"{subject} cannot be stored, and are waiting: {describe_error(error)}"
+                )
                 if self.giving_up.wait(RETRY_SECONDS):
                     raise
             else:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from streamforecast.daemon.storage.journal import DamagedJournal
 from streamforecast.daemon.storage.rows import store_chunk
 from streamforecast.daemon.storage.snapshots import Snapshot, deflate
 from streamforecast.daemon.workers.stream import Stream
@@ -39,14 +40,22 @@ class Checkpointer:
         folder, journal = self._store.folder, self._store.journal
         small = sum(len(other.channels) for other in self._scheduler.all()) <= DEFLATED_CHANNELS
         content = deflate(snapshot.content) if small and not self._scheduler.closing else snapshot.content
+        journal.sync()  # So even after a power cut, a snapshot that is ahead of the journal means that rows were lost.
         folder.write_snapshot(stream.id, entry, content)
         needless = min(entry, self._service.ingest.oldest_needed() - 1)
-        with journal.transaction():
-            journal.mark_saved(stream.id, entry, deadline, snapshot.records)
-            for chunk in snapshot.chunks:
-                store_chunk(journal, stream.id, chunk, self._service.config.capacity.stored_rows)
-            journal.prune(stream.id, needless)
-            self._store.outbox.prune(stream.id, entry)
+        try:
+            with journal.transaction():
+                journal.mark_saved(stream.id, entry, deadline, snapshot.records)
+                journal.note_time(self._service.clock.now())
+                for chunk in snapshot.chunks:
+                    store_chunk(journal, stream.id, chunk, self._service.config.capacity.stored_rows)
+                journal.prune(stream.id, needless)
+                self._store.outbox.prune(stream.id, entry)
+        except DamagedJournal:
+            text = f"{stream.name!r} cannot be saved, so its readings wait in the journal until that is repaired"
+            self._service.health.set_problem(f"stream {stream.name}", text)
+            self._scheduler.refuse(stream)
+            return
         folder.discard_snapshot(stream.id, stream.saved)
         self._service.health.count("snapshots")
         self._scheduler.end_save(stream, entry, size)

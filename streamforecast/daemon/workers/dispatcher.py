@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from streamforecast.daemon.health import log
+from streamforecast.daemon.health import describe_error, log
+from streamforecast.daemon.storage.journal import DamagedJournal
 from streamforecast.daemon.storage.snapshots import load_state, read_model
 from streamforecast.daemon.workers.scheduler import Turn
-from streamforecast.daemon.workers.stream import Stream
+from streamforecast.daemon.workers.stream import Phase, Stream
 from streamforecast.daemon.workers.worker import Job, Outcome, Start
 from streamforecast.streams.assembler import NOTES
 
@@ -54,8 +55,9 @@ class Dispatcher:
         for turn in list(turns):
             try:
                 self._fill(turn, max(self._batching.values // len(turns), _LEAST_VALUES))
-            except ValueError as error:
-                self._finish(turn, Outcome(refusal=str(error)))
+            except (ValueError, OSError, MemoryError) as error:
+                may_pass = not isinstance(error, ValueError | DamagedJournal)
+                self._finish(turn, Outcome(failure=describe_error(error), may_pass=may_pass))
                 turns.remove(turn)
         for outcome in self._call([turn.job for turn in turns]):
             self._finish(turns[0], outcome)
@@ -64,7 +66,7 @@ class Dispatcher:
     def _fill(self, turn: Turn, values: int) -> None:
         stream, job = turn
         if not (job.save or job.release):
-            job.start = None if stream.loaded else self._load(stream)
+            job.start, job.values = None if stream.loaded else self._load(stream), values
             most = max(1, values // max(1, len(stream.channels)))
             job.entries = job.entries[:most] or self._store.reader.entries(stream.id, job.after, most)
 
@@ -75,14 +77,11 @@ class Dispatcher:
         if not stream.saved:
             return Start(settings, model=read_model(model) if model else None, announced=announced)
         state, damaged = load_state(self._store.folder, self._store.reader, stream.id, stream.saved)
-        if damaged:
-            text = f"the snapshot of {stream.name!r} is damaged; its model is rebuilt from the stored rows"
-            self._health.warn("rebuilt_snapshots", text)
-        return Start(settings, state, announced=announced)
+        return Start(settings, state, announced=announced, damaged=damaged)
 
     def _finish(self, turn: Turn, outcome: Outcome) -> None:
         stream, outbox = turn.stream, self._store.outbox
-        self._report(stream.name, outcome)
+        self._report(turn, outcome)
         if outcome.rows:
             stream.heard = set()
         if outcome.alerts:
@@ -95,16 +94,26 @@ class Dispatcher:
             self._health.count("forecasts", len(outcome.forecasts))
         if outcome.snapshot:
             self._service.checkpointer.put(stream, outcome.snapshot)
+        had_failed = stream.failed_at
         self._scheduler.finish(turn, outcome)
+        if had_failed and not stream.failed_at:
+            self._health.set_problem(f"stream {stream.name}", None)
         # Dask leaves calls and answers in reference cycles, which would keep whole models until a full collection.
         turn.job.start = outcome.snapshot = None
 
-    def _report(self, name: str, outcome: Outcome) -> None:
-        if outcome.refusal:
-            text = f"{name!r} cannot start, so its readings wait in the journal: {outcome.refusal}"
+    def _report(self, turn: Turn, outcome: Outcome) -> None:
+        name, start = turn.stream.name, turn.job.start
+        if outcome.failure:
+            text = f"{name!r} cannot run, so its readings wait in the journal: {outcome.failure}"
             self._health.set_problem(f"stream {name}", text)
-        for error in outcome.errors:
-            self._health.warn("stream_errors", f"{name!r}: {error}", key=name)
+        if start and (outcome.relearned or start.damaged):
+            cause = "is damaged" if start.damaged else "is of another release, or of experts that cannot resume"
+            text = f"the saved model of {name!r} {cause}, and is rebuilt from the stored rows"
+            self._health.warn("rebuilt_snapshots", text)
+        if turn.stream.phase is Phase.RELEARNING and outcome.relearned and outcome.ready:
+            log.info("the model of %r is rebuilt", name)
+        for error, trace in outcome.errors:
+            self._health.warn("stream_errors", f"{name!r}: {error}", key=name, exc_info=trace)
         for cause, count in outcome.unused.items():
             text = f"{name!r}: readings {NOTES[cause].format(were='were')}"
             self._health.warn("irregular_readings", text, amount=count)

@@ -22,6 +22,7 @@ _ENTRIES_AT_ONCE = 1000
 class StreamHistory(NamedTuple):
     pipeline: Pipeline  # as it stands after the last row
     rows: list[StoredRow]
+    own_experts: bool  # The live model has experts of the user's own, which this pipeline lacks.
 
     @property
     def timed(self) -> bool:
@@ -51,12 +52,14 @@ def read_history(state_dir: Path, name: str) -> StreamHistory:
     with closing(Journal(folder.journal)) as journal, journal.transaction(write=False):
         stream = journal.stream(name)
         start = Start(stored_settings(stream.about["settings"]))
+        own_experts = tuple(stream.about["settings"].get("experts") or ()) != (start.settings.experts or ())
         if stream.saved:
             start.state, _ = load_state(folder, journal, stream.id, stream.saved)
         elif stream.about["model"]:
             start.model = read_model(Path(stream.about["model"]))
         loaded = LoadedStream(name, start, stream.saved)
+        loaded.load()
         while entries := journal.entries(stream.id, loaded.position, _ENTRIES_AT_ONCE):
             loaded.take(entries, told=sys.maxsize)
         recent = [row for chunk in loaded.chunks for row in chunk.rows()]
-        return StreamHistory(loaded.pipeline, stored_rows(journal, stream.id) + recent)
+        return StreamHistory(loaded.pipeline, stored_rows(journal, stream.id) + recent, own_experts)

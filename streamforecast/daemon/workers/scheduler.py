@@ -14,6 +14,7 @@ from streamforecast.daemon.workers.worker import Job, Outcome
 
 SNAPSHOT_ROWS = 900  # A stream is saved after this many,
 SNAPSHOT_SECONDS = 5.0  # and no more often than this
+SUSPENDED_SECONDS = 5.0
 SAVES_AT_ONCE = 4
 LOADS_AT_ONCE = 4  # in one call to a worker, which holds several copies of each snapshot
 _ENTRIES_PER_ROW = 8  # Replaying this many entries that make no row costs about as much as one that does.
@@ -103,6 +104,21 @@ class Scheduler:
                 stream.request = max(stream.request, request)
             self._wake(owned)
 
+    def refuse(self, stream: Stream) -> None:
+        """Its snapshot cannot be stored, and the rows in it are gone. They come again from the journal."""
+        with self._changed:
+            stream.request = Request.REFUSE
+            if not stream.owner:
+                self._unload(stream)
+            self.end_save(stream)
+
+    def resume_suspended(self) -> None:
+        with self._changed:
+            for stream in self.all():
+                if stream.phase is Phase.SUSPENDED and time.monotonic() > (stream.failed_at or 0) + SUSPENDED_SECONDS:
+                    stream.phase = Phase.STORED
+                    self._wake([stream])
+
     def close(self) -> None:
         """Hand out no more entries, and have every stream saved."""
         with self._changed:
@@ -130,10 +146,15 @@ class Scheduler:
         """The turn's results have gone to the sinks, and its snapshot is on its way."""
         stream, job = turn
         with self._changed:
-            if outcome.refusal:
-                self._unload(stream, Phase.REFUSED)
+            if outcome.failure:
+                self._unload(stream, Phase.SUSPENDED if outcome.may_pass else Phase.REFUSED)
+                stream.failed_at = time.monotonic()
+                if job.save:
+                    self.end_save(stream)
             elif job.release:
                 self._unload(stream)
+            elif not outcome.ready:
+                stream.phase = Phase.RELEARNING
             else:
                 self._advance(stream, job, outcome)
             self._wake([stream])
@@ -152,15 +173,18 @@ class Scheduler:
             self._wake([stream])
 
     def _advance(self, stream: Stream, job: Job, outcome: Outcome) -> None:
-        if not stream.loaded:  # Its first save comes early by a share of its own, so that streams do not keep step.
+        if stream.phase is not Phase.ACTIVE:
+            # Its first save comes early by a share of its own, so that streams do not keep step.
             stream.unsaved_rows, stream.unsaved_bytes = stream.id * _GOLDEN % 1 * SNAPSHOT_ROWS, 0
         stream.phase = Phase.ACTIVE
         if job.save:
             stream.unsaved_rows = stream.unsaved_bytes = 0
-        if job.start and job.start.model:  # Save soon, so as not to depend on the user's file.
+        if outcome.relearned or (job.start and job.start.model):  # Save soon, so as not to need rows or file again.
             stream.unsaved_rows += SNAPSHOT_ROWS
         if job.entries:
             last = job.entries[-1]
+            if last.id > stream.told or last.id == stream.newest:
+                stream.failed_at = None
             stream.done, stream.told, stream.deadline = last.id, max(stream.told, last.id), outcome.deadline
             stream.waiting_since = max(stream.waiting_since, last.time)
             stream.unsaved_rows += max(outcome.rows, len(job.entries) / _ENTRIES_PER_ROW)
@@ -170,11 +194,13 @@ class Scheduler:
             stream.request = max(stream.request, Request.SAVE)
 
     def _job(self, stream: Stream) -> Job | None:
-        release = stream.request is Request.UNLOAD
+        release = stream.request >= Request.UNLOAD
         if release and not stream.loaded:
             self._unload(stream)
             self._wake([stream])
             return None
+        if stream.request is Request.REFUSE:
+            return Job(stream.name, stream.done, release=True)
         if stream.request and not stream.saving:
             if stream.done == stream.saved:
                 stream.request = Request.NONE
@@ -213,4 +239,5 @@ class Scheduler:
         if stream.owner:
             self.workers[stream.owner].streams.discard(stream)
             self.workers[stream.owner].ready.pop(stream, None)
-        stream.owner, stream.phase, stream.request = None, phase, Request.NONE
+        stream.phase = Phase.REFUSED if stream.request is Request.REFUSE else phase
+        stream.owner, stream.request = None, Request.NONE

@@ -15,14 +15,17 @@ class Phase(Enum):
     """A stream's life cycle. Only the scheduler changes it."""
 
     STORED = auto()  # on the disk alone; its next turn loads it
+    RELEARNING = auto()  # its worker is rebuilding its model from the stored rows, a few in each turn
     ACTIVE = auto()  # in a worker's memory
-    REFUSED = auto()  # it cannot be loaded, so its entries wait for a restart
+    SUSPENDED = auto()  # memory or the disk failed it, so its entries wait for another try
+    REFUSED = auto()  # it cannot be loaded or saved, so its entries wait for a restart
 
 
 class Request(IntEnum):
     NONE = 0
     SAVE = 1
     UNLOAD = 2  # save, and drop from memory
+    REFUSE = 3  # drop from memory without saving
 
 
 @dataclass(eq=False)
@@ -36,6 +39,7 @@ class Stream:
     setup: StreamSetup
     channels: dict[str, dict[str, Any]]  # for each name before renaming: its device and unit
     resumed: float | None = None  # the end of the last downtime that it has been told of
+    latest: float = 0.0  # the time of its newest entry
     # The scheduler sets the rest, under its lock.
     phase: Phase = Phase.STORED
     request: Request = Request.NONE
@@ -51,17 +55,18 @@ class Stream:
     unnoted_rows: int = 0  # that have gone out since `told` was last journalled
     unsaved_rows: float = 0
     unsaved_bytes: int = 0  # of the journal, up to `done`
+    failed_at: float | None = None  # when it was suspended, until it gets further than it did then
     saved_at: float = -math.inf
     active_at: float = field(default_factory=time.monotonic)
     waiting_since: float = field(default_factory=time.time)  # about when its oldest waiting entry came
 
     @property
     def loaded(self) -> bool:
-        return self.phase is Phase.ACTIVE
+        return self.phase in (Phase.ACTIVE, Phase.RELEARNING)
 
     @property
     def behind(self) -> bool:
-        return self.done < self.newest and self.phase is not Phase.REFUSED
+        return self.done < self.newest and self.phase not in (Phase.SUSPENDED, Phase.REFUSED)
 
     @property
     def units(self) -> dict[str, str]:

@@ -4,17 +4,22 @@ It touches no clock, disk or network, so it does the same in the daemon's proces
 """
 
 import json
+import math
+import traceback
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.core.state import State
+from streamforecast.daemon.health import describe_error
 from streamforecast.daemon.storage.journal import JournalEntry
 from streamforecast.daemon.storage.outbox import Announced
 from streamforecast.daemon.storage.rows import Chunk, append_step
-from streamforecast.daemon.storage.snapshots import Snapshot, take_snapshot
+from streamforecast.daemon.storage.snapshots import Snapshot, find_model, take_snapshot
 from streamforecast.model import Forecaster
 from streamforecast.streams import Pipeline, Result, StreamSettings, alert_message, forecast_json
 
@@ -25,6 +30,7 @@ class Start:
     state: State | None = None  # of a pipeline
     model: State | None = None  # of a Forecaster, for a stream that has no state yet
     announced: Announced | None = None  # by an earlier run, since that state
+    damaged: bool = False  # its snapshot was
 
 
 @dataclass
@@ -34,6 +40,7 @@ class Job:
     told: int = 0  # Forecasts up to this entry went out before a restart.
     entries: list[JournalEntry] = field(default_factory=list)
     start: Start | None = None
+    values: float = math.inf  # that a model may relearn in this turn
     save: bool = False
     release: bool = False
 
@@ -46,21 +53,38 @@ class Outcome:
     deadline: float | None = None
     unused: dict[str, int] = field(default_factory=dict)  # readings that did not simply become rows, by cause
     missed_steps: int = 0
-    errors: list[str] = field(default_factory=list)
-    refusal: str | None = None  # why the stream could not start
+    errors: list[tuple[str, str]] = field(default_factory=list)  # each with its traceback
+    relearned: bool = False  # in this turn, the model learned stored rows again
+    ready: bool = True  # False if there are more of those, so that no entry was taken
+    failure: str | None = None  # why the stream is not in memory
+    may_pass: bool = False  # whether trying again may help
     snapshot: Snapshot | None = None
 
 
 class LoadedStream:
-    """A stream in memory, and its rows since its last snapshot."""
+    """A stream in memory, and its rows since its last snapshot. It has a pipeline once `load` has returned True."""
 
     def __init__(self, name: str, start: Start, position: int) -> None:
-        if start.state:
-            self.pipeline = Pipeline.from_state(start.state, start.settings)
-        else:
-            self.pipeline = Pipeline(name, start.settings, Forecaster.from_state(start.model) if start.model else None)
         self.position, self._announced = position, start.announced
         self.chunks: list[Chunk] = []
+        self.relearned = False
+        self._loading = self._load(name, start)
+
+    def load(self, values: float = math.inf) -> bool:
+        """Whether it is ready. A model that must learn its stored rows again takes about this many values of them."""
+        return all(taken < values for taken in accumulate(self._loading))
+
+    def _load(self, name: str, start: Start) -> Iterator[int]:
+        model = None
+        if stored := find_model(start.state) or start.model:
+            for turn, model in enumerate(Forecaster.relearning(stored, start.settings.experts)):
+                if turn:  # A model that simply resumes is yielded once.
+                    self.relearned = True
+                    yield len(model.channels)
+        if start.state:
+            self.pipeline = Pipeline.from_state(start.state, start.settings, model=model)
+        else:
+            self.pipeline = Pipeline(name, start.settings, model)
 
     def take(self, entries: list[JournalEntry], told: int) -> Outcome:
         outcome, ticks_work = Outcome(), True
@@ -77,8 +101,10 @@ class LoadedStream:
                     outcome.alerts += [(entry.id, alert_message(event)) for event in result.alerts]
                 if entry.id > told:
                     outcome.forecasts += map(forecast_json, result.steps)
+            except MemoryError:
+                raise
             except Exception as error:  # The same entry fails again after a restart, so recovery stays exact.
-                outcome.errors.append(f"a {entry.kind} could not be taken: {error}")
+                outcome.errors.append((f"a {entry.kind} could not be taken: {error}", traceback.format_exc()))
                 ticks_work = entry.kind != "tick"
             # With other settings or another release, the same entries raise other alerts. What went out stands.
             if self._announced and entry.id >= self._announced.entry:
@@ -115,18 +141,33 @@ class Worker:
         return [self._run(job) for job in jobs]
 
     def _run(self, job: Job) -> Outcome:
+        try:
+            return self._work(job)
+        except MemoryError as error:  # The pipeline may have stopped half-way through a row.
+            self._streams.pop(job.stream, None)
+            return Outcome(failure=describe_error(error), may_pass=True)
+
+    def _work(self, job: Job) -> Outcome:
         if job.start:
-            try:
-                self._streams[job.stream] = LoadedStream(job.stream, job.start, job.after)
-            except Exception as error:
-                return Outcome(refusal=str(error) or repr(error))
+            self._streams[job.stream] = LoadedStream(job.stream, job.start, job.after)
         stream = self._streams[job.stream]
         if stream.position != job.after:  # Dask may repeat a call whose answer was lost.
             raise RuntimeError(f"{job.stream} is at entry {stream.position}, not {job.after}")
+        if job.release:
+            del self._streams[job.stream]
+            if not job.save:
+                return Outcome()
+        try:
+            if not stream.load(job.values):
+                return Outcome(ready=False, relearned=True)
+        except MemoryError:
+            raise
+        except Exception as error:
+            del self._streams[job.stream]
+            return Outcome(failure=describe_error(error))
         outcome = stream.take(job.entries, job.told)
+        outcome.relearned, stream.relearned = stream.relearned, False
         if job.save:
             outcome.snapshot = take_snapshot(stream.pipeline.state(), stream.chunks)
             stream.chunks = []
-        if job.release:
-            del self._streams[job.stream]
         return outcome
