@@ -27,6 +27,7 @@ from streamforecast.monitor.rules import Rules
 from streamforecast.monitor.scores import RecentScores
 
 VERSION = 2
+_ALL_KINDS = frozenset({*KINDS, *(detector.kind for detector in DETECTORS.values())})  # A new detector brings its own.
 RULED = ("limit", "alarm", "finished")  # The kinds that the user's rules raise.
 SILENCE = Description("The stream has gone silent: readings were expected, and none has come")
 NO_INPUTS = np.empty(0)
@@ -118,7 +119,7 @@ class Monitor:
 
         events: tuple[Alert, ...] = ()
         if (raised or self.alerts) and step >= self._muted_until:
-            events = self._settle(KINDS, self._moment(step, time, period), raised, forecast)
+            events = self._settle(_ALL_KINDS, self._moment(step, time, period), raised, forecast)
         self._orphans.clear()
         mode = "muted" if step < self._muted_until else "warming_up" if self.warming_up else "watching"
         return Report(forecast, self.alerts, events, self.limits, mode, table)
@@ -152,14 +153,14 @@ class Monitor:
         """Take the present as normal, and return the alerts that this closes. Rules stay as they were set."""
         for detector in self._detectors.values():
             detector.accept()
-        return self._close([kind for kind in KINDS if kind not in RULED], "accepted", time)
+        return self._close([kind for kind in _ALL_KINDS if kind not in RULED], "accepted", time)
 
     def mute(self, steps: int | None = None, time: Time = None) -> tuple[Alert, ...]:
         """Close all alerts and open none for `steps`, or until `unmute`. What is still wrong then opens anew."""
         if steps is not None:
             check_count("steps", steps, 0, 10**15)
         self._muted_until = math.inf if steps is None else self.model.steps + steps
-        return self._close(KINDS, "muted", time)
+        return self._close(_ALL_KINDS, "muted", time)
 
     def unmute(self) -> None:
         self._muted_until = 0
@@ -168,7 +169,7 @@ class Monitor:
         """Forget what was normal and warm up again, as after maintenance. The model keeps what it has learned."""
         self._build({"scores": self._scores.state()})
         self._started = self.model.steps_seen
-        return self._close(KINDS, "reset", time)
+        return self._close(_ALL_KINDS, "reset", time)
 
     def add_channel(self, name: str, kind: str | None = None, bounds: Bounds | None = None, limits: Any = None) -> None:
         """Append a channel, which has a warm-up of its own."""
