@@ -73,6 +73,7 @@ class SinkRunner:
 
     def close(self) -> None:
         """What it has not taken by now, it gets after the next start."""
+        self.stop()
         with self._changed, suppress(OSError):
             left = [payload.decode() for payload in (self._current, *self._queue) if payload]
             if left and self.sink.durable:
