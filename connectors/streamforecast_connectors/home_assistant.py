@@ -23,6 +23,7 @@ class _DeviceState:
     name: str
     id: str
     units: dict[str, str | None] = field(default_factory=dict)  # By channel.
+    gone: list[str] = field(default_factory=list)  # Channels that it no longer has.
     open_kinds: list[str] | None = None
     open_alerts: dict[int, tuple[str, str]] = field(default_factory=dict)  # Kind and message, by id.
     shown_at: float = -THROTTLE_SECONDS
@@ -32,10 +33,18 @@ class Discovery:
     """Takes the daemon's forecast and alert messages, from any thread.
 
     Call `announce()` after each connection and when BIRTH_TOPIC says `online`, and `tick()` every few seconds.
+    `remember(stream, channels)` returns these channels and all that the stream had before, also in earlier runs.
     """
 
-    def __init__(self, connection: Connection, prefix: str, alert_kinds: Iterable[str]) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        prefix: str,
+        alert_kinds: Iterable[str],
+        remember: Callable[[str, list[str]], list[str]],
+    ) -> None:
         self._connection, self._prefix, self._kinds = connection, prefix, tuple(alert_kinds)
+        self._remember = remember
         self._streams: dict[str, _DeviceState] = {}
         self._held: dict[str, Mapping[str, Any]] = {}
         self._lock = threading.Lock()
@@ -46,6 +55,7 @@ class Discovery:
             stream = self._stream(message["stream"])
             known = {name: (units or {}).get(name) or stream.units.get(name) for name in message["channels"]}
             if known != stream.units:
+                stream.gone = [name for name in self._remember(stream.name, list(known)) if name not in known]
                 stream.units, stream.shown_at = known, -THROTTLE_SECONDS
                 self._describe(stream)
             if stream.open_kinds != (kinds := sorted(message["alerts"])):
@@ -115,7 +125,9 @@ class Discovery:
                 "value_template": f"{{{{ value_json['{key}'].state }}}}",
                 "json_attributes_topic": forecasts,
                 "json_attributes_template": f"{{{{ value_json['{key}'].attributes | tojson }}}}",
-            } | ({"unit_of_measurement": unit} if unit else {})
+            }
+            # With neither of these, a sensor counts as text: it gets no line, and each change enters the logbook.
+            components[key] |= {"unit_of_measurement": unit} if unit else {"state_class": "measurement"}
         components["alert"] = problem | {
             "name": "Alert",
             "value_template": "{{ 'ON' if value_json.kinds else 'OFF' }}",
@@ -133,6 +145,8 @@ class Discovery:
             words = _slug(f"{stream.name} {entity['name']}", re.UNICODE)
             entity_id = f"{entity['platform']}.streamforecast_{words}"
             entity |= {"unique_id": f"{stream.id}_{key}", "default_entity_id": entity_id}
+        # A platform alone removes an entity. It stays in the description, for a Home Assistant that is away just now.
+        components |= {_identifier(channel): {"platform": "sensor"} for channel in stream.gone}
         description = {
             "device": {"identifiers": [stream.id], "name": stream.name, "manufacturer": "streamforecast"},
             "origin": {"name": "streamforecast"},

@@ -4,9 +4,11 @@ import difflib
 import math
 import os
 import tomllib
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 import pydantic
@@ -22,6 +24,7 @@ from streamforecast.streams import StreamSettings, parse_duration
 MAX_FILE_BYTES = 4 << 20
 MAX_NAME_LENGTH = 512
 TOKEN_VARIABLE = "STREAMFORECAST_WEB_TOKEN"
+INFLUXDB_TOKEN_VARIABLE = "STREAMFORECAST_INFLUXDB_TOKEN"
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -50,6 +53,20 @@ def _prefix(text: str) -> str:
     if escape(text) != text or text.startswith("$") or "" in text.split("/"):
         raise ValueError("write a plain topic with no wildcard and no slash at either end, such as 'streamforecast'")
     return text
+
+
+def _http_url(text: str) -> str:
+    """The error never quotes it, since it may hold a secret."""
+    with suppress(ValueError):
+        url = urlsplit(text)
+        is_plain = "@" not in text and not url.query and not url.fragment and text.isprintable() and " " not in text
+        if is_plain and url.scheme in ("http", "https") and (url.hostname or "").encode("idna") and url.port != 0:
+            return text
+    raise ValueError("write http://HOST:8086 or https://HOST, with no password or query")
+
+
+def _read_token(file: Path | None, variable: str) -> str | None:
+    return (file.read_text("utf-8-sig") if file else os.environ.get(variable, "")).strip() or None
 
 
 def _pattern(text: str) -> str:
@@ -93,12 +110,14 @@ class _StreamKeys(_Table):
     channels: Annotated[list[Name], _one_or_more] | None = None
     rename: dict[str, Name] | None = None
     kinds: dict[str, str] | None = None
+    units: dict[str, Annotated[str, Field(max_length=32)]] | None = None  # for display, so not a StreamSetting
     bounds: dict[str, Range] | None = None
     limits: dict[str, Range] | None = None
 
     @property
     def stream_keys(self) -> dict[str, Any]:
-        return {key: value for key in _StreamKeys.model_fields if (value := getattr(self, key)) is not None}
+        keys = _StreamKeys.model_fields
+        return {key: value for key in keys if key != "units" and (value := getattr(self, key)) is not None}
 
     @pydantic.model_validator(mode="after")
     def _check_stream_keys(self) -> Self:
@@ -153,8 +172,29 @@ class Web(_Table):
     token_file: File | None = None
 
     def read_token(self) -> str | None:
-        token = self.token_file.read_text("utf-8-sig") if self.token_file else os.environ.get(TOKEN_VARIABLE, "")
-        return token.strip() or None
+        return _read_token(self.token_file, TOKEN_VARIABLE)
+
+
+class InfluxDb(_Table):
+    url: Annotated[str, AfterValidator(_http_url)] = "http://127.0.0.1:8086"
+    database: Name | None = None
+    bucket: Name | None = None
+    org: Name | None = None
+    username: Name | None = None
+    token_file: File | None = None
+    ca_file: File | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _check_place(self) -> Self:
+        if bool(self.database) == bool(self.bucket):
+            raise ValueError("give a database (InfluxDB 1 and 3) or a bucket and its org (InfluxDB 2)")
+        return self
+
+    def read_token(self) -> str | None:
+        token = _read_token(self.token_file, INFLUXDB_TOKEN_VARIABLE)
+        if token and not (token.isprintable() and (token.isascii() or self.username)):
+            raise ValueError("influxdb: the token must be one line of plain characters")
+        return token
 
 
 class Capacity(_Table):
@@ -174,6 +214,8 @@ class Config(_StreamKeys):
     state_dir: File = Field(default_factory=default_folder)
     timezone: Annotated[str, AfterValidator(_zone)] | None = None
     home_assistant: StrictBool = False
+    plain_topics: StrictBool | list[Name] = False
+    influxdb: InfluxDb | None = None
     workers: Annotated[StrictInt, Field(ge=1, le=1024)] | None = None
     scheduler: Name | None = None
     mqtt: Mqtt = Mqtt()
@@ -233,7 +275,7 @@ def load_config(path: str | os.PathLike[str] | None = None, **keys: Any) -> Conf
     given = _validate(keys, None)
     changes = {key: getattr(given, key) for key in keys}
     for key, table in changes.items():
-        if isinstance(table, _Table):
+        if isinstance(table, _Table) and getattr(stored, key):
             changes[key] = getattr(stored, key).model_copy(update=table.model_dump(exclude_unset=True))
     if given.workers or given.scheduler:
         changes |= {"workers": given.workers, "scheduler": given.scheduler}

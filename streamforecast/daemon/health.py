@@ -23,6 +23,7 @@ COUNTERS = (
     "missed_steps",
     "forecasts",
     "dropped_forecasts",
+    "dropped_points",
     "alerts",
     "snapshots",
     "rebuilt_snapshots",

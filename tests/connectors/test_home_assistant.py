@@ -28,7 +28,7 @@ class Home:
 
     def __init__(self, mosquitto, connection):
         self.listener, self.connection = mosquitto.client("#"), connection
-        self.discovery = Discovery(connection, "site", ["limit", "stuck"])
+        self.discovery = Discovery(connection, "site", ["limit", "stuck"], lambda stream, channels: ["old", *channels])
         self.marks = 0
 
     def messages(self):
@@ -48,6 +48,8 @@ class Home:
             assert config["origin"]["name"] and config["device"]["identifiers"]
             assert config["availability_topic"] == "site/status"
             for entity in config["components"].values():
+                if entity.keys() == {"platform"}:
+                    continue
                 content = latest[entity["state_topic"]]
                 state = jinja2.Template(entity["value_template"]).render(value_json=content)
                 template = entity.get("json_attributes_template", "{{ value_json | tojson }}")
@@ -70,6 +72,7 @@ def test_a_forecast_becomes_a_sensor(home):
     assert (flow["attributes"]["seconds_ahead"], flow["attributes"]["path"]) == (120, [1.0, 2.5])
     assert not flow.keys() & {"device_class", "state_class"}
     assert entities["plant/boiler", "new forecast"]["state"] == "None"
+    assert entities["plant/boiler", "new forecast"]["state_class"] == "measurement"  # With no unit, it would be text.
 
 
 def test_any_names_stay_text_and_get_ids_of_their_own(home):

@@ -10,5 +10,7 @@ SINKS: dict[str, Callable[[Config], object]] = {
     "callbacks:ForecastCallbackSink": lambda config: True,
     "callbacks:AlertCallbackSink": lambda config: True,
     "home_assistant:HomeAssistantSink": lambda config: config.broker and config.home_assistant,
+    "plain_topics:PlainTopicsSink": lambda config: config.broker and config.plain_topics,
+    "influxdb:InfluxDbSink": lambda config: config.influxdb,
     "web:WebSink": lambda config: config.web.enabled,
 }

@@ -7,6 +7,9 @@ from streamforecast_connectors.home_assistant import Discovery
 from streamforecast.daemon.sinks.base import Json, Sink
 from streamforecast.monitor import KINDS
 
+MAX_GONE = 256  # channels of a stream
+_ENTITIES = "entities of "
+
 
 class HomeAssistantSink(Sink):
     durable = False
@@ -14,16 +17,28 @@ class HomeAssistantSink(Sink):
     def start(self) -> None:
         assert self.service.mqtt
         self._mqtt, self._journal = self.service.mqtt, self.service.store.journal
-        self._discovery = Discovery(self._mqtt.connection, self.service.config.prefix, KINDS)
+        self._discovery = Discovery(self._mqtt.connection, self.service.config.prefix, KINDS, self._remember)
         self._announced = (0, 0)
         forgotten = self._journal.fact("forgotten", [])
         self._to_remove = {name for name in forgotten if name not in self.service.streams}
         self._forgetting = bool(forgotten)
         for name in list(self._to_remove):
+            self._journal.set_fact(_ENTITIES + name, None)
             self._discovery.remove(name, partial(self._to_remove.discard, name))
 
     def forecast(self, message: Json) -> None:
-        self._discovery.forecast(message, self.service.streams[message["stream"]].units)
+        stream = self.service.streams[message["stream"]]
+        # The model keeps a channel that the config has since renamed or left out.
+        rename, chosen = stream.setup.settings.rename, stream.setup.settings.channels
+        live = {rename.get(name, name) for name in chosen or stream.channels}
+        message["channels"] = {name: channel for name, channel in message["channels"].items() if name in live}
+        self._discovery.forecast(message, stream.units | self.service.router.units(stream.name, stream.topic))
+
+    def _remember(self, stream: str, channels: list[str]) -> list[str]:
+        """Add to the channels that Home Assistant was ever told of, and return them all."""
+        known = [name for name in self._journal.fact(_ENTITIES + stream, ()) if name not in channels]
+        self._journal.set_fact(_ENTITIES + stream, known := known[-MAX_GONE:] + channels, sync=False)
+        return known
 
     def alert(self, message: Json) -> None:
         self._discovery.alert(message)

@@ -65,6 +65,7 @@ class Router:
         self._targets = functools.lru_cache(_CACHED)(self._find_targets)
         self._named = functools.lru_cache(_CACHED)(self._find_named)
         self.setup = functools.lru_cache(_CACHED)(self._find_setup)
+        self.units = functools.lru_cache(_CACHED)(self._find_units)
 
     def route(self, topic: str, payload: bytes, retained: bool, arrival: float) -> RoutedMessage:
         decoded, readings = Decoded(ignored="the config leaves this topic out"), list[Routed]()
@@ -130,16 +131,21 @@ class Router:
                     yield _Target(table, stream, label if stream else "", pattern.spells_out_channel)
                     break
 
+    def _tables(self, stream: str, topic: str | None) -> list[StreamTable]:
+        """Those whose topics make this stream, then that of its very name."""
+        targets = self._matches(topic or stream)
+        matched = [target.table for target in targets if target.table and target.makes(stream, topic or stream)]
+        return [*matched, *self._by_name.get(stream, ())]
+
     def _find_setup(self, stream: str, topic: str | None) -> StreamSetup:
-        """The top of the config, then the tables whose topics make this stream, then those of its very name."""
-        matched = [
-            target.table
-            for target in self._matches(topic or stream)
-            if target.table and target.makes(stream, topic or stream)
-        ]
-        tables = [*matched, *self._by_name.get(stream, ())]
+        tables = self._tables(stream, topic)
         model = next((table.model for table in reversed(tables) if table.model), None)
         return StreamSetup(self._config.settings(tables), model)
+
+    def _find_units(self, stream: str, topic: str | None) -> dict[str, str]:
+        """Those that the config gives."""
+        tables = (self._config, *self._tables(stream, topic))
+        return {name: unit for table in tables for name, unit in (table.units or {}).items()}
 
     def _find_named(self, topic: str, stream: str, label: str, listed: bool) -> frozenset[str]:
         """The fields of a payload that the config names: only those may be booleans, positions or diagnostics."""

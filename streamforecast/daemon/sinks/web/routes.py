@@ -49,7 +49,7 @@ class Routes:
         return web.json_response(answer, status=200 if status["healthy"] else 503)
 
     async def metrics(self, request: web.Request) -> web.Response:
-        text = generate_latest(Metrics(self._status(), self._board.summaries()))
+        text = generate_latest(Metrics(self._status(), self._board.summaries(), self._board.forecasts()))
         return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def forecasts(self, request: web.Request) -> web.StreamResponse:

@@ -68,6 +68,11 @@ def test_metrics_parse_whatever_a_stream_is_called(serve, board):
     assert samples["streamforecast_readings_total",] == 7
     assert samples["streamforecast_stream_skill", NAME] == 0.25
     assert samples["streamforecast_open_alerts", "stuck"] == 1
+    assert [samples.get((f"streamforecast_forecast_{key}", "flow", NAME)) for key in ("next", "point", "upper")] == [
+        1,
+        2,
+        None,
+    ]
 
 
 def test_the_latest_forecasts_are_json(serve, board):
