@@ -11,7 +11,7 @@ from .layout.cells import Cell
 from .layout.header import may_be_title
 from .layout.table import SEPARATORS
 from .skips import SkipLog
-from .times.finder import flags_for
+from .times.positional import flags_for
 
 _MOST_SHOWN = 10
 _SKIPPED_KEYS = ("reason", "count", "first_line", "example")
@@ -85,6 +85,9 @@ def _doubts(schema: Schema, source: TextSource, sentinels: SentinelCounter) -> l
             f"{value:.10g} looks like a sentinel for no reading ({sum(counts.values()):,} in {_some(list(counts))}): "
             f"if it is, give `{' '.join(flags[:_MOST_SHOWN]) or f'--missing {value:.10g}'}`"
         )
+    if schema.entities and schema.entities.slips:
+        slips = [f"{slip!r} as {name!r}" for slip, name in schema.entities.slips.items()]
+        doubts.append(f"Rare spellings of a sensor's name were read as the usual one: {_some(slips)}")
     if schema.unread_date:
         doubts.append(f"Some columns look like a date in parts, and were left out: {flags_for(schema.unread_date)}")
     if schema.layout.by_day:

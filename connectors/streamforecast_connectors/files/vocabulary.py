@@ -51,6 +51,7 @@ TIME_PARTS = {
     "minute": _one_of("minute min mi mn mm"),
     "second": _one_of("second sec ss sekunde"),
 }
+SLOT = _one_of("(settlement_|trading_|time_)?(period|interval|slot)(_(id|no|number))? ptu isp mtu hours? stunde")
 CALENDAR = _one_of("year month day hour minute hour_minute second doy jday julian_day weekday day_of_(week|year|month)")
 INDEX = _one_of(
     r"# n no nr num number id idx index row row_(id|no|number) line record rec recnbr record_(id|no|number) "

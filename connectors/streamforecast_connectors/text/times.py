@@ -43,6 +43,7 @@ _ZONE = r"(?P<zone>(?:UTC|GMT)? ?[-+]\d\d?(?::?\d\d)?(?: [A-Z]{3,4}| \(.*\)|\[.*
 _HALF_DAY = r"\s?(?:(?P<half>[AaPp])(?:\.?\s?[Mm])?\b\.?)?\s?"
 _MORNING = ("上午", "午前", "오전")
 _HALF_DAY_FIRST = re.compile(r"(上午|下午|午前|午後|오전|오후) ?([\d:.]+)")
+_INTERVAL = re.compile(r" (?:-|–|to|bis) |/(?=\d{4}-\d\d-)")
 _DAYS = re.compile(r"(\d{1,5}) days?,? ")
 _CLOCKS = [
     re.compile(pattern + _HALF_DAY + _ZONE + end)
@@ -61,8 +62,8 @@ Stamp = tuple[str, float | None, int | None]
 
 def split_stamp(text: str) -> Stamp:
     text = text.strip(" '[]")
-    if " - " in text and all(":" in end for end in text.split(" - ")):  # an interval counts from its start
-        text = text.partition(" - ")[0]
+    if len(ends := _INTERVAL.split(text)) == 2 and all(":" in end for end in ends):  # it counts from its start
+        text = ends[0]
     if not text.isascii():
         text = _HALF_DAY_FIRST.sub(lambda match: f" {match[2]} {'AM' if match[1] in _MORNING else 'PM'}", text)
     for clock in _CLOCKS:

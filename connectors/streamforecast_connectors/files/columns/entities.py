@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from operator import itemgetter
 from statistics import median
+from unicodedata import normalize
 
 from .. import vocabulary
 from ..io.records import from_text
@@ -19,6 +20,7 @@ from ..vocabulary import names_entity, names_quantity, words_of
 MAX_ENTITIES = 10_000
 _TIMES_SAMPLED, _ROWS_SAMPLED = 50, 10_000
 _LEAST_POLLED = 10  # rows
+_RARER = 10  # times, for a spelling to be a slip
 
 _Row = tuple[float, list[str]]
 
@@ -31,9 +33,11 @@ class Entities:
     in_time_order: bool
     fixed: list[int]
     """Columns of numbers that never change within a sensor, such as its floor or its latitude."""
+    slips: dict[str, str]
+    """Rare spellings of a name, with the usual one."""
 
     def name(self, cells: list[str]) -> str:
-        parts = ((index, cells[index].strip()) for index in self.columns)
+        parts = ((index, self.slips.get(cell := cells[index].strip(), cell)) for index in self.columns)
         return "/".join(from_text(part) for index, part in parts if part and self.implied.get(index) != part)
 
 
@@ -147,7 +151,17 @@ def find_entities(
     keys.sort(key=lambda index: (names_quantity(layout.names[index]), words_of(layout.names[index]) == "field"))
     named_by = keys[-1] if one_value and (given or names_quantity(layout.names[keys[-1]])) else None
     implied = {index: min(seen.values) for index in keys if len((seen := evidence[index]).values) == 1}
-    return Entities(keys, {i: value for i, value in implied.items() if i != named_by}, survey.in_order, fixed)
+    slips = dict(slip for index in keys for slip in _slips(evidence[index].values))
+    return Entities(keys, {i: value for i, value in implied.items() if i != named_by}, survey.in_order, fixed, slips)
+
+
+def _slips(counts: Counter[str]) -> Iterator[tuple[str, str]]:
+    """As "HALL" or "hall." among many of "hall". Two that are both common, as "p" and "P" may be, stay apart."""
+    usual: dict[str, str] = {}
+    for name, count in counts.most_common():
+        main = usual.setdefault(normalize("NFKC", name).casefold().strip(". \0"), name)
+        if name != main and (_RARER * count <= counts[main] or normalize("NFC", name) == normalize("NFC", main)):
+            yield name, main
 
 
 def takes_turns(cells: list[str]) -> bool:

@@ -10,7 +10,7 @@ from ..vocabulary import VALUE, words_of
 
 _NAME = re.compile(
     r"(?P<subject>.+? )??(?:(?:data|value|opc|is) ?)?"
-    r"(?:(?P<validity>valid(?:ity|e)?|gültig(?:keit)?)|quality|qualität|status|qc|q)(?: code| flag)?(?: \d+)?"
+    r"(?:(?P<validity>valid(?:ity|e)?|gültig(?:keit)?)|quality|integrity|qualität|status|qc|q)(?: code| flag)?(?: \d+)?"
 )
 _INVALID = ("0", "0.0", "false", "no", "n", "invalid")
 _VALID = ("1", "1.0", "true", "yes", "y", "valid")
@@ -46,7 +46,7 @@ def find_quality(layout: Layout, index: int) -> QualityColumn | None:
     of_readings = subjects or any(map(VALUE.fullmatch, names)) or sum(bool(_NAME.fullmatch(n)) for n in names) > 1
     if of_readings and mostly(re.compile("good|bad|uncertain|(in)?valid").match):
         return QualityColumn(index, lambda cell: cell.startswith(("bad", "invalid")), subjects)
-    if "quality" in words and mostly(_OPC_GOOD.count):
+    if re.search("quality|integrity", words) and mostly(_OPC_GOOD.count):
         return QualityColumn(index, lambda cell: _code(cell) < _OPC_UNCERTAIN, subjects)
     if of_readings and words == "status code" and mostly(("0", "0x00000000").count):
         return QualityColumn(index, lambda cell: _UA_BAD <= _code(cell) < 2 * _UA_BAD, subjects)

@@ -167,8 +167,14 @@ class Schema:
         first, *others = {cell for cell in set(cells) if kind_of(cell) is Cell.NUMBER}
         if vocabulary.LABEL.fullmatch(words_of(name)) and len(others) < min(4, len(cells) / 4):
             return True
-        leads = index == 0 and not name and min(self.time_columns, default=0) == 1 and first.isdecimal()
-        return not others and len(cells) > 2 and (leads or _SPAN.fullmatch(first) is not None)
+        return not others and len(cells) > 2 and (self._is_record_type(index) or _SPAN.fullmatch(first) is not None)
+
+    def _is_record_type(self, index: int) -> bool:
+        """A few codes such as 101 and 124, with no name, right before the time."""
+        if index or self.layout.names[0] or min(self.time_columns, default=0) != 1:
+            return False
+        codes = set(self.layout.column(0))
+        return all(map(str.isdecimal, codes)) and (len(codes) == 1 or (len(codes) < 6 and set(map(len, codes)) == {3}))
 
     def _is_identifier(self, index: int) -> bool:
         cells = set(self.layout.column(index)) - {""}
@@ -204,6 +210,8 @@ class Schema:
         if given:
             return among([layout.require("--entity", name) for name in given], given=True)
         unclaimed = [index for index in free if index not in self._chosen]
+        if 0 in unclaimed and self._is_record_type(0):
+            return among([0], given=True)
         if found := among(candidates(layout, self.kinds, unclaimed), given=False):
             return found
         polled = [index for index in unclaimed if axis and polled_in_rounds(layout, index, axis)]

@@ -39,6 +39,7 @@ class ParquetRows:
             )
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             row_size = max((group.total_byte_size / max(group.num_rows, 1) for group in groups), default=0)
+            self.zone = next((field.type.tz for field in self._fields if getattr(field.type, "tz", None)), None)
         if row_size > MAX_ROW:
             raise FileError(f"a row holds more than {MAX_ROW:,} bytes: export only the times and the readings")
         if len(set(self._wanted)) < len(self._wanted):
@@ -48,7 +49,6 @@ class ParquetRows:
         self.names = ["" if _NO_NAME.fullmatch(field.name) else field.name.strip() for field in self._fields]
         self.numeric = {index for index, field in enumerate(self._fields) if _is_number(field.type)}
         self.all_text = all(_is_text(field.type) or pa.types.is_null(field.type) for field in self._fields)
-        self.zone = next((field.type.tz for field in self._fields if getattr(field.type, "tz", None)), None)
 
     @property
     def share_read(self) -> float:

@@ -12,7 +12,7 @@ from .cells import Cell, kind_of, kind_of_column
 from .header import unique
 from .table import Layout, NoTable
 
-_SLOTS_A_DAY = (24, 48, 96, 144, 288)
+SLOTS_A_DAY = (24, 48, 96, 144, 288)
 _CLOCK = re.compile(r"\D{0,20}?(\d\d?:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?)(?: ?[-–] ?\d\d?:\d\d.*|\D*)")
 _NUMBERED = re.compile(r"(?i)(?:h|he|hh|hr|hour|hour ending|period|interval|)[ _]?(\d+)")
 _LEAST_CLOCKS, _ROWS_JUDGED, _SAMPLE_ROWS = 3, 20, 2000
@@ -109,7 +109,7 @@ def _counted_clocks(layout: Layout, date: int, daily: bool) -> dict[int, str]:
         later = range(date + 1, len(layout.names))
         runs = groupby(later, lambda index: kind_of_column(layout.column(index)) is Cell.NUMBER)
         columns = max(([*run] for numeric, run in runs if numeric and daily), key=len, default=[])
-    if len(columns) not in _SLOTS_A_DAY:
+    if len(columns) not in SLOTS_A_DAY:
         return {}
     minutes = DAY // 60 // len(columns)
     return {index: "{:02}:{:02}".format(*divmod(slot * minutes, 60)) for slot, index in enumerate(columns)}

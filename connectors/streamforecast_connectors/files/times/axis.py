@@ -27,6 +27,8 @@ class TimeFormat:
     wraps: float = 0
     """The seconds after which it starts again, if it is a time of day alone or a date with no year."""
     doubt: str | None = None
+    zone: tzinfo | None = None
+    """The zone from which `parse` takes its offsets, if the rows do not state them."""
 
 
 class TimeAxis:
@@ -55,7 +57,7 @@ class TimeAxis:
         self.step = median([abs(step) for step in steps if step] or [1])
         offset = parsed[0][1]
         stated = None if offset is None else timezone(timedelta(seconds=offset))
-        self.zone: tzinfo = find_zone(zone) if zone else stated or zone_in(title) or find_zone(None)
+        self.zone: tzinfo = find_zone(zone) if zone else spelling.zone or stated or zone_in(title) or find_zone(None)
         self.months = _months_apart(sorted(set(walls))) if spelling.dated else None
         self._clock = WallClock(self.zone)
 

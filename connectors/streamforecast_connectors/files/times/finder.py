@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from itertools import count, pairwise, takewhile
+from itertools import pairwise
 
 from ...text.times import ORDERS, is_stamp, is_suffix, month_number, split_stamp
 from .. import vocabulary
@@ -11,27 +10,24 @@ from ..layout.cells import DOTTED_CLOCK, Cell
 from ..layout.decimals import Decimals
 from ..layout.table import Layout
 from ..options import FileError, FileOptions
-from ..vocabulary import SECONDS_IN, names_entity, names_time, words_of
+from ..vocabulary import SECONDS_IN, names_time, words_of
+from . import positional
 from .axis import TimeFormat
 from .counts import count_format, unit_in
 from .joined import DAY_ZERO
 from .parts import (
-    Parts,
     by_pattern,
-    by_position,
     hour_digits,
     in_parts,
+    in_slots,
     is_decimal_time,
-    is_regular,
-    steps_of,
     whole_numbers,
 )
 from .written import written
-from .zones import zone_in
+from .zones import find_zone, zone_in
 
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])(\d\d){0,2})?)?")
 _HOUR_DOT_MINUTE = re.compile(r"[0-2]?\d\.[0-5]\d")
-_FIRST_COLUMNS, _LEAST_ROWS = 10, 6  # for a date that is known by its numbers alone
 _NAMED_FORMATS = ("epoch", "excel", *ORDERS, *SECONDS_IN)
 
 
@@ -40,7 +36,7 @@ class TimeFinder:
 
     def __init__(self, layout: Layout, kinds: list[Cell], decimals: Decimals, options: FileOptions) -> None:
         self._layout, self._kinds, self._decimals = layout, kinds, decimals
-        self._given = options.time_format
+        self._given, self._zone = options.time_format, find_zone(options.timezone) if options.timezone else None
         if self._given and "%" not in self._given and self._given not in _NAMED_FORMATS:
             raise FileError(
                 f"--time-format {self._given} is unknown: give day-first, month-first, epoch, ms, %d%m%Y..."
@@ -78,18 +74,7 @@ class TimeFinder:
 
     def unread_date(self) -> list[int]:
         """Columns that look like a date in parts, for a table in which no date was found."""
-        for start in self._columns[:_FIRST_COLUMNS] if not self._chosen else ():
-            run = [index for index in self._columns if start <= index < start + 7]
-            years, name = whole_numbers(self._layout, start), words_of(self._name(start))
-            if not years or max(years) - min(years) > len(years) / 20 + 1:
-                continue
-            if vocabulary.TIME_PARTS["year"].fullmatch(name) or (not name and _are_years(years)):
-                return [start]
-            if (not name or _are_years(years)) and len(years) > 3:
-                for found in by_position(self._layout, run, use_all=False):
-                    if len(found.columns) > 2 and is_regular(found, self._layout.rows):
-                        return list(found.columns)
-        return []
+        return [] if self._chosen else positional.suspects(self._layout, self._columns)
 
     def _name(self, index: int) -> str:
         return self._layout.names[index]
@@ -125,6 +110,8 @@ class TimeFinder:
                 rest = [index for index in self._columns if self._chosen and index not in (date, *parts.values())]
                 parts |= dict(zip((part for part in ("minute", "second") if part not in parts), rest, strict=False))
                 return in_parts(parts, self._hour_digits(hour), self._format(columns, later_rows))
+            if len(columns) == 1 and (found := self._with_slots(date, later_rows)):
+                return found
         if self._holds_milliseconds(after := max(columns) + 1):
             return in_parts({"millisecond": after}, 2, self._format(columns, later_rows))
         return None if self._has_finer_count(columns) else self._format(columns, later_rows)
@@ -190,11 +177,20 @@ class TimeFinder:
                 continue
             packed = hour_digits(self._layout, index) > 0
             plain_time = names_time(name) and not unit_in(name) and (len(set(days)) > 1 or len(cells[0]) > 3)
-            chosen = self._chosen and split_stamp(self._cell(date))[1] is None
+            counted = vocabulary.SLOT.fullmatch(words_of(name)) and max(map(int, cells)) > 24
+            chosen = self._chosen and not counted and split_stamp(self._cell(date))[1] is None
             if packed and (plain_time or chosen or vocabulary.TIME_PARTS["hour"].fullmatch(words_of(name))):
                 return index
             if packed and not name and index == date + 1 and len(set(cells)) > 12 and self._rises(date, index):
                 return index
+        return None
+
+    def _with_slots(self, date: int, later_rows: Iterable[list[str]]) -> TimeFormat | None:
+        for index in self._columns if 10 * self._distinct([date]) < len(self._layout.rows) else ():
+            if index != date and (self._chosen or vocabulary.SLOT.fullmatch(words_of(self._name(index)))):
+                zone = self._zone or zone_in(f"{self._name(date)} {self._name(index)}") or find_zone(None)
+                if found := in_slots(self._layout, index, lambda: self._format([date], later_rows), zone):
+                    return found
         return None
 
     def _rises(self, date: int, hour: int) -> bool:
@@ -231,10 +227,16 @@ class TimeFinder:
         """Columns for the year, the month and so on, or for the hour and the minute alone."""
         of_day = (("hour",), ("minute",), ("second",))
         parts = self._parts({}, ("year",), ("month", "day of year"), ("day",), *of_day)
+        loose = clock is None and not self._given
+        if loose and not self._chosen and (found := positional.find(self._layout, self._columns, parts)):
+            return found
+        yearless = {} if parts else self._parts({}, ("month", "day of year"), ("day",), *of_day)
+        if len(yearless) > 1 and positional.steps_of(in_parts(yearless, 2), self._layout.rows):
+            parts = yearless
         if not parts and clock is None and len(clock_parts := self._parts({}, *of_day)) > 1:
             parts = clock_parts
-        if clock is None and not self._given and (found := self._by_position(parts)):
-            return found
+        if loose and self._chosen and len(self._columns) > max(len(parts), 1):
+            return positional.read_chosen(self._layout, self._columns)
         if not parts or self._given or self._has_finer_count(list(parts.values())):
             return None
         if len(parts) == 1 and len(set(self._layout.column(parts["year"]))) < len(self._layout.rows) / 20:
@@ -243,47 +245,6 @@ class TimeFinder:
         if clock is not None and "hour" not in parts:
             return in_parts(parts | {"time of day": clock}, digits) if len(parts) > 1 else None
         return in_parts(parts, digits)
-
-    def _by_position(self, named: Parts) -> TimeFormat | None:
-        """For parts that have no names, or none that are known. `named` are those that have."""
-        layout, rows = self._layout, self._layout.rows
-        if self._chosen:
-            if len(self._columns) in (1, len(named)):
-                return None
-            fits = list(by_position(layout, self._columns, use_all=True))
-            return self._one_of(fits) if fits else None
-        if len(rows) < _LEAST_ROWS or (named and self._distinct(list(named.values())) > 0.9 * len(rows)):
-            return None
-        for start in [min(named.values())] if named else self._columns[:_FIRST_COLUMNS]:
-            run = [
-                *takewhile(lambda index: index in self._columns and bool(named or not self._name(index)), count(start))
-            ]
-            fits = [
-                found
-                for found in by_position(layout, run[:7], use_all=False)
-                if any(_are_years(whole_numbers(layout, index)) for index in found.columns[:3])
-                if not named or (set(named.values()) < set(found.columns) and is_regular(found, rows))
-                if not any(names_entity(self._name(index)) for index in found.columns)
-            ]
-            if fits:
-                return self._one_of(fits)
-        return None
-
-    def _one_of(self, fits: list[TimeFormat]) -> TimeFormat:
-        """The steadiest. If another is as steady, the user is told or, for the day against the month, asked."""
-        rows = self._layout.rows
-
-        def leap(found: TimeFormat) -> float:
-            steps = [abs(step) for step in steps_of(found, rows) if step] or [1]
-            return max(steps) / min(steps)
-
-        best, *others = [found for found in fits if leap(found) <= 3 * min(map(leap, fits))]
-        if all(other.parse(row) == best.parse(row) for other in others for row in (rows[0], rows[-1])):
-            return best
-        cure = flags_for(best.columns)
-        if not best.description.partition(": ")[2].startswith("year"):
-            raise FileError(f"the columns of the date can be read day-first or month-first: {cure}")
-        return replace(best, doubt=f"The first columns were read as {best.description}. If they are not, {cure}")
 
     def _counted(self) -> TimeFormat | None:
         chosen = self._chosen and len(self._columns) == 1
@@ -294,17 +255,3 @@ class TimeFinder:
         if self._kinds[index] is not Cell.NUMBER or self._given in ORDERS or "%" in (self._given or ""):
             return None
         return count_format(self._layout, index, self._decimals, self._given, chosen)
-
-
-def flags_for(columns: Sequence[int]) -> str:
-    times = " ".join(f"--time {index + 1}" for index in columns) + " --time ..." * (len(columns) == 1)
-    return f"name each with `{times}`, and say what they hold, as in `--time-format '%Y %m %d %H %M'`"
-
-
-def _are_years(values: list[int]) -> bool:
-    return (
-        bool(values)
-        and min(values) >= 1900
-        and max(values) < 2100
-        and max(values) - min(values) <= len(values) / 12 + 1
-    )

@@ -1,39 +1,24 @@
 """A time that is spread over columns of numbers: year, month, day, hour and so on."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import timedelta, tzinfo
 from functools import lru_cache
-from itertools import pairwise
 
 from ...text.times import DAY, WALL_EPOCH, midnight, month_number
+from ..layout.days import SLOTS_A_DAY
 from ..layout.table import Layout
 from .axis import TimeFormat
 from .written import checked, time_of_day
+from .zones import offset_at
 
 Parts = dict[str, int]
 """The column of each part."""
 
-_RANGES = {
-    "year": (0, 2099),
-    "month": (1, 12),
-    "day": (1, 31),
-    "day of year": (1, 366),
-    "hour": (0, 240_000),
-    "minute": (0, 59),
-    "second": (0, 60),
-}
-_DATES = (
-    ("year", "day of year", "month", "day"),  # first, since it checks itself
-    ("year", "month", "day"),
-    ("year", "day of year"),
-    ("day", "month", "year"),
-    ("month", "day", "year"),
-)
 _PART_OF = {"%Y": "year", "%y": "year", "%m": "month", "%d": "day", "%j": "day of year", "%M": "minute", "%S": "second"}
 _HOUR_DIGITS = {"%H": 2, "%H%M": 4, "%H%M%S": 6}
+_SLOT = re.compile(r"(\d{1,3})(?: ?- ?\d\d?)?")
 _PACKED = re.compile(r"[0-2]?\d([0-5]\d){0,2}")
 
 
@@ -46,64 +31,43 @@ def in_parts(parts: Parts, hour_digits: int, stamp: TimeFormat | None = None) ->
         clock = _packed_clock(value.get("hour", 0), hour_digits) + value.get("minute", 0) * 60 + value.get("second", 0)
         return checked(start + value.get("time of day", clock) + value.get("millisecond", 0) / 1000), offset
 
-    dated = stamp.dated if stamp else "year" in parts
+    dated = stamp.dated if stamp else not parts.keys().isdisjoint(("year", "month", "day of year"))
+    wraps = DAY if not dated else 0 if stamp or "year" in parts else 365 * DAY
     description = f"{stamp.description}, with " if stamp else "a time in parts: "
     columns = (*(stamp.columns if stamp else ()), *parts.values())
-    return TimeFormat(columns, description + ", ".join(parts), parse, dated, wraps=0 if dated else DAY)
+    return TimeFormat(columns, description + ", ".join(parts), parse, dated, wraps)
 
 
 def by_pattern(pattern: str, columns: list[int]) -> TimeFormat | None:
     """For a strptime format that has a number for each column. strptime itself would read 130 as 13:00."""
     codes = re.findall(r"(?:%\w)+", pattern)
     parts = dict(zip(("hour" if code in _HOUR_DIGITS else _PART_OF.get(code, "") for code in codes), columns))  # noqa: B905
-    if len(codes) == len(parts) == len(columns) > 1 and "year" in parts and "" not in parts:
+    if len(codes) == len(parts) == len(columns) > 1 and "" not in parts:
         return in_parts(parts, max(_HOUR_DIGITS.get(code, 2) for code in codes))
     return None
 
 
-def by_position(layout: Layout, columns: list[int], *, use_all: bool) -> Iterator[TimeFormat]:
-    """The ways to read columns as a time, whatever their names: the fewest that put each row after the one before."""
-    numbers = [whole_numbers(layout, index) for index in columns]
-    for date in _DATES:
-        parts, digits = Parts(), 2
-        clock = iter(("hour", "minute", "second"))
-        for position, values in enumerate(numbers):
-            part = date[position] if position < len(date) else next(clock, None)
-            if not (part and values and _RANGES[part][0] <= min(values) and max(values) <= _RANGES[part][1]):
-                break
-            parts[part] = columns[position]
-            if part == "hour":
-                if not (digits := hour_digits(layout, columns[position])):
-                    break
-                clock = iter(("minute", "second")[digits // 2 - 1 :])
-            if "year" not in parts or len(parts) < (len(columns) if use_all else len(date)):
-                continue
-            found = in_parts(parts.copy(), digits)
-            steps = steps_of(found, layout.rows)
-            if steps and (use_all or sum(step > 0 for step in steps) >= 0.98 * len(steps)):
-                yield found
-                break
+def in_slots(layout: Layout, index: int, read_date: Callable[[], TimeFormat], zone: tzinfo) -> TimeFormat | None:
+    """A day's hours or parts of them by number, as markets count them: 1 to 48 with no break for daylight saving."""
+    found = [_SLOT.fullmatch(cell) for cell in layout.column(index)]
+    numbers = {int(match[1]) for match in found if match}
+    slots = next((slots for slots in SLOTS_A_DAY if abs(len(numbers) - slots) <= slots / 24), None)
+    if not (all(found) and slots and (first := min(numbers)) <= 1 and max(numbers) - first < len(numbers)):
+        return None
+    date = read_date()
 
+    def parse(cells: list[str]) -> tuple[float, float | None]:
+        day, slot = date.parse(cells)[0], int(cells[index].partition("-")[0])
+        return checked(day + (slot - first) * DAY / slots), offset_at(zone, day, 0)
 
-def steps_of(spelling: TimeFormat, rows: list[list[str]]) -> list[float]:
-    """From row to row, in the direction that most go. Empty if a row cannot be read."""
-    with suppress(ValueError):
-        steps = [after - before for before, after in pairwise(spelling.parse(row)[0] for row in rows)]
-        return steps if sum(steps) >= 0 else [-step for step in steps]
-    return []
-
-
-def is_regular(spelling: TimeFormat, rows: list[list[str]]) -> bool:
-    """Whether nearly all steps are equal, which readings that were taken for the hour would hardly bring about."""
-    steps = steps_of(spelling, rows)
-    return any(step > 0 and count >= 0.95 * len(steps) > 3 for step, count in Counter(steps).most_common(1))
+    return TimeFormat((*date.columns, index), f"{date.description}, with {slots} intervals a day", parse, zone=zone)
 
 
 def whole_numbers(layout: Layout, index: int) -> list[int]:
     """Empty unless each cell is one."""
     with suppress(ValueError):
-        values = [float(cell) for cell in layout.column(index)]
-        return list(map(int, values)) if all(value.is_integer() for value in values) else []
+        if all(float(row[index]).is_integer() for row in layout.rows):
+            return [int(float(row[index])) for row in layout.rows]
     return []
 
 
@@ -135,7 +99,7 @@ def _number(cell: str) -> float:
 
 
 def _start_of_day(value: dict[str, float]) -> float:
-    year = f"{value['year']:02.0f}"
+    year = f"{value.get('year', 1900):02.0f}"
     dated = midnight(f"{year}-{value.get('month', 1):.0f}-{value.get('day', 1):.0f}", "ymd")
     if dated is None:
         raise ValueError(value)

@@ -44,10 +44,10 @@ def find_zone(name: str | None) -> tzinfo:
 
 def is_repeated(zone: tzinfo, wall: float) -> bool:
     """Whether the zone's clocks show this time twice."""
-    return _offset_at(zone, wall, 0) > _offset_at(zone, wall, 1)
+    return offset_at(zone, wall, 0) > offset_at(zone, wall, 1)
 
 
-def _offset_at(zone: tzinfo, wall: float, fold: int) -> float:
+def offset_at(zone: tzinfo, wall: float, fold: int) -> float:
     moment = (WALL_EPOCH + timedelta(seconds=wall)).replace(tzinfo=zone, fold=fold)
     return (moment.utcoffset() or timedelta()).total_seconds()
 
@@ -72,12 +72,12 @@ class WallClock:
     def place(self, wall: float, cells: list[str]) -> float:
         if not 0 <= wall - self._day < DAY:
             self._day, self.doubled = wall - wall % DAY, False
-            offsets = {_offset_at(self.zone, self._day, 0), _offset_at(self.zone, self._day + DAY, 1)}
+            offsets = {offset_at(self.zone, self._day, 0), offset_at(self.zone, self._day + DAY, 1)}
             self._offset = offsets.pop() if len(offsets) == 1 else None
         return self._on_day_of_change(wall, cells) if self._offset is None else wall - self._offset
 
     def _on_day_of_change(self, wall: float, cells: list[str]) -> float:
-        before, after = _offset_at(self.zone, wall, 0), _offset_at(self.zone, wall, 1)
+        before, after = offset_at(self.zone, wall, 0), offset_at(self.zone, wall, 1)
         if before < after:
             # The zone skips this hour and the logger did not, so the logger never changes its clock.
             self._offset = before if self._direction > 0 else after

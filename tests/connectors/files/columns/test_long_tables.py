@@ -246,3 +246,10 @@ def test_missing_values_of_a_sensor_a_column_or_a_channel(read_table, name, row)
     assert read_table(text, missing=(f"{name}=1",)).rows[1] == row
     with pytest.raises(FileError, match="no column or sensor z"):
         read_table(text, missing=("z=1",))
+
+
+@pytest.mark.parametrize("slip", ["TÜR", "Tür.", "Tür\0", "Tu\u0308r"])
+def test_a_slip_in_a_sensors_name_makes_no_channel(read_table, slip):
+    rows = ((at(m), name, m) for m in range(20) for name in (slip if m == 3 else "Tür", "p", "P"))
+    table = read_table(lines("time,sensor,value", rows))
+    assert values(table)[3] == {"Tür": 3, "p": 3, "P": 3} and "Rare spellings" in table.warnings

@@ -44,6 +44,8 @@ def steps(table):
         ("Year,Day,Clk,a", "%Y,%j,%H%M"),
         ("Year,DOY,Month,Day,HHMM,a", "%Y,%j,%m,%d,%H%M"),
         ("Year,Mes,Dia,Hs,Mins,a", "%Y,%m,%d,%H,%M"),
+        ("an,mois,jour,heure,mn,a", "%Y,%m,%d,%H,%M"),
+        ("time,a", "%Y-%m-%dT%H:%M:00/%Y-%m-%dT%H:%M:59"),
         ("Record type,Date,MST,a", "300,%Y-%m-%d,%H%M"),
     ],
 )
@@ -56,6 +58,35 @@ def test_a_time_in_parts(read_table, header, pattern, start):
 def test_seconds_after_a_packed_clock(read_table):
     for header in ("", "Year,DOY,HHMM,Sec,a"):
         assert steps(read_table(table_of(header, "%Y,%j,%H%M,%S", moments("2021-07-19 08:58", 30, 1 / 6)))) == {10}
+
+
+def test_parts_with_no_year_no_day_or_a_fixed_minute(read_table):
+    times = moments("1900-12-31 20:50", 30, 60)
+    assert walls(read_table(table_of("Month,Day,Hour,Minute,a", "%m,%d,%H,%M", times))) == times
+    assert walls(read_table(table_of("Month,Day,Hour,Minute,a", "%m,%d,%H,%M", times), time=tuple("1234"))) == times
+    assert walls(read_table(table_of("DOY,HHMM,a", "%j,%H%M", times))) == times
+    assert walls(read_table(table_of("", "%Y,%m,%d,%H,%M", times))) == times
+    months = [datetime(2001 + month // 12, month % 12 + 1, 1) for month in range(30)]
+    assert walls(read_table(table_of("", "%Y,%m", months))) == months
+
+
+@pytest.mark.parametrize("options", [{}, {"time": ("Date", "Period")}])
+def test_numbered_intervals_run_through_daylight_saving(read_table, options):
+    days = {"2024-03-30": 48, "2024-03-31": 46, "2024-04-01": 48}
+    rows = (f"{day},{slot + 1},{slot}.5" for day, slots in days.items() for slot in range(slots))
+    table = read_table("\n".join(["Date,Period,a", *rows]), timezone="Europe/London", **options)
+    assert (steps(table), table.times[-1], table.channels) == ({1800}, "2024-04-01T23:30:00+01:00", ["a"])
+
+
+def test_hours_as_intervals(read_table):
+    rows = (f"2024-01-{day},{hour:02}-{hour + 1:02},{hour}.5" for day in (20, 21) for hour in range(24))
+    assert walls(read_table("\n".join(["Date,Hour,a", *rows]))) == moments("2024-01-20", 48, 60)
+
+
+def test_records_of_several_types_stay_apart(read_table):
+    rows = [f"111,{at:%Y,%j,%H%M},1.5" for at in moments("2021-07-19 01:00", 60, 60)]
+    rows.insert(24, "124,2021,200,2400,999.5")
+    assert read_table("\n".join(rows)).readings[23].values == {"111": 1.5, "124": 999.5}
 
 
 def test_a_decimal_hour_is_no_channel(read_table):
