@@ -137,6 +137,8 @@ class Ingest:
             return None
         if stream.phase is Phase.REFUSED and self.fullness > 0.5:
             raise ValueError(f"{name!r} cannot start, and the journal has no more room for it")
+        for key in routed.units.keys() & values:  # A unit may become known later than its channel.
+            stream.channels[key]["unit"] = routed.units[key]
         hints = {"kinds": routed.kinds, "on_change": routed.on_change}
         data = {"values": values} | {key: hint for key, hint in hints.items() if hint}
         return Event(stream, "reading", arrival, data if stamp is None else data | {"time": stamp}, receipt)
