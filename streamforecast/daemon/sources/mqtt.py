@@ -215,7 +215,7 @@ class MqttSource(Source):
     def _first_device(self, topic: str, device: str) -> str:
         """This decides which stream a reading goes to, so it must outlast a restart."""
         if topic not in self._first_devices and len(self._first_devices) < self.service.config.capacity.channels:
-            self._journal.set_fact(_FIRST_DEVICE + topic, device)
+            self._journal.set_fact(_FIRST_DEVICE + topic, device, sync=False)  # Its reading is synced.
             self._first_devices[topic] = device
         return str(self._first_devices.get(topic, device))
 

@@ -27,10 +27,11 @@ def read(text: str) -> list[Record] | None:
     bases: dict[str, Any] = dict(_BASES)
     records = []
     for entry in pack:
-        bases.update((label, entry[label]) for label in entry.keys() & _BASES)
-        if bases["bver"] not in _VERSIONS:
-            raise Unreadable("a version of SenML that is not read")
-        if entry.keys() & _VALUES:
+        for label in entry.keys() & _BASES:
+            bases[label] = entry[label]
+            if bases["bver"] not in _VERSIONS:
+                raise Unreadable("a version of SenML that is not read")
+        if not _VALUES.isdisjoint(entry):
             records.append(_resolve(entry, bases))
     return records
 
@@ -41,14 +42,16 @@ def _is_senml(pack: list[dict[str, Any]], labels: set[str]) -> bool:
         return False
     if labels.isdisjoint(_BASES) and any(plain(label[:32]) in TIME_NAMES for label in labels - _LABELS):
         return False
-    return all(type(entry[label]) is _TYPES[label] for entry in pack for label in entry.keys() & _TYPES)
+    return all(
+        type(entry[label]) is _TYPES[label] for label in labels & _TYPES.keys() for entry in pack if label in entry
+    )
 
 
 def _resolve(entry: dict[str, Any], bases: dict[str, Any]) -> Record:
     name = checked_name(bases["bn"] + entry.get("n", "")) or BARE
     fields: dict[str, Value] = {}
-    if label := next((label for label in ("v", "vb", "vs") if label in entry), None):
-        if isinstance(value := entry[label], dict | list):
+    if (label := "v" if "v" in entry else "vb" if "vb" in entry else "vs") in entry:
+        if isinstance(value := entry[label], (dict, list)):
             raise Unreadable("malformed SenML")
         fields[name] = value + bases["bv"] if isinstance(value, float) else value
     if "s" in entry:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
-from ..record import Record, Unreadable, check_count
+from ..record import MAX_VALUES, Record, Unreadable, check_count
 from .metrics import Birth, Definition, MetricReader, definitions
 from .schema import MALFORMED, parse
 from .topics import Address, address
@@ -103,7 +104,8 @@ class Nodes:
     def _learn(self, node: _Node, stream: str, payload: Any, *, is_node: bool) -> None:
         """An older birth goes first: if this one is refused, its aliases must not be read as the older one's."""
         self._forget(node, None if is_node else stream)
-        birth = Birth(definitions(payload.metrics))
+        birth = Birth(islice(definitions(payload.metrics), MAX_VALUES + 1))
+        check_count(len(birth.definitions))
         if self._metrics + _size(birth) > MAX_METRICS:
             raise Unreadable(f"more than {MAX_METRICS:,} Sparkplug metrics in all births")
         own = {"session": _session(payload)} if is_node else {}
