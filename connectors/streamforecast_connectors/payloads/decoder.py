@@ -14,11 +14,10 @@ from .formats import FORMATS
 from .record import BARE, MAX_PAYLOAD_BYTES, MAX_TOPIC_LENGTH, MAX_UNIT_LENGTH, Unreadable
 from .selection import TEXT, Decoded, Selection
 from .signatures import name_format
-from .sparkplug import NAMESPACE, NO_BIRTH, Nodes, Update
+from .sparkplug import NAMESPACE, Nodes, Update
 from .values import as_label
 
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a]")
-HISTORICAL = "a historical value, which is not the present"
 _LONGEST_STATUS = 256
 _SPARKPLUG = f"{NAMESPACE}/"
 
@@ -91,10 +90,8 @@ def _from_sparkplug(update: Update, selection: Selection) -> Decoded:
         decoded = selection.run(update.records, update.stream)
     elif update.died:
         decoded = Decoded(ignored="availability", offline=update.stream)
-    elif update.doubt == NO_BIRTH:
-        decoded = Decoded(ignored="Sparkplug data that waits for its node's next birth")
     else:
-        decoded = Decoded(ignored=HISTORICAL if update.historical else "no number in it")
+        decoded = Decoded(ignored=update.left_out or "no number in it")
     decoded.doubt = (update.node, update.doubt) if update.doubt else None
     return decoded
 

@@ -24,7 +24,7 @@ class Update(NamedTuple):
 
     stream: str
     records: Sequence[Record] = ()
-    historical: bool = False  # whether it held values of the past, which are left out
+    left_out: str | None = None  # why some of it is not used
     died: bool = False
     node: str = ""
     doubt: str | None = None  # why the node's births should be asked for again
@@ -78,9 +78,10 @@ class Nodes:
     def _update(self, sender: Address, node: _Node, payload: Any, retained: bool) -> Update:
         action, _, stream = sender
         if (action, stream) == ("DEATH", sender.node):
-            if died := node.session in (None, _session(payload)):  # Otherwise it is the will of an older connection.
-                self._forget(node)
-            return Update(stream, died=died)
+            if node.session not in (None, _session(payload)):
+                return Update(stream, left_out="the death of another connection than that of the last birth")
+            self._forget(node)
+            return Update(stream, died=True)
         if action == "BIRTH":
             self._learn(node, stream, payload, is_node=stream == sender.node)
         doubt = None if retained else self._count(node, payload)
@@ -88,9 +89,10 @@ class Nodes:
             return Update(stream, died=True, node=sender.node, doubt=doubt)
         reader = MetricReader(node.births.get(stream, _NO_BIRTH))
         records = reader.records(payload, is_birth=action == "BIRTH")
+        left_out = "a historical value, which is not the present" if reader.historical else None
         if reader.unknown and action == "DATA":
-            doubt = NO_BIRTH
-        return Update(stream, records, reader.historical, node=sender.node, doubt=doubt)
+            doubt, left_out = NO_BIRTH, "Sparkplug data that waits for its node's next birth"
+        return Update(stream, records, left_out, node=sender.node, doubt=doubt)
 
     def _count(self, node: _Node, payload: Any) -> str | None:
         before, node.sequence = node.sequence, payload.seq if payload.HasField("seq") else None
