@@ -4,11 +4,11 @@ The daemon waits for a scheduler that is not there, so no model runs. Takes abou
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 import time
 
+import psutil
 from _live import START, payload, signals, wait_until
 
 from tests.fixtures.mosquitto import free_port
@@ -26,17 +26,18 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, StrictBroker() as broker:
         command = [sys.executable, "-m", "streamforecast", "run", "--broker", broker.url, "--topic", "plant/#"]
         options = ["--state-dir", folder, "--no-page", "--scheduler", f"tcp://127.0.0.1:{free_port()}"]
-        with subprocess.Popen(command + options) as daemon:
+        with psutil.Popen(command + options) as daemon:
             try:
                 wait_until(lambda: broker.subscribed)
-                time.sleep(5)  # Dask is imported in the background.
-                began = time.perf_counter()
+                wait_until(lambda: daemon.cpu_percent(1) < 5)  # Dask is imported in the background.
+                cpu, began = sum(daemon.cpu_times()[:2]), time.perf_counter()
                 for number, message in enumerate(messages):
                     if began + number / size.rate > time.perf_counter():
                         time.sleep(TICK_SECONDS)
                     broker.send(*message)
                 wait_until(lambda: broker.acknowledged + broker.dropped == len(messages))
-                seconds = time.perf_counter() - began
+                cpu, seconds = sum(daemon.cpu_times()[:2]) - cpu, time.perf_counter() - began
             finally:
                 daemon.kill()
     print(f"{broker.acknowledged / seconds:,.0f} messages a second; {broker.dropped:,} of {len(messages):,} dropped")
+    print(f"{1e6 * cpu / broker.acknowledged:.0f} µs of the daemon's CPU for each")
