@@ -13,18 +13,15 @@ class Clock:
 
     def __init__(self) -> None:
         self._last = (time.time(), time.monotonic())
+        self.ahead = 0.0  # seconds, of the machine's clock, when it was last read
 
     def now(self) -> float:
         before, then = self._last
         wall, steady = time.time(), time.monotonic()
         self._last = (now := max(wall, before + (steady - then) * (1 - SLEW)), steady)
+        self.ahead = now - wall
         return now
 
     def not_before(self, moment: float) -> None:
         """An earlier run has used this time."""
         self._last = (max(self.now(), moment), time.monotonic())
-
-    @property
-    def ahead(self) -> float:
-        """Seconds by which it is ahead of the machine's clock."""
-        return max(0.0, self.now() - time.time())

@@ -20,7 +20,7 @@ from streamforecast.daemon.workers.stream import Phase, Request, Stream
 # Well above the MQTT messages that can be unacknowledged at once, and well below the 65,535 after which ids repeat.
 RECEIPTS = 4000
 
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class Event(NamedTuple):
@@ -139,9 +139,10 @@ class Ingest:
             raise ValueError(f"{name!r} cannot start, and the journal has no more room for it")
         for key in routed.units.keys() & values:  # A unit may become known later than its channel.
             stream.channels[key]["unit"] = routed.units[key]
-        hints = {"kinds": routed.kinds, "on_change": routed.on_change}
-        data = {"values": values} | {key: hint for key, hint in hints.items() if hint}
-        return Event(stream, "reading", arrival, data if stamp is None else data | {"time": stamp}, receipt)
+        data: dict[str, Any] = {"values": values} if stamp is None else {"values": values, "time": stamp}
+        if routed.kinds or routed.on_change:
+            data |= {"kinds": routed.kinds, "on_change": routed.on_change}
+        return Event(stream, "reading", arrival, data, receipt)
 
     def _follow(self, stream: Stream, topic: str | None) -> None:
         """If the config now makes the stream of other topics, it is theirs that say how it is set up."""

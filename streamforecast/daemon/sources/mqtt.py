@@ -106,12 +106,13 @@ class MqttSource(Source):
         with self._changed:
             if not self.connection.ready:  # The backlog may come before the subscription is confirmed.
                 self._announce(self.connection.connections + 1, message.arrival)
-            if message.qos:  # Most brokers stop long before this, at their window of unacknowledged messages.
+            if len(self._queue) >= QUEUE_MESSAGES or self._queued_bytes >= QUEUE_BYTES:
+                if not message.qos:
+                    text = "QoS 0 messages come faster than they can be stored, and some are dropped; publish at QoS 1"
+                    self.service.health.warn("dropped_messages", text)
+                    return
+                # Most brokers stop long before this, at their window of unacknowledged messages.
                 self._changed.wait_for(lambda: self._fullness < 2 or self.stopping.is_set())
-            elif self._fullness >= 1:
-                text = "QoS 0 messages come faster than they can be stored, and some are dropped; publish at QoS 1"
-                self.service.health.warn("dropped_messages", text)
-                return
             if not self.stopping.is_set():
                 self._queue.append(message)
                 self._queued_bytes += len(message.payload)
@@ -191,26 +192,25 @@ class MqttSource(Source):
         topic, payload = message.topic, message.payload
         # Equal payloads are normal, and the dup flag is also set on messages never seen: only the id tells.
         key = f"{self._session} {message.packet_id} {topic}\0".encode() + payload if message.qos else None
-        make = partial(
-            Delivery, origin=topic, arrival=message.arrival, key=key, may_repeat=message.dup, acknowledge=message.ack
-        )
+        envelope = (key, message.ack, message.dup, topic, message.arrival)
         self.home_assistant_starts += (topic, payload) == (BIRTH_TOPIC, b"online")
         try:
             if self._commands and topic.startswith(self._commands):
                 if message.retained:
                     raise ValueError("a retained command would be repeated at every start, so it is not obeyed")
-                return make(entries=[(unescape(topic.removeprefix(self._commands)), *read_command(payload))])
+                name = unescape(topic.removeprefix(self._commands))
+                return Delivery((), *envelope, entries=[(name, *read_command(payload))])
             wall_time = message.arrival - self.service.clock.ahead  # for comparing with the device's clock
             decoded, readings = self.service.router.route(topic, payload, message.retained, wall_time)
             if decoded.doubt:
                 self._sparkplug.doubt(*decoded.doubt)
             if decoded.bad and not readings:
                 raise ValueError(decoded.ignored)
-            return make(readings, offline=decoded.offline)
+            return Delivery(readings, *envelope, offline=decoded.offline)
         except Exception as error:
             if isinstance(error, OSError | MemoryError):  # That is our trouble, and not the message's.
                 raise
-            return make(error=error)
+            return Delivery((), *envelope, error=error)
 
     def _first_device(self, topic: str, device: str) -> str:
         """This decides which stream a reading goes to, so it must outlast a restart."""
