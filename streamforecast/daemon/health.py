@@ -21,6 +21,7 @@ COUNTERS = (
     "readings",
     "irregular_readings",
     "missed_steps",
+    "error_values",
     "forecasts",
     "dropped_forecasts",
     "dropped_points",

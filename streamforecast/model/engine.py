@@ -13,13 +13,14 @@ from streamforecast.model.combine.intervals import Intervals
 from streamforecast.model.experts import Factory
 from streamforecast.model.experts.base import Setup
 from streamforecast.model.forecast import Forecast
-from streamforecast.model.prepare import gaps, late
+from streamforecast.model.prepare import gaps
 from streamforecast.model.prepare.history import History
-from streamforecast.model.prepare.kinds import KINDS, Kinds
 from streamforecast.model.prepare.seasons import Seasons
+from streamforecast.model.prepare.signals import Signals
 from streamforecast.model.settings import Settings
 
 SHORT_OUTAGE = 4  # Crossed row by row, so that a feed that often drops a reading still has its forecasts scored.
+LONGEST_NIGHT = 2048  # So is this much of a night through which a channel rests, so that its dusk is learned.
 
 
 class Engine(Stateful):
@@ -30,7 +31,7 @@ class Engine(Stateful):
     def __init__(self, settings: Settings, experts: Mapping[str, Factory]) -> None:
         channels, horizon = len(settings.channels), settings.horizon
         self.settings = settings
-        self.kinds = Kinds(settings.channels, settings.kinds, settings.bounds)
+        self.signals = Signals(settings.channels, settings.kinds, settings.bounds)
         self.history = History(channels)
         self.history.seasons[:, 0], self.history.day = settings.season or 0, settings.day
         self.seasons = Seasons(channels, settings.season)
@@ -44,13 +45,21 @@ class Engine(Stateful):
         self.drift = Drift(channels)
         self.intervals = Intervals(channels, horizon, settings.level, deviations)
         self.expected = np.zeros(channels)
-        self.unbroken_from = np.zeros(channels, np.int64)  # The history has a row for each step from this one on.
 
     def step(self, row: Array) -> tuple[Forecast, bool]:
         """The forecast after a row, and whether the row held any reading."""
+        band, weights, details, any_reading = self._learn(row)
+        readings = self.signals.decode(band, self.history)
+        behind = tuple(self.experts), self._forecasts.copy(), weights, *self.signals.report(), self.history.steps - 1
+        return Forecast(
+            self.settings.channels, row, readings[0], readings[1], readings[2], *behind, details
+        ), any_reading
+
+    def _learn(self, row: Array) -> tuple[Array, Array, dict[str, Any], bool]:
         history, settings, forecasts = self.history, self.settings, self._forecasts
-        signals, any_reading = self.kinds.encode(row)
-        history.push(signals, gaps.fills(settings.fill, history, self.expected))
+        fills = gaps.fills(settings.fill, history, self.expected)
+        signals, any_reading = self.signals.encode(row, history, fills)
+        history.push(signals, fills)
         gaps.repair(settings.fill, history)
         self.seasons.step(history)
 
@@ -64,24 +73,18 @@ class Engine(Stateful):
         self.drift.step(history, self.blend.arrays.errors)
         self.intervals.step(history, forecasts, band)
         self.expected[:] = band[0, :, 0]
-
-        readings = self.kinds.decode(band)
-        behind = tuple(self.experts), forecasts.copy(), weights, self.kinds.offset.copy()
-        return Forecast(settings.channels, row, readings[0], readings[1], readings[2], *behind, details), any_reading
+        return band, weights, details, any_reading
 
     def skip(self, steps: int) -> None:
-        history = self.history
-        if steps <= SHORT_OUTAGE:
-            for _ in range(steps):
-                self.step(np.full(len(self.expected), np.nan))
+        history, end = self.history, self.history.steps + steps
+        for _ in range(min(steps, LONGEST_NIGHT)):
+            if end - history.steps > SHORT_OUTAGE and not self.signals.awaits_row(history):
+                break
+            self._learn(np.full(len(self.expected), np.nan))
+        if not (steps := end - history.steps):
             return
-        fills = list(gaps.outage(history, steps))
-        history.skip(steps, fills)
-        for c, fill in enumerate(fills):
-            if len(fill) < steps:
-                self.unbroken_from[c] = history.steps - len(fill)
+        history.skip(steps, gaps.outage(history, steps))
         self.expected[:] = gaps.fills("previous", history, self.expected)
-        self.kinds.skip(steps)
         self.seasons.skip(history, steps)
         for expert in self.experts.values():
             expert.skip(history, steps)
@@ -90,12 +93,8 @@ class Engine(Stateful):
 
     def amend(self, steps: Array, rows: Array) -> None:
         """Show the experts rows that came late, as inputs to what they forecast next."""
-        for c, name in enumerate(self.settings.channels):
-            kind, reach = (
-                KINDS.index(self.settings.kinds.get(name, "gauge")),
-                self.history.steps - self.unbroken_from[c],
-            )
-            late.amend(self.history, c, kind, self.kinds.offset[c], steps, rows[:, c], reach)
+        for c in range(rows.shape[1]):
+            self.signals.amend(self.history, c, steps, rows[:, c])
 
     def state(self) -> State:
         experts = {name: expert.state() if expert.resumable else None for name, expert in self.experts.items()}

@@ -4,7 +4,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from streamforecast.core.kernel import Array
+from streamforecast.model.prepare.kinds import NEVER, Verdicts
 
 _BUILT_IN_DETAILS = ("sources", "mixing", "unmixing", "hurst", "delay")
 
@@ -30,6 +33,8 @@ class Forecast:
     _signals: Array = field(repr=False)
     _weights: Array = field(repr=False)
     _offset: Array = field(repr=False)
+    verdicts: Array = field(repr=False)  # The lines of `Verdicts`, which the properties below explain.
+    step: int = field(repr=False)
     details: dict[str, Array] = field(default_factory=dict, repr=False)
 
     def __getattr__(self, name: str) -> Any:
@@ -38,9 +43,38 @@ class Forecast:
             return details.get(name)
         raise AttributeError(f"a Forecast has no {name!r}")
 
+    @property
+    def glitch(self) -> Array:
+        """For each channel, whether its reading is an error value that it has had before. That counts as missing."""
+        return self._verdict("glitch") > 0
+
+    @property
+    def doubtful(self) -> Array:
+        """Whether its reading is so far out that only the next rows, 32 at most, can tell if it is real."""
+        return self._verdict("doubtful") > 0
+
+    @property
+    def retracted(self) -> Array:
+        """The number of steps before this one whose readings have just proved to be glitches."""
+        since = self._verdict("retracted_from")
+        return np.where(since == NEVER, 0, self.step - since)
+
+    @property
+    def reset(self) -> Array:
+        """Whether a counter has gone back to its start, and not on a known schedule. That is doubtful at first."""
+        return self._verdict("reset") > 0
+
+    @property
+    def asleep(self) -> Array:
+        """Whether its reading is missing as it is every night."""
+        return self._verdict("asleep") > 0
+
+    def _verdict(self, name: str) -> Array:
+        return np.asarray(self.verdicts[Verdicts._fields.index(name)])
+
     @cached_property
     def experts(self) -> dict[str, Array]:
-        """Each expert's own forecast, (horizon, channels), before bounds are applied."""
+        """Each expert's own forecast, (horizon, channels), before bounds and resets are applied."""
         unstarted = 0 * self.point  # NaN for a channel that has had no value.
         return {name: self._signals[e].T - self._offset + unstarted for e, name in enumerate(self._names)}
 

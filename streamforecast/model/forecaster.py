@@ -129,6 +129,22 @@ class Forecaster:
         """As in `Forecast.experts`. `experts` is what was asked for, and None for the defaults."""
         return tuple(self._factories)
 
+    @property
+    def error_values(self) -> dict[str, tuple[float, ...]]:
+        """By channel, the values that keep coming in place of a reading. They are taken as missing."""
+        return {self.channels[c]: values for c, values in self._engine.signals.error_values().items()}
+
+    @property
+    def glitch_counts(self) -> dict[str, int]:
+        """How many readings were glitches, for each channel that has had any."""
+        counts = self._engine.signals.screen.channels["glitches"].tolist()
+        return {name: count for name, count in zip(self.channels, counts, strict=True) if count}
+
+    def asleep(self, ahead: int = 1) -> Array:
+        """For each channel, whether it is its nightly habit to have no reading so many steps on."""
+        check_count("ahead", ahead, 0, MAX_SKIP)
+        return self._engine.signals.asleep(self.steps - 1 + ahead)
+
     def update(self, row: Row) -> Forecast:
         """Take the next row, and forecast those after it. None, NaN and infinities are missing."""
         values, step = parse(row, self.channels), self.steps
@@ -210,7 +226,7 @@ class Forecaster:
         if network is None:
             raise ValueError("scenarios come from the network: add 'neural' to experts")
         paths = network.scenarios(self._engine.history, count, seed)
-        return np.array([self._engine.kinds.decode(np.array([path] * 3))[0] for path in paths])
+        return np.array([self._engine.signals.decode(np.array([path] * 3), self._engine.history)[0] for path in paths])
 
     def state(self) -> State:
         """Settings, counts and rows, which every later release reads, and what this release has learned from them."""

@@ -111,7 +111,7 @@ class Monitor:
             self._prime()
 
         step, period, forecast = model.steps, period or model.period, model.update(row)
-        table = self._scores.step(forecast.row, forecast.point, forecast.lower, forecast.upper, step)
+        table = self._scores.step(forecast)
         observation = Observation(table, NO_INPUTS, held, step, self._clock(step, time, period), period, forecast)
         raised = [detector for detector in self._detectors.values() if detector.step(observation)]
         if self._silent_since is not None and np.isfinite(table[READING, ~held]).any():
@@ -244,9 +244,8 @@ class Monitor:
     def _prime(self) -> None:
         """Learn what is normal from the rows that the model took before it was watched, to spare a warm-up."""
         steps, rows, period = self.model.row_steps(), self.model.rows(), self.model.period
-        no_forecast = np.full((1, rows.shape[1]), np.nan)
         for step, readings in zip(steps.tolist(), rows, strict=True):
-            table = self._scores.step(readings, no_forecast, no_forecast, no_forecast, step)
+            table = self._scores.recall(readings, step)
             observation = Observation(table, NO_INPUTS, self._none_held, step, step, period, None)
             for detector in self._detectors.values():
                 detector.step(observation)

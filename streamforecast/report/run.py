@@ -12,7 +12,7 @@ from streamforecast_connectors.reading import Reading
 from streamforecast.core.kernel import Array
 from streamforecast.report.baselines import widened
 from streamforecast.report.scores import Scores, expert_measures, measures
-from streamforecast.report.screening import Observation, Screen
+from streamforecast.report.screening import Observation, Screen, glitch_notes
 from streamforecast.report.verdicts import Verdict, best_baseline, judge, p_values
 from streamforecast.streams import AlertEvent, Pipeline, StreamSettings
 
@@ -136,6 +136,8 @@ class Backtest:
     def _notes(self, columns: Iterable[str]) -> Iterator[str]:
         if empty := [name for name in columns if name not in self._newest.channels]:
             yield f"left out, as they have no readings: {', '.join(empty)}"
+        if model := self._pipeline.model:
+            yield from glitch_notes(model)
         if (stride := self._scores.stride) > 1:
             yield f"one forecast in {stride} was scored, to bound memory at this horizon"
 

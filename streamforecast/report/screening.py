@@ -1,11 +1,13 @@
 """Holds rows back until the model has said which of their readings were glitches."""
 
 from collections import deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from streamforecast.core.kernel import Array
+from streamforecast.model import Forecaster
 from streamforecast.streams import Step
 
 DELAY = 40  # Rows. The model decides sooner than that.
@@ -27,5 +29,19 @@ class Screen:
 
     def add(self, step: Step) -> Observation | None:
         """Returns the earlier row that is now settled, if there is one."""
+        for c in np.flatnonzero(retracted := step.forecast.retracted):
+            for earlier in self.held:
+                if earlier.step.forecast.step >= step.forecast.step - retracted[c] and c < len(earlier.values):
+                    earlier.values[c], earlier.misled[c] = np.nan, True
         self.held.append(Observation(step, step.report.observed.copy(), np.zeros(len(step.channels), bool)))
         return self.held.popleft() if len(self.held) > DELAY else None
+
+
+def glitch_notes(model: Forecaster) -> Iterator[str]:
+    error_values = model.error_values
+    for name, count in model.glitch_counts.items():
+        codes = " and ".join(f"{value:.10g}" for value in error_values.get(name, ()))
+        readings = (
+            "1 reading was left out as a glitch" if count == 1 else f"{count:,} readings were left out as glitches"
+        )
+        yield f"{name}: {readings}" + (f"; it sends {codes} as an error value" if codes else "")

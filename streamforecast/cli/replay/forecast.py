@@ -15,7 +15,7 @@ from streamforecast.cli.replay.interruption import Interruption
 from streamforecast.cli.replay.outputs import OutputFiles, check_paths
 from streamforecast.model import Forecaster
 from streamforecast.report.scores import Scores, measures
-from streamforecast.report.screening import Observation, Screen
+from streamforecast.report.screening import Observation, Screen, glitch_notes
 from streamforecast.streams import Pipeline, Result, StreamSettings, format_duration
 from streamforecast.streams.recordings import check_names
 
@@ -75,6 +75,8 @@ class _Summary:
             counts = ", ".join(f"{count:,} {kind}" for kind, count in self._alerts.most_common())
             click.echo(f"\nAlerts: {counts}. --alerts FILE lists them.", err=err)
         print_notes(recording.warnings() + self._pipeline.assembler.notes())
+        if model := self._pipeline.model:
+            print_notes(glitch_notes(model))
 
     def _score(self, observations: Iterable[Observation]) -> None:
         kinds = self._pipeline.model.kinds if self._pipeline.model else {}

@@ -117,6 +117,9 @@ class Dispatcher:
         for cause, count in outcome.unused.items():
             text = f"{name!r}: readings {NOTES[cause].format(were='were')}"
             self._health.warn("irregular_readings", text, amount=count)
+        for channel, value in outcome.error_values:
+            text = f"{name!r}: {channel!r} sends {value:.10g} as an error value, which is taken as missing"
+            self._health.warn("error_values", text)
         if outcome.missed_steps:
             text = f"{name!r} has a gap: {outcome.missed_steps:,} of its steps had no reading"
             self._health.warn("missed_steps", text, key=name, amount=outcome.missed_steps)

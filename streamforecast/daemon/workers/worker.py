@@ -53,6 +53,7 @@ class Outcome:
     deadline: float | None = None
     unused: dict[str, int] = field(default_factory=dict)  # readings that did not simply become rows, by cause
     missed_steps: int = 0
+    error_values: list[tuple[str, float]] = field(default_factory=list)  # just recognised, each with its channel
     errors: list[tuple[str, str]] = field(default_factory=list)  # each with its traceback
     relearned: bool = False  # in this turn, the model learned stored rows again
     ready: bool = True  # False if there are more of those, so that no entry was taken
@@ -68,6 +69,7 @@ class LoadedStream:
         self.position, self._announced = position, start.announced
         self.chunks: list[Chunk] = []
         self.relearned = False
+        self._error_values: set[tuple[str, float]] = set()
         self._loading = self._load(name, start)
 
     def load(self, values: float = math.inf) -> bool:
@@ -114,6 +116,9 @@ class LoadedStream:
             outcome.missed_steps = assembler.missed - missed
             if assembler.counts.items() != counts.items():
                 outcome.unused = assembler.counts - Counter(counts)
+        if outcome.rows and (model := self.pipeline.model):
+            known = {(channel, value) for channel, values in model.error_values.items() for value in values}
+            outcome.error_values, self._error_values = sorted(known - self._error_values), known
         outcome.deadline = self.pipeline.deadline if ticks_work else None
         return outcome
 

@@ -69,7 +69,7 @@ def calibrate(past: HistoryView, state: Calibration, ahead: Array, outcomes: Arr
             below, above, unit = state.issued[c, (past.steps - ahead[a]) % state.issued.shape[1], a]
             missed = not -below <= outcomes[c, a] <= above
             factors[c, a] = min(max(factors[c, a] * (1 + rate * (missed - misses)), least), MOST_FACTOR)
-            if past.measured[c, past.end - 1 - ahead[a]] and not past.suspect[c]:  # A spike foretells nothing.
+            if past.measured[c, past.end - 1 - ahead[a]]:
                 error, unscored[c, a] = clip(outcomes[c, a] * unit, largest), 0
                 usual[c, a] += (abs(error) - usual[c, a]) / min((age - ahead[a]) / 2 + 2, USUAL_MEMORY)
                 error /= usual[c, a]

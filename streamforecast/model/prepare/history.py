@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.kernel import Array, clip, entry_kernel, kernel
 from streamforecast.core.state import Stateful
-from streamforecast.model.prepare.glitches import Spikes
-from streamforecast.model.prepare.saturation import survey
-from streamforecast.model.prepare.scales import rescale
+from streamforecast.model.prepare.saturation import track_saturation
+from streamforecast.model.prepare.scales import Scales, new_scales, note_jump, rescale
 
 CAPACITY = 8192
 LONGEST_SEASON = CAPACITY // 4
@@ -43,7 +42,6 @@ class HistoryView(NamedTuple):
     drifting: Array
     saturation: Array
     pulse: Array
-    suspect: Array
 
 
 class History(Stateful):
@@ -52,7 +50,7 @@ class History(Stateful):
     Arrays have the channel as their first axis:
 
     values    float64, always finite. Missing values are filled, and the time before the first value repeats it.
-    measured  False where a value was filled or a spike was repaired. Use those as inputs, never as targets.
+    measured  False where a value was filled, as a glitch's is too. Use those as inputs, never as targets.
     age       Rows since the channel's first value, that one included; 0 while it has had none.
     gap       Rows since its last measured value; 0 if this row has one.
     still     Rows for which its value has not changed.
@@ -62,6 +60,8 @@ class History(Stateful):
     swing     `calm`, or more while a burst lasts, so that the last rows are never many swings apart.
     centre, spread    The recent mean, and the typical distance from it (at least `scale`).
     boxes     The mean of each box of the past less the newest value, in swings.
+    pulse     The size of a jump that keeps recurring, far beyond `spread`; 0 for none.
+    saturation    The floor and the ceiling that it keeps stopping at, or infinity for none.
     seasons   The lengths of two seasons in rows, the stronger first; 0 for none.
     day       Rows in a day, one number for all channels; 0 if the period is not known.
     drifting  True for a while after the errors have changed: forget faster.
@@ -75,13 +75,15 @@ class History(Stateful):
         self.age = np.zeros(channels, np.int64)
         self.gap = np.zeros(channels, np.int64)
         self.still = np.zeros(channels, np.int64)
-        self._scales = np.outer([0, 1, 1, 0, 1], np.ones(channels))
-        self.move, self.scale, self.calm, self.centre, self.spread = self._scales
+        self.unbroken_from = np.zeros(channels, np.int64)  # There is a row for each step from this one on.
+        self._scales = new_scales(channels)
+        self.move, self.scale, self.calm, self.centre, self.spread, self.pulse, self.jump, self.since_jump = (
+            self._scales[:-1]
+        )
         self.swing = np.ones(channels)
-        self.spikes = Spikes(self._scales)
         self.seasons = np.zeros((channels, 2), np.int64)
         self.boxes = np.zeros((channels, BOXES), np.float32)
-        self.walls = np.tile([-np.inf, np.inf], (channels, 1))
+        self.saturation = np.tile([-np.inf, np.inf], (channels, 1))
         self.day = 0
         self.drifting = np.zeros(channels, np.bool_)
 
@@ -102,68 +104,64 @@ class History(Stateful):
             self.end = CAPACITY
         self.end += 1
         self.steps += 1
-        _append(self.values, self.measured, self.end, self.age, self.gap, self.still, row, fills)
-        self.spikes.screen(self.values, self.measured, self.end, self.age)
-        rescale(self.values, self.measured, self.end, self.age, self._scales)
-        survey(self.values, self.end, self.age, self.walls)
-        _outline(self.values, self.end, self.calm, self.swing, self.boxes)
         self._view = HistoryView(
             self.values, self.measured, self.end, self.steps, self.age, self.gap, self.still, self.move, self.scale,
-            self.calm, self.swing, self.centre, self.spread, self.boxes, self.seasons, self.drifting, self.walls,
-            self.spikes.pulse, self.spikes.suspect,
+            self.calm, self.swing, self.centre, self.spread, self.boxes, self.seasons, self.drifting, self.saturation,
+            self.pulse,
         )  # fmt: skip
+        _push(self._view, self._scales, row, fills)
 
     def skip(self, steps: int, fills: Iterable[Array]) -> None:
         """Cross an outage. Each channel's `fills` stand in for it, and may be fewer than its steps."""
         self.steps += steps
-        self.spikes.suspect[:] = False
         for c, fill in enumerate(fills):
             self._move_back(c, len(fill))
             self.values[c, self.end - len(fill) : self.end] = fill
             self.measured[c, self.end - len(fill) : self.end] = False
+            if len(fill) < steps:
+                self.unbroken_from[c] = self.steps - len(fill)
             if self.age[c]:
                 self.age[c] += len(fill)
                 self.gap[c] += steps
+
+    def restart(self, channel: int) -> None:
+        """Forget a young channel's values. Its next one is its first."""
+        self.measured[channel], self.age[channel], self.move[channel], self.jump[channel] = False, 0, 0, 0
 
     def _move_back(self, channel: int, rows: int) -> None:
         for buffer in (self.values[channel], self.measured[channel]):
             buffer[: self.end - rows] = buffer[rows : self.end]
 
 
-@kernel
-def _append(
-    values: Array,
-    measured: Array,
-    end: int,
-    age: Array,
-    gap: Array,
-    still: Array,
-    row: Array,
-    fills: Array,
-) -> None:
+@entry_kernel
+def _push(past: HistoryView, scales: Scales, row: Array, fills: Array) -> None:
     for c in range(len(row)):
-        present = not np.isnan(row[c])
-        measured[c, end - 1] = present
-        values[c, end - 1] = row[c] if present else fills[c]
-        if age[c] == 0:
-            if not present:
-                continue
-            for t in range(end):
-                values[c, t] = row[c]
-        age[c] += 1
-        gap[c] = 0 if present else gap[c] + 1
-        still[c] = still[c] + 1 if values[c, end - 1] == values[c, end - 2] else 0
+        series, measured = past.values[c, : past.end], past.measured[c, : past.end]
+        measured[-1] = not np.isnan(row[c])
+        series[-1] = row[c] if measured[-1] else fills[c]
+        if past.age[c] == 0 and measured[-1]:
+            for t in range(len(series)):
+                series[t] = row[c]
+        if past.age[c] or measured[-1]:
+            past.age[c] += 1
+            past.gap[c] = 0 if measured[-1] else past.gap[c] + 1
+            past.still[c] = past.still[c] + 1 if series[-1] == series[-2] else 0
+        note_jump(scales, c, series, measured[-1] and past.age[c] > 1)
+        rescale(scales, c, series, measured, past.age[c])
+        track_saturation(past.saturation[c], c, series, past.age[c])
+        past.swing[c] = _summarise(series, past.calm[c], past.boxes[c])
 
 
 @kernel
-def _outline(values: Array, end: int, calm: Array, swing: Array, boxes: Array) -> None:
-    for c in range(len(swing)):
-        now, swing[c] = values[c, end - 1], calm[c]
-        for t in range(end - BURST_ROWS, end):
-            swing[c] = max(swing[c], abs(values[c, t] - now) / BURST)
-        limit = FARTHEST * swing[c]
-        for i in range(BOXES):
-            box, total = values[c, end - EDGES[i + 1] : end - EDGES[i]], 0.0
-            for t in range(len(box)):
-                total += clip(box[t] - now, limit)
-            boxes[c, i] = total / (len(box) * swing[c])
+def _summarise(series: Array, calm: float, boxes: Array) -> float:
+    """Fill in the boxes, and return the swing."""
+    end, now, swing = len(series), series[-1], calm
+    for t in range(end - BURST_ROWS, end):
+        swing = max(swing, abs(series[t] - now) / BURST)
+    limit = FARTHEST * swing
+    for i in range(BOXES):
+        box, total = series[end - EDGES[i + 1] : end - EDGES[i]], 0.0
+        for t in range(len(box)):
+            total += clip(box[t] - now, limit)
+        boxes[i] = total / (len(box) * swing)
+    return swing

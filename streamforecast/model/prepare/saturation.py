@@ -12,19 +12,18 @@ REFRESH = 32
 
 
 @kernel
-def survey(values: Array, end: int, age: Array, walls: Array) -> None:
-    """Keep `walls`, (channels, 2), at each channel's floor and ceiling, or at infinity where it has none."""
-    for c in range(len(age)):
-        if age[c] > 2 * STOOD and (age[c] + c) % REFRESH == 0:
-            _find(values[c, end - min(age[c], SPAN) : end], walls[c])
-        if values[c, end - 1] < walls[c, 0]:
-            walls[c, 0] = -np.inf
-        if values[c, end - 1] > walls[c, 1]:
-            walls[c, 1] = np.inf
+def track_saturation(levels: Array, c: int, series: Array, age: int) -> None:
+    """Keep `levels` at channel c's floor and ceiling, or at infinity where it has none."""
+    if age > 2 * STOOD and (age + c) % REFRESH == 0:
+        _find(series[-min(age, SPAN) :], levels)
+    if series[-1] < levels[0]:
+        levels[0] = -np.inf
+    if series[-1] > levels[1]:
+        levels[1] = np.inf
 
 
 @kernel
-def _find(series: Array, walls: Array) -> None:
+def _find(series: Array, levels: Array) -> None:
     low = high = series[0]
     for t in range(len(series) - STOOD):
         low, high = min(low, series[t]), max(high, series[t])
@@ -35,5 +34,5 @@ def _find(series: Array, walls: Array) -> None:
     for t in range(len(lately)):
         on_floor += lately[t] < low + near
         at_ceiling += lately[t] > high - near
-    walls[0] = low if old_low - low < near and on_floor > DWELLING * len(lately) else -np.inf
-    walls[1] = high if high - old_high < near and at_ceiling > DWELLING * len(lately) else np.inf
+    levels[0] = low if old_low - low < near and on_floor > DWELLING * len(lately) else -np.inf
+    levels[1] = high if high - old_high < near and at_ceiling > DWELLING * len(lately) else np.inf

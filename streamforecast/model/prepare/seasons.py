@@ -1,21 +1,40 @@
 """Finds each channel's two strongest seasons, from the running autocorrelation of its quick movements."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from streamforecast.core.kernel import Array, allocating_kernel, clip, kernel
+from streamforecast.core.kernel import TRACE, Array, allocating_kernel, clip, entry_kernel, kernel
 from streamforecast.core.state import Stateful
-from streamforecast.model.prepare.history import LONGEST_SEASON, History
+from streamforecast.model.prepare.history import LONGEST_SEASON, History, HistoryView
 
 LAGS = 2 * LONGEST_SEASON
 MEMORY = 4000
 BASELINE = 6  # Movements are taken from a level with this memory, which leaves out slow wandering.
 TEETH = 8  # A season is judged at this many of its multiples.
-SEARCH_EVERY = 64
+SEARCH_EVERY, YOUNG_SEARCH_EVERY, YOUNG = 64, 4, 256
+LARGEST_DEVIATION, LARGEST_MOVEMENT, LEAST_MOVEMENT = 8.0, 1.5, 1e-6  # In units of `calm`.
+FEWEST_LAGS, USABLE_LAGS = 8, 7 / 8  # The second as a share of the channel's age.
+LEAST_VARIANCE = 1e-9
+WEEK = 7
 # Days, weeks and years at the usual periods. They need less evidence than other lengths, and win near ties.
 CALENDAR = np.array([7, 12, 24, 48, 52, 60, 72, 96, 144, 168, 288, 336, 365, 480, 672, 720, 1008, 1440, 2016])
 FAVOUR, STAYING = 1.15, 1.05
-SIGMAS, USUAL_SIGMAS = 5.0, 3.0
+SIGMAS, USUAL_SIGMAS = 5.0, 3.0  # The evidence that a season needs,
+FEW_TEETH_SIGMAS, STAYING_SIGMAS = (
+    4.0,
+    0.7,
+)  # what is added for a single multiple, and the share that keeps it in place.
+NOISE_LAGS = 256
 LONGER = 1.25  # Multiples of a season score as well as it does, so a longer one must be this much better.
+MULTIPLE = 1.5  # Lengths from this many times another on may be its multiples.
+
+
+class Autocorrelation(NamedTuple):
+    movements: Array  # (channels, LAGS), a ring that runs backward in time.
+    products: Array  # (channels, LAGS), by lag.
+    deviation: Array  # The newest value's from its baseline,
+    mean: Array  # and the mean of those.
 
 
 class Seasons(Stateful):
@@ -23,35 +42,34 @@ class Seasons(Stateful):
 
     def __init__(self, channels: int, given: int | None) -> None:
         self._given = given or 0
-        self.movements = np.zeros((channels, LAGS), np.float32)  # A ring that runs backward in time.
-        self.products = np.zeros((channels, LAGS), np.float32)  # By lag.
-        self.trend = np.zeros((channels, 2))  # The last movement, and their mean.
+        movements, products = np.zeros((2, channels, LAGS), np.float32)
+        self.running = Autocorrelation(movements, products, np.zeros(channels), np.zeros(channels))
 
     def step(self, history: History) -> None:
-        h = history
-        _correlate(h.values, h.measured, h.end, h.steps, h.calm, self.trend, self.movements, self.products)
+        _correlate(self.running, history.view)
         # Each channel has one search in so many rows, for its first and its second season in turn.
-        every = SEARCH_EVERY if h.steps > 4 * SEARCH_EVERY else 4
-        turn, first = divmod(h.steps, every)
-        for c in range(first, len(self.trend), every):
-            _search(self.products[c], h.age[c], h.day, 1 if self._given else turn % 2, h.seasons[c])
+        every = SEARCH_EVERY if history.steps > YOUNG else YOUNG_SEARCH_EVERY
+        turn, first = divmod(history.steps, every)
+        for c in range(first, len(history.age), every):
+            rank = 1 if self._given else turn % 2
+            _search(self.running.products[c], history.age[c], history.day, rank, history.seasons[c])
 
     def skip(self, history: History, steps: int) -> None:
-        self.movements[:, (np.arange(min(steps, LAGS)) - history.steps) % LAGS] = 0
+        self.running.movements[:, (np.arange(min(steps, LAGS)) - history.steps) % LAGS] = 0
 
 
-@kernel
-def _correlate(
-    values: Array, measured: Array, end: int, steps: int, calm: Array, trend: Array, movements: Array, products: Array
-) -> None:
-    head = -steps % LAGS
-    for c in range(len(calm)):
+@entry_kernel
+def _correlate(running: Autocorrelation, past: HistoryView) -> None:
+    movements, products, deviation, mean = running
+    head = -past.steps % LAGS
+    for c in range(len(mean)):
         movements[c, head] = 0
-        trend[c, 0] = clip((1 - 1 / BASELINE) * trend[c, 0] + (values[c, end - 1] - values[c, end - 2]) / calm[c], 8.0)
-        if measured[c, end - 1]:
-            trend[c, 1] += (trend[c, 0] - trend[c, 1]) / min(steps, MEMORY)
-            movement = clip(trend[c, 0] - trend[c, 1], 1.5)
-            movements[c, head] = movement if abs(movement) > 1e-6 else 0.0  # Never subnormal, which is slow.
+        change = (past.values[c, past.end - 1] - past.values[c, past.end - 2]) / past.calm[c]
+        deviation[c] = clip((1 - 1 / BASELINE) * deviation[c] + change, LARGEST_DEVIATION)
+        if past.measured[c, past.end - 1]:
+            mean[c] += (deviation[c] - mean[c]) / min(past.steps, MEMORY)
+            movement = clip(deviation[c] - mean[c], LARGEST_MOVEMENT)
+            movements[c, head] = movement if abs(movement) > LEAST_MOVEMENT else 0.0  # Never subnormal, which is slow.
             _accumulate(products[c, : LAGS - head], movements[c, head:], movements[c, head])
             _accumulate(products[c, LAGS - head :], movements[c, :head], movements[c, head])
 
@@ -59,15 +77,15 @@ def _correlate(
 @kernel
 def _accumulate(products: Array, earlier: Array, movement: float) -> None:
     for lag in range(len(products)):
-        products[lag] = np.float32(1 - 1 / MEMORY) * products[lag] + (movement * earlier[lag] + np.float32(1e-20))
+        products[lag] = np.float32(1 - 1 / MEMORY) * products[lag] + (movement * earlier[lag] + np.float32(TRACE))
 
 
 @allocating_kernel
 def _search(products: Array, age: int, day: int, rank: int, seasons: Array) -> None:
     """Choose `seasons[rank]`: the length whose multiples stand highest above the lags around them."""
     first, incumbent = seasons[0] if rank else 0, seasons[rank]
-    lags = min(LAGS, age * 7 // 8) - first
-    if lags < 8 or products[0] < 1e-9 or (rank and not first):
+    lags = min(LAGS, int(USABLE_LAGS * age)) - first
+    if lags < FEWEST_LAGS or products[0] < LEAST_VARIANCE or (rank and not first):
         seasons[1] = 0
         return
     correlation, running = _correlation(products, age, first, lags), np.zeros(lags + 1)
@@ -75,14 +93,15 @@ def _search(products: Array, age: int, day: int, rank: int, seasons: Array) -> N
         running[lag + 1] = running[lag] + correlation[lag]
 
     best, winner, known = 0.0, 0, 0
-    for season in range(2, min(lags * 2 // 3, LONGEST_SEASON) + 1):
+    for season in range(2, min(int(lags / MULTIPLE), LONGEST_SEASON) + 1):
         height, teeth = _comb(correlation, running, season)
         known += known < len(CALENDAR) - 1 and CALENDAR[known] < season
-        usual = (season == 7 * first if first else season == CALENDAR[known]) or season == day or season == 7 * day
+        usual = (season == WEEK * first if first else season == CALENDAR[known]) or season in (day, WEEK * day)
         score = height * teeth / (teeth + 1) * (FAVOUR if usual else 1.0) * (STAYING if season == incumbent else 1.0)
-        if score <= best * (LONGER if season > 1.5 * winner else 1.0) or (first and first % season == 0):
+        if score <= best * (LONGER if season > MULTIPLE * winner else 1.0) or (first and first % season == 0):
             continue
-        sigmas = (USUAL_SIGMAS if usual else SIGMAS + 4 / teeth) * (0.7 if season == incumbent else 1.0)
+        sigmas = USUAL_SIGMAS if usual else SIGMAS + FEW_TEETH_SIGMAS / teeth
+        sigmas *= STAYING_SIGMAS if season == incumbent else 1.0
         at_peak = usual or season == 2 or height >= _comb(correlation, running, season + 1)[0]
         clear = at_peak and height > sigmas * 0.5 / np.sqrt(min(age, MEMORY))
         if clear and height > sigmas * _noise(correlation, season) / np.sqrt(teeth):  # The dearest test comes last.
@@ -121,7 +140,7 @@ def _comb(correlation: Array, running: Array, season: int) -> tuple[float, int]:
 def _noise(correlation: Array, season: int) -> float:
     """How much the correlation differs from itself one season on."""
     start, total = season // 2, 0.0
-    stop = min(len(correlation) - season, max(TEETH * season, 256))
+    stop = min(len(correlation) - season, max(TEETH * season, NOISE_LAGS))
     earlier, later = correlation[start:], correlation[start + season :]
     for lag in range(stop - start):
         total += (later[lag] - earlier[lag]) ** 2

@@ -17,11 +17,3 @@ def test_history_keeps_its_values_boxes_and_scales_across_moves_of_its_buffer():
     assert history.scale == pytest.approx(np.abs(np.diff(series[-513:])).mean())
     assert history.centre == pytest.approx(series[-512:].mean())
     assert history.spread == pytest.approx(max(np.abs(series[-512:] - history.centre).mean(), history.scale))
-
-
-def test_history_repairs_a_spike_and_keeps_a_shift():
-    values = np.random.default_rng(0).normal(size=(200, 2))
-    values[-5, 0] = values[-5:, 1] = 1000
-    *_, history = pushed(values)
-    assert history.recent(5)[:, 0].tolist() == [(values[-6, 0] + values[-4, 0]) / 2, 1000]
-    assert history.measured[:, history.end - 5].tolist() == [False, True]

@@ -16,7 +16,7 @@ def test_nothing_is_forecast_past_a_level_that_the_channel_keeps_stopping_at():
         assert (sign * forecasts).min() == -3
 
 
-def test_a_wall_falls_with_the_first_reading_past_it():
+def test_a_saturation_level_falls_with_the_first_reading_past_it():
     values = solar(40)
     values[-6:, 0] -= np.arange(1, 7) * 20
     lower = bands(model_for(values, 12), values)[1]

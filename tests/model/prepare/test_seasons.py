@@ -41,10 +41,10 @@ def test_finds_the_seasons(series, expected):
 
 def test_the_running_products_equal_a_discounted_sum():
     history, seasons = watch(NOISE[:600])
-    newest_first = np.roll(seasons.movements[0], history.steps)[:600].astype(float)
+    newest_first = np.roll(seasons.running.movements[0], history.steps)[:600].astype(float)
     discounted = newest_first * (1 - 1 / MEMORY) ** np.arange(600)
     expected = [discounted[: 600 - lag] @ newest_first[lag:] for lag in range(600)]
-    np.testing.assert_allclose(seasons.products[0], np.pad(expected, (0, LAGS - 600)), atol=0.01)
+    np.testing.assert_allclose(seasons.running.products[0], np.pad(expected, (0, LAGS - 600)), atol=0.01)
 
 
 def test_a_day_too_long_to_find_is_tried_where_the_period_is_known():
