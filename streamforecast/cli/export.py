@@ -31,6 +31,8 @@ def export(stream: str | None, output: str, state_dir: Path) -> None:
     from streamforecast.daemon.storage.folder import StateFolder
     from streamforecast.daemon.storage.journal import Journal
 
+    if output.lower().endswith((".parquet", ".xlsx")):
+        raise Mistake(f"export writes CSV: name a .csv file in place of {output}")
     folder = StateFolder(state_dir)
     with closing(Journal(folder.journal)) as journal:
         if stream is None:

@@ -9,6 +9,7 @@ from datetime import timedelta
 from itertools import chain
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -110,6 +111,9 @@ def _texts(column: pa.Array, marked: bool) -> Any:
         entries = column.dictionary.take(used.dictionary).cast(pa.string()).fill_null("")
         words = pc.utf8_slice_codeunits(entries, 0, MAX_CELL).to_numpy(zero_copy_only=False)
         return words[used.indices.to_numpy()].tolist()
+    if pa.types.is_timestamp(kind) and len(column) > 1 and column[0] == column[1]:  # as in a long table
+        runs = pc.dictionary_encode(column, null_encoding="encode")
+        return np.array(_texts(runs.dictionary, marked), object)[runs.indices.to_numpy()].tolist()
     if pa.types.is_duration(kind):
         spans = column.cast(pa.duration("us"), safe=False).to_pylist()
         return ["" if span is None else f"{span.days} days {span - timedelta(span.days)}" for span in spans]
