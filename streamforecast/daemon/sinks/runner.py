@@ -48,7 +48,9 @@ class SinkRunner:
         with self._changed:
             self._due = self._outbox.newest
             self._append(forecasts if wanted else [])
-            self._changed.notify_all()
+            # A display can wait for its next tick, which spares a change of threads for each forecast.
+            if self.sink.durable or self._handed < self._due or len(self._queue) >= _AT_ONCE:
+                self._changed.notify_all()
             while self._queued_bytes > QUEUE_BYTES and not self.sink.lossless:
                 self._queued_bytes -= len(self._queue.popleft())
                 self._health.warn("dropped_forecasts", f"{self._name} is far behind, and loses its oldest forecasts")
@@ -64,6 +66,7 @@ class SinkRunner:
             return (taken >= added and self._handed >= due) or bool(self._retry_seconds) or not self.sink.ready
 
         with self._changed:
+            self._changed.notify_all()
             return self._changed.wait_for(done, timeout)
 
     def stop(self) -> None:
