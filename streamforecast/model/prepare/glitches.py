@@ -73,7 +73,7 @@ def screen_row(screen: Screen, kinds: Array, verdicts: Verdicts, step: int, row:
             since = cell.doubt_from
             if _settle(cell, outliers, kinds[c], step, reading):
                 verdicts.retracted_from[c] = since
-        if not np.isnan(reading) and cell.doubt_from == cell.confirmed_from == NEVER:
+        if not np.isnan(reading) and cell.doubt_from == cell.confirmed_from == NEVER and not cell.restarted:
             cell.restarted = _began_wrongly(cell, outliers, kinds[c], reading)
             verdicts.glitch[c] = not cell.restarted and _examine(cell, outliers, kinds[c], step, reading)
         if cell.restarted:
@@ -153,10 +153,12 @@ def _settle(cell: np.record, outliers: Array, kind: int, step: int, reading: flo
         excursion, caution = _distance(kind, doubted, cell.last), _caution(cell)
         back = caution * _distance(kind, reading, cell.last) <= BACK * excursion
         glitch = back or impossible or (is_code(doubted) and not _stands_out(cell, kind, reading))
+        young = cell.moves == 0 and cell.count <= FIRST_READINGS and cell.last != 0
+        cell.restarted = young and not glitch and FIRST_MOVE * _distance(kind, reading, doubted) < excursion
     if glitch or cell.moves > 0:
         remember(outliers, doubted, cell.doubt_from, not glitch)
     cell.glitches += glitch * cell.doubts
-    cell.confirmed_from, cell.doubt_from = NEVER if glitch else cell.doubt_from, NEVER
+    cell.confirmed_from, cell.doubt_from = NEVER if glitch or cell.restarted else cell.doubt_from, NEVER
     return glitch
 
 

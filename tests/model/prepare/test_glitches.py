@@ -107,8 +107,6 @@ def test_two_error_values_in_one_run_are_both_left_out():
 @pytest.mark.parametrize("value", [-127, 85, 1e6, 60.5])
 @pytest.mark.parametrize("rows", [[0], [0, 1, 2], [1], [2, 3, 4], [5, 6]])
 def test_error_values_among_the_first_rows(value, rows):
-    if (value, len(rows), rows[0]) == (60.5, 3, 0):
-        pytest.xfail("the first intervals are wide after a run of an unknown value")
     clean = room(60)
     _, forecasts = run(with_values(clean, rows, value))
     assert found(forecasts) >= set(rows)
