@@ -290,6 +290,15 @@ def test_the_page_is_off_unless_asked_for_and_a_taken_port_stops_nothing(make_da
         assert len(other.forecasts) == 3
 
 
+def test_an_error_value_is_named_once_in_the_log(make_daemon, caplog):
+    with make_daemon() as daemon:
+        for step in range(60):
+            daemon.feed("s", {"temp": -127 if step in (20, 30, 40) else 21 + step % 3 / 10}, 1.8e9 + 60 * step)
+        daemon.flush()
+        assert daemon.count("error_values") == 1
+    assert "'temp' sends -127 as an error value" in caplog.text
+
+
 def test_gaps_and_late_readings_are_counted_and_logged(make_daemon, caplog):
     with make_daemon() as daemon:
         feed(daemon, [*range(20), *range(25, 30), 22, *range(30, 35)])

@@ -14,7 +14,7 @@ from streamforecast.model.prepare.glitches import FIRST_JUMP, YOUTH, Screen
 from streamforecast.model.prepare.kinds import LONGEST_DOUBT, NEVER, Verdicts
 from streamforecast.model.prepare.resets import SCHEDULE, is_near, note_reset, pass_due
 
-JUMP = 3.0  # Times the fastest pace, forward or backward.
+PACE_JUMP = 3.0  # Times the fastest pace, forward or backward.
 SAME_PACE = 10.0  # A jump that the next one is within this factor of is a new pace.
 FADING = 0.9999  # Of the fastest paces, for each reading.
 RESET = 0.6  # A jump to less than this share of the count is a reset.
@@ -23,7 +23,7 @@ BACKWARD_FALLS, BACKWARD_MEMORY = 2, 8192  # Falls in a row show that it can run
 # to show a schedule.
 GAUGE_RISES, GAUGE_RESET, GAUGE_TRIAL = 8, 0.25, 4
 
-CHANNEL = np.dtype(
+COUNT = np.dtype(
     [
         *[(name, "f8") for name in ("last", "total", "pace", "fastest", "fastest_back")],
         ("burst", "f8"),  # The last jump that was real.
@@ -48,7 +48,7 @@ class Counters(NamedTuple):
 
 
 def new_counters(channels: int) -> Counters:
-    cells = np.zeros(channels, CHANNEL)
+    cells = np.zeros(channels, COUNT)
     cells["last"] = np.nan
     cells["doubt_from"] = cells["reset_step"] = cells["backward_until"] = NEVER
     return Counters(cells, np.zeros(channels, SCHEDULE))
@@ -104,11 +104,9 @@ def _advance(cell: np.record, schedule: np.record, step: int, day: int, reading:
         return np.nan
     jumps = _is_jump(cell, waited, reading)
     looks_reset = jumps and abs(reading) <= RESET * abs(cell.last) and cell.backward_until < step
-    looks_reset |= jumps and abs(reading) <= JUMP * max(cell.fastest, -cell.fastest_back) < abs(cell.last)
+    looks_reset |= jumps and abs(reading) <= PACE_JUMP * max(cell.fastest, -cell.fastest_back) < abs(cell.last)
     new_pace = in_doubt and 1 / SAME_PACE < change / cell.excursion < SAME_PACE
     if jumps and (looks_reset or not (new_pace or 1 / SIMILAR < change / cell.burst < SIMILAR)):
-        if looks_reset and cell.reset_step != NEVER:
-            _confirm(cell, schedule, day)
         if cell.doubt_from == NEVER:
             cell.doubt_from, cell.doubts, cell.excursion, cell.before, cell.doubted = step, 0, 0.0, cell.last, reading
         if looks_reset:
@@ -158,10 +156,10 @@ def _confirm(cell: np.record, schedule: np.record, day: int) -> None:
 def _is_jump(cell: np.record, waited: int, reading: float) -> bool:
     pace = (reading - cell.last) / waited
     if pace <= 0:
-        return bool(pace < JUMP * cell.fastest_back)
+        return bool(pace < PACE_JUMP * cell.fastest_back)
     if cell.moves == 0:
         return cell.doubt_from == NEVER and reading - cell.last > FIRST_JUMP * abs(reading) > 0 != cell.last
-    return bool(pace > JUMP * (1 + YOUTH / cell.moves) * max(cell.fastest, -cell.fastest_back))
+    return bool(pace > PACE_JUMP * (1 + YOUTH / cell.moves) * max(cell.fastest, -cell.fastest_back))
 
 
 @kernel

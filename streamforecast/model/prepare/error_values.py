@@ -65,7 +65,8 @@ def remember(outliers: Array, value: float, step: int, real: bool) -> None:
         known.value, known.sightings, known.step, known.interval, known.punctual = value, 0, step, 0, 0
     known.punctual = known.punctual + 1 if step - known.step == known.interval else 1
     known.interval, known.step = step - known.step, step
-    known.sightings = 0 if real or (known.punctual >= PUNCTUAL and not is_code(value)) else known.sightings + 1
+    scheduled = known.punctual >= PUNCTUAL and value >= 0 and not is_code(value)
+    known.sightings = 0 if real or scheduled else known.sightings + 1
 
 
 @kernel

@@ -26,10 +26,10 @@ MOVE_MEMORY, RANGE_MEMORY = 256, 4096
 FIRST_JUMP = 0.25  # What is far for a channel that has never moved, as a share of its value.
 ABSURD = 1e6  # Times the largest reading so far.
 BACK = 4.0  # A channel is back within this many typical steps for each JUMP of its excursion.
-LONGEST_ZERO = 6  # A longer run of zeros is a machine that has stopped.
+LONGEST_ZERO = 12  # A longer run of zeros is a machine that has stopped.
 FIRST_READINGS, FIRST_MOVE = 8, 100.0  # So many are forgotten if they moved this many times as far as the next one.
 
-CHANNEL = np.dtype(
+SCREENING = np.dtype(
     [
         *[(name, "f8") for name in ("last", "move", "low", "high", "newer_low", "newer_high")],  # Of trusted readings.
         *[(name, "i8") for name in ("count", "moves", "first_step", "last_step")],
@@ -54,7 +54,7 @@ class Screen(NamedTuple):
 
 
 def new_screen(channels: int) -> Screen:
-    cells = np.zeros(channels, CHANNEL)
+    cells = np.zeros(channels, SCREENING)
     cells["doubt_from"] = cells["confirmed_from"] = NEVER
     return Screen(cells, new_outliers(channels), np.zeros((channels, LONGEST_DOUBT)))
 

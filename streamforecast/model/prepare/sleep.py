@@ -16,7 +16,7 @@ DECLINES, RUNNING_OUT = 3, 1.2  # So many declines in a row, which would reach z
 FADING = 0.9999  # Of the peak, for each reading.
 
 # A channel's activity is a gauge's reading, or a counter's pace.
-CHANNEL = np.dtype(
+SLEEP = np.dtype(
     [
         *[(name, "f8") for name in ("last", "activity", "decline", "peak", "lowest")],
         *[(name, "i8") for name in ("last_step", "declines", "awake_from")],
@@ -28,7 +28,7 @@ CHANNEL = np.dtype(
 
 
 def new_sleep(channels: int) -> Array:
-    cells = np.zeros(channels, CHANNEL)
+    cells = np.zeros(channels, SLEEP)
     cells["last_step"] = NEVER
     return cells
 

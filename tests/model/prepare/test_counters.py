@@ -36,7 +36,7 @@ def following(series):
 )
 def test_a_counter_is_forecast_to_reset_on_its_schedule(cycle, period, learned_in, kind):
     if kind == "gauge" and cycle < 10:
-        return  # So short a sawtooth is left to the experts.
+        pytest.skip("so short a sawtooth is left to the experts")
     start = int(learned_in * cycle) + 3
     steps = np.arange(start + int(3 * cycle) + 50)
     count = resetting((steps + 1e-9) // cycle, increases(len(steps)))
@@ -115,6 +115,14 @@ def test_a_misread_harms_no_later_forecast_and_is_retracted(misread, rows):
     point = np.array([f.point[:, 0] for f in forecasts])
     assert np.nanmax(np.abs(point - following(true))[300 + rows :]) < 0.15
     assert (forecasts[300 + rows].retracted, model.glitch_counts) == (rows, {"c0": rows})
+
+
+def test_a_misread_may_be_wrong_in_another_way_on_each_row():
+    read = 400 + increases(200).cumsum()
+    read[150:153] = [0, 900, 20]
+    model, point, _, _ = run(read, experts=QUICK)
+    assert np.abs(point - following(read))[153:-12].max() < 0.15
+    assert model.glitch_counts == {"c0": 3}
 
 
 def test_a_water_meters_bursts_are_no_misreads():

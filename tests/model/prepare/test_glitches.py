@@ -159,6 +159,12 @@ def test_a_pulse_of_one_exact_height_is_real_if_it_keeps_time():
     assert not model.error_values
 
 
+@pytest.mark.parametrize("value", [-55, 85])
+def test_an_error_value_may_keep_time_too(value):
+    model, _ = run(with_values(room(), range(50, 700, 50), value), experts=["last"])
+    assert (model.glitch_counts, model.error_values) == ({"a": 13}, {"a": (value,)})
+
+
 def test_a_boiler_may_pass_through_a_probes_error_value():
     values = with_values(np.arange(20, 100, 0.25), [50, 100], 85)
     model, forecasts = run(values, experts=["last"])
