@@ -10,6 +10,7 @@ from streamforecast.core.state import State, Stateful
 from streamforecast.model.combine.blend import Blend
 from streamforecast.model.combine.drift import Drift
 from streamforecast.model.combine.intervals import Intervals
+from streamforecast.model.combine.shrinkage import Shrinkage
 from streamforecast.model.experts import Factory
 from streamforecast.model.experts.base import Setup
 from streamforecast.model.forecast import Forecast
@@ -42,6 +43,8 @@ class Engine(Stateful):
             expert.consult(dict(zip(experts, self._forecasts[:e], strict=False)))
         deviations = {e: own for e, (expert, _) in enumerate(self._outputs) if (own := expert.deviations()) is not None}
         self.blend = Blend(len(experts), channels, horizon)
+        median = list(experts).index("long_level") if "long_level" in experts else None
+        self.shrinkage = None if median is None else Shrinkage(median, channels, horizon)
         self.drift = Drift(channels)
         self.intervals = Intervals(channels, horizon, settings.level, deviations)
         self.expected = np.zeros(channels)
@@ -70,6 +73,8 @@ class Engine(Stateful):
 
         band = np.empty((3, len(row), settings.horizon))
         weights = self.blend.step(history, forecasts, band[0])
+        if self.shrinkage:
+            self.shrinkage.step(history, self.blend.unbroken - 1, forecasts, weights, band[0])
         self.drift.step(history, self.blend.arrays.errors)
         self.intervals.step(history, forecasts, band)
         self.expected[:] = band[0, :, 0]
