@@ -41,7 +41,7 @@ def seconds_to_open(page: Path) -> float:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         began = time.perf_counter()
         tab.goto(page.as_uri())
-        tab.wait_for_selector("#weights .scatterlayer .trace", state="attached")
+        tab.wait_for_selector("#errors .scatterlayer .trace", state="attached")
         return time.perf_counter() - began
 
 
