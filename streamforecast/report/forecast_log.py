@@ -7,7 +7,7 @@ import pandas as pd
 
 from streamforecast.core.kernel import Array
 from streamforecast.report.baselines import widened
-from streamforecast.report.screening import Observation
+from streamforecast.report.screening import ScreenedRow
 from streamforecast.streams import target_times
 
 
@@ -19,8 +19,8 @@ class ForecastLog:
         self._times: list[Array] = []  # The row's, and then its targets'.
         self._bands: list[Array] = []  # (point, lower and upper; horizon; channels)
 
-    def add(self, observation: Observation) -> None:
-        step, values, _ = observation
+    def add(self, row: ScreenedRow) -> None:
+        step, values, _ = row
         forecast, time = step.forecast, step.time
         times = np.full(1 + len(forecast.point), np.nan if time is None else time)
         times[1:] = (

@@ -12,13 +12,13 @@ from streamforecast_connectors.reading import Reading
 from streamforecast.core.kernel import Array
 from streamforecast.report.baselines import widened
 from streamforecast.report.scores import Scores, expert_measures, measures
-from streamforecast.report.screening import Observation, Screen, glitch_notes
+from streamforecast.report.screening import Screen, ScreenedRow, glitch_notes
 from streamforecast.report.verdicts import Verdict, best_baseline, judge, p_values
 from streamforecast.streams import AlertEvent, Pipeline, StreamSettings
 
 Summary = dict[str, Any]
 Label = Callable[[float], str | float]
-Observer = Callable[[Observation], None]
+Observer = Callable[[ScreenedRow], None]
 
 MOST_ALERTS = 1000  # That are listed. All are counted.
 WEIGHTS_EVERY = 7  # Rows between samples of the weights, which move slowly.
@@ -42,9 +42,9 @@ class Backtest:
 
     def run(self, readings: Iterable[Reading], *observers: Observer) -> None:
         """Each of `observers` is shown every row."""
-        for observation in self._observations(readings):
+        for row in self._screened(readings):
             for take in (self._add, *observers):
-                take(observation)
+                take(row)
         if not self._rows:
             raise ValueError("there are no rows to forecast")
 
@@ -77,7 +77,7 @@ class Backtest:
             "warnings": [*warnings, *pipeline.assembler.notes(), *self._notes(columns)],
         }
 
-    def _observations(self, readings: Iterable[Reading]) -> Iterator[Observation]:
+    def _screened(self, readings: Iterable[Reading]) -> Iterator[ScreenedRow]:
         screen = Screen()
         for steps, events in self._pipeline.replay(readings):
             yield from filter(None, map(screen.add, steps))
@@ -87,8 +87,8 @@ class Backtest:
                     self._alerts[event.alert.id] = event
         yield from screen.held
 
-    def _add(self, observation: Observation) -> None:
-        step, model = observation.step, self._pipeline.model
+    def _add(self, row: ScreenedRow) -> None:
+        step, model = row.step, self._pipeline.model
         assert model
         if not self._rows:
             self._experts = list(step.forecast.experts)
@@ -98,7 +98,7 @@ class Backtest:
             self._weights, self._readings, self._silence, self._longest_silence = (
                 widened(tally, len(step.channels), 0) for tally in tallies
             )
-        self._scores.add(observation, model.kinds)
+        self._scores.add(row, model.kinds)
         read = np.isfinite(step.values)
         self._longest_silence = np.maximum(self._longest_silence, self._silence * read)
         self._readings, self._silence = self._readings + read, np.where(read, 0, self._silence + 1)

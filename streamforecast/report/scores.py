@@ -9,7 +9,7 @@ from streamforecast.core.kernel import Array, kernel
 from streamforecast.model import Forecast
 from streamforecast.model.prepare.kinds import ANGLE, COUNTER, KINDS, TURN
 from streamforecast.report.baselines import BASELINES, LAST, Baselines, widened
-from streamforecast.report.screening import Observation
+from streamforecast.report.screening import ScreenedRow
 
 MOST_KEPT = 20_000_000  # Numbers in the forecasts that wait to be scored.
 BATCHES = 32
@@ -44,13 +44,18 @@ class Scores:
         self._baselines = Baselines()
         self.channels: tuple[str, ...] = ()
 
-    def add(self, observation: Observation, kinds: Mapping[str, str]) -> None:
+    def add(self, row: ScreenedRow, kinds: Mapping[str, str]) -> None:
         """Score what was forecast for this row, and keep its forecast."""
-        step, values, misled = observation
+        step, values, misled = row
         forecast, baselines = step.forecast, self._baselines
         if len(forecast.channels) > len(self.channels):
             self._make_room(forecast, kinds)
-        _score(values, step.row, self._kinds, baselines.latest, self._origins, self._waiting, self.totals)
+        if self._counters.any():
+            counts, read = baselines.latest[LAST], self._counters & ~np.isnan(values)
+            fallen, unscheduled = read & (values >= 0) & (values < RESET * counts), read & forecast.reset
+            if (fallen | unscheduled).any():
+                _cross_resets(self._waiting, counts, fallen, unscheduled)
+        _score(values, step.row, self._kinds, self._origins, self._waiting, self.totals)
         time = step.row * (step.period or 0) if step.time is None else step.time
         baselines.learn(values, self._kinds, time, step.period)
         scored, self._rows = self._rows - self._warm_up, self._rows + 1
@@ -73,6 +78,7 @@ class Scores:
             self.totals = Totals(np.empty(sums), np.empty(errors), np.empty(0, int), np.empty(0, int), np.empty(0))
         self.channels = forecast.channels
         self._kinds = np.array([KINDS.index(kinds.get(name, "gauge")) for name in self.channels])
+        self._counters = self._kinds == COUNTER
         self._waiting = widened(self._waiting, channels, np.nan)
         self.totals = Totals(*map(widened, self.totals, [channels] * 5, (0, 0, 0, 1, np.nan)))
         self._baselines.widen(channels)
@@ -122,9 +128,7 @@ def _keep(point: Array, lower: Array, upper: Array, misled: Array, kept: Array) 
 
 
 @kernel
-def _score(
-    values: Array, row: int, kinds: Array, latest: Array, origins: Array, waiting: Array, totals: Totals
-) -> None:
+def _score(values: Array, row: int, kinds: Array, origins: Array, waiting: Array, totals: Totals) -> None:
     for c in range(len(values)):
         value, batch = values[c], -1
         if np.isnan(value):
@@ -135,23 +139,19 @@ def _score(
             h, kept = row - origins[slot] - 1, waiting[slot]
             if not 0 <= h < kept.shape[1]:
                 continue
-            if kinds[c] == COUNTER and 0 <= value < RESET * latest[LAST, c]:
-                _cross_reset(kept, c)
             if not np.isnan(kept[POINT, h, c] + kept[LAST, h, c]):
                 batch = _next_batch(totals, c) if batch < 0 else batch
                 _add(value, kinds[c] == ANGLE, kept, h, c, batch, totals)
 
 
-@kernel
-def _cross_reset(kept: Array, c: int) -> None:
-    """A forecast that expected a reset is scored across it, against a last value that starts again too.
+def _cross_resets(waiting: Array, counts: Array, fallen: Array, unscheduled: Array) -> None:
+    """Nobody foresees a reset that follows no schedule, so the forecasts across it are dropped.
 
-    One that did not is dropped, since nobody foresees a reset that follows no schedule.
+    Across a scheduled one they are scored, and the last value and the experts, which know no schedule, start again too.
     """
-    expected, before = False, kept[LAST, 0, c]
-    for h in range(kept.shape[1]):
-        expected, before = expected or kept[POINT, h, c] < RESET * before, kept[POINT, h, c]
-    kept[LAST, :, c] = 0.0 if expected else np.nan
+    waiting[:, LAST, :, fallen] = 0
+    waiting[:, EXPERT:, :, fallen] -= counts[fallen]
+    waiting[:, POINT, :, unscheduled] = np.nan
 
 
 @kernel

@@ -13,7 +13,7 @@ from streamforecast.streams import Step
 DELAY = 40  # Rows. The model decides sooner than that.
 
 
-class Observation(NamedTuple):
+class ScreenedRow(NamedTuple):
     """`values` are in the forecast's units, NaN if missing or a glitch. `misled` marks forecasts made from a glitch."""
 
     step: Step
@@ -25,15 +25,15 @@ class Screen:
     """At the end of the input, the rows in `held` are still to be taken."""
 
     def __init__(self) -> None:
-        self.held: deque[Observation] = deque()
+        self.held: deque[ScreenedRow] = deque()
 
-    def add(self, step: Step) -> Observation | None:
+    def add(self, step: Step) -> ScreenedRow | None:
         """Returns the earlier row that is now settled, if there is one."""
         for c in np.flatnonzero(retracted := step.forecast.retracted):
             for earlier in self.held:
                 if earlier.step.forecast.step >= step.forecast.step - retracted[c] and c < len(earlier.values):
                     earlier.values[c], earlier.misled[c] = np.nan, True
-        self.held.append(Observation(step, step.report.observed.copy(), np.zeros(len(step.channels), bool)))
+        self.held.append(ScreenedRow(step, step.report.observed.copy(), np.zeros(len(step.channels), bool)))
         return self.held.popleft() if len(self.held) > DELAY else None
 
 

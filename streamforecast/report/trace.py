@@ -8,7 +8,7 @@ import numpy as np
 
 from streamforecast.core.kernel import Array
 from streamforecast.report.baselines import widened
-from streamforecast.report.screening import Observation
+from streamforecast.report.screening import ScreenedRow
 from streamforecast.streams import Step, StreamSettings, target_times
 
 MOST_POINTS, LEAST_POINTS = 4000, 100  # For each channel.
@@ -31,8 +31,8 @@ class Trace:
         self._rows, self.width = 0, 1
         self._ahead: dict[tuple[int, int], Array] = {}
 
-    def add(self, observation: Observation) -> None:
-        step, values, _ = observation
+    def add(self, row: ScreenedRow) -> None:
+        step, values, _ = row
         if not self._rows:
             self._allocate(step)
         self._newest = step

@@ -14,7 +14,8 @@ from streamforecast.report.wording import time_ahead
 
 LEAST_SCORED = 20
 LEAST_SKILL = 0.02
-PROOF, EVIDENCE = 0.01, 0.05  # The p-values that make a channel forecastable, and then a step ahead useful.
+PROOF = 0.01  # The p-value that makes a channel forecastable.
+EVIDENCE = 0.16  # A step ahead is then useful if its skill is about a standard error above zero.
 
 
 class Verdict(NamedTuple):

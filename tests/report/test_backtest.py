@@ -123,7 +123,7 @@ def test_what_is_left_out_or_suspect_is_warned_of():
     frame = pd.DataFrame({"x": np.where(np.arange(100) % 10, waves(100)[:, 0], -200), "site": "north"})
     with pytest.warns(UserWarning) as caught:
         backtest(frame, experts=["last"])
-    assert [str(warning.message)[:12] for warning in caught] == ["left out, as", "-200 in x lo"]
+    assert [str(warning.message)[:12] for warning in caught] == ["left out, as", "-200 in x lo", "x: 3 reading"]
 
 
 @pytest.mark.parametrize(

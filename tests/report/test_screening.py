@@ -49,3 +49,18 @@ def test_so_does_a_monitor(kind, clean, wrong):
         return np.array([(report.skill, report.coverage) for report in map(monitor.update, values)])[290:]
 
     np.testing.assert_allclose(scores(faulty(clean, wrong)), scores(clean), atol=0.03)
+
+
+def test_a_real_step_is_scored():
+    values = NOISE / 20 + 100 * (np.arange(500) >= 300)
+    assert backtest(values, 1, experts=["last"]).mae[0] == pytest.approx(np.abs(np.diff(values)).mean())
+
+
+def test_a_scheduled_reset_is_scored_and_flatters_nobody():
+    times = pd.date_range("2024-03-01", periods=24 * 12, freq="h")
+    use = pd.Series(np.random.default_rng(0).uniform(1, 2, len(times)), times)
+    table = backtest(use.groupby(times.date).cumsum(), 24, kinds={"0": "counter"}, warm_up=24 * 6)
+    assert table["count"].tolist() == [24 * 6 - step for step in table.step]
+    assert table.last_value_mae[0] == pytest.approx(use.iloc[24 * 6 + 1 :].mean())
+    assert table.mae[0] < 0.5
+    assert table.skill_last[0] == pytest.approx(0)

@@ -35,6 +35,7 @@ def test_an_empty_last_column_is_named():
         channels_of({"a": np.arange(50), "b": np.nan}, experts=["last"])
 
 
+@pytest.mark.filterwarnings("ignore:.*glitch")
 @pytest.mark.parametrize("rows", [60, 700])
 def test_random_draws_cannot_be_forecast(rows):
     random = np.random.default_rng(rows)

@@ -15,7 +15,7 @@ from streamforecast.cli.replay.interruption import Interruption
 from streamforecast.cli.replay.outputs import OutputFiles, check_paths
 from streamforecast.model import Forecaster
 from streamforecast.report.scores import Scores, measures
-from streamforecast.report.screening import Observation, Screen, glitch_notes
+from streamforecast.report.screening import Screen, ScreenedRow, glitch_notes
 from streamforecast.streams import Pipeline, Result, StreamSettings, format_duration
 from streamforecast.streams.recordings import check_names
 
@@ -78,10 +78,10 @@ class _Summary:
         if model := self._pipeline.model:
             print_notes(glitch_notes(model))
 
-    def _score(self, observations: Iterable[Observation]) -> None:
+    def _score(self, rows: Iterable[ScreenedRow]) -> None:
         kinds = self._pipeline.model.kinds if self._pipeline.model else {}
-        for observation in observations:
-            self._scores.add(observation, kinds)
+        for row in rows:
+            self._scores.add(row, kinds)
 
     def _heading(self) -> str:
         period, horizon = self._pipeline.period, self._scores.horizon
