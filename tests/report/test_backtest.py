@@ -58,7 +58,7 @@ def test_scores_match_the_obvious_calculation(warm_up):
     ],
 )
 def test_each_kind_is_scored_in_its_own_terms(kind, values, mae):
-    assert backtest(values, 1, kinds={"0": kind}, experts=["last"]).mae[0] == pytest.approx(mae)
+    assert backtest(values, 1, kinds={"0": kind}, warm_up=2, experts=["last"]).mae[0] == pytest.approx(mae)
 
 
 def test_a_large_offset_changes_no_score():

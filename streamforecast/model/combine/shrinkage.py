@@ -15,6 +15,7 @@ from streamforecast.model.prepare.history import History, HistoryView
 
 DISCOUNT, WINS_DISCOUNT = 0.998, 0.95
 YOUNG = 64  # Rows in which the experts have learned too little to be judged.
+LEAST_EVIDENCE = 0.02  # As a share of what is now at stake. Tiny past errors say nothing of a first step.
 CLEAR_WINS = 0.3  # Wins less losses, as a share of recent rows, above which they begin to count.
 
 
@@ -62,7 +63,7 @@ def _step(
         kept = state.pending[c, past.steps % state.pending.shape[1]]
         for a in range(len(scored)):
             kept[a, 0], kept[a, 1] = point[c, scored[a] - 1], forecasts[median, c, scored[a] - 1]
-        if _share(state, c) < 1:
+        if _share(state, kept, c) < 1:
             for h in range(len(places)):
                 share = between(state.shares[c], places[h])
                 point[c, h] = share * point[c, h] + (1 - share) * forecasts[median, c, h]
@@ -85,7 +86,7 @@ def _score(past: HistoryView, state: ShrinkageState, ahead: Array, reach: int, c
 
 
 @kernel
-def _share(state: ShrinkageState, c: int) -> float:
+def _share(state: ShrinkageState, kept: Array, c: int) -> float:
     """The blend keeps nothing once it is a standard deviation behind. Returns the least that it keeps.
 
     One wild reading could put it that far behind, so winning most recent rows restores it. The nearest knot learns
@@ -93,7 +94,8 @@ def _share(state: ShrinkageState, c: int) -> float:
     """
     least, moved = 1.0, 2 * max(min(state.latest[c, 0], state.latest[c, 1]), 0.0)
     for a in range(state.shares.shape[1]):
-        saved, deviation = state.saved[c, a] + moved, np.sqrt(state.variance[c, a])
+        saved = state.saved[c, a] + moved
+        deviation = max(np.sqrt(state.variance[c, a]), LEAST_EVIDENCE * abs(kept[a, 0] - kept[a, 1]))
         by_size = 1 + saved / deviation if saved < 0 < deviation else 1.0
         by_wins = max(state.wins[c, a], state.wins[c, 0]) / CLEAR_WINS - 1
         state.shares[c, a] = min(max(by_size, by_wins, 0.0), 1.0)

@@ -27,3 +27,8 @@ def test_showers_are_forecast_about_as_well_as_by_always_guessing_none():
 def test_noise_that_steps_to_a_new_level_is_followed():
     values = np.random.default_rng(0).normal(size=720) + 10 * (np.arange(720) >= 700)
     assert forecasts_of(values)[-1].point.min() > 7
+
+
+def test_the_first_step_of_a_constant_is_followed_at_once():
+    values = np.r_[np.where(np.arange(300) % 20 == 19, np.nan, 20.0), 20, 22]
+    assert forecasts_of(values)[-1].point.min() > 21
