@@ -18,8 +18,9 @@ def rows_a_second(workers: int, streams: int, rows: list[dict[str, float]]) -> f
         for part in (range(WARM_ROWS), range(WARM_ROWS, len(rows))):
             times.clear()
             daemon.feed((str(stream), rows[step], START + 3600 * step) for step in part for stream in range(streams))
+            began = time.perf_counter()
             daemon.flush()
-    return len(times) / (times[-1] - times[0])
+    return len(times) / (times[-1] - began)
 
 
 if __name__ == "__main__":
