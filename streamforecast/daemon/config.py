@@ -113,6 +113,8 @@ class _StreamKeys(_Table):
     units: dict[str, Annotated[str, Field(max_length=32)]] | None = None  # for display, so not a StreamSetting
     bounds: dict[str, Range] | None = None
     limits: dict[str, Range] | None = None
+    aggregate: dict[str, str] | None = None
+    missing: Any = None
 
     @property
     def stream_keys(self) -> dict[str, Any]:

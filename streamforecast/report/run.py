@@ -79,7 +79,7 @@ class Backtest:
 
     def _screened(self, readings: Iterable[Reading]) -> Iterator[ScreenedRow]:
         screen = Screen()
-        for steps, events in self._pipeline.replay(readings):
+        for steps, events, _ in self._pipeline.replay(readings):
             yield from filter(None, map(screen.add, steps))
             for event in events:
                 self._alert_counts[event.alert.kind] += not event.alert.closed

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from streamforecast.core.kernel import Array
     from streamforecast.model import Forecast
     from streamforecast.monitor import Alert, Report
+    from streamforecast.streams.past import Block
 
 
 @dataclass(eq=False, slots=True)
@@ -22,6 +23,7 @@ class Step:
     steps_seen: int
     level: float
     report: Report
+    era: int = 0  # See `past.py`.
 
     @property
     def forecast(self) -> Forecast:
@@ -53,3 +55,4 @@ class AlertEvent(NamedTuple):
 class Result(NamedTuple):
     steps: list[Step]
     alerts: list[AlertEvent]
+    amended: list[Block]  # Rows that came late, for steps that have passed.

@@ -14,6 +14,7 @@ from streamforecast.core.durations import format_duration, parse_duration
 # The model's own limits, repeated so that reading the settings does not wait for Numba.
 MAX_CHANNELS, MAX_HORIZON = 1024, 1000
 CLOCKS = ("sequence", "grid")
+AGGREGATES = ("mean", "min", "max", "sum", "last")
 
 Range = tuple[float | None, float | None]
 
@@ -43,6 +44,8 @@ class StreamSettings:
     stale_after: Any = None
     silent_after: Any = None
     timezone: str | None = None
+    aggregate: Mapping[str, str] = field(default_factory=dict)
+    missing: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for key, check in _CHECKS.items():
@@ -59,6 +62,10 @@ class StreamSettings:
         names = self.experts and [one if isinstance(one, str) else repr(one) for one in self.experts]
         return asdict(replace(self, experts=None)) | {"experts": names}
 
+    def chooses(self, name: str) -> bool:
+        """Whether a channel of this name, after renaming, is taken."""
+        return self.channels is None or any(self.rename.get(source, source) == name for source in self.channels)
+
     def horizon_steps(self, period: float | None) -> int | None:
         """The horizon in steps, if it is set and, where it is a span, the period is known."""
         if not isinstance(self.horizon, str):
@@ -72,9 +79,10 @@ class StreamSettings:
         if period is None:
             raise ValueError(f"horizon: {self.horizon} needs times or a period; set the period, or give it in steps")
         if (steps := self.horizon_steps(period) or 0) > MAX_HORIZON:
+            cure = "shorten it" if self.clock == "sequence" else "set a longer period, or none to have one chosen"
             raise ValueError(
                 f"horizon: {self.horizon} is {steps:,} steps of {format_duration(period)}, and the most is "
-                f"{MAX_HORIZON:,}; shorten it, or set a longer period"
+                f"{MAX_HORIZON:,}; {cure}"
             )
 
 
@@ -157,14 +165,29 @@ def _kinds(value: Any) -> dict[str, str]:
 
 
 def _experts(value: Any) -> tuple[Any, ...]:
-    from streamforecast.model.experts import EXPERTS, resolve
-    from streamforecast.model.settings import check_choice
+    from streamforecast.model.experts import resolve
 
-    own = [] if isinstance(value, str) else [resolve(one) for one in value if not isinstance(one, str)]
-    names = [one for one in value if isinstance(one, str)] if own else value
-    for name in _names(names) if names or not own else ():
-        check_choice("expert", name, EXPERTS)
+    _names(value if isinstance(value, str) else [e if isinstance(e, str) else str(id(e)) for e in value])
+    for expert in value:
+        resolve(expert)
     return tuple(value)
+
+
+def _aggregate(value: Any) -> dict[str, str]:
+    for method in (methods := dict(value)).values():
+        if method not in AGGREGATES:
+            raise ValueError(f"must be one of {', '.join(AGGREGATES)}, not {method!r}")
+    return methods
+
+
+def _missing(value: Any) -> dict[str, tuple[float, ...]]:
+    if not isinstance(value, Mapping):
+        raise ValueError("give the values by channel, as in { temp = [-127, 85] }")
+    marks = {name: given if isinstance(given, list | tuple) else [given] for name, given in value.items()}
+    for name, given in marks.items():
+        if not all(isinstance(mark, Real) and not isinstance(mark, bool) for mark in given):
+            raise ValueError(f"{name!r} needs numbers, such as [-127, 85], not {given!r:.60}")
+    return {name: tuple(map(float, given)) for name, given in marks.items()}
 
 
 def _window(value: Any) -> int:
@@ -207,4 +230,6 @@ _CHECKS = {
     "stale_after": parse_duration,
     "silent_after": parse_duration,
     "timezone": _timezone,
+    "aggregate": _aggregate,
+    "missing": _missing,
 }

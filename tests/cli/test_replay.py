@@ -132,7 +132,7 @@ def test_nor_is_it_through_standard_input(tmp_path):
         (["--limit", "time=:5"], "--limit time: there is no such channel"),
         (["--kind", "a=dial"], "--kind:"),
         (["--horizon", "0"], "--horizon:"),
-        (["--horizon", "30d"], "horizon:"),
+        (["--horizon", "30d", "--period", "1m"], "horizon:"),
         (["--save", "nowhere/model"], "folder that exists"),
         (["--alerts", "out.csv"], "would overwrite --output"),
         (["--resume", "in.csv"], "--resume in.csv:"),

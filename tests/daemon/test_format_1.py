@@ -58,8 +58,8 @@ def test_a_state_folder_goes_on(make_daemon, tmp_path):
     assert last["mode"] == "watching"
     assert (last["steps_seen"], last["period_seconds"], "limit" in last["alerts"]) == (JOURNALLED + 1, 60, True)
     assert "limit" not in [alert["kind"] for alert in daemon.changes]
-    rows = read_history(tmp_path / "state", "s").rows
-    assert [(row.time, *row.values) for row in rows] == [
+    rows = read_history(tmp_path / "state", "s").past.table
+    assert [tuple(row[1:]) for row in rows] == [
         (START + 60 * step, *wave(step).values()) for step in range(JOURNALLED + 1)
     ]
 

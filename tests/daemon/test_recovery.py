@@ -84,7 +84,7 @@ def test_the_journal_and_old_snapshots_are_pruned(make_daemon, tmp_path):
         wait_until(lambda: count_entries(tmp_path / "state") < 100)
     assert count_entries(tmp_path / "state") == 0
     assert len(list((tmp_path / "state" / "snapshots").iterdir())) == 1
-    assert [row.values[1] for row in read_history(tmp_path / "state", "s").rows] == list(range(300))
+    assert read_history(tmp_path / "state", "s").past.table[:, 3].tolist() == list(range(300))
 
 
 def test_streams_that_start_together_are_saved_at_an_even_pace(make_daemon, monkeypatch):
@@ -105,7 +105,7 @@ def test_stored_rows_are_limited(make_daemon, tmp_path):
         daemon.config.capacity.stored_rows = 25
         with daemon:
             feed(daemon, range(start, start + 10))
-    assert [row.values[1] for row in read_history(tmp_path / "state", "s").rows] == list(range(70, 100))
+    assert read_history(tmp_path / "state", "s").past.table[:, 3].tolist() == list(range(70, 100))
 
 
 def flip_learned(path):
@@ -186,7 +186,7 @@ def test_forecasts_go_on_while_snapshots_cannot_be_written(make_daemon, tmp_path
             daemon.wait_for(100)
             assert "No space" in wait_until(lambda: daemon.status()["problems"])[0]
         wait_until(lambda: daemon.status()["healthy"])
-    assert [row.values[1] for row in read_history(tmp_path / "state", "s").rows] == list(range(100))
+    assert read_history(tmp_path / "state", "s").past.table[:, 3].tolist() == list(range(100))
 
 
 def test_a_full_journal_refuses_readings_until_the_models_catch_up(make_daemon, hold_models):
@@ -247,7 +247,7 @@ def test_workers_that_fail_amid_saves_and_evictions_change_nothing(make_daemon, 
         assert daemon.count("lost_workers")
     for name in names:
         assert [message | {"stream": "s"} for message in daemon.forecasts if message["stream"] == name] == expected
-        assert [row.values[1] for row in read_history(tmp_path / "state", name).rows] == list(range(120))
+        assert read_history(tmp_path / "state", name).past.table[:, 3].tolist() == list(range(120))
 
 
 def test_a_crash_does_not_repeat_the_forecasts_of_a_burst_that_is_over(make_daemon, tmp_path, hold_models):

@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -46,9 +47,12 @@ def restarted(pipeline, settings=None):
 def test_a_regular_stream_gives_the_forecasts_of_the_model_alone(stamped, live):
     rows = waves(200)
     rows[50:53], rows[:5, 0] = np.nan, np.nan
-    model = Forecaster(["a", "b"], period=10 if stamped else None)
-    steps = feed(Pipeline("s", StreamSettings(), recorded=not live), rows, stamped=stamped, live=live)
-    np.testing.assert_array_equal(forecasts(steps), bands(map(model.update, rows)))
+    model = Forecaster(
+        ["a", "b"], **{"period": 10, "start": datetime.fromtimestamp(EPOCH, UTC)} if stamped or live else {}
+    )
+    steps = feed(Pipeline("s", StreamSettings(timezone="UTC"), recorded=not live), rows, stamped=stamped, live=live)
+    sure = 13 if live else 0  # From here on the period is known.
+    np.testing.assert_array_equal(forecasts(steps)[sure:], bands(map(model.update, rows))[sure:])
     assert [step.row for step in steps] == list(range(200))
     assert steps[-1].steps_seen == 197
 
@@ -89,14 +93,29 @@ def test_an_outage_is_skipped_at_once():
 @pytest.mark.parametrize("stamped", [False, True])
 def test_a_horizon_that_is_a_span_follows_the_period(stamped):
     steps = feed(cheap(horizon="5m"), waves(20), stamped=stamped)
-    assert [len(step.forecast.point) for step in steps] == [12] + [30] * 19
+    assert [len(step.forecast.point) for step in steps] == [30] * 20
     assert steps[-1].steps_seen == 20
 
 
-@pytest.mark.parametrize(("stamped", "words"), [(False, "needs times or a period"), (True, "8,640 steps of 10s")])
-def test_a_file_that_cannot_meet_its_horizon_says_why(stamped, words):
+@pytest.mark.parametrize(
+    ("settings", "stamped", "words"),
+    [
+        ({}, False, "needs times or a period"),
+        ({"clock": "sequence"}, True, "8,640 steps of 10s.*shorten it"),
+        ({"period": 10}, True, "8,640 steps of 10s.*set a longer period, or none"),
+    ],
+)
+def test_a_horizon_that_cannot_be_met_is_refused_with_the_cure(settings, stamped, words):
     with pytest.raises(ValueError, match=words):
-        feed(cheap(recorded=True, horizon="1d"), waves(20), stamped=stamped, live=False)
+        feed(cheap(recorded=True, horizon="1d", **settings), waves(20), stamped=stamped, live=False)
+
+
+@pytest.mark.parametrize(("stamped", "live"), [(True, True), (False, True), (True, False)])
+def test_steps_are_chosen_long_enough_for_the_horizon(stamped, live):
+    pipeline = cheap(recorded=not live, horizon="24h")
+    steps = feed(pipeline, waves(200), stamped=stamped, live=live)
+    assert {(step.period, len(step.forecast.point), step.time % 300) for step in steps} == {(300, 288, 0)}
+    assert pipeline.assembler.notes() == ["steps of 5m sum up readings 10s apart, so as to reach the horizon of 24h"]
 
 
 def test_new_settings_apply_to_a_stored_stream():
@@ -194,7 +213,7 @@ def test_a_forecast_message_is_strict_json():
 
 def test_a_newer_state_is_refused():
     with pytest.raises(archive.NewerFormat):
-        Pipeline.from_state(cheap().state() | {"pipeline_version": 2})
+        Pipeline.from_state(cheap().state() | {"pipeline_version": 99})
 
 
 class Zero(Expert):

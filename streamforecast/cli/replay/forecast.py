@@ -19,7 +19,7 @@ from streamforecast.report.screening import Screen, ScreenedRow, glitch_notes
 from streamforecast.streams import Pipeline, Result, StreamSettings, format_duration
 from streamforecast.streams.recordings import check_names
 
-_FORECASTS_IN_BATCH, _USUAL_HORIZON = 8192, 12
+_FORECASTS_IN_BATCH = 8192
 
 
 def forecast_recording(
@@ -37,7 +37,7 @@ def forecast_recording(
     pipeline = Pipeline(recording.name, settings, model, recorded=not recording.live)
     summary = _Summary(pipeline)
     with Interruption() as interruption, closing(with_progress(recording)) as readings:
-        results = pipeline.replay(interruption.ends(readings), _batch_size(recording, settings, model))
+        results = pipeline.replay(interruption.ends(readings))
         first = list(islice(results, 1))  # by now any mistake has shown, and no earlier output is lost to it
         with OutputFiles(recording, settings, output, alerts, format) as outputs:
             for result in chain(first, results if recording.source.piped else _gathered(results)):
@@ -98,23 +98,15 @@ class _Summary:
         return table(rows, "<>>>>>")
 
 
-def _batch_size(recording: Recording, settings: StreamSettings, model: Forecaster | None) -> int:
-    """Reader, model and writer each run faster with the cache to themselves. A pipe is answered row by row."""
-    if recording.source.piped or recording.long or isinstance(settings.horizon, str):
-        return 1
-    channels = len(recording.value_columns) + (len(model.channels) if model else 0)
-    return _FORECASTS_IN_BATCH // (channels * (settings.horizon or (model.horizon if model else _USUAL_HORIZON))) + 1
-
-
 def _gathered(results: Iterator[Result]) -> Iterator[Result]:
-    """Batches for the writer, also of the rows that the pipeline takes one at a time."""
-    batch = Result([], [])
-    for steps, alerts in results:
+    """The model and the writer each run faster with the cache to themselves."""
+    batch = Result([], [], [])
+    for steps, alerts, _ in results:
         batch.steps.extend(steps)
         batch.alerts.extend(alerts)
         if steps and len(batch.steps) * steps[-1].forecast.point.size >= _FORECASTS_IN_BATCH:
             yield batch
-            batch = Result([], [])
+            batch = Result([], [], [])
     yield batch
 
 

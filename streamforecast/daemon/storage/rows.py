@@ -7,22 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamforecast.core import archive
-from streamforecast.core.kernel import Array
 from streamforecast.daemon.health import log
 from streamforecast.daemon.storage.journal import Journal
-from streamforecast.streams import Step
-
-
-class StoredRow(NamedTuple):
-    step: int
-    time: float | None
-    channels: Sequence[str]
-    values: Array
-
-    def in_order(self, channels: Sequence[str]) -> list[float]:
-        """With NaN for a channel that joined later."""
-        named = dict(zip(self.channels, self.values.tolist(), strict=True))
-        return [named.get(name, np.nan) for name in channels]
+from streamforecast.streams import Block, Result
 
 
 class PackedChunk(NamedTuple):
@@ -31,26 +18,30 @@ class PackedChunk(NamedTuple):
 
 
 class Chunk:
-    """Rows with the same channels: each is its step, its time and its values."""
+    """A block of rows that is still growing."""
 
-    def __init__(self, channels: Sequence[str]) -> None:
-        self.channels, self.numbers = channels, array("d")
+    def __init__(self, channels: Sequence[str], era: int) -> None:
+        self.channels, self.era, self.numbers = channels, era, array("d")
 
-    def rows(self) -> list[StoredRow]:
-        return _rows(self.channels, self._table())
-
-    def pack(self) -> PackedChunk:
-        table = self._table()
-        return PackedChunk(len(table), archive.dumps({"channels": self.channels, "table": table}))
-
-    def _table(self) -> Array:
-        return np.array(self.numbers).reshape(-1, 2 + len(self.channels))
+    def block(self) -> Block:
+        return Block(self.channels, np.array(self.numbers).reshape(-1, 2 + len(self.channels)), self.era)
 
 
-def append_step(chunks: list[Chunk], step: Step) -> None:
-    if not chunks or chunks[-1].channels != step.channels:
-        chunks.append(Chunk(step.channels))
-    chunks[-1].numbers.fromlist([step.row, np.nan if step.time is None else step.time, *step.values.tolist()])
+def append_rows(chunks: list[Chunk], result: Result) -> None:
+    def chunk_for(channels: Sequence[str], era: int) -> Chunk:
+        if not chunks or chunks[-1].channels != channels or chunks[-1].era != era:
+            chunks.append(Chunk(channels, era))
+        return chunks[-1]
+
+    for step in result.steps:
+        time = np.nan if step.time is None else step.time
+        chunk_for(step.channels, step.era).numbers.fromlist([step.row, time, *step.values.tolist()])
+    for block in result.amended:
+        chunk_for(block.channels, block.era).numbers.fromlist(block.table.ravel().tolist())
+
+
+def pack(block: Block) -> PackedChunk:
+    return PackedChunk(len(block.table), archive.dumps(block._asdict()))
 
 
 def store_chunk(journal: Journal, stream: int, chunk: PackedChunk, keep_rows: int) -> None:
@@ -59,18 +50,12 @@ def store_chunk(journal: Journal, stream: int, chunk: PackedChunk, keep_rows: in
     journal.query("DELETE FROM chunks WHERE stream = ? AND total <= ?", stream, total - keep_rows)
 
 
-def stored_rows(journal: Journal, stream: int, last_rows: int | None = None) -> list[StoredRow]:
-    """Oldest first: all of them, or at least the last few."""
-    statement = """SELECT content FROM chunks WHERE stream = ?1
-        AND (?2 IS NULL OR total > (SELECT max(total) FROM chunks WHERE stream = ?1) - ?2) ORDER BY total"""
-    rows = []
-    for (content,) in journal.query(statement, stream, last_rows):
+def stored_blocks(journal: Journal, stream: int) -> list[Block]:
+    """In the order in which they were stored."""
+    blocks = []
+    for (content,) in journal.query("SELECT content FROM chunks WHERE stream = ? ORDER BY total", stream):
         try:
-            rows += _rows(**archive.loads(content))
+            blocks.append(Block(**archive.loads(content)))
         except archive.DamagedArchive as error:
             log.warning("some stored rows are damaged, and are left out: %s", error)
-    return rows
-
-
-def _rows(channels: Sequence[str], table: Array) -> list[StoredRow]:
-    return [StoredRow(int(row[0]), None if np.isnan(row[1]) else float(row[1]), channels, row[2:]) for row in table]
+    return blocks

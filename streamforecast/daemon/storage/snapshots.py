@@ -15,7 +15,9 @@ from streamforecast.core import archive
 from streamforecast.core.state import State
 from streamforecast.daemon.storage.folder import StateFolder
 from streamforecast.daemon.storage.journal import Journal
-from streamforecast.daemon.storage.rows import Chunk, PackedChunk, StoredRow, stored_rows
+from streamforecast.daemon.storage.rows import Chunk, PackedChunk, pack, stored_blocks
+from streamforecast.streams import Block
+from streamforecast.streams.past import by_step
 
 _ROWS, _ROW_STEPS = "rows", "row_steps"  # where a Forecaster's state has its rows
 
@@ -27,7 +29,7 @@ class Snapshot(NamedTuple):
 
 
 def take_snapshot(state: State, chunks: list[Chunk]) -> Snapshot:
-    return Snapshot(archive.dumps(state), archive.dumps(_records(state)), [chunk.pack() for chunk in chunks])
+    return Snapshot(archive.dumps(state), archive.dumps(_records(state)), [pack(chunk.block()) for chunk in chunks])
 
 
 def deflate(content: bytes) -> bytes:
@@ -46,7 +48,7 @@ def load_state(folder: StateFolder, journal: Journal, stream: int, entry: int) -
     except (archive.DamagedArchive, OSError):
         state = archive.loads(journal.records(stream))
         if model := find_model(state):
-            _put_back_rows(model, stored_rows(journal, stream, model[_ROWS]))
+            _put_back_rows(state, model, stored_blocks(journal, stream))
     model = find_model(state)
     return state, model is not None and archive.LEARNED not in model
 
@@ -80,7 +82,10 @@ def _records(state: Any) -> Any:
     return records | {_ROWS: len(state[_ROWS]), _ROW_STEPS: None} if _is_model(state) else records
 
 
-def _put_back_rows(model: State, rows: list[StoredRow]) -> None:
-    rows, channels = rows[max(0, len(rows) - model[_ROWS]) :], model["settings"]["channels"]
-    model[_ROW_STEPS] = np.array([row.step for row in rows], np.int64)
-    model[_ROWS] = np.array([row.in_order(channels) for row in rows]).reshape(-1, len(channels))
+def _put_back_rows(pipeline: State, model: State, blocks: list[Block]) -> None:
+    own = [block for block in blocks if block.era == pipeline.get("era", 0) and not block.imported]
+    channels = list(model["settings"]["channels"])
+    rows = by_step([Block(channels, np.empty((0, 2 + len(channels)))), *own]).tail(model[_ROWS])
+    if len(rows) < model[_ROWS] and len(own) < len(blocks):  # It had learned from an earlier era or an import too.
+        pipeline["eras"].append(pipeline["eras"][-1])
+    model[_ROW_STEPS], model[_ROWS] = rows.index.to_numpy(np.int64), rows[channels].to_numpy(float, copy=True)

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from streamforecast.daemon.health import describe_error, log
 from streamforecast.daemon.storage.journal import DamagedJournal
+from streamforecast.daemon.storage.rows import stored_blocks
 from streamforecast.daemon.storage.snapshots import load_state, read_model
 from streamforecast.daemon.workers.scheduler import Turn
 from streamforecast.daemon.workers.stream import Phase, Stream
 from streamforecast.daemon.workers.worker import Job, Outcome, Start
-from streamforecast.streams.assembler import NOTES
+from streamforecast.streams import NOTES, Pipeline
 
 if TYPE_CHECKING:
     from streamforecast.daemon.service import Service
@@ -77,7 +78,8 @@ class Dispatcher:
         if not stream.saved:
             return Start(settings, model=read_model(model) if model else None, announced=announced)
         state, damaged = load_state(self._store.folder, self._store.reader, stream.id, stream.saved)
-        return Start(settings, state, announced=announced, damaged=damaged)
+        past = stored_blocks(self._store.reader, stream.id) if Pipeline.may_relearn(state, settings) else None
+        return Start(settings, state, announced=announced, damaged=damaged, past=past)
 
     def _finish(self, turn: Turn, outcome: Outcome) -> None:
         stream, outbox = turn.stream, self._store.outbox

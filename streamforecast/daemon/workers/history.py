@@ -8,12 +8,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from streamforecast.daemon.storage.folder import StateFolder
 from streamforecast.daemon.storage.journal import Journal
-from streamforecast.daemon.storage.rows import StoredRow, stored_rows
+from streamforecast.daemon.storage.rows import append_rows, stored_blocks
 from streamforecast.daemon.storage.snapshots import load_state, read_model
 from streamforecast.daemon.workers.worker import LoadedStream, Start
-from streamforecast.streams import Pipeline, replayable_times
+from streamforecast.streams import Block, Pipeline
 from streamforecast.streams.settings import stored_settings
 
 _ENTRIES_AT_ONCE = 1000
@@ -21,29 +23,27 @@ _ENTRIES_AT_ONCE = 1000
 
 class StreamHistory(NamedTuple):
     pipeline: Pipeline  # as it stands after the last row
-    rows: list[StoredRow]
+    past: Block
     own_experts: bool  # The live model has experts of the user's own, which this pipeline lacks.
 
     @property
     def timed(self) -> bool:
-        return self.pipeline.clock == "grid"
+        return bool(self.pipeline.period and np.isfinite(self.past.table[:, 1]).all()) and self.pipeline.on_grid
 
     @property
     def earlier_steps(self) -> int:
         """Those that the model has learned from but that are not stored: pruned ones, or a saved model's."""
-        return self.rows[0].step if self.rows else 0
+        steps, model = self.past.table[:, 0], self.pipeline.model
+        return max(model.steps - int(steps[-1] - steps[0]) - 1, 0) if model and len(steps) else 0
 
     def table(self) -> Iterator[tuple[float | None, list[float]]]:
         """Times and values, such that a replay makes the same steps of them."""
-        channels = self.pipeline.channels
-        if self.timed:
-            steps, times = [row.step for row in self.rows], [row.time or 0.0 for row in self.rows]
-            times = replayable_times(steps, times, self.pipeline.period)
-            yield from zip(times, (row.in_order(channels) for row in self.rows), strict=True)
-            return
-        for before, row in zip([None, *self.rows], self.rows, strict=False):
-            yield from itertools.repeat((None, [math.nan] * len(channels)), row.step - before.step - 1 if before else 0)
-            yield None, row.in_order(channels)
+        (names, table, _, _), channels, timed, before = self.past, self.pipeline.channels, self.timed, None
+        for step, time, *values in table.tolist():
+            if before is not None and not timed:
+                yield from itertools.repeat((None, [math.nan] * len(channels)), int(step - before) - 1)
+            named, before = dict(zip(names, values, strict=True)), step
+            yield time if timed else None, [named.get(name, math.nan) for name in channels]
 
 
 def read_history(state_dir: Path, name: str) -> StreamHistory:
@@ -51,7 +51,8 @@ def read_history(state_dir: Path, name: str) -> StreamHistory:
     folder = StateFolder(state_dir)
     with closing(Journal(folder.journal)) as journal, journal.transaction(write=False):
         stream = journal.stream(name)
-        start = Start(stored_settings(stream.about["settings"]))
+        stored = stored_blocks(journal, stream.id)
+        start = Start(stored_settings(stream.about["settings"]), past=stored)
         own_experts = tuple(stream.about["settings"].get("experts") or ()) != (start.settings.experts or ())
         if stream.saved:
             start.state, _ = load_state(folder, journal, stream.id, stream.saved)
@@ -61,5 +62,6 @@ def read_history(state_dir: Path, name: str) -> StreamHistory:
         loaded.load()
         while entries := journal.entries(stream.id, loaded.position, _ENTRIES_AT_ONCE):
             loaded.take(entries, told=sys.maxsize)
-        recent = [row for chunk in loaded.chunks for row in chunk.rows()]
-        return StreamHistory(loaded.pipeline, stored_rows(journal, stream.id) + recent, own_experts)
+        append_rows(loaded.chunks, loaded.pipeline.settle())
+        past = loaded.pipeline.past(stored + [chunk.block() for chunk in loaded.chunks])
+        return StreamHistory(loaded.pipeline, past, own_experts)

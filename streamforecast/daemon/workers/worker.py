@@ -18,10 +18,10 @@ from streamforecast.core.state import State
 from streamforecast.daemon.health import describe_error
 from streamforecast.daemon.storage.journal import JournalEntry
 from streamforecast.daemon.storage.outbox import Announced
-from streamforecast.daemon.storage.rows import Chunk, append_step
+from streamforecast.daemon.storage.rows import Chunk, append_rows
 from streamforecast.daemon.storage.snapshots import Snapshot, find_model, take_snapshot
 from streamforecast.model import Forecaster
-from streamforecast.streams import Pipeline, Result, StreamSettings, alert_message, forecast_json
+from streamforecast.streams import Block, Pipeline, Result, StreamSettings, alert_message, forecast_json
 
 
 @dataclass
@@ -31,6 +31,7 @@ class Start:
     model: State | None = None  # of a Forecaster, for a stream that has no state yet
     announced: Announced | None = None  # by an earlier run, since that state
     damaged: bool = False  # its snapshot was
+    past: list[Block] | None = None  # the stored rows, where a change of settings may call for them
 
 
 @dataclass
@@ -87,6 +88,9 @@ class LoadedStream:
             self.pipeline = Pipeline.from_state(start.state, start.settings, model=model)
         else:
             self.pipeline = Pipeline(name, start.settings, model)
+        if self.pipeline.outdated:
+            self.relearned = True
+            yield from (len(self.pipeline.channels) for _ in self.pipeline.relearn(start.past))
 
     def take(self, entries: list[JournalEntry], told: int) -> Outcome:
         outcome, ticks_work = Outcome(), True
@@ -97,8 +101,7 @@ class LoadedStream:
             try:
                 result = self._apply(entry)
                 outcome.rows += len(result.steps)
-                for step in result.steps:
-                    append_step(self.chunks, step)
+                append_rows(self.chunks, result)
                 if not self._announced:
                     outcome.alerts += [(entry.id, alert_message(event)) for event in result.alerts]
                 if entry.id > told:

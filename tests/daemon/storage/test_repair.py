@@ -68,7 +68,7 @@ def test_whichever_page_is_zeroed_every_stream_goes_on_and_is_saved(make_daemon,
         daemon.stop()
         assert steps_seen(daemon).keys() == set(NAMES), page
         assert min(steps_seen(daemon).values()) > SAVED, page
-        assert all(read_history(folder, name).rows[-1].values[1] == JOURNALLED for name in NAMES), page
+        assert all(read_history(folder, name).past.table[-1, 3] == JOURNALLED for name in NAMES), page
         with closing(sqlite3.connect(folder / "journal.sqlite")) as db:
             assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)], page
 

@@ -1,13 +1,13 @@
 """When a stream has been quiet for too long, by its own habits."""
 
-from streamforecast.streams.pace import FIRST_FEW
-from streamforecast.streams.stored import Stored
+from streamforecast.core.state import Stateful
+from streamforecast.streams.timing.pace import FIRST_FEW
 
 LEAST_SECONDS, LEAST_PERIODS, ON_CHANGE_PERIODS = 10.0, 10, 100
 OVER_LONGEST = 3  # Times the longest recent pause.
 
 
-class Silence(Stored):
+class Silence(Stateful):
     def __init__(self, after: float | None) -> None:
         self._after = after
         self.last: float | None = None

@@ -2,18 +2,20 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from statistics import fmean
 
-from streamforecast.streams.pace import REVIEW, Beat, Pace, find_beat
-from streamforecast.streams.stored import Stored
-from streamforecast.streams.timeline import Timeline
+from streamforecast.core.state import Stateful
+from streamforecast.streams.settings import StreamSettings
+from streamforecast.streams.timing.pace import REVIEW, Beat, Pace, find_beat
+from streamforecast.streams.timing.timeline import Timeline
 
-ROWS, MOST_READINGS = 500, 50_000
+ROWS, MOST_READINGS = 500, 100_000
 
 Waiting = tuple[Mapping[str, float], float | None]
 
 
-class Preview(Stored):
+class Preview(Stateful):
     """Only times are looked at, and which cells are empty: no value reaches a forecast early."""
 
     def __init__(self, recorded: bool) -> None:
@@ -32,15 +34,15 @@ class Preview(Stored):
         """Tell `pace` what the readings showed, and give them back."""
         readings, self.waiting, self.open = self.waiting, [], False
         self.reports.clear()
-        beat = _beat(readings)
+        found = _beat(readings)
         thinned = [(self.thin(values), stamp) for values, stamp in readings]
         filled = [len(thin) / len(values) for (thin, _), (values, _) in zip(thinned, readings, strict=True) if thin]
-        if beat and filled and fmean(filled) <= 0.6 and (by_channel := _beat(thinned)):
-            self.sparse = not beat.steady or by_channel.period > 2.5 * beat.period
-            beat = by_channel if self.sparse else beat
-        if beat:
-            pace.adopt(beat)
+        if found and filled and fmean(filled) <= 0.6 and (by_channel := _beat(thinned)):
+            self.sparse = not found[0].steady or by_channel[0].period > 2.5 * found[0].period
+            found = by_channel if self.sparse else found
+        if found:
             pace.count = REVIEW
+            pace.adopt(*found)
         return readings
 
     @staticmethod
@@ -48,12 +50,16 @@ class Preview(Stored):
         return {name: value for name, value in values.items() if value == value}
 
 
-def _beat(readings: Sequence[Waiting]) -> Beat | None:
-    pace, intervals = Pace(None), []
-    timeline = Timeline(pace, Counter())
+def _beat(readings: Sequence[Waiting]) -> tuple[Beat, list[float]] | None:
+    """That of the channel which is quickest at the end, and its first times."""
+    pace = Pace(StreamSettings())
+    timeline, placed = Timeline(pace, Counter(), lambda time: False), []
     for values, stamp in readings:
-        for placed in timeline.take(values, stamp, None) if values and stamp is not None else ():
-            if placed.telling:
-                pace.observe(placed.interval)
-                intervals.append(placed.interval)
-    return find_beat(intervals) if intervals else None
+        for reading in timeline.take(values, stamp, None) if values and stamp is not None else ():
+            if not reading.late:
+                pace.hear(reading.values, reading.time, not reading.jump)
+                placed.append(reading)
+    placed += timeline.flush()
+    times = [(reading.time, reading.jump) for reading in placed if pace.leader in reading.values]
+    intervals = [later - earlier for (earlier, _), (later, jump) in pairwise(times) if later > earlier and not jump]
+    return (find_beat(intervals), [time for time, _ in times[:REVIEW]]) if intervals else None

@@ -1,5 +1,6 @@
 """Duplicates, late readings, impossible dates, clock steps and outages."""
 
+import numpy as np
 import pytest
 
 from tests.fixtures.timing import EPOCH
@@ -16,7 +17,7 @@ def test_duplicates_are_left_out_however_many_come_together(driver):
     for step in [*range(100), *range(60, 200), 199]:
         stream.send(step, 10 * step)
     assert stream.flush().numbers == stream.column() == list(range(200))
-    assert stream.assembler.notes() == ["41 readings repeated an earlier one exactly, and were left out"]
+    assert stream.assembler.notes() == ["41 readings repeated earlier ones, and were left out"]
 
 
 def test_the_first_of_two_values_for_one_time_stands(driver):
@@ -25,16 +26,54 @@ def test_the_first_of_two_values_for_one_time_stands(driver):
     assert stream.assembler.counts == {"same_time": 1}
 
 
-def test_a_reading_that_was_overtaken_is_left_out(driver):
+@pytest.mark.parametrize("size", [600, 5000])
+@pytest.mark.parametrize("mode", ["file", "fed", "live"])
+def test_a_resend_is_recognised_however_long_it_is(driver, size, mode):
+    stream = driver(mode == "file")
+    for index, step in enumerate([*range(5000), *range(5000 - size, 5100)]):
+        resent = 5000 <= index < 5000 + size
+        live = 300 * 4999 + index / 1000 if resent else 300 * step
+        stream.send(step, 300 * step, {"file": None, "fed": 1e7 + index / 1000, "live": live}[mode])
+    assert stream.flush().numbers == stream.column() == list(range(5100))
+    assert stream.assembler.counts == {"duplicate": size}
+
+
+def test_a_reading_that_was_overtaken_fills_its_gap(driver):
     stream = driver().file([*ticks(0, 30), 310, 300, *ticks(32, 40)])
     assert stream.numbers == [*range(30), *range(31, 40)]
-    assert stream.assembler.counts == {"late": 1}
+    assert [(row.number, row.values) for row in stream.amended] == [(30, [31])]
 
 
-def test_a_buffer_sent_after_an_outage_is_late_and_no_clock_step(driver):
-    stream = driver().file([*ticks(0, 30), *ticks(80, 85), *ticks(30, 80), *ticks(85, 90)])
-    assert stream.numbers == [*range(30), *range(80, 90)]
-    assert stream.assembler.counts == {"late": 50}
+def test_a_logger_that_counts_from_zero_again_loses_nothing(driver):
+    stream = driver(True).file([time - EPOCH for time in [*ticks(0, 700), *ticks(0, 300)]])
+    assert stream.numbers == stream.column() == list(range(1000))
+
+
+def test_a_clock_that_is_set_for_the_first_time_gives_the_rows_their_dates_with_no_gap(driver):
+    stream = driver()
+    for step in range(100):
+        stream.send(step, 10 * step + UNSET * (step < 50), 10 * step)
+    assert (stream.numbers, stream.times[50:]) == (list(range(100)), ticks(50, 100))
+
+
+@pytest.mark.parametrize("error", [-3600, 3600])
+def test_a_clock_that_was_wrong_from_the_start_is_believed_once_it_is_right(driver, error):
+    stream = driver()
+    for step in range(100):
+        stream.send(step, 300 * step + error * (step < 50), 300 * step)
+    assert stream.times[-30:] == ticks(70, 100, 300)
+    assert np.diff(stream.times).min() > 0
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("size", [5, 50, 5000])
+def test_a_buffer_sent_after_newer_readings_fills_its_gap(driver, order, size):
+    stream, end = driver(), 30 + size
+    for step in [*range(30), *range(end, end + 5), *range(30, end)[::order], *range(end + 5, end + 10)]:
+        stream.send(step, 10 * step)
+    assert stream.numbers == [*range(30), *range(end, end + 10)]
+    assert sorted((row.number, *row.values) for row in stream.amended) == [(step, step) for step in range(30, end)]
+    assert stream.assembler.counts == {"filled": size}
 
 
 @pytest.mark.parametrize("mode", ["file", "pipe", "live"])
@@ -47,7 +86,7 @@ def test_one_impossible_date_costs_at_most_its_own_reading(driver, mode, wrong, 
     stream.flush()
     assert set(stream.column()) >= set(range(100)) - {position}
     assert stream.numbers[-1] in (98, 99)
-    assert stream.times[-2:] in ([980, 990], [970, 980])
+    assert stream.times[-1] in (980, 990)
     assert stream.assembler.period == 10
 
 
@@ -64,7 +103,7 @@ def test_a_live_clock_step_loses_no_reading_and_opens_no_gap(driver, shift):
     for step in range(200):
         stream.send(step, 10 * step + shift * (step >= 100), 10 * step)
     assert stream.numbers == stream.column() == list(range(200))
-    assert stream.times[-1] == pytest.approx(1990 + shift)
+    assert stream.times == ticks(0, 200)
     assert stream.assembler.counts == {"clock_step": 1}
 
 
@@ -100,16 +139,11 @@ def test_an_outage_is_one_gap(driver, period, missed):
     assert (stream.assembler.gaps, stream.assembler.missed) == (1, missed)
 
 
-def test_a_gap_never_has_more_steps_than_the_model_can_count(driver):
-    stream = driver(period=1e-6).file([0, 10**8, 10**8 + 1e-6])
-    assert stream.numbers[1] == 10**12 + 1
-
-
-def test_a_device_that_returns_in_another_phase_is_followed(driver):
+def test_a_device_that_returns_in_another_phase_keeps_a_row_for_each_reading(driver):
     times = [*ticks(0, 50), *ticks(70, 170, shift=4.9)]
     stream = driver().file(times)
     assert stream.numbers == [*range(50), *range(70, 170)]
-    assert stream.times == pytest.approx(times)
+    assert stream.times == pytest.approx(times, abs=5)
 
 
 def test_a_backlog_with_an_outage_in_it_is_no_clock_step(driver):

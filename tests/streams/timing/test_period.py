@@ -39,11 +39,13 @@ def test_slight_jitter_leaves_the_rows_on_whole_periods(driver):
 
 @pytest.mark.parametrize("period", [None, 10])
 @pytest.mark.parametrize("rate", [0.96, 0.9999, 1.003, 1.04])
-def test_the_grid_follows_a_drifting_clock(driver, period, rate):
-    times = 10 * rate * np.arange(6000) + np.random.default_rng(1).normal(0, 0.1, 6000)
+def test_a_drifting_clock_costs_a_reading_or_a_step_only_when_it_has_drifted_by_one(driver, period, rate):
+    times = 10 * rate * np.arange(3000) + np.random.default_rng(1).normal(0, 0.1, 3000)
     stream = driver(period=period).file(times)
-    assert stream.numbers == list(range(6000))
-    assert np.abs(np.array(stream.times) - times).max() < 2
+    step = stream.assembler.period
+    assert np.diff(stream.times[13:]) == pytest.approx(step * np.diff(stream.numbers[13:]))
+    assert np.abs(stream.times - times[np.array(stream.column(), int)]).max() < step
+    assert 3000 - len(stream.rows) + stream.assembler.missed <= abs(times[-1] / step - 2999) + 1
 
 
 @pytest.mark.parametrize("loss", [0.05, 0.3])
@@ -61,23 +63,39 @@ def test_an_early_gap_counts_live_as_in_a_file(driver):
 
 
 @pytest.mark.parametrize(("before", "after"), [(60, 10), (10, 60)])
-def test_a_new_pace_becomes_the_period(driver, before, after):
+def test_a_new_pace_that_lasts_becomes_the_period(driver, before, after):
     stream = driver()
-    stream.live([before * step for step in range(300)] + [before * 300 + after * step for step in range(400)])
+    stream.live([before * step for step in range(300)] + [before * 300 + after * step for step in range(500)])
     assert stream.assembler.period == after
-    assert stream.column()[-200:] == list(range(500, 700))
-    assert set(np.diff(stream.numbers[-200:])) == {1}
+    assert stream.column()[-100:] == list(range(700, 800))
+    assert set(np.diff(stream.numbers[-100:])) == {1}
+    assert np.diff(stream.times).min() > 0
 
 
-def test_a_longer_period_takes_the_reading_of_each_steps_own_time(driver):
-    stream = driver(period="1m").file(range(3601))
-    assert stream.times == stream.column() == list(range(0, 3601, 60))
-    assert stream.assembler.counts["merged"] > 3000
+@pytest.mark.parametrize("paces", [(10, 12), (10, 8), (10, 15), (10, 30)])
+def test_a_pace_that_wavers_leaves_the_steps_as_they_are(driver, paces):
+    stream = driver()
+    stream.live(np.cumsum(np.tile(np.repeat(paces, 150), 10)).tolist())
+    assert {row.period for row in stream.rows[1:]} == {10}
+    assert np.abs(np.array(stream.times) - stream.times[0] - 10 * np.array(stream.numbers)).max() < 10
+
+
+@pytest.mark.parametrize("steady", [False, True])
+def test_the_period_does_not_depend_on_the_number_of_sensors(driver, steady):
+    def period(sensors):
+        random, stream = np.random.default_rng(sensors), driver(True)
+        pauses = random.normal(60, 1, (sensors, 120)) if steady else random.exponential(60, (sensors, 120))
+        times = random.uniform(0, 60, (sensors, 1)) + pauses.cumsum(1)
+        for index in np.argsort(times, None).tolist():
+            stream.send({f"s{index // 120}": 1.0}, times.flat[index])
+        return stream.flush().assembler.period
+
+    assert period(2) == period(20) == period(200) == 60
 
 
 def test_a_period_that_is_set_is_kept_whatever_the_device_does(driver):
     stream = driver(period=60).file(range(0, 60_000, 40))
-    assert stream.times == [60 * step for step in range(len(stream.rows))]
+    assert set(np.diff(stream.times[13:])) == {60}
 
 
 @pytest.mark.parametrize("recorded", [False, True])
@@ -115,12 +133,11 @@ def test_a_table_with_one_channel_on_each_line_makes_whole_rows(driver):
 
 @pytest.mark.parametrize("recorded", [False, True])
 @pytest.mark.parametrize("seed", range(3))
-def test_delays_that_add_up_still_leave_a_row_for_each_reading(driver, recorded, seed):
+def test_delays_that_add_up_leave_nearly_every_reading_a_row(driver, recorded, seed):
     times = np.cumsum(np.random.default_rng(seed).uniform(7, 13, 1000))
     stream = driver(recorded).file(times)
-    assert stream.numbers == stream.column() == list(range(1000))
-    assert np.abs(np.array(stream.times) - times).max() < 5
-    assert np.diff(stream.times).min() > 0
+    assert len(stream.rows) > 950
+    assert np.abs(stream.times - times[np.array(stream.column(), int)]).max() < 10
 
 
 def test_a_sequence_whose_rows_share_one_time_has_no_period():

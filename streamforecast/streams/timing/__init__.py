@@ -1,0 +1,1 @@
+"""The rules that turn readings into rows. Nothing here reads a clock."""

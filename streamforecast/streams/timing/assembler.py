@@ -1,0 +1,428 @@
+"""Readings in, rows out: the choice of channels and of the clock, and the parts that keep the time."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from math import inf, isfinite, nan
+from typing import NamedTuple
+
+from streamforecast_connectors.reading import Reading
+
+from streamforecast.core.durations import format_duration
+from streamforecast.core.state import State, Stateful
+from streamforecast.streams.settings import MAX_CHANNELS, StreamSettings
+from streamforecast.streams.timing.arrivals import Arrivals
+from streamforecast.streams.timing.grid import Grid, Row
+from streamforecast.streams.timing.holds import PROOF
+from streamforecast.streams.timing.pace import BURST, Pace
+from streamforecast.streams.timing.preview import Preview
+from streamforecast.streams.timing.summary import BY_KIND
+from streamforecast.streams.timing.timeline import MOST_DOUBTED, Placed, Timeline
+
+GRACE = 2.0  # Seconds that a deadline allows for a timestamped reading to travel.
+CATCH_UP = 2.0  # Seconds after a reconnection in which a backlog begins to arrive.
+SHORTEST_PACE = 0.05  # Seconds. Untimed readings that come faster are a burst, and show no pace.
+TIED = 2e-6  # Seconds. Readings no further apart than this had one and the same time.
+EARLIEST, LATEST = -6e10, 2.5e11  # The times that a date can have.
+
+NOTES = {
+    "duplicate": "repeated earlier ones, and {were} left out",
+    "same_time": "had the time of the one before but other values, and {were} left out; the sequence clock takes all",
+    "late": "came after newer ones, for steps that had a row already, and {were} left out",
+    "filled": "came after newer ones, and {were} put in the gap that lacked them",
+    "impossible_time": "had a time far from those before and after, and {were} left out",
+    "redated": "had a wrong time but fitted a gap, and {were} put there",
+    "merged": "gave way to a newer one in the same step; a shorter period would keep more",
+    "clock_step": "marked a step of the device's clock, which was allowed for",
+    "no_time": "had no time, and {were} left out",
+    "no_channel": "held none of the chosen channels",
+}
+
+
+class Amendment(NamedTuple):
+    """Rows for steps that have passed. NaN leaves a channel as it was."""
+
+    rows: list[Row]
+
+
+Event = Row | Placed | Amendment
+
+
+class Assembler(Stateful):
+    """Turns one stream's readings into numbered rows. It reads no clock: each call is told the time.
+
+    Each call returns the new rows. `events` has them in order with the amendments and the readings that were believed.
+    With `recorded`, the first readings wait until their times have shown the period.
+    """
+
+    def __init__(self, settings: StreamSettings, recorded: bool = False) -> None:
+        self._settings, self._events = settings, list[Event]()
+        self._chosen = None if settings.channels is None else set(settings.channels)
+        self._methods: dict[str, str] = {}
+        self.counts: Counter[str] = Counter()
+        self.pace = Pace(settings)
+        self.preview = Preview(recorded)
+        self.grid = Grid(settings, self.pace, self._methods, self.counts)
+        self.timeline = Timeline(self.pace, self.counts, self.grid.lacks)
+        self.arrivals = Arrivals(self.pace)
+        self.choice: str | None = None
+        self.timestamped = False
+        self.backlog_until: float | None = None
+        self.early: list[tuple[Mapping[str, float], float]] = []  # They wait until the horizon can be given in steps.
+        self.late: list[tuple[Mapping[str, float], float]] = []  # They wait for the rest of their buffer.
+        self.late_until: float | None = None
+        self.late_heard = -inf
+        self.start: float | None = None
+        self.rows = self.gaps = self.missed = self.next_number = 0
+        self.use_kinds({})
+        self._admit(settings.rename.get(name, name) for name in settings.channels or ())
+
+    def restore(self, state: State) -> None:
+        declared = self.channels
+        super().restore(state)
+        self._admit(declared)
+
+    def lay_anew(self) -> None:
+        """After a change of settings: keep to the period that they now give, from the last row on."""
+        grid, pace = self.grid, self.pace
+        if self.clock == "grid" and (pace.known or grid.lattice) and self._credible and grid.previous_time > -inf:
+            if grid.lattice and grid.period != pace.period:
+                grid.abandon()
+            if grid.outdated:
+                grid.lay(grid.previous_time)
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return tuple(self.grid.holds.habits)
+
+    @property
+    def events(self) -> list[Event]:
+        return self._events
+
+    @property
+    def methods(self) -> Mapping[str, str]:
+        """How a step sums up each channel that does not have the mean."""
+        return self._methods
+
+    @property
+    def clock(self) -> str:
+        """Until a grid is called for, each reading is a step."""
+        return "grid" if self._settings.joined else self._settings.clock or self.choice or "sequence"
+
+    @property
+    def period(self) -> float | None:
+        if self.clock == "grid":
+            return self.grid.period
+        average = self.pace.average
+        return self._settings.period or (average if average and average > TIED else None)
+
+    @property
+    def held(self) -> list[str]:
+        """The channels that are taken to report on change."""
+        return list(filter(self.grid.holds.is_held, self.channels)) if self.clock == "grid" else []
+
+    @property
+    def deadline(self) -> float | None:
+        """When `tick` is next needed, on the clock of the arrival times."""
+        if self.clock != "grid" or self.arrivals.waiting:
+            return self.arrivals.deadline
+        step = self.grid.deadline
+        deadline = min(inf if step is None else step + self._delay, self.late_until or inf)
+        return max(deadline, self.backlog_until or 0.0, self.arrivals.backlog_until) if deadline < inf else None
+
+    @property
+    def lengthened(self) -> str | None:
+        """Says so if the period was chosen to fit the horizon."""
+        if not (self.pace.lengthened and self.grid.lattice and self.pace.found):
+            return None
+        steps, pace = format_duration(self.grid.lattice.period), format_duration(self.pace.found)
+        return f"steps of {steps} sum up readings {pace} apart, so as to reach the horizon of {self._settings.horizon}"
+
+    def notes(self) -> list[str]:
+        """What became of the readings that are not simply rows."""
+        return [*filter(None, [self.lengthened])] + [
+            f"{count:,} reading{'s' * (count > 1)} {NOTES[why].format(were='were' if count > 1 else 'was')}"
+            for why, count in self.counts.items()
+        ]
+
+    def use_kinds(self, kinds: Mapping[str, str]) -> None:
+        """Sum up channels as suits these kinds, where the settings say nothing."""
+        settings = self._settings
+        by_kind = {name: BY_KIND[kind] for name, kind in {**kinds, **settings.kinds}.items() if kind in BY_KIND}
+        self._methods.clear()
+        self._methods.update(by_kind | dict(settings.aggregate))
+
+    def take(self, reading: Reading, arrival: float | None = None, on_change: bool = False) -> list[Row]:
+        self._events = []
+        values, stamp = self._select(reading.values), reading.time
+        self.grid.holds.on_change |= on_change
+        if not values:
+            self.counts["no_channel"] += 1
+            return []
+        if not values.keys() <= self.grid.holds.habits.keys():
+            self._admit(values)
+        if stamp is not None and not EARLIEST < stamp < LATEST:
+            stamp = None
+        if not self.preview.open:
+            self._take(values, stamp, arrival)
+        elif self.preview.add(values, stamp):
+            self._end_preview()
+        return self._rows()
+
+    def tick(self, now: float) -> list[Row]:
+        self._events = []
+        self._tick(now)
+        return self._rows()
+
+    def offline(self, now: float, channels: Iterable[str] | None = None) -> list[Row]:
+        """The device has gone, and with it the values held for these channels (as the source names them) or all."""
+        rows, rename = self.tick(now), self._settings.rename
+        names = self.channels if channels is None else [rename.get(name, name) for name in channels]
+        self.grid.drop(names, now - self.timeline.lag)
+        return rows
+
+    def resume(self, now: float, backlog: bool = True) -> list[Row]:
+        """We were not listening until now. With `backlog`, what comes next may have waited at the broker."""
+        self._events = []
+        if self.timeline.first is not None:
+            self.backlog_until, self.timeline.punctual = now + CATCH_UP if backlog or self.timestamped else None, 0
+            self._release_arrivals()
+            if self.clock == "grid" and not (self.timestamped or self._spreads):
+                self._emit(self.grid.skip_to(now - self.timeline.lag))
+            if not (self.timestamped or self._spreads):
+                self.pace.heard = None
+        return self._rows()
+
+    def flush(self) -> list[Row]:
+        """The input has ended."""
+        self._events = []
+        if self.preview.open:
+            self._end_preview()
+        self._release_arrivals()
+        for placed in self.timeline.flush():
+            self._place(placed)
+        self._release_early()
+        self._fill_gaps()
+        if self.grid.reported:
+            self._emit([self.grid.close(self.timeline.last + (self.pace.beat or 0.0))])
+        return self._rows()
+
+    def settle(self) -> None:
+        """Make amendments now of the late readings that wait for more."""
+        self._events = []
+        self._fill_gaps()
+
+    def pass_until(self, number: int, time: float) -> None:
+        """The steps up to this one, at this time, have rows from elsewhere."""
+        self.grid.abandon()
+        self.grid.pass_until(number, time)
+        self.next_number, self.timeline.last = number + 1, max(self.timeline.last, time)
+
+    def _rows(self) -> list[Row]:
+        return [event for event in self._events if type(event) is Row]
+
+    @property
+    def _delay(self) -> float:
+        return self.timeline.lag + GRACE * self.timestamped
+
+    @property
+    def _credible(self) -> bool:
+        """Whether the period is more than the pace of a burst."""
+        return (
+            bool(self.timestamped or self._settings.period or self.pace.lengthened) or (self.pace.period or 0) >= BURST
+        )
+
+    @property
+    def _spreads(self) -> bool:
+        """Whether untimed readings keep such a beat that those of a backlog can be given their times."""
+        pace = self.pace
+        return pace.known and pace.steady and (pace.beat or 0) >= BURST and not self.grid.holds.may_pause
+
+    def _select(self, values: Mapping[str, float]) -> Mapping[str, float]:
+        chosen, settings = self._chosen, self._settings
+        if settings.rename or not (chosen is None or values.keys() <= chosen):
+            rename = settings.rename
+            values = {rename.get(name, name): value for name, value in values.items() if not chosen or name in chosen}
+        if missing := settings.missing:
+            values = {name: nan if value in missing.get(name, ()) else value for name, value in values.items()}
+        return values
+
+    def _admit(self, names: Iterable[str]) -> None:
+        holds = self.grid.holds
+        new = [name for name in names if name not in holds.habits]
+        if len(holds.habits) + len(new) > MAX_CHANNELS:
+            raise ValueError(f"a stream can have {MAX_CHANNELS:,} channels, and this has more: choose some of them")
+        for name in new:
+            holds.add(name, self.grid.number)
+
+    def _end_preview(self) -> None:
+        for values, stamp in self.preview.end(self.pace):
+            self._take(values, stamp, None)
+
+    def _tick(self, now: float) -> None:
+        if (deadline := self.deadline) is None or now < deadline:
+            return
+        self._release_arrivals()
+        if self.late_until and now >= self.late_until:
+            self._fill_gaps()
+        if (end := self.grid.deadline) is not None and now >= end + self._delay:
+            self._emit(self.grid.tick(max(now - self._delay, end)))
+
+    def _take(self, values: Mapping[str, float], stamp: float | None, arrival: float | None) -> None:
+        if self.preview.sparse and not (values := self.preview.thin(values)):
+            return
+        backlog = self._in_backlog(arrival) if self.backlog_until else False
+        if self.choice is None and self._needs_grid(values, stamp, arrival):
+            self.choice = "grid"
+        if stamp is not None and self.clock == "grid":
+            self.timestamped, self.grid.holds.untimed = True, False
+            believed = self.timeline.take(values, stamp, arrival)
+            if self.late and len(believed) > 1:  # Those that seemed late have been given other times.
+                self.late = [late for late in self.late if all(late[0] != placed.values for placed in believed)]
+            for placed in believed:
+                self._place(placed, arrival)
+        elif (time := arrival if stamp is None else stamp) is not None:
+            self._take_untimed(values, time, backlog and stamp is None)
+        elif self.timestamped:
+            self.counts["no_time"] += 1
+        else:
+            self._emit([self._step(values, None)])
+
+    def _needs_grid(self, values: Mapping[str, float], stamp: float | None, arrival: float | None) -> bool:
+        settings, pace = self._settings, self.pace
+        if stamp is not None or arrival is None:
+            return stamp is not None and not (pace.known and self.rows)
+        partial = self.rows and not pace.known and not values.keys() >= self.timeline.heard.keys()
+        if partial or self.grid.holds.on_change or settings.hold:
+            return True
+        if pace.count < PROOF or (pace.known and len(pace.intervals) > 13):  # Nothing is new since the last look.
+            return False
+        beat = pace.median
+        return (pace.known and (beat >= BURST or pace.lengthened)) or (
+            bool(settings.period) and SHORTEST_PACE <= beat < settings.period / 2 and (pace.known or beat >= BURST)
+        )
+
+    def _in_backlog(self, arrival: float | None) -> bool:
+        """A backlog lasts for as long as readings come much faster than the device sends them."""
+        if arrival is None or self.backlog_until is None or arrival > self.backlog_until:
+            self.backlog_until = None
+            return False
+        self.backlog_until = max(self.backlog_until, arrival + min((self.pace.beat or 0.0) / 4, 1.0))
+        return True
+
+    def _take_untimed(self, values: Mapping[str, float], arrival: float, backlog: bool) -> None:
+        self.grid.holds.untimed = not self.timestamped
+        if self.clock == "sequence" or self.timestamped or not self._spreads:
+            self._release_arrivals()
+            self._place(self.timeline.by_arrival(values, arrival), timely=not backlog)
+            return
+        if self.arrivals.waiting and arrival >= (self.arrivals.deadline or inf):
+            self._release_arrivals()
+        self._events.append(Placed(values, arrival))
+        for other, time in self.arrivals.take(values, arrival, self.timeline.last):
+            self._enter(self.timeline.by_arrival(other, time), timely=time == arrival)
+
+    def _release_arrivals(self) -> None:
+        for values, arrival in self.arrivals.release():
+            self._enter(self.timeline.by_arrival(values, arrival), timely=True)
+
+    def _place(self, placed: Placed, arrival: float | None = None, timely: bool = True) -> None:
+        values, time, late, jump = placed
+        grid = self.grid
+        if jump:
+            self._fill_gaps()
+            self._emit([grid.close()] if grid.reported else [])
+            grid.lift(jump)
+            self.pace.phase = time
+        if late or grid.has_passed(time):
+            fills = grid.lacks(time) or (not late and time < self.timeline.last - (grid.period or inf))
+            if fills:
+                self._keep_late(values, time, arrival)
+            if fills or not late or (arrival is not None and abs(arrival - time) < 5 * GRACE):
+                self._events.append(placed._replace(late=late or time < self.timeline.last))
+            if not late and time >= self.timeline.last - (grid.period or inf):
+                self._enter(placed, timely)  # Its value is still the newest.
+            return
+        if self.late:
+            self._fill_gaps()
+        self._emit(grid.tick(time))  # Steps that ended before this reading go first, just as at their deadlines.
+        self._events.append(placed)
+        self._enter(placed, timely and not jump)
+
+    def _keep_late(self, values: Mapping[str, float], time: float, arrival: float | None) -> None:
+        if len(self.late) >= MOST_DOUBTED and self.grid.step_at(time) != self.grid.step_at(self.late[-1][1]):
+            self._fill_gaps()
+        self.late.append((values, time))
+        in_burst = arrival is not None and arrival - self.late_heard < GRACE  # One alone may be of a clock set back.
+        self.late_until, self.late_heard = arrival + GRACE if arrival and in_burst else None, arrival or -inf
+
+    def _fill_gaps(self) -> None:
+        late, self.late, self.late_until = self.late, [], None
+        if late:
+            self.counts["filled"] += len(late)
+            self._emit(self.grid.rows_of(late))
+
+    def _enter(self, placed: Placed, timely: bool) -> None:
+        values, time, pace = placed.values, placed.time, self.pace
+        pace.hear(values, time, timely)
+        if not self.next_number and isinstance(self._settings.horizon, str) and self._must_wait():
+            self.early.append((values, time))
+            return
+        if self.early:
+            self._release_early()
+        self._put(values, time, timely or self._spreads or self.timestamped)
+
+    def _must_wait(self) -> bool:
+        """A horizon that is a span needs a period, and a sure one if the device's own pace is too quick for it."""
+        pace = self.pace
+        return not (self._settings.period or pace.known) and (pace.found is None or pace.lengthened)
+
+    def _release_early(self) -> None:
+        early, self.early = self.early, []
+        if early and self.pace.lengthened:
+            self.choice = "grid"
+        for values, time in early:
+            self._put(values, time, True)
+
+    def _put(self, values: Mapping[str, float], time: float, hurry: bool) -> None:
+        grid, pace, settings = self.grid, self.pace, self._settings
+        if self.clock == "sequence":
+            self._emit([self._step(values, time)])
+            return
+        if time >= grid.end:
+            self._emit(grid.tick(time))
+        if grid.outdated:
+            if self._credible and (pace.known or pace.lengthened or grid.lattice):
+                grid.lay(time)
+                self._emit(grid.tick(time))
+            elif grid.lattice:
+                grid.lift()
+        # The first row of joined topics waits for the others, since nothing says how many there are.
+        hurry &= grid.number > 0 or not settings.joined or self._chosen is not None
+        self._emit(grid.take(values, time, hurry or (grid.lattice is None and grid.number > 0)))
+
+    def _step(self, values: Mapping[str, float], time: float | None) -> Row:
+        """A reading that is a step by itself. Its time only labels the row."""
+        grid = self.grid
+        row = Row(grid.number, time, [values.get(name, nan) for name in grid.holds.habits], None, self.period)
+        if time is not None:
+            grid.holds.close(grid.number, values, values)
+            grid.summary.latest.update(values)
+        grid.pass_over(values, -inf if time is None else time)
+        return row
+
+    def _emit(self, rows: list[Row]) -> None:
+        if rows and rows[0].number < self.next_number:
+            self._events.append(Amendment([row for row in rows if row.number < self.next_number]))
+            rows = [row for row in rows if row.number >= self.next_number]
+        for row in rows:
+            if row.number > self.next_number:
+                self.gaps += 1
+                self.missed += row.number - self.next_number
+            self.next_number = row.number + 1
+            self.rows += isfinite(row.values[0]) or any(map(isfinite, row.values))
+            if self.start is None:
+                self.start = row.time
+            self._events.append(row)
+        grid = self.grid
+        if rows and self._settings.period and self.clock == "grid" and not (grid.lattice or grid.reported):
+            grid.lay(grid.previous_opened)
