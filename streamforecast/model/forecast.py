@@ -1,23 +1,52 @@
 """What one update returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamforecast.core.durations import advance
 from streamforecast.core.kernel import Array
+from streamforecast.model.combine.distribution import DRAWS, ErrorShape
+from streamforecast.model.planning.planner import Outlook
+from streamforecast.model.planning.stacking import MEMBERS
 from streamforecast.model.prepare.kinds import NEVER, Verdicts
+from streamforecast.model.settings import CALENDAR, RECENT_PAST, Settings, check_count
 
 _BUILT_IN_DETAILS = ("sources", "mixing", "unmixing", "hurst", "delay")
+
+
+class Workings(NamedTuple):
+    """What a forecast works out the rest from, when it is asked."""
+
+    settings: Settings
+    anchor: tuple[int, datetime] | None
+    names: tuple[str, ...]
+    signals: Array
+    weights: Array
+    offset: Array
+    inputs: Array
+    shape: ErrorShape
+    outlook: Outlook | None
+
+
+class Total(NamedTuple):
+    """A sum over some steps, and its interval. Each has a number for each channel."""
+
+    point: Array
+    lower: Array
+    upper: Array
 
 
 @dataclass(eq=False)
 class Forecast:
     """`point`, `lower` and `upper` are (horizon, channels), and row 0 is the next step. The arrays are the caller's.
 
-    `row` is the row that was taken, as floats with NaN for what was missing. `details` is what experts show of their
-    workings. Each is also an attribute, and these are None where their expert is not in use:
+    `row` is the channels' part of the row, as floats with NaN for what was missing. `details` is what experts
+    show of their workings. Each is also an attribute, and these are None where their expert is not in use:
 
     sources   The newest value of each separated source.
     mixing    (channels, sources), in the channels' units; `unmixing` is its inverse.
@@ -29,10 +58,7 @@ class Forecast:
     point: Array
     lower: Array
     upper: Array
-    _names: tuple[str, ...] = field(repr=False)
-    _signals: Array = field(repr=False)
-    _weights: Array = field(repr=False)
-    _offset: Array = field(repr=False)
+    _workings: Workings = field(repr=False)
     verdicts: Array = field(repr=False)  # The lines of `Verdicts`, which the properties below explain.
     step: int = field(repr=False)
     details: dict[str, Array] = field(default_factory=dict, repr=False)
@@ -72,19 +98,128 @@ class Forecast:
     def _verdict(self, name: str) -> Array:
         return np.asarray(self.verdicts[Verdicts._fields.index(name)])
 
+    @property
+    def inputs(self) -> dict[str, float]:
+        """Each input's reading in the row; NaN if it had none."""
+        readings = np.where(np.isfinite(self._workings.inputs), self._workings.inputs, np.nan)
+        return dict(zip(self._workings.settings.inputs, readings.tolist(), strict=True))
+
+    @property
+    def time(self) -> datetime | None:
+        """The row's time, or None if the model does not know its start and its period."""
+        return self._time(0)
+
+    @cached_property
+    def times(self) -> list[datetime] | None:
+        """The time of each step ahead, or None."""
+        times = [time for ahead in range(len(self.point)) if (time := self._time(ahead + 1))]
+        return times if len(times) == len(self.point) else None
+
+    def _time(self, ahead: int) -> datetime | None:
+        anchor, period = self._workings.anchor, self._workings.settings.period
+        try:
+            return advance(anchor[1], period, self.step + ahead - anchor[0]) if anchor and period else None
+        except (OverflowError, ValueError):
+            return None
+
+    def quantiles(self, shares: Sequence[float] | Array | float) -> Array:
+        """The values below which such shares of outcomes should fall, (shares, horizon, channels).
+
+        They never cross. The median is `point`, and the interval's own quantiles are `lower` and `upper`.
+        """
+        from scipy.special import ndtri
+
+        shares = np.asarray(shares, float)
+        if shares.ndim > 1 or not np.all((shares > 0) & (shares < 1)):
+            raise ValueError(f"quantiles lie between 0 and 1, such as [0.1, 0.5, 0.9], not {shares.tolist()!r:.60}")
+        return self._values(ndtri(shares)[..., None, None])
+
+    def total(self, first: int | datetime = 0, last: int | datetime = -1) -> Total:
+        """The sum over the steps `first` to `last`, both included: rows of `point`, or times.
+
+        Its point is the median of the sum. Where a channel has rare peaks, that is more than the sum of its points.
+        A counter's total is its increase over those steps.
+        """
+        first, last = self._index(first, after=True), self._index(last, after=False)
+        if first > last:
+            raise ValueError("a total needs at least one step, and its first cannot come after its last")
+        band = np.array([self.point, self.lower, self.upper])
+        total = band[:, first] if first == last else self._workings.shape.total(band, slice(first, last + 1))
+        for c, name in enumerate(self.channels):
+            if self._workings.settings.kinds.get(name) == "counter":
+                total[:, c] = self._counted(c, first, last)
+        return Total(*total)
+
+    def _counted(self, counter: int, first: int, last: int) -> tuple[float, float, float]:
+        """Its error is that of the last step, less that of the step before the first."""
+        shape, steps = self._workings.shape, slice(max(first - 1, 0), last + 1)
+        errors = (self._values(shape.draw(4 * DRAWS, 0, steps), steps) - self.point[steps])[..., counter]
+        shares = [0.5 - shape.level / 2, 0.5 + shape.level / 2]
+        below, above = np.quantile(errors[:, -1] - (errors[:, 0] if first else 0), shares)
+        rise = self._increases(counter)[first : last + 1].sum()
+        return rise, max(rise + min(below, 0), 0 if rise >= 0 else -np.inf), rise + max(above, 0)
+
+    def _increases(self, counter: int) -> Array:
+        """A counter's rise in each step. That of a reset, or after a missing reading, is taken from its neighbours."""
+        before = np.r_[self.row[counter], self.point[:-1, counter]]
+        rises = self.point[:, counter] - before
+        known = np.flatnonzero(rises >= -np.abs(before) / 2)
+        return np.interp(np.arange(len(rises)), known, rises[known]) if len(known) else 0 * self.point[:, counter]
+
+    def _index(self, step: int | datetime, after: bool) -> int:
+        horizon = len(self.point)
+        if not isinstance(step, datetime):
+            check_count("the step of a total", step, -horizon, horizon - 1)
+            return int(step) % horizon
+        if not (self.times and step.tzinfo):
+            raise ValueError("a total by time needs times with their zone, and a model with a start and a period")
+        stamps, beyond = [time.timestamp() for time in self.times], self._time(horizon + 1)
+        if beyond is None or step.timestamp() >= beyond.timestamp():
+            raise ValueError(f"{step} lies beyond the horizon, whose last step is at {self.times[-1]}")
+        return int(np.searchsorted(stamps, step.timestamp(), "left" if after else "right")) - (not after)
+
+    def scenarios(self, count: int, seed: int = 0, assumed: Array | None = None) -> Array:
+        """Possible courses, (count, horizon, channels). At each step they are spread as the quantiles say."""
+        check_count("count", count, 1, 100_000)
+        return self._values(self._workings.shape.draw(count, seed, assumed=assumed))
+
+    def _values(self, scores: Array, steps: slice = slice(None)) -> Array:
+        values = self._workings.shape.values(np.array([self.point, self.lower, self.upper])[:, steps], scores)
+        states = [self._workings.settings.kinds.get(name) == "state" for name in self.channels]
+        values[..., states] = np.rint(values[..., states])
+        return values
+
+    @cached_property
+    def contributions(self) -> dict[str, Array]:
+        """What each input and the calendar add to `point`, beside their usual values, and what the recent past leaves.
+
+        Each is (horizon, channels), and they sum to `point`.
+        """
+        names, outlook = (CALENDAR, *self._workings.settings.inputs), self._workings.outlook
+        parts = np.zeros((len(names), *self.point.shape)) if outlook is None else outlook.parts.swapaxes(1, 2)
+        return dict(zip(names, parts.copy(), strict=True)) | {RECENT_PAST: self.point - parts.sum(0)}
+
+    @cached_property
+    def stage_weights(self) -> dict[str, Array]:
+        """The share of the experts' blend in `point`, and that of each forecast from the inputs and the calendar."""
+        if (outlook := self._workings.outlook) is None:
+            return {MEMBERS[0]: np.ones(self.point.shape)}
+        return dict(zip(MEMBERS, outlook.weights.swapaxes(1, 2), strict=True))
+
     @cached_property
     def experts(self) -> dict[str, Array]:
         """Each expert's own forecast, (horizon, channels), before bounds and resets are applied."""
-        unstarted = 0 * self.point  # NaN for a channel that has had no value.
-        return {name: self._signals[e].T - self._offset + unstarted for e, name in enumerate(self._names)}
+        behind, unstarted = self._workings, 0 * self.point  # NaN for a channel that has had no value.
+        return {name: behind.signals[e].T - behind.offset + unstarted for e, name in enumerate(behind.names)}
 
     @property
     def mean_weights(self) -> dict[str, float]:
         """Each expert's share, over all channels and steps."""
-        sums = self._weights.reshape(len(self._names), -1).sum(1).tolist()
-        return {name: total / self.point.size for name, total in zip(self._names, sums, strict=True)}
+        names = self._workings.names
+        sums = self._workings.weights.reshape(len(names), -1).sum(1).tolist()
+        return {name: total / self.point.size for name, total in zip(names, sums, strict=True)}
 
     @cached_property
     def weights(self) -> dict[str, Array]:
         """Each expert's share of the blend, (horizon, channels). They sum to one."""
-        return {name: self._weights[e].T.astype(float) for e, name in enumerate(self._names)}
+        return {name: self._workings.weights[e].T.astype(float) for e, name in enumerate(self._workings.names)}

@@ -14,6 +14,7 @@ from streamforecast.core.state import State
 from streamforecast.model.engine import Engine
 from streamforecast.model.experts import DEFAULTS, EXPERTS, Factory, resolve
 from streamforecast.model.forecast import Forecast
+from streamforecast.model.plans import Plan, PlanLog, parse_plan
 from streamforecast.model.rows import Row, RowBuffer, parse
 from streamforecast.model.settings import Bounds, Settings, check_count
 from streamforecast.model.times import StepTimes
@@ -21,7 +22,7 @@ from streamforecast.model.times import StepTimes
 Period = float | str | timedelta | None
 
 MAX_SKIP = 10**15
-LEARNED_VERSION = 3  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
+LEARNED_VERSION = 5  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
 
 
 class Forecaster:
@@ -31,9 +32,11 @@ class Forecaster:
     ----------
     channels  The names of a row's values.
     horizon   How many steps to forecast.
+    inputs    The names of values that explain the channels, such as the weather. They follow the channels in a row.
     level     The share of readings that the intervals should hold.
     period    The length of a step: seconds, a timedelta, or a span such as "10m".
-    start     The time of the first row, with its zone.
+    start     The time of the first row, with its zone, which sets the calendar.
+    holidays  Whose public holidays count as days off: a country such as "DE", or a part of one such as "DE-BY".
     kinds     By channel: "gauge" (the default), "counter", "rate", "angle" or "state".
     bounds    By channel: (low, high), with None for an open end. Forecasts stay inside.
     window    How many samples an SVR holds.
@@ -53,9 +56,11 @@ class Forecaster:
         channels: Iterable[str],
         horizon: int = 12,
         *,
+        inputs: Iterable[str] = (),
         level: float = 0.9,
         period: Period = None,
         start: datetime | None = None,
+        holidays: str | None = None,
         kinds: Mapping[str, str] | None = None,
         bounds: Mapping[str, Bounds] | None = None,
         window: int | None = None,
@@ -64,9 +69,11 @@ class Forecaster:
         season: int | None = None,
     ) -> None:
         _check_shapes(channels, experts, kinds, bounds)
+        _check_shapes(inputs, None, None, None)
         self.settings = Settings(
-            tuple(channels), horizon, level, period, dict(kinds or {}), dict(bounds or {}), window, fill, season
-        )
+            tuple(channels), horizon, level, period, dict(kinds or {}), dict(bounds or {}), window, fill, season,
+            tuple(inputs), holidays,
+        )  # fmt: skip
         self.experts = None if experts is None else list(experts)
         self._factories: dict[str, Factory] = {}
         for name, factory in map(resolve, DEFAULTS if self.experts is None else self.experts):
@@ -75,9 +82,10 @@ class Forecaster:
             self._factories[f"{name} {len(self._factories) + 1}" if name in self._factories else name] = factory
         if not self._factories:
             raise ValueError("experts is empty: name at least one, or leave it out for the defaults")
-        self._engine = Engine(self.settings, self._factories)
-        self._rows = RowBuffer(len(self.channels))
         self._times = StepTimes()
+        self._engine = Engine(self.settings, self._factories, self._times, chosen=experts is not None)
+        self._rows = RowBuffer(len(self.settings.columns))
+        self._plans = PlanLog(self.horizon, len(self.inputs))
         self.steps_seen = 0
         if start is not None:
             self.set_time(start)
@@ -88,6 +96,10 @@ class Forecaster:
     @property
     def channels(self) -> tuple[str, ...]:
         return self.settings.channels
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.settings.inputs
 
     @property
     def horizon(self) -> int:
@@ -145,13 +157,23 @@ class Forecaster:
         check_count("ahead", ahead, 0, MAX_SKIP)
         return self._engine.signals.asleep(self.steps - 1 + ahead)
 
-    def update(self, row: Row) -> Forecast:
-        """Take the next row, and forecast those after it. None, NaN and infinities are missing."""
-        values, step = parse(row, self.channels), self.steps
-        forecast, any_reading = self._engine.step(values)
+    def update(self, row: Row, ahead: Plan = None) -> Forecast:
+        """Take the next row, and forecast those after it. None, NaN and infinities are missing.
+
+        `ahead` is the plan: the inputs' next values, as (steps, inputs) or by name. What it leaves out is unknown.
+        """
+        values, step = parse(row, self.settings.columns), self.steps
+        plan = None if ahead is None else parse_plan(ahead, self.inputs, self.horizon)
+        forecast, any_reading = self._engine.step(values, plan)
         self._rows.append(step, values)
+        if plan is not None and plan.size:
+            self._plans.append(step, plan, self._rows.first_step())
         self.steps_seen += any_reading
         return forecast
+
+    def predict(self, ahead: Plan = None) -> Forecast:
+        """The newest forecast again, or a what-if for another plan. It learns nothing and takes no step."""
+        return self._engine.predict(None if ahead is None else parse_plan(ahead, self.inputs, self.horizon))
 
     def skip(self, steps: int) -> None:
         """Cross an outage at once, keeping the phase of the seasons."""
@@ -164,8 +186,8 @@ class Forecaster:
 
         They are stored, and the experts see them in their past. Nothing is retrained, and no step is taken.
         """
-        late = RowBuffer(len(self.channels))
-        steps, values = list(steps), [parse(row, self.channels) for row in rows]
+        late = RowBuffer(len(self.settings.columns))
+        steps, values = list(steps), [parse(row, self.settings.columns) for row in rows]
         if len(steps) != len(values):
             raise ValueError(f"amend needs a step for each row: it got {len(steps)} for {len(values)}")
         for step in steps:
@@ -184,15 +206,24 @@ class Forecaster:
         """Append several channels, for the cost of one."""
         _check_shapes(names, None, kinds, bounds)
         state = self.state()
-        state["settings"]["channels"] += tuple(names)
+        names = tuple(names)
+        state["settings"]["channels"] += names
+        state["rows"] = np.insert(state["rows"], [len(self.channels)] * len(names), np.nan, axis=1)
         state["settings"]["kinds"].update(kinds or {})
         state["settings"]["bounds"].update(bounds or {})
+        vars(self).update(vars(self.from_state(state, self.experts)))
+
+    def add_inputs(self, names: Iterable[str]) -> None:
+        """Append inputs. Their past is unknown, and nothing is forgotten."""
+        _check_shapes(names, None, None, None)
+        state = self.state()
+        state["settings"]["inputs"] += tuple(names)
         vars(self).update(vars(self.from_state(state, self.experts)))
 
     def set_period(self, period: Period) -> None:
         """Say how long a step is, once that is known."""
         time, self.settings = self.time, replace(self.settings, period=period)
-        self._engine.history.day = self.settings.day
+        self._engine.set_period(self.settings)
         if time:
             self._times.set(self.steps - 1, time, self.period)
 
@@ -202,8 +233,8 @@ class Forecaster:
 
     def relearn(self, **changes: Any) -> Self:
         """A model with other settings, such as `horizon=24`, that has learned from this one's stored rows."""
-        if "channels" in changes:
-            raise ValueError("relearn cannot change the channels: use add_channel, or feed rows() to a new model")
+        if "channels" in changes or "inputs" in changes:
+            raise ValueError("relearn cannot change the channels or inputs: add them, or feed rows() to a new model")
         experts, start = changes.pop("experts", self.experts), changes.pop("start", None)
         state = self.state() | {"experts": None, "settings": asdict(self.settings) | changes, archive.LEARNED: {}}
         if start is not None:
@@ -212,7 +243,7 @@ class Forecaster:
         return self.from_state(state, experts)
 
     def rows(self) -> Array:
-        """The stored rows, (n, channels), oldest first. Skipped steps have none: see `row_steps`."""
+        """The stored rows, (n, channels + inputs), oldest first. Skipped steps have none: see `row_steps`."""
         return self._rows.latest()[1]
 
     def row_steps(self) -> Array:
@@ -220,13 +251,10 @@ class Forecaster:
         return self._rows.latest()[0]
 
     def scenarios(self, count: int, seed: int = 0) -> Array:
-        """Monte Carlo paths from the network, (count, horizon, channels)."""
+        """Possible courses of the newest forecast, (count, horizon, channels), which agree with its intervals."""
         check_count("count", count, 1, 100_000)
         network: Any = self._engine.experts.get("neural")
-        if network is None:
-            raise ValueError("scenarios come from the network: add 'neural' to experts")
-        paths = network.scenarios(self._engine.history, count, seed)
-        return np.array([self._engine.signals.decode(np.array([path] * 3), self._engine.history)[0] for path in paths])
+        return self.predict().scenarios(count, seed, network and network.scenarios(self._engine.history, count, seed))
 
     def state(self) -> State:
         """Settings, counts and rows, which every later release reads, and what this release has learned from them."""
@@ -238,6 +266,7 @@ class Forecaster:
             "steps_seen": self.steps_seen,
             "row_steps": row_steps,
             "rows": rows,
+            "plans": self._plans.state() if self.inputs else None,
             "times": self._times.state(),
             archive.LEARNED: {"internals": LEARNED_VERSION, "engine": self._engine.state()},
         }
@@ -264,13 +293,16 @@ class Forecaster:
         model = cls(**state["settings"], experts=experts or state["experts"])
         model._times.restore(state.get("times", []))
         model._rows.restore(state["row_steps"], state["rows"])
+        if state.get("plans"):
+            model._plans = PlanLog.from_state(state["plans"], model.horizon, len(model.inputs))
         learned = _learned(state)
         if learned and tuple(learned["experts"]) != model.expert_names:
             learned = None
         if learned is None or cls.needs_relearning(state):
-            for step, row in zip(*model._rows.latest(), strict=True):
+            steps, rows = model._rows.latest()
+            for step, row, plan in zip(steps.tolist(), rows, model._plans.at(steps.tolist()), strict=True):
                 model.skip(step - model.steps)
-                model._engine.step(row)
+                model._engine.step(row, plan)
                 yield model
             model.skip(state["steps"] - model.steps)
         if learned:  # The parts that can resume remember more than the stored rows.
@@ -298,6 +330,6 @@ def _learned(state: State) -> State | None:
 
 def _check_shapes(channels: Any, experts: Any, kinds: Any, bounds: Any) -> None:
     if isinstance(channels, str | set) or not isinstance(channels, Iterable) or isinstance(experts, str):
-        raise TypeError("channels and experts are lists of names, even of one: write ['name']")
+        raise TypeError("channels, inputs and experts are lists of names, even of one: write ['name']")
     if not all(option is None or isinstance(option, Mapping) for option in (kinds, bounds)):
         raise TypeError("kinds and bounds are given by channel, such as bounds={'level': (0, 100)}")

@@ -26,7 +26,9 @@ def parse(row: Any, channels: tuple[str, ...]) -> Array:
     if values.ndim == 0 and not (len(channels) == 1 and values.dtype.kind in "fiub"):
         raise TypeError(f"a row must be a sequence, array or mapping of numbers, not {type(row).__name__}")
     if values.ndim > 1 or values.size != len(channels):
-        raise ValueError(f"a row needs {len(channels)} values, one for each channel; this has shape {values.shape}")
+        raise ValueError(
+            f"a row needs {len(channels)} values, one for each channel and input; this has shape {values.shape}"
+        )
     if values.dtype.kind not in "fiub":
         return np.array([_number(value, name) for value, name in zip(row, channels, strict=True)])
     return values.astype(np.float64, copy=False).reshape(-1)
@@ -93,6 +95,9 @@ class RowBuffer:
         """Steps (n,) and rows (n, channels), oldest first."""
         slots = np.arange(max(self._count - STORED_ROWS, 0), self._count) % STORED_ROWS
         return self._steps[slots], self._rows[slots]
+
+    def first_step(self) -> int:
+        return int(self._steps[max(self._count - STORED_ROWS, 0) % STORED_ROWS])
 
     def restore(self, steps: Array, rows: Array) -> None:
         """Take over rows, which may lack the newest channels."""

@@ -4,17 +4,20 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from streamforecast.core.durations import DAY, parse_duration
+from streamforecast.model.prepare.calendar import public_holidays
 from streamforecast.model.prepare.gaps import FILLS
 from streamforecast.model.prepare.history import LONGEST_SEASON
 from streamforecast.model.prepare.kinds import KINDS
 
-MAX_CHANNELS, MAX_HORIZON = 1024, 1000
+MAX_CHANNELS, MAX_INPUTS, MAX_HORIZON = 1024, 32, 1000
+CALENDAR, RECENT_PAST = "calendar", "recent past"  # Beside the inputs, in a forecast's contributions.
 MIN_WINDOW, MAX_WINDOW = 8, 4096
 
 Bounds = tuple[float | None, float | None]
@@ -31,6 +34,13 @@ class Settings:
     window: int | None
     fill: str
     season: int | None
+    inputs: tuple[str, ...] = ()
+    holidays: str | None = None
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """Of a row."""
+        return self.channels + self.inputs
 
     @property
     def day(self) -> int:
@@ -42,12 +52,20 @@ class Settings:
             vars(self)["period"] = parse_duration(self.period)
         if isinstance(self.period, timedelta | np.timedelta64):
             vars(self)["period"] = float(np.timedelta64(self.period) / np.timedelta64(1, "s"))
-        if not all(isinstance(name, str) for name in self.channels):
-            raise TypeError("channels must be a list of names, such as ['flow', 'pressure']")
+        if not all(isinstance(name, str) for name in self.columns):
+            raise TypeError("channels and inputs must be lists of names, such as ['flow', 'pressure']")
         check_count("the number of channels", len(self.channels), 1, MAX_CHANNELS)
         if len(set(self.channels)) < len(self.channels):
             repeated = next(name for name in self.channels if self.channels.count(name) > 1)
             raise ValueError(f"channel {repeated!r} is named twice")
+        check_count("the number of inputs", len(self.inputs), 0, MAX_INPUTS)
+        for name in self.inputs:
+            if self.columns.count(name) > 1:
+                raise ValueError(f"input {name!r} is named twice, or is a channel too")
+            if name in (CALENDAR, RECENT_PAST):
+                raise ValueError(f"an input cannot be called {name!r}, which is a part of every forecast")
+        if self.holidays is not None:
+            public_holidays(str(self.holidays))
         check_count("horizon", self.horizon, 1, MAX_HORIZON)
         if not (isinstance(self.level, Real) and 0 < self.level < 1):
             raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {self.level!r}")

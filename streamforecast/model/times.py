@@ -29,6 +29,11 @@ class StepTimes:
         except (OverflowError, ValueError):
             return None
 
+    def anchor(self, step: int) -> tuple[int, datetime] | None:
+        """The last step up to this one whose time was given, and that time: what was known then."""
+        place = bisect_right(self._anchors, step, key=itemgetter(0))
+        return self._anchors[place - 1] if place else None
+
     def set(self, step: int, when: datetime, period: float | None) -> None:
         if not isinstance(when, datetime) or when.tzinfo is None:
             raise TypeError(f"a time needs its zone, as datetime(2026, 3, 2, tzinfo=ZoneInfo('UTC')) has, not {when!r}")

@@ -80,7 +80,12 @@ class Intervals(Stateful):
         buffer.store(past)
         buffer.train(self.network, past, _slopes, model, draws=4)
         _issue(past, calibration, model, sample, self.network.predict(sample.rows), self.widths)
-        _surround(past, self.widths, knots.places, model.typical, band)
+        self.surround(history, band)
+
+    def surround(self, history: History, band: Array) -> None:
+        """The same with the widths as they stand, grown for the rows that have been missing since."""
+        places, typical = self._knots.places, self._model.typical
+        _surround(history.gap, history.spread, history.saturation, self.widths, places, typical, band)
 
     def skip(self, steps: int) -> None:
         self.buffer.skip()
@@ -228,15 +233,17 @@ def _issue(
 
 
 @entry_kernel
-def _surround(past: HistoryView, widths: Array, places: Array, typical: float, band: Array) -> None:
+def _surround(
+    gaps: Array, spread: Array, saturations: Array, widths: Array, places: Array, typical: float, band: Array
+) -> None:
     """During a gap, widths grow as a random walk's would, and more slowly once they span the channel's range."""
     for c in range(len(widths)):
-        gap, saturation = past.gap[c], past.saturation[c]
+        gap, saturation = gaps[c], saturations[c]
         for h in range(len(places)):
             for side in range(2):
                 width = between(widths[c, side], places[h])
                 if gap:
-                    walk, limit = width * np.sqrt(gap / (h + 1)), typical * past.spread[c] * np.sqrt(2 + gap / 100)
+                    walk, limit = width * np.sqrt(gap / (h + 1)), typical * spread[c] * np.sqrt(2 + gap / 100)
                     width = np.hypot(width, walk * (limit / np.hypot(walk, limit)))
                 point, outward = band[0, c, h], 2 * side - 1
                 room = outward * (saturation[side] - point)

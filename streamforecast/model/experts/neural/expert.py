@@ -29,6 +29,7 @@ DRIFTING_SPAN = 512
 BEND = 0.5  # The forecast lies this far from the direct path toward the one that the area forecast implies.
 ROUGH_H = 0.4
 PERSISTENT_H = 0.8
+FEWEST_RUNS = 64  # Among which a scenario is ranked.
 
 
 class NeuralState(NamedTuple):
@@ -81,23 +82,20 @@ class Neural(Expert):
         _forecast(past, state, self.energy, self.direction, self._spectra, self._paths)
         out[:] = state.latest
 
-    def skip(self, history: History, steps: int) -> None:
-        self.arrays.latest[:] = history.recent(1)
-
     def details(self) -> dict[str, Array]:
         return {"hurst": self.arrays.exponents[:, 0].copy(), "delay": self.arrays.delay.copy()}
 
     def scenarios(self, history: History, count: int, seed: int) -> Array:
-        """Paths around the latest forecast, (count, channels, horizon); NaN for a channel that has had no value."""
-        state, rng = self.arrays, np.random.default_rng(seed)
-        result = np.full((count, *state.latest.shape), np.nan)
-        for c in np.flatnonzero(history.age):
+        """How noisy runs depart from the forecast, (count, horizon, channels), as normal scores at each step."""
+        from scipy.special import ndtri
+
+        state, rng, runs = self.arrays, np.random.default_rng([seed, 1]), max(count, FEWEST_RUNS)
+        paths = rng.normal(size=(runs, *state.latest.shape))
+        for c in np.flatnonzero(history.move):
             scaling = Scaling(history.centre[c], history.spread[c], history.scale[c], state.delay[c], self.energy)
-            noise = shocks(state.exponents[c, 0], state.usual_errors[c, NEXT_STEP], result[:, c].shape, rng)
-            result[:, c] = state.latest[c] + departures(
-                state.weights[c], history.values[c, : history.end], scaling, noise
-            )
-        return result
+            noise = shocks(state.exponents[c, 0], state.usual_errors[c, NEXT_STEP], paths[:, c].shape, rng)
+            paths[:, c] = departures(state.weights[c], history.values[c, : history.end], scaling, noise)
+        return ndtri((paths.argsort(0).argsort(0)[:count] + 0.5) / runs).swapaxes(1, 2)
 
 
 @entry_kernel

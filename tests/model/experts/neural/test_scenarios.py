@@ -30,7 +30,7 @@ def test_paths_repeat_with_their_seed_and_change_no_state():
 def test_paths_of_a_random_walk_fan_out_around_the_forecast_as_it_does():
     model, forecast = trained(np.random.default_rng(0).normal(size=(2000, 8)).cumsum(0))
     paths = model.scenarios(1000)
-    np.testing.assert_allclose(paths.mean(0), forecast.point, atol=0.6)
+    np.testing.assert_allclose(np.median(paths, 0), forecast.point, atol=0.6)
     np.testing.assert_allclose(paths.std(0).mean(1), np.sqrt(np.arange(1, 9)), rtol=0.2)
 
 

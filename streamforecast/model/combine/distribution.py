@@ -1,0 +1,172 @@
+"""A forecast's whole distribution, from its interval and the shape of past errors: quantiles, and joint paths."""
+
+from functools import cached_property
+
+import numpy as np
+
+from streamforecast.core.kernel import Array
+from streamforecast.core.state import State, Stateful
+
+SAMPLES, FEWEST_PATHS, MOST_PATHS, SHORTEST_STRIDE = 6144, 48, 256, 23
+PRIOR_PATHS = 3.0  # What is assumed counts for so many past forecasts.
+PRIOR_TAIL = 10.0  # And in a tail, for so many errors.
+DRAWS, DRAWN_PATHS = 256, 30  # Pairs of paths behind a total, and how many past ones they count for.
+WHOLE = 0.7  # The share of its steps that a past path needs to count in a total.
+WALK_SHARE = 0.65  # Errors are assumed to be a random walk for this share of their variance, and noise for the rest.
+FURTHEST, HEAVIEST = 30.0, 3.0  # The most that an error counts for, in widths, and a width, in mean widths.
+SCORES = np.linspace(0, 4.5, 46)  # Where the shape is tabulated, in standard deviations of a normal variable.
+
+
+class ErrorShape:
+    """Past forecasts' `errors`, each over the width on its side, and those `widths`: (channels, paths, horizon).
+
+    A width is 0 where there was no error. `limits` are each channel's lowest and highest reading. None of them change.
+    """
+
+    def __init__(self, errors: Array, widths: Array, limits: Array, level: float) -> None:
+        self._past, self.limits, self.level = (errors, widths), limits, level
+
+    @cached_property
+    def errors(self) -> Array:
+        return self._past[0].astype(np.float32)
+
+    @cached_property
+    def widths(self) -> Array:
+        return self._past[1].astype(np.float32)
+
+    def values(self, band: Array, scores: Array) -> Array:
+        """What normal `scores`, (n, steps, channels), stand for around a point, lower and upper."""
+        from scipy.special import ndtri  # It takes a while to import, which a first forecast should not wait for.
+
+        point, edge = band[0], ndtri(0.5 + self.level / 2)
+        grid = np.union1d(SCORES, edge)
+        sizes = np.empty(np.broadcast_shapes(scores.shape, point.shape))
+        for c, (below, above) in enumerate(self._tables):
+            own = scores[..., min(c, scores.shape[-1] - 1)]
+            sizes[..., c] = np.interp(own, np.r_[-grid[::-1], grid], np.r_[-below[::-1], above])
+        return self._around(band, sizes)
+
+    def _around(self, band: Array, sizes: Array) -> Array:
+        point, lower, upper = band
+        values = point + sizes * np.where(sizes < 0, point - lower, upper - point)
+        return np.clip(values, np.fmin(self.limits[:, 0], lower), np.fmax(self.limits[:, 1], upper))
+
+    def total(self, band: Array, steps: slice) -> Array:
+        """The median and the interval of the sum over `steps`, (3, channels).
+
+        Drawn paths give a steady estimate. The past paths themselves, once there are many, also know how large errors
+        come together.
+        """
+        band, shares = band[:, steps], [0.5, 0.5 - self.level / 2, 0.5 + self.level / 2]
+        scores = self.draw(DRAWS, 0, steps)
+        total = np.quantile(self.values(band, np.concatenate([scores, -scores])).sum(1), shares, axis=0)
+        sums = self._around(band, self.errors[..., steps].transpose(1, 2, 0)).sum(1)
+        for c, whole in enumerate((self.widths[..., steps] > 0).mean(2) > WHOLE):
+            if count := whole.sum():
+                seen = np.quantile(sums[whole, c], shares, method="weibull")
+                total[:, c] += count / (count + DRAWN_PATHS) * (seen - total[:, c])
+        return total
+
+    @cached_property
+    def _tables(self) -> Array:
+        """The size of an error at each score, by channel and side: 0 at the point, and 1 at the interval's edge."""
+        from scipy.special import ndtr, ndtri, stdtrit
+
+        grid = np.union1d(SCORES, edge := ndtri(0.5 + self.level / 2))
+        shares, at_edge = 2 * ndtr(grid) - 1, int(np.searchsorted(grid, edge))
+        assumed = np.abs(stdtrit(5, ndtr(grid)))
+        tables = np.tile(assumed / assumed[at_edge], (len(self.errors), 2, 1))
+        for errors, widths, table, trust in zip(self.errors, self.widths, tables, self._trust, strict=True):
+            for side, sizes in enumerate((-errors, errors)):
+                chosen = (sizes >= 0) & (widths > 0)
+                if chosen.any():  # Wide intervals count for more, as they do in the pinball loss.
+                    order = np.argsort(sizes[chosen])
+                    weights = np.minimum(widths[chosen], HEAVIEST * widths[chosen].mean())[order]
+                    seen = np.interp(shares, (weights.cumsum() - weights / 2) / weights.sum(), sizes[chosen][order])
+                    seen[0] = 0
+                    beyond = len(weights) * (1 - shares)  # The far tail rests on few errors, which run together.
+                    if seen[at_edge] > 0.1:
+                        table[side] += trust * beyond / (beyond + PRIOR_TAIL) * (seen / seen[at_edge] - table[side])
+        tables[..., 0], tables[..., at_edge] = 0, 1
+        tables[..., :at_edge] = np.minimum(tables[..., :at_edge], 1)
+        return np.maximum.accumulate(tables, axis=2)
+
+    @cached_property
+    def _trust(self) -> Array:
+        paths = (self.widths > 0).any(2).sum(1)
+        return paths / (paths + PRIOR_PATHS)
+
+    @cached_property
+    def _scores(self) -> Array:
+        """Past errors as normal scores, (paths, horizon, channels)."""
+        from scipy.special import ndtri
+
+        scores = np.zeros(self.errors.shape, np.float32)
+        for errors, known, own in zip(self.errors, self.widths > 0, scores, strict=True):
+            ordered = np.sort(errors[known])
+            ranks = np.searchsorted(ordered, errors[known]) + np.searchsorted(ordered, errors[known], "right")
+            own[known] = ndtri(ranks / (2 * max(len(ordered), 1)))
+        return scores.transpose(1, 2, 0)
+
+    def draw(self, count: int, seed: int, steps: slice = slice(None), assumed: Array | None = None) -> Array:
+        """Normal scores, (count, steps, channels), that run together across steps and channels as past errors did.
+
+        They are random sums of past paths, and for the rest `assumed` ones, of unit variance.
+        """
+        random, past = np.random.default_rng(seed), self._scores[:, steps]
+        if assumed is None:
+            horizon = self.errors.shape[2]
+            walk, noise = random.standard_normal((2, count, horizon, 1))
+            walk = walk.cumsum(1) / np.sqrt(np.arange(1, horizon + 1))[:, None]
+            assumed = (np.sqrt(WALK_SHARE) * walk + np.sqrt(1 - WALK_SHARE) * noise)[:, steps]
+        power = np.square(past).sum(0)
+        trust = self._trust * (power > 0)
+        recalled = np.tensordot(random.standard_normal((count, len(past)), np.float32), past, 1)
+        return np.sqrt(trust / (power + 1e-30)) * recalled + np.sqrt(1 - trust) * assumed
+
+
+class ErrorPaths(Stateful):
+    """Follows one forecast at a time to its end, and keeps how it erred."""
+
+    def __init__(self, channels: int, horizon: int, level: float) -> None:
+        self._level, self._stride = level, max(horizon + 1, SHORTEST_STRIDE)
+        paths = min(max(SAMPLES // horizon, FEWEST_PATHS), MOST_PATHS)
+        self.errors, self.widths = np.zeros((2, channels, paths, horizon), np.float16)
+        self.unit, self.limits = np.zeros(channels), np.tile([-np.inf, np.inf], (channels, 1))
+        self.followed = np.full((3, channels, horizon), np.nan)  # The point, and the widths below and above it.
+        self.due = self.count = 0
+        self._publish()
+
+    def follow(self, step: int, point: Array, band: Array, limits: Array) -> None:
+        """Begin on a forecast: its `point` as a signal, (channels, horizon), and its `band` as readings."""
+        self.followed[:] = point, (band[0] - band[1]).T, (band[2] - band[0]).T
+        self.due, self.limits = step + self._stride, limits
+        self._publish()
+
+    def settle(self, values: Array, measured: Array) -> None:
+        """Take the history up to the step that is due. The arrays are replaced, as earlier forecasts hold the old."""
+        point, below, above = self.followed
+        rows = slice(-self._stride, point.shape[1] - self._stride)
+        errors = values[:, rows] - point
+        widths = np.where(errors < 0, below, above)
+        known = measured[:, rows] & (widths > 0)
+        if known.any():
+            widths = np.where(known, widths, 0)
+            unit = np.maximum(self.unit * self.widths.max((1, 2)), widths.max(1)) + 1e-300  # Keeps them within float16.
+            place, self.count = self.count % self.errors.shape[1], self.count + 1
+            widths_before = self.widths * np.minimum(self.unit / unit, 1e30)[:, None, None]
+            self.errors, self.widths, self.unit = self.errors.copy(), widths_before.astype(np.float16), unit
+            self.errors[:, place] = np.where(known, np.clip(errors, -FURTHEST * widths, FURTHEST * widths), 0) / (
+                widths + 1e-300
+            )
+            self.widths[:, place] = widths / self.unit[:, None]
+
+    def skip(self) -> None:
+        self.followed[:], self.due = np.nan, 0
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._publish()
+
+    def _publish(self) -> None:
+        self.shape = ErrorShape(self.errors, self.widths, self.limits, self._level)

@@ -1,0 +1,48 @@
+"""Far ahead there are few errors to learn from, so intervals are also held to what the channel's range allows."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.state import Stateful
+from streamforecast.model.prepare.history import CAPACITY, History
+
+NEAR = 12  # Steps that are left alone. No later one is made narrower than the last of them.
+REFRESH = 256
+LEAST_SHARE = 0.8  # The ratio of the steps ahead to the channel's age counts as at least this.
+
+
+class Ranges(Stateful):
+    """A random walk's range over n rows is about 1.6 of its deviations at n steps, and little else strays as far."""
+
+    def __init__(self, channels: int, level: float) -> None:
+        self._share = NormalDist().inv_cdf(0.5 + level / 2) / 1.6
+        self.extremes = np.zeros((channels, 2))
+
+    def step(self, history: History) -> None:
+        _widen(history.values, history.end, history.age, self.extremes)
+
+    def limit(self, history: History, band: Array) -> None:
+        _limit(self.extremes, history.age, history.gap, self._share, band)
+
+
+@kernel
+def _widen(values: Array, end: int, age: Array, extremes: Array) -> None:
+    for c in range(len(age)):
+        afresh = age[c] < NEAR or age[c] % REFRESH == 0
+        if afresh:
+            extremes[c, 0] = extremes[c, 1] = values[c, end - 1]
+        for value in values[c, end - (min(age[c], CAPACITY) if afresh else 2) : end]:
+            extremes[c, 0], extremes[c, 1] = min(extremes[c, 0], value), max(extremes[c, 1], value)
+
+
+@kernel
+def _limit(extremes: Array, age: Array, gap: Array, share: float, band: Array) -> None:
+    for c in range(len(age)):
+        lived, reach = min(max(age[c] - gap[c], 1), CAPACITY), share * (extremes[c, 1] - extremes[c, 0])
+        below, above = band[0, c, NEAR - 1] - band[1, c, NEAR - 1], band[2, c, NEAR - 1] - band[0, c, NEAR - 1]
+        for h in range(NEAR, band.shape[2]):
+            most = reach * np.sqrt(max((h + 1 + gap[c]) / lived, LEAST_SHARE))
+            band[1, c, h] = max(band[1, c, h], band[0, c, h] - max(most, below))
+            band[2, c, h] = min(band[2, c, h], band[0, c, h] + max(most, above))

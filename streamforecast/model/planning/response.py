@@ -1,0 +1,294 @@
+"""Each channel's response to the calendar and the inputs: a robust Kalman filter on the weights of their terms.
+
+It is learned in two forms at once, on the values and on their logarithm, in which effects multiply. The two share
+one covariance, so the second costs next to nothing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamforecast.core.kernel import Array, allocating_kernel, dot, kernel
+from streamforecast.core.state import State, Stateful
+from streamforecast.model.planning.scaling import BINARY, CENTRE, HIGH, LOW, UNIT, Scaling, measure
+from streamforecast.model.planning.terms import CALENDAR, LAGS, SIZE_LAGS, Layout, Priors, design, fill_terms
+from streamforecast.model.planning.timeline import FIRST_INPUT, Timeline
+
+f32 = np.float32
+PLAIN, LOGARITHMIC = FORMS = 0, 1
+MOVED = len(FORMS)
+REFITTED, CHUNK = 4096, 256  # Rows that a refit goes through, and how many at a time.
+NOISE = 0.037  # The variance of an hour's noise, in squared errors.
+ROBUST = 0.5  # Beyond this many usual errors, a row counts as it would for the median.
+FIRST_ERROR, LEAST_ERROR, ERROR_DAYS = 1.5, 0.03, 12
+FLOOR = 0.1  # The logarithm is taken of the value plus this share of the mean.
+SIGNED = 10.0  # And plus this many times the lowest negative one, which leaves a signed channel nearly straight.
+MARGIN = 4.0  # How far beyond the known range a target or a forecast may lie, in units.
+TREND_DAYS, TREND_SIGMAS = 7, 3.5
+
+
+class Filters(NamedTuple):
+    """The first axis is the channel. Targets are standardised, and `error` is the usual one at half a day or more."""
+
+    scalings: Array  # (channels, forms, fields)
+    shift: Array
+    weights: Array  # (channels, forms, terms)
+    stale: Array  # The same at two earlier times, by which the error is measured.
+    covariance: Array
+    typical: Array  # The mean of each term.
+    influence: Array  # The mean size of each owner's part.
+    rows: Array
+    error: Array
+    residual: Array  # Of the newest row, in each form.
+    days: Array  # For each form and recent day, the sum and count of what the inputs leave unexplained.
+    slope: Array
+
+
+class Response(Stateful):
+    def __init__(self, channels: int, inputs: int, span: float, day: int, dated: bool) -> None:
+        self._design = span, day, dated
+        self.scalings = np.zeros((inputs, len(Scaling._fields)))
+        self.lags = np.zeros((inputs, LAGS + SIZE_LAGS))
+        self._layout, self._priors = design(*self._design, self.scalings[:, BINARY])
+        size, forms = self._layout.size, (channels, len(FORMS))
+        self.filters = Filters(
+            scalings=np.zeros((*forms, len(Scaling._fields))),
+            shift=np.zeros(channels),
+            weights=np.zeros((*forms, size), f32),
+            stale=np.zeros((channels, 2, len(FORMS), size), f32),
+            covariance=np.zeros((channels, size, size), f32),
+            typical=np.zeros((channels, size), f32),
+            influence=np.zeros((channels, CALENDAR + 1 + inputs)),
+            rows=np.zeros(channels, np.int64),
+            error=np.ones(channels),
+            residual=np.zeros(forms),
+            days=np.zeros((*forms, TREND_DAYS + 1, 2)),
+            slope=np.zeros(forms),
+        )
+
+    def restore(self, state: State) -> None:
+        if len(state["lags"]) == len(self.lags):  # Another input moves the terms, and the next review refits.
+            super().restore(state)
+            self._priors = design(*self._design, self.scalings[:, BINARY])[1]
+
+    def learn(self, timeline: Timeline, rows: int = 1) -> None:
+        self._go_through(timeline, timeline.past(rows), np.flatnonzero(self.filters.rows))
+
+    def review(self, timeline: Timeline) -> None:
+        """Fit again, from the timeline, where a channel or an input has outgrown its scaling."""
+        filters, past = self.filters, timeline.past(REFITTED)
+        inputs = [measure(series) for series in timeline.known[past, FIRST_INPUT:].T]
+        rescaled = not all(Scaling(*old).suits(new) for old, new in zip(self.scalings, inputs, strict=True))
+        if rescaled:
+            self.scalings[:] = inputs
+            self._priors = design(*self._design, self.scalings[:, BINARY])[1]
+        outdated = []
+        for c, targets in enumerate(timeline.targets[:, past]):
+            scaling = measure(targets)
+            sound = filters.rows[c] and np.all(filters.covariance[c].diagonal() > 0)
+            if rescaled or not (sound and Scaling(*filters.scalings[c, PLAIN]).suits(scaling)):
+                outdated += [c] if self._reset(c, targets, scaling) else []
+        if outdated or rescaled:
+            self.lags[:] = 0
+            self._go_through(timeline, past, np.array(outdated, np.int64))
+
+    def _reset(self, channel: int, targets: Array, scaling: Scaling) -> bool:
+        """Start a channel afresh, unless it has never varied."""
+        filters = self.filters
+        for array in filters:
+            array[channel] = 0
+        if scaling.unit:
+            targets = targets.clip(scaling.low, scaling.high)
+            filters.shift[channel] = shift = FLOOR * np.nanmean(np.abs(targets)) - SIGNED * min(scaling.low, 0.0)
+            filters.scalings[channel] = scaling, measure(np.log(targets + shift))
+            filters.covariance[channel], filters.error[channel] = np.diag(self._priors.variance), FIRST_ERROR
+        return bool(filters.scalings[channel, LOGARITHMIC, UNIT] > 0)
+
+    def _go_through(self, timeline: Timeline, rows: slice, channels: Array) -> None:
+        for start in range(rows.start, rows.stop, CHUNK):
+            terms = self._terms(timeline.known[start : min(start + CHUNK, rows.stop)], self.lags)
+            _learn(self._layout, self._priors, self.filters, channels, terms, timeline.targets, start)
+
+    def _terms(self, known: Array, lags: Array) -> Array:
+        terms = np.zeros((len(known), self._layout.size), f32)
+        fill_terms(self._layout, self.scalings, known, lags, terms)
+        return terms
+
+    def forecast(self, known: Array, out: Array) -> Array:
+        """Write both forms into `out`, and then their mean as moved to meet the newest row: (3, channels, horizon).
+
+        Returns each owner's part, (owners, channels, horizon). What cannot be forecast yet is NaN, and has no parts.
+        """
+        parts = np.zeros((self.filters.influence.shape[1], *out.shape[1:]))
+        _forecast(self._layout, self._priors, self.filters, self._terms(known, self.lags.copy()), out, parts)
+        return parts
+
+
+@allocating_kernel
+def _learn(
+    layout: Layout, priors: Priors, filters: Filters, channels: Array, terms: Array, targets: Array, first: int
+) -> None:
+    row, gain, goals = np.empty(layout.size, f32), np.empty(layout.size, f32), np.empty(len(FORMS))
+    parts = np.empty((len(FORMS), filters.influence.shape[1]))
+    for c in channels:
+        for t in range(len(terms)):
+            _drift(layout, priors, filters, c)
+            filters.rows[c] += 1
+            filters.residual[c] *= 0.9
+            if np.isnan(targets[c, first + t]):
+                continue
+            for form in range(len(FORMS)):
+                goals[form] = _standardise(targets[c, first + t], filters, c, form)
+            for i in range(layout.size):
+                row[i] = terms[t, i] * (f32(filters.error[c]) if i < layout.residual else f32(1))
+            _observe(layout, filters, c, row, goals, gain)
+            _keep_account(layout, priors, filters, c, row, goals, parts)
+
+
+@kernel
+def _standardise(value: float, filters: Filters, c: int, form: int) -> float:
+    scaling = filters.scalings[c, form]
+    value = np.log(max(value + filters.shift[c], 1e-300)) if form == LOGARITHMIC else value
+    return (_within_reach(value, scaling) - scaling[CENTRE]) / scaling[UNIT]
+
+
+@kernel
+def _within_reach(value: float, scaling: Array) -> float:
+    return min(max(value, scaling[LOW] - MARGIN * scaling[UNIT]), scaling[HIGH] + MARGIN * scaling[UNIT])
+
+
+@kernel
+def _drift(layout: Layout, priors: Priors, filters: Filters, c: int) -> None:
+    """The Kalman filter's prediction: a row passes."""
+    covariance, weights, rows = filters.covariance[c], filters.weights[c], filters.rows[c]
+    for i in range(layout.fading):
+        keep = priors.keep[i]
+        for form in range(len(FORMS)):
+            weights[form, i] = keep * weights[form, i] + f32(1e-12)
+        for j in range(layout.size):
+            covariance[i, j] = keep * covariance[i, j] + f32(1e-16)
+    for j in range(layout.size):
+        for i in range(layout.fading):
+            covariance[j, i] = priors.keep[i] * covariance[j, i] + f32(1e-16)
+        covariance[j, j] += priors.drift[j] * (1.0 if j < layout.residual else filters.error[c] ** 2)
+    for form in range(len(FORMS)):
+        weights[form, layout.fading] += filters.slope[c, form]
+        if rows % int(layout.span) == 0:
+            filters.slope[c, form] = _close_day(filters.days[c, form]) / int(layout.span)
+        if rows % max(int(layout.span / (2 if layout.fine else 12)), 1) == 0:
+            for i in range(layout.size):
+                filters.stale[c, 0, form, i], filters.stale[c, 1, form, i] = (
+                    filters.stale[c, 1, form, i],
+                    weights[form, i],
+                )
+
+
+@kernel
+def _close_day(days: Array) -> float:
+    """Begin a new day, and return the change in a day, as far as it has been too steady to be chance."""
+    count, total, squares = 0, 0.0, 0.0
+    for d in range(TREND_DAYS):
+        if days[d, 1] and days[d + 1, 1]:
+            change = days[d + 1, 0] / days[d + 1, 1] - days[d, 0] / days[d, 1]
+            count, total, squares = count + 1, total + change, squares + change**2
+        days[d, 0], days[d, 1] = days[d + 1, 0], days[d + 1, 1]
+    days[TREND_DAYS, 0] = days[TREND_DAYS, 1] = 0
+    if count < TREND_DAYS - 2 or total == 0:
+        return 0.0
+    doubt = (squares - total**2 / count) / (count - 1) * count / total**2  # One over the squared t statistic.
+    return total / count * max(1 - (TREND_SIGMAS**2 * doubt) ** 2, 0.0)
+
+
+@kernel
+def _observe(layout: Layout, filters: Filters, c: int, row: Array, goals: Array, gain: Array) -> None:
+    """The Kalman filter's update."""
+    covariance, weights, error = filters.covariance[c], filters.weights[c], filters.error[c]
+    for j in range(len(row)):
+        gain[j] = 0
+    for i in range(len(row)):
+        term = row[i]
+        if term != 0:
+            for j in range(len(row)):
+                gain[j] += term * covariance[i, j]
+    misses = goals[PLAIN] - dot(row, weights[PLAIN]), goals[LOGARITHMIC] - dot(row, weights[LOGARITHMIC])
+    surprise = (abs(misses[PLAIN]) + abs(misses[LOGARITHMIC])) / (2 * ROBUST * error)
+    noise = NOISE * (max(layout.span / 24, 1.0) if layout.fine else 1.0) * error**2 * max(surprise, 1.0)
+    deviation = np.sqrt(max(dot(row, gain), 0.0) + noise)
+    for j in range(len(row)):
+        gain[j] /= f32(deviation)  # Halved between the factors, so that the covariance stays exactly symmetric.
+    for i in range(len(row)):
+        own = gain[i]
+        for j in range(len(row)):
+            covariance[i, j] -= own * gain[j]
+    for form in range(len(FORMS)):
+        for j in range(len(row)):
+            weights[form, j] += gain[j] * f32(misses[form] / deviation)
+        filters.residual[c, form] = misses[form] * noise / deviation**2
+
+
+@kernel
+def _keep_account(
+    layout: Layout, priors: Priors, filters: Filters, c: int, row: Array, goals: Array, parts: Array
+) -> None:
+    """Follow the usual error, the typical terms, each owner's influence, and what the trend is judged by."""
+    rows, lasting, miss = filters.rows[c], layout.fading, 0.0
+    rate = 1 / min(rows, ERROR_DAYS * layout.span)
+    for i in range(layout.size):
+        filters.typical[c, i] += f32(rate) * (row[i] - filters.typical[c, i]) + f32(1e-12)
+    for form in range(len(FORMS)):
+        miss += abs(goals[form] - dot(row[lasting:], filters.stale[c, 0, form, lasting:])) / len(FORMS)
+        _share_out(priors.owner, row, filters.typical[c], filters.weights[c, form], parts[form])
+        unexplained = goals[form]
+        for i in range(lasting, layout.size):
+            unexplained -= (priors.owner[i] > CALENDAR) * row[i] * filters.weights[c, form, i]
+        filters.days[c, form, TREND_DAYS, 0] += unexplained
+        filters.days[c, form, TREND_DAYS, 1] += 1
+    for owner in range(parts.shape[1]):
+        filters.influence[c, owner] += rate * (abs(parts[PLAIN, owner]) - filters.influence[c, owner])
+    if rows > layout.span:
+        error, memory = filters.error[c], min(rows - 0.75 * layout.span, ERROR_DAYS * layout.span)
+        filters.error[c] = max(error + (min(miss, 5 * error) - error) / memory, LEAST_ERROR)
+
+
+@kernel
+def _share_out(owners: Array, row: Array, typical: Array, weights: Array, parts: Array) -> None:
+    """How far each owner's terms take the response from its typical value."""
+    for owner in range(len(parts)):
+        parts[owner] = 0
+    part = f32(0)
+    for i in range(len(row)):
+        part += (row[i] - typical[i]) * weights[i]
+        if i + 1 == len(row) or owners[i + 1] != owners[i]:
+            parts[owners[i]], part = parts[owners[i]] + part, f32(0)
+
+
+@allocating_kernel
+def _forecast(layout: Layout, priors: Priors, filters: Filters, terms: Array, out: Array, parts: Array) -> None:
+    shares = np.empty(len(parts))
+    for c in range(out.shape[1]):
+        for form in range(len(FORMS)):
+            weights, scaling = filters.weights[c, form].copy(), filters.scalings[c, form]
+            weights[: layout.residual] *= f32(filters.error[c])
+            for h in range(len(terms)):
+                for i in range(layout.fading):
+                    weights[i] = priors.keep[i] * weights[i] + f32(1e-12)
+                weights[layout.fading] += filters.slope[c, form]
+                if filters.rows[c] == 0 or (layout.fine and filters.rows[c] + h < layout.span):
+                    out[form, c, h] = out[MOVED, c, h] = np.nan  # This time of day has not been seen.
+                    continue
+                standard = dot(terms[h], weights)
+                out[form, c, h] = value = _reading(standard, filters, c, form)
+                moved = _reading(standard + filters.residual[c, form], filters, c, form)
+                out[MOVED, c, h] = moved / 2 + (out[MOVED, c, h] if form else 0.0)
+                _share_out(priors.owner, terms[h], filters.typical[c], weights, shares)
+                whole = np.copysign(max(abs(shares.sum()), 1e-3), shares.sum())
+                gain = (value - _reading(standard - whole, filters, c, form)) / whole if form else scaling[UNIT]
+                for owner in range(len(shares)):
+                    parts[owner, c, h] += gain * shares[owner] / len(FORMS)
+
+
+@kernel
+def _reading(standard: float, filters: Filters, c: int, form: int) -> float:
+    scaling = filters.scalings[c, form]
+    value = _within_reach(scaling[CENTRE] + scaling[UNIT] * standard, scaling)
+    return np.exp(value) - filters.shift[c] if form == LOGARITHMIC else value

@@ -1,0 +1,143 @@
+"""The weights of the second stage's members: those with the least absolute error over weeks, shrunk to a prior.
+
+Errors a day ahead run together for hours, so the blend's quick forgetting would only chase luck here.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamforecast.core.kernel import TRACE, Array, allocating_kernel, kernel
+from streamforecast.core.state import Stateful
+from streamforecast.model.learners.knots import Knots, between
+from streamforecast.model.planning.scaling import TINY
+
+MEMBERS = ("blend", "response", "log_response", "moved_response", "similar_days")
+BLEND, SIMILAR_DAYS = 0, len(MEMBERS) - 1
+# The blend knows nothing of holidays and changes of the clocks. Where it then differs from similar days by DISPUTE
+# times as much as usual, other weights apply, which begin on the calendar's side.
+ORDINARY, DISPUTED = KINDS_OF_STEP = 0, 1
+DISPUTE = 2.5
+MEMORY_DAYS, LEAST_MEMORY, YOUTH = 30, 1000, 0.3  # The memory is at most this share of the age.
+PRIOR_ROWS, PRIOR_ROWS_A_STEP = 3.0, 0.3
+SHARED = 0.15  # How much the evidence at the neighbouring knots counts.
+SOFTNESS, WILD = 0.3, 15.0  # In usual errors.
+
+
+class Stack(NamedTuple):
+    """Each but the first three has the axes channel, kind of step and knot."""
+
+    pending: Array  # (channels, horizon + 1, knots, members)
+    kinds: Array  # The kind of step that each pending forecast is for.
+    dissent: Array  # The ordinary distance between the blend and similar days, (channels, knots).
+    count: Array
+    usual: Array
+    moments: Array  # The products of the members' errors, weighted so that least squares gives least absolute error.
+    weights: Array
+
+
+class Stacking(Stateful):
+    def __init__(self, channels: int, knots: Knots, span: float) -> None:
+        self._knots, self._memory = knots, max(MEMORY_DAYS * span, LEAST_MEMORY)
+        near, far = np.exp(-(knots.ahead - 1) / 4), np.ones(len(knots))
+        priors = np.array(
+            [
+                [0.4 * far + 3 * near, 0.5 * far, 1.2 * far, near, 0.8 * far],
+                [0 * far, 0.1 * far, 0.1 * far, 0 * far, far],
+            ]
+        )
+        self._priors = np.ascontiguousarray((priors / priors.sum(1, keepdims=True)).swapaxes(1, 2))
+        shape, members = (channels, len(KINDS_OF_STEP), len(knots)), len(MEMBERS)
+        self.stack = Stack(
+            pending=np.full((channels, knots.horizon + 1, len(knots), members), np.nan),
+            kinds=np.zeros((channels, knots.horizon + 1, len(knots)), np.int8),
+            dissent=np.zeros((channels, len(knots))),
+            count=np.zeros(shape),
+            usual=np.zeros(shape),
+            moments=np.zeros((*shape, members, members)),
+            weights=np.tile(self._priors, (channels, 1, 1, 1)),
+        )
+
+    def learn(self, truth: Array, step: int) -> None:
+        _learn(self.stack, self._priors, self._knots.ahead, self._memory, truth, step)
+
+    def skip(self) -> None:
+        self.stack.pending[:] = np.nan
+
+    def mix(self, members: Array, unusual: Array, point: Array, step: int | None) -> Array:
+        """Write the mix of `members`, (members, channels, horizon), into `point`, and return their weights.
+
+        The blend stands in for a member that is NaN. `step` is the present one, or None to remember nothing.
+        """
+        weights, slot = np.empty_like(members), -1 if step is None else step % self.stack.kinds.shape[1]
+        _mix(self.stack, self._knots.ahead, self._knots.places, members, unusual, slot, point, weights)
+        return weights
+
+
+@allocating_kernel
+def _learn(stack: Stack, priors: Array, ahead: Array, memory: float, truth: Array, step: int) -> None:
+    errors, evidence = np.empty(len(MEMBERS)), np.empty((len(MEMBERS), len(MEMBERS)))
+    for c in range(len(truth)):
+        for k in range(len(ahead)):
+            slot = (step - ahead[k]) % stack.kinds.shape[1]
+            said, kind = stack.pending[c, slot, k], stack.kinds[c, slot, k]
+            if np.isnan(truth[c]) or np.isnan(said[BLEND]):
+                continue
+            weights, moments, mixed, worst = stack.weights[c, kind, k], stack.moments[c, kind], 0.0, 0.0
+            for i in range(len(errors)):
+                errors[i] = said[i] - truth[c]
+                mixed, worst = mixed + weights[i] * errors[i], max(worst, abs(errors[i]))
+            stack.count[c, kind, k] = count = stack.count[c, kind, k] + 1
+            usual = stack.usual[c, kind, k]
+            size, rate = min(abs(mixed), WILD * usual + worst / 100), 1 / min(count / 2 + 0.5, memory / 4)
+            stack.usual[c, kind, k] = usual = max(usual + rate * (size - usual), TINY)
+            if kind == ORDINARY:
+                apart = min(abs(said[SIMILAR_DAYS] - said[BLEND]), WILD * usual)
+                stack.dissent[c, k] += rate * (apart - stack.dissent[c, k])
+            errors /= max(usual, worst / WILD)
+            weight, keep = 1 / (size / usual + SOFTNESS), 1 - 1 / min(memory, YOUTH * (count + 10))
+            before, after = moments[max(k - 1, 0)], moments[min(k + 1, len(ahead) - 1)]
+            for i in range(len(errors)):
+                for j in range(len(errors)):
+                    moments[k, i, j] = keep * moments[k, i, j] + weight * errors[i] * errors[j] + TRACE
+                    evidence[i, j] = moments[k, i, j] + SHARED * (before[i, j] + after[i, j])
+            descend(evidence, priors[kind, k], PRIOR_ROWS + PRIOR_ROWS_A_STEP * ahead[k], weights)
+
+
+@kernel
+def descend(moments: Array, prior: Array, penalty: float, weights: Array) -> None:
+    """One sweep toward the least w'Mw + penalty |w - prior|² on the simplex, by moving weight within each pair."""
+    for i in range(len(weights)):
+        for j in range(i):
+            slope = penalty * (weights[i] - prior[i] - weights[j] + prior[j])
+            for other in range(len(weights)):
+                slope += (moments[i, other] - moments[j, other]) * weights[other]
+            move = -slope / (moments[i, i] + moments[j, j] - 2 * moments[i, j] + 2 * penalty)
+            move = min(max(move, -weights[i]), weights[j])
+            weights[i], weights[j] = weights[i] + move, weights[j] - move
+
+
+@kernel
+def _mix(
+    stack: Stack, ahead: Array, places: Array, members: Array, unusual: Array, slot: int, point: Array, weights: Array
+) -> None:
+    for c in range(len(point)):
+        k = 0
+        for h in range(len(places)):
+            blend, change, heard = members[BLEND, c, h], 0.0, False
+            apart = abs(members[SIMILAR_DAYS, c, h] - blend)
+            kind = DISPUTED if unusual[h] and apart > DISPUTE * between(stack.dissent[c], places[h]) else ORDINARY
+            weights[BLEND, c, h] = 1.0
+            for i in range(BLEND + 1, len(members)):
+                if np.isnan(members[i, c, h]):
+                    members[i, c, h], weights[i, c, h] = blend, 0.0
+                else:
+                    weights[i, c, h], heard = between(stack.weights[c, kind, :, i], places[h]), True
+                change += weights[i, c, h] * (members[i, c, h] - blend)
+                weights[BLEND, c, h] -= weights[i, c, h]
+            point[c, h] = blend + change
+            if slot >= 0 and h + 1 == ahead[k]:
+                stack.kinds[c, slot, k] = kind
+                for i in range(len(members)):
+                    stack.pending[c, slot, k, i] = members[i, c, h] if heard else np.nan
+                k += 1

@@ -1,0 +1,76 @@
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+from streamforecast import Forecaster
+from tests.model.planning.houses import START
+
+RANDOM = np.random.default_rng(0)
+ROWS, HORIZON = 3000, 12
+SERIES = {
+    "walk": RANDOM.normal(size=ROWS).cumsum(),
+    "noise": RANDOM.normal(size=ROWS),
+    "peaks": RANDOM.exponential(size=ROWS) ** 2,
+}
+VALUES = np.column_stack(list(SERIES.values()))
+SHARES = np.array([0.02, 0.2, 0.35, 0.65, 0.8, 0.98])
+
+
+@pytest.fixture(scope="module")
+def run():
+    model = Forecaster(SERIES, HORIZON, period="1s", start=START, bounds={"peaks": (0, None)})
+    forecasts = [model.update(row) for row in VALUES[:-HORIZON]]
+    scored = forecasts[1500::7]
+    return model, forecasts[-1], scored, np.array([VALUES[f.step + 1 :][:HORIZON] for f in scored])
+
+
+def test_quantiles_agree_with_the_interval_never_cross_and_keep_to_bounds(run):
+    forecast = run[1]
+    np.testing.assert_allclose(forecast.quantiles([0.5, 0.05, 0.95]), [forecast.point, forecast.lower, forecast.upper])
+    quantiles = forecast.quantiles(np.linspace(1e-9, 1 - 1e-9, 500))
+    assert (np.diff(quantiles, axis=0) >= 0).all()
+    assert quantiles[..., 2].min() >= 0
+    assert forecast.quantiles(0.3).shape == (HORIZON, 3)
+
+
+def test_quantiles_are_calibrated(run):
+    below = np.mean([outcome <= f.quantiles(SHARES) for f, outcome in zip(*run[2:], strict=True)], (0, 2))
+    np.testing.assert_allclose(below, np.tile(SHARES[:, None], 3), atol=0.06)
+
+
+def test_totals_are_calibrated_whether_errors_add_up_or_cancel(run):
+    point, lower, upper = np.array([forecast.total(2, 11) for forecast in run[2]]).swapaxes(0, 1)
+    totals = run[3][:, 2:].sum(1)
+    np.testing.assert_allclose(((lower <= totals) & (totals <= upper)).mean(0), 0.9, atol=0.06)
+    np.testing.assert_allclose((totals < point).mean(0), 0.5, atol=0.12)
+
+
+def test_a_total_takes_times_and_one_step_is_its_own_interval(run):
+    forecast = run[1]
+    half = timedelta(seconds=0.5)
+    np.testing.assert_array_equal(
+        forecast.total(forecast.times[3] - half, forecast.times[7] + half), forecast.total(3, 7)
+    )
+    np.testing.assert_array_equal(forecast.total(forecast.times[0], forecast.times[-1]), forecast.total())
+    np.testing.assert_array_equal(forecast.total(4, 4), [forecast.point[4], forecast.lower[4], forecast.upper[4]])
+
+
+@pytest.mark.parametrize("steps", [(5, 2), (0, HORIZON), (0, START + timedelta(days=1)), (0, START)])
+def test_a_total_outside_the_horizon_is_refused(run, steps):
+    with pytest.raises(ValueError, match=r"total|horizon"):
+        run[1].total(*steps)
+
+
+@pytest.mark.parametrize("shares", [[0], [0.5, 90], [np.nan], [[0.5]]])
+def test_bad_quantiles_are_refused(run, shares):
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        run[1].quantiles(shares)
+
+
+def test_scenarios_agree_with_the_intervals_and_the_total(run):
+    model, forecast = run[:2]
+    paths, total = model.scenarios(4000), forecast.total()
+    np.testing.assert_allclose((paths < forecast.lower).mean(0)[:, :2], 0.05, atol=0.015)
+    np.testing.assert_allclose((paths > forecast.upper).mean(0), 0.05, atol=0.015)
+    np.testing.assert_allclose(((total.lower < paths.sum(1)) & (paths.sum(1) < total.upper)).mean(0), 0.9, atol=0.04)
