@@ -22,6 +22,7 @@ class Delivery(NamedTuple):
     may_repeat: bool = True  # False if the sender says that this is the first try
     origin: str = "a source"  # for the log
     arrival: float | None = None  # None for now
+    slot: int | None = None  # a 16-bit id that the sender uses again only after the acknowledgement
     entries: Sequence[tuple[str, str, Any]] = ()  # others than readings, for known streams: stream, kind and data
     offline: str | None = None  # a device that has gone, with all below its topic
     error: Exception | None = None  # why it could not be read

@@ -19,6 +19,7 @@ from streamforecast.daemon.workers.stream import Phase, Request, Stream
 
 # Well above the MQTT messages that can be unacknowledged at once, and well below the 65,535 after which ids repeat.
 RECEIPTS = 4000
+_SLOT = 0xFFFF  # the bits of a receipt that hold its delivery's slot
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -39,6 +40,7 @@ class Ingest:
         self._scheduler, self._streams = scheduler, scheduler.streams
         self._lock = threading.Lock()
         self._receipts = OrderedDict(journal.receipts(RECEIPTS))
+        self._latest_in_slot = {receipt & _SLOT: receipt for receipt in self._receipts}
         self.clock = Clock()
         self._recover()
         [(last_stored,)] = journal.query("SELECT ifnull(max(id), 0) FROM entries")
@@ -90,8 +92,8 @@ class Ingest:
         for delivery in batch:
             receipt = None
             if delivery.key:
-                receipt = int.from_bytes(hashlib.blake2b(delivery.key, digest_size=8).digest(), signed=True)
-                if delivery.may_repeat and (receipt in seen or receipt in self._receipts):
+                receipt, is_known = self._receipt(delivery.key, delivery.slot)
+                if delivery.may_repeat and (is_known or receipt in seen):
                     self._health.count("duplicates")
                     continue
                 seen.add(receipt)
@@ -105,6 +107,14 @@ class Ingest:
                 text, unforeseen = f"bad message on {delivery.origin!r}: {error}", not isinstance(error, ValueError)
                 self._health.warn("bad_messages", text, key=delivery.origin, exc_info=unforeseen)
         return events
+
+    def _receipt(self, key: bytes, slot: int | None) -> tuple[int, bool]:
+        """A delivery's receipt, and whether the journal has that delivery."""
+        digest = int.from_bytes(hashlib.blake2b(key, digest_size=8).digest(), signed=True)
+        if slot is None or digest in self._receipts:
+            return digest, digest in self._receipts
+        receipt = digest & ~_SLOT | slot
+        return receipt, receipt in self._receipts and self._latest_in_slot.get(slot) == receipt
 
     def _events(self, delivery: Delivery, receipt: int | None) -> Iterator[Event]:
         if delivery.error:
@@ -228,6 +238,7 @@ class Ingest:
                     event.stream.resumed = event.time
                 elif event.receipt is not None:
                     self._receipts[event.receipt] = self._receipts.pop(event.receipt, entry.id)
+                    self._latest_in_slot[event.receipt & _SLOT] = event.receipt
                     if len(self._receipts) > RECEIPTS:
                         self._receipts.popitem(last=False)
             self._scheduler.journalled(fresh)

@@ -192,7 +192,7 @@ class MqttSource(Source):
         topic, payload = message.topic, message.payload
         # Equal payloads are normal, and the dup flag is also set on messages never seen: only the id tells.
         key = f"{self._session} {message.packet_id} {topic}\0".encode() + payload if message.qos else None
-        envelope = (key, message.ack, message.dup, topic, message.arrival)
+        envelope = (key, message.ack, message.dup, topic, message.arrival, message.packet_id)
         self.home_assistant_starts += (topic, payload) == (BIRTH_TOPIC, b"online")
         try:
             if self._commands and topic.startswith(self._commands):

@@ -54,3 +54,13 @@ def test_a_mosquitto_with_every_limit_gets_forecasts_and_alerts(make_daemon, mak
             client.publish("plant/pump", "9", qos=0)
         assert client.wait_for("streamforecast/forecast/#") and client.wait_for("streamforecast/alert/#")
         assert client.wait_for("streamforecast/home-assistant/#") and daemon.status()["healthy"]
+
+
+def test_only_the_last_message_with_a_reused_packet_id_can_come_again(make_daemon, make_strict_broker):
+    broker = make_strict_broker(window=1)
+    with make_daemon(broker=broker.url, topics="door") as daemon:
+        daemon.wait_ready(60)
+        for payload, dup in [("1", False), ("0", False), ("1", True), ("1", True)]:
+            broker.send("door", payload, dup=dup)
+        wait_until(lambda: broker.acknowledged == 4)
+        assert (daemon.count("readings"), daemon.count("duplicates")) == (3, 1)
