@@ -10,7 +10,7 @@ import numpy as np
 
 from streamforecast.core.kernel import Array, kernel
 from streamforecast.model.prepare.error_values import SIMILAR, remember
-from streamforecast.model.prepare.glitches import FIRST_JUMP, YOUTH, Screen
+from streamforecast.model.prepare.glitches import YOUTH, Screen
 from streamforecast.model.prepare.kinds import LONGEST_DOUBT, NEVER, Verdicts
 from streamforecast.model.prepare.resets import SCHEDULE, is_near, note_reset, pass_due
 
@@ -157,8 +157,8 @@ def _is_jump(cell: np.record, waited: int, reading: float) -> bool:
     pace = (reading - cell.last) / waited
     if pace <= 0:
         return bool(pace < PACE_JUMP * cell.fastest_back)
-    if cell.moves == 0:
-        return cell.doubt_from == NEVER and reading - cell.last > FIRST_JUMP * abs(reading) > 0 != cell.last
+    if cell.moves == 0:  # There is no pace to go by, but the first reading may have been a misread zero.
+        return bool(cell.doubt_from == NEVER and reading - cell.last > SAME_PACE * abs(cell.last))
     return bool(pace > PACE_JUMP * (1 + YOUTH / cell.moves) * max(cell.fastest, -cell.fastest_back))
 
 

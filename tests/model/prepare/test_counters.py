@@ -125,6 +125,16 @@ def test_a_misread_may_be_wrong_in_another_way_on_each_row():
     assert model.glitch_counts == {"c0": 3}
 
 
+def test_a_zero_at_the_start_hides_no_later_misread():
+    read = 400 + increases(200).cumsum()
+    read[:2], read[150] = 0, 430
+    assert run(read, experts=["last"])[0].glitch_counts == {"c0": 1}
+
+
+def test_a_rate_is_forecast_from_its_first_increase():
+    assert run(np.array([2.0, 7.0]), "rate", experts=["last"])[1][1, 0] == 5
+
+
 def test_a_water_meters_bursts_are_no_misreads():
     random = np.random.default_rng(0)
     litres = 5e4 + np.floor(np.cumsum((random.random(1500) < 0.03) * random.uniform(1, 40, 1500)))
