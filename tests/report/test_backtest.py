@@ -58,7 +58,7 @@ def test_scores_match_the_obvious_calculation(warm_up):
     ],
 )
 def test_each_kind_is_scored_in_its_own_terms(kind, values, mae):
-    assert backtest(values, 1, kinds={"0": kind}, warm_up=2, experts=["last"]).mae[0] == pytest.approx(mae)
+    assert backtest(values, 1, kinds={"0": kind}, experts=["last"]).mae[0] == pytest.approx(mae)
 
 
 def test_a_large_offset_changes_no_score():
@@ -123,7 +123,7 @@ def test_what_is_left_out_or_suspect_is_warned_of():
     frame = pd.DataFrame({"x": np.where(np.arange(100) % 10, waves(100)[:, 0], -200), "site": "north"})
     with pytest.warns(UserWarning) as caught:
         backtest(frame, experts=["last"])
-    assert [str(warning.message)[:12] for warning in caught] == ["left out, as", "-200 in x lo", "x: 3 reading"]
+    assert [str(warning.message)[:12] for warning in caught] == ["left out, as", "-200 in x lo", "x: 9 reading"]
 
 
 @pytest.mark.parametrize(
