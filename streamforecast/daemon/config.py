@@ -65,8 +65,14 @@ def _http_url(text: str) -> str:
     raise ValueError("write http://HOST:8086 or https://HOST, with no password or query")
 
 
-def _read_token(file: Path | None, variable: str) -> str | None:
-    return (file.read_text("utf-8-sig") if file else os.environ.get(variable, "")).strip() or None
+def _read_secret(key: str, file: Path | None, variable: str) -> str | None:
+    try:
+        secret = (file.read_text("utf-8-sig") if file else os.environ.get(variable, "")).strip()
+    except UnicodeDecodeError:
+        raise ValueError(f"{key}: {file} is not UTF-8 text; save it as UTF-8") from None
+    if file and not secret:
+        raise ValueError(f"{key}: {file} is empty; fill it, or leave the key out")
+    return secret or None
 
 
 def _pattern(text: str) -> str:
@@ -174,7 +180,7 @@ class Web(_Table):
     token_file: File | None = None
 
     def read_token(self) -> str | None:
-        return _read_token(self.token_file, TOKEN_VARIABLE)
+        return _read_secret("web.token_file", self.token_file, TOKEN_VARIABLE)
 
 
 class InfluxDb(_Table):
@@ -193,7 +199,7 @@ class InfluxDb(_Table):
         return self
 
     def read_token(self) -> str | None:
-        token = _read_token(self.token_file, INFLUXDB_TOKEN_VARIABLE)
+        token = _read_secret("influxdb.token_file", self.token_file, INFLUXDB_TOKEN_VARIABLE)
         if token and not (token.isprintable() and (token.isascii() or self.username)):
             raise ValueError("influxdb: the token must be one line of plain characters")
         return token

@@ -4,20 +4,20 @@ import asyncio
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timedelta
 from time import monotonic, sleep
 from typing import Any, Self
 
 from streamforecast_connectors.mqtt import BrokerError
 
-from streamforecast.daemon.commands import make_command
 from streamforecast.daemon.config import Config, load_config
 from streamforecast.daemon.health import Health
 from streamforecast.daemon.service import Service
 from streamforecast.daemon.sinks.callbacks import Callback, Callbacks
 from streamforecast.daemon.sources.feed import make_readings
-from streamforecast.daemon.sources.ingest import Event
 from streamforecast.daemon.sources.routing import Routed
+from streamforecast.daemon.storage.alert_log import AlertLog, Since, stored_alert_log
 from streamforecast.daemon.storage.journal import DamagedJournal
 
 Values = Mapping[str, float | None]
@@ -112,18 +112,18 @@ class Daemon:
 
     def accept(self, stream: str) -> None:
         """Take the stream's present behaviour as normal."""
-        self._command(stream, "accept")
+        self._running.command(stream, "accept")
 
     def mute(self, stream: str, duration: str | float | timedelta) -> None:
         """Raise no alert on the stream for a while, such as "2h" or a number of seconds."""
-        self._command(stream, "mute", duration)
+        self._running.command(stream, "mute", duration)
 
     def unmute(self, stream: str) -> None:
-        self._command(stream, "unmute")
+        self._running.command(stream, "unmute")
 
     def reset(self, stream: str) -> None:
         """After maintenance: close the stream's alerts, and learn afresh what is normal."""
-        self._command(stream, "reset")
+        self._running.command(stream, "reset")
 
     def flush(self, timeout: float | None = None) -> bool:
         """Wait until all that is in the journal now has been forecast and delivered. False if time runs out."""
@@ -148,8 +148,23 @@ class Daemon:
 
     @property
     def alerts(self) -> list[dict[str, Any]]:
-        """The messages of the alerts that are open, those from before a restart too."""
-        return self._running.store.outbox.open_alerts()
+        """The messages of the alerts that are open, those from before a restart too, with their present values."""
+        return self._running.store.alert_log.open_messages()
+
+    def alert_log(
+        self, since: Since = None, stream: str | None = None, *, only_open: bool = False, limit: int | None = None
+    ) -> list[dict[str, Any]]:
+        """The open alerts, and then those that closed `since` a span such as "7d" or a datetime; newest first.
+
+        Like `acknowledge`, it works whether or not the daemon is running.
+        """
+        with self._alert_log() as log:
+            return log.find(since, stream, only_open, limit)
+
+    def acknowledge(self, stream: str, id: int | None = None, note: str | None = None) -> list[dict[str, Any]]:
+        """Note that someone has seen an alert, or all of the stream's open ones. Returns their entries in the log."""
+        with self._alert_log(write=True) as log:
+            return log.acknowledge(stream, id, note)
 
     @property
     def page_url(self) -> str | None:
@@ -170,9 +185,10 @@ class Daemon:
             raise RuntimeError("the daemon is not running: use it in a `with` block, or call start()")
         return self._started
 
-    def _command(self, stream: str, action: str, span: Any = None) -> None:
-        ingest, command = self._running.ingest, make_command(action, span)
-        ingest.keep([Event(ingest.find(stream), command.action, ingest.clock.now(), command.seconds)])
+    def _alert_log(self, write: bool = False) -> AbstractContextManager[AlertLog]:
+        if started := self._started:
+            return nullcontext(started.store.alert_log)
+        return stored_alert_log(self.config.state_dir, write=write)
 
     def _refuse_in_callback(self, method: str) -> None:
         if any(callbacks.inside for callbacks in self._callbacks.values()):

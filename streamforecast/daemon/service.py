@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamforecast_connectors.mqtt import Connection
 
+from streamforecast.daemon.commands import make_command
 from streamforecast.daemon.config import Config
 from streamforecast.daemon.health import Health
 from streamforecast.daemon.sinks import SINKS
@@ -16,7 +17,7 @@ from streamforecast.daemon.sinks.callbacks import Callbacks
 from streamforecast.daemon.sinks.runner import SinkRunner
 from streamforecast.daemon.sources import SOURCES
 from streamforecast.daemon.sources.base import Source
-from streamforecast.daemon.sources.ingest import Ingest
+from streamforecast.daemon.sources.ingest import Event, Ingest
 from streamforecast.daemon.sources.routing import Router
 from streamforecast.daemon.storage.snapshots import read_model
 from streamforecast.daemon.storage.store import Store
@@ -82,6 +83,10 @@ class Service:
     @property
     def connection(self) -> Connection | None:
         return self.mqtt.connection if self.mqtt else None
+
+    def command(self, stream: str, action: str, span: Any = None) -> None:
+        command = make_command(action, span)
+        self.ingest.keep([Event(self.ingest.find(stream), command.action, self.clock.now(), command.seconds)])
 
     def flush(self, timeout: float | None) -> bool:
         until = _deadline(timeout)

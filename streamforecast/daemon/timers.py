@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from streamforecast.daemon.health import log
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 TICK_SECONDS = 0.05
 TIDY_SECONDS = 0.5
+SAVE_ALERTS_SECONDS = 2
 SILENT_FILTER_SECONDS = 300
 LATE_SECONDS = 60
 REPEATED_ROWS = 4
@@ -27,7 +29,7 @@ class Timers:
         self._now = self._service.clock.now()
         self._ahead = 0.0
         self._stopping = threading.Event()
-        self.last_round = self._tidied = time.monotonic()
+        self.last_round = self._tidied = self._saved_alerts = time.monotonic()
         self._name_filters_at = self.last_round + SILENT_FILTER_SECONDS
         self.thread = threading.Thread(target=self._run, name="streamforecast-timers", daemon=True)
 
@@ -44,6 +46,10 @@ class Timers:
                     self._report()
                     self._take_commands()
                 self._tick()
+                if self.last_round > self._saved_alerts + SAVE_ALERTS_SECONDS:
+                    self._saved_alerts = self.last_round
+                    with suppress(OSError):  # Other writes report a full disk.
+                        self._service.store.alert_log.save()
             except Exception as error:
                 text = f"deadlines and commands are delayed: {error}"
                 self._health.warn("stream_errors", text, exc_info=not isinstance(error, OSError))

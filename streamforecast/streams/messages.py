@@ -2,11 +2,14 @@
 
 from datetime import UTC, datetime, timedelta
 from math import isfinite
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from streamforecast.streams.outputs import AlertEvent, Step
+
+if TYPE_CHECKING:
+    from streamforecast.monitor import Alert
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _TIMES = ("since_time", "until_time", "crossing_time", "earliest_time", "latest_time")
@@ -82,6 +85,16 @@ def alert_message(event: AlertEvent) -> dict[str, Any]:
         "state": "closed" if alert.closed else "open",
         **alert.as_dict(),
         **{key: _iso(getattr(alert, key)) for key in _TIMES},
+    }
+
+
+def present_fields(alert: "Alert") -> dict[str, Any]:
+    """The part of an alert's message that changes while it is open."""
+    numbers = {key: getattr(alert, key) for key in ("value", "worst", "score", "probability", "steps_ahead")}
+    return {
+        "channels": list(alert.channels),
+        **{key: number if number is not None and isfinite(number) else None for key, number in numbers.items()},
+        **{key: _iso(getattr(alert, key)) for key in ("crossing_time", "earliest_time", "latest_time")},
     }
 
 

@@ -1,11 +1,13 @@
-"""The log of alerts. Each is stored before it goes anywhere, and each sink has its own cursor into the log."""
+"""Alert messages. Each is stored before it goes anywhere, and each sink has its own cursor into them."""
 
 import json
 from typing import Any, NamedTuple
 
+from streamforecast.daemon.storage.alert_log import AlertLog
 from streamforecast.daemon.storage.journal import Journal
 
 KEPT_MESSAGES = 100_000  # Alerts that closed before these are deleted, once every sink has had them.
+OWED_MESSAGES = 1_000_000  # A sink that is further behind loses the oldest.
 
 
 class Announced(NamedTuple):
@@ -17,8 +19,8 @@ class Announced(NamedTuple):
 
 
 class Outbox:
-    def __init__(self, journal: Journal, reader: Journal) -> None:
-        self._journal, self._reader = journal, reader
+    def __init__(self, journal: Journal, reader: Journal, log: AlertLog) -> None:
+        self._journal, self._reader, self._log = journal, reader, log
         self._cursors: dict[str, int] = {}  # of the sinks of this run
         [(self.newest,)] = journal.query("SELECT ifnull(max(id), 0) FROM alerts")
         # So a sink that left the config is owed nothing from then on, unless it was behind already.
@@ -35,6 +37,7 @@ class Outbox:
                     journal.query(statement, stream, message["id"], closes, entry, json.dumps(message))
                     for (number,) in journal.query("SELECT last_insert_rowid() WHERE changes()"):
                         new[number] = message
+                        self._log.record(stream, message)
             self.newest = max(new, default=self.newest)
         return list(new.values())
 
@@ -68,6 +71,7 @@ class Outbox:
 
     def prune(self, stream: int, saved: int) -> None:
         """Those after the stream's snapshot stay too, since recovery must recognise them."""
-        old = min([self.newest - KEPT_MESSAGES, *self._cursors.values()])
+        old = max(min([self.newest - KEPT_MESSAGES, *self._cursors.values()]), self.newest - OWED_MESSAGES)
         ended = "SELECT alert FROM alerts WHERE stream = ?1 AND closes = 1 AND id <= ?2 AND entry <= ?3"
-        self._journal.query(f"DELETE FROM alerts WHERE stream = ?1 AND alert IN ({ended})", stream, old, saved)
+        for table in ("alert_log", "alerts") if old > 0 else ():
+            self._journal.query(f"DELETE FROM {table} WHERE stream = ?1 AND alert IN ({ended})", stream, old, saved)

@@ -29,6 +29,26 @@ CREATE TABLE uncalled (id INTEGER PRIMARY KEY, message TEXT NOT NULL);
 CREATE TABLE commands (id INTEGER PRIMARY KEY AUTOINCREMENT, stream TEXT NOT NULL, action TEXT NOT NULL, seconds REAL);
 """
 
+
+def alert_log_table(kind: str = "") -> str:
+    """It is filled from the messages of format 1. `kind` is TEMP to look at such a journal without changing it."""
+    return f"""
+-- A row for each alert, with its last message. `present` holds the fields that have changed since.
+CREATE {kind} TABLE alert_log (
+    stream INTEGER NOT NULL, alert INTEGER NOT NULL, opened REAL NOT NULL, closed REAL, message TEXT NOT NULL,
+    present TEXT NOT NULL DEFAULT '{{}}', acknowledged REAL, note TEXT, UNIQUE (stream, alert)
+);
+CREATE INDEX alert_log_by_end ON alert_log (closed);
+CREATE INDEX alert_log_by_stream ON alert_log (stream, closed);
+INSERT INTO alert_log (stream, alert, opened, closed, message)
+    SELECT stream, alert, time, CASE closes WHEN 1 THEN time END, message FROM (
+        SELECT *, (julianday(ifnull(json_extract(message, '$.time'), 'now')) - 2440587.5) * 86400 AS time
+        FROM alerts WHERE json_valid(message)
+    ) WHERE true ORDER BY id
+    ON CONFLICT (stream, alert) DO UPDATE SET closed = excluded.closed, message = excluded.message;
+"""
+
+
 _FORMAT_2 = """
 -- The last alert that each sink has had.
 -- It replaces `uncalled`, and `published`, which SQLite before 3.35 cannot drop.
@@ -42,5 +62,5 @@ INSERT OR IGNORE INTO alerts
 DROP TABLE uncalled;
 """
 
-MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+MIGRATIONS = (_FORMAT_1, _FORMAT_2 + alert_log_table())
 FORMAT = len(MIGRATIONS)

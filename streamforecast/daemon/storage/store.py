@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from streamforecast.daemon.health import Health, describe_error
+from streamforecast.daemon.storage.alert_log import AlertLog
 from streamforecast.daemon.storage.folder import StateFolder
 from streamforecast.daemon.storage.journal import Journal, damage_marker
 from streamforecast.daemon.storage.outbox import Outbox
@@ -30,10 +31,17 @@ class Store:
             self.journal = stack.enter_context(closing(Journal(self.folder.journal, create=True)))
             # Models read through a connection of their own, so they do not wait for a commit to reach the disk.
             self.reader = stack.enter_context(closing(Journal(self.folder.journal)))
-            self.outbox = Outbox(self.journal, self.reader)
+            # People's queries have a third, so that a long one delays no model.
+            self.alert_log = AlertLog(self.journal, stack.enter_context(closing(Journal(self.folder.journal))))
+            stack.callback(self._save_alerts)
+            self.outbox = Outbox(self.journal, self.reader, self.alert_log)
             reconcile_snapshots(self.folder, self.journal, health)
             damage_marker(self.folder.journal).unlink(missing_ok=True)
             self.close = stack.pop_all().close
+
+    def _save_alerts(self) -> None:
+        with suppress(OSError):
+            self.alert_log.save()
 
     @property
     def damage(self) -> str | None:

@@ -90,6 +90,8 @@ class Dispatcher:
             for message in self._store.retry("alerts", partial(outbox.add, stream.id, outcome.alerts)):
                 self._health.count("alerts")
                 log.info("%r: alert %s: %r", stream.name, message["state"], message["message"])
+        if outcome.open_alerts is not None:
+            self._store.alert_log.follow(stream.id, outcome.open_alerts)
         if outcome.forecasts or outcome.alerts:
             for sink in self._service.sinks:
                 sink.put(stream.name, outcome.forecasts)

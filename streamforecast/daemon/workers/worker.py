@@ -21,6 +21,7 @@ from streamforecast.daemon.storage.outbox import Announced
 from streamforecast.daemon.storage.rows import Chunk, append_rows
 from streamforecast.daemon.storage.snapshots import Snapshot, find_model, take_snapshot
 from streamforecast.model import Forecaster
+from streamforecast.monitor import Alert
 from streamforecast.streams import Block, Pipeline, Result, StreamSettings, alert_message, forecast_json
 
 
@@ -50,6 +51,7 @@ class Job:
 class Outcome:
     forecasts: list[bytes] = field(default_factory=list)  # as JSON, which is cheap to send from a worker
     alerts: list[tuple[int, dict[str, Any]]] = field(default_factory=list)  # each with the entry that caused it
+    open_alerts: tuple[Alert, ...] | None = None  # as they stand now, if that is known
     rows: int = 0
     deadline: float | None = None
     unused: dict[str, int] = field(default_factory=dict)  # readings that did not simply become rows, by cause
@@ -122,6 +124,7 @@ class LoadedStream:
         if outcome.rows and (model := self.pipeline.model):
             known = {(channel, value) for channel, values in model.error_values.items() for value in values}
             outcome.error_values, self._error_values = sorted(known - self._error_values), known
+        outcome.open_alerts = None if self._announced else self.pipeline.alerts
         outcome.deadline = self.pipeline.deadline if ticks_work else None
         return outcome
 

@@ -135,7 +135,7 @@ def test_a_failed_query_strands_no_alert(make_daemon, monkeypatch):
     monkeypatch.delitem(sinks.SINKS, "callbacks:ForecastCallbackSink")
     with make_daemon(limits=LIMITS) as daemon:
         feed(daemon, range(40))
-        wait_until(lambda: daemon.changes == daemon.alerts != [])
+        wait_until(lambda: [each["message"] for each in daemon.changes] == [a["message"] for a in daemon.alerts] != [])
 
 
 @pytest.mark.parametrize(("kept", "stored"), [(100, 3), (0, 1)])
@@ -152,7 +152,7 @@ def test_closed_alerts_stay_in_the_log_up_to_its_limit(make_daemon, monkeypatch,
 
 
 def test_an_escalation_is_a_message_of_its_own_and_is_stored_once(make_daemon):
-    opened = {"stream": "s", "id": 1, "closed": None}
+    opened = {"stream": "s", "id": 1, "time": None, "closed": None}
     escalated = opened | {"escalated": True}
     with make_daemon() as daemon:
         log = daemon._running.store.outbox

@@ -1,8 +1,9 @@
-"""The live page, /healthz, /metrics and the latest forecasts, over HTTP. All of it is read-only."""
+"""The live page, /healthz, /metrics and the latest forecasts and the alert log, over HTTP."""
 
 from typing import TYPE_CHECKING
 
 from streamforecast.daemon.sinks.base import Json, Sink
+from streamforecast.daemon.sinks.web.alerts import AlertRoutes
 from streamforecast.daemon.sinks.web.board import Board
 from streamforecast.daemon.sinks.web.server import WebServer
 
@@ -18,7 +19,9 @@ class WebSink(Sink):
     def __init__(self, service: "Service") -> None:
         super().__init__(service)
         self._board, web = Board(), service.config.web
-        self._server = WebServer(self._board, service.status, web.host, web.port, web.read_token())
+        token = web.read_token()
+        routes = AlertRoutes(service, can_act=bool(token)).table()
+        self._server = WebServer(self._board, service.status, web.host, web.port, token, routes)
 
     def start(self) -> None:
         if self._server.start():

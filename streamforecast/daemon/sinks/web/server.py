@@ -4,7 +4,7 @@ import asyncio
 import hmac
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from ipaddress import ip_address
 
@@ -40,6 +40,7 @@ class WebServer:
         host: str = "127.0.0.1",
         port: int = 8765,
         token: str | None = None,
+        routes: Iterable[web.RouteDef] = (),
     ) -> None:
         if not token and not is_loopback(host):
             raise ValueError(
@@ -48,7 +49,7 @@ class WebServer:
             )
         self._host, self._port, self._token = host, port, token
         app = web.Application(middlewares=[self._guard])
-        app.add_routes(Routes(board, status).table())
+        app.add_routes([*Routes(board, status).table(), *routes])
         app.on_response_prepare.append(_add_headers)
         self._runner = web.AppRunner(app, access_log=None, logger=_requests, shutdown_timeout=0.5)
 
@@ -96,7 +97,22 @@ class WebServer:
                 text="Give the token as a bearer token, or as the password with any user name.",
                 headers={"WWW-Authenticate": 'Basic realm="streamforecast", charset="UTF-8"'},
             )
+        if request.method not in ("GET", "HEAD") and not request.match_info.http_exception:
+            self._check_change(request)
         return await handler(request)
+
+    def _check_change(self, request: web.Request) -> None:
+        """A browser adds its remembered password to another site's requests too.
+
+        It says where a request comes from, and lets no other site send JSON without a consent that we never give.
+        """
+        if not self._token:
+            raise web.HTTPForbidden(text="Changes need a token: set STREAMFORECAST_WEB_TOKEN or web.token_file.")
+        site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
+        if site != "same-origin" and (site or (origin and origin.partition("://")[2] != request.host)):
+            raise web.HTTPForbidden(text="Another site may not make changes here.")
+        if request.content_type != "application/json":
+            raise web.HTTPUnsupportedMediaType(text="Send the header Content-Type: application/json.")
 
 
 def is_loopback(host: str) -> bool:
