@@ -178,6 +178,18 @@ class Forecast:
             raise ValueError(f"{step} lies beyond the horizon, whose last step is at {self.times[-1]}")
         return int(np.searchsorted(stamps, step.timestamp(), "left" if after else "right")) - (not after)
 
+    def to_frame(self, quantiles: Sequence[float] = ()) -> Any:
+        """A DataFrame with a row for each channel and step, indexed by the time or, if that is unknown, by the step."""
+        from streamforecast.model import tables  # It brings in pandas.
+
+        return tables.to_frame(self, quantiles)
+
+    def plot(self, past: Any = None) -> Any:
+        """A Plotly figure of each channel's forecast and interval, after the readings in the DataFrame `past`."""
+        from streamforecast.model import tables
+
+        return tables.plot(self, past)
+
     def scenarios(self, count: int, seed: int = 0, assumed: Array | None = None) -> Array:
         """Possible courses, (count, horizon, channels). At each step they are spread as the quantiles say."""
         check_count("count", count, 1, 100_000)

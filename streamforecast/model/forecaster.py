@@ -15,6 +15,7 @@ from streamforecast.model.engine import Engine
 from streamforecast.model.experts import DEFAULTS, EXPERTS, Factory, resolve
 from streamforecast.model.forecast import Forecast
 from streamforecast.model.plans import Plan, PlanLog, parse_plan
+from streamforecast.model.prepare.history import CAPACITY
 from streamforecast.model.rows import Row, RowBuffer, parse
 from streamforecast.model.settings import Bounds, Settings, check_count
 from streamforecast.model.times import StepTimes
@@ -40,7 +41,7 @@ class Forecaster:
     kinds     By channel: "gauge" (the default), "counter", "rate", "angle" or "state".
     bounds    By channel: (low, high), with None for an open end. Forecasts stay inside.
     window    How many samples an SVR holds.
-    experts   What to blend in place of the defaults: names, `Expert` subclasses or river regressors.
+    experts   What to blend in place of the defaults: names, `Expert` subclasses, or other libraries' regressors.
     fill      What stands in for a missing value: "forecast", "previous", "next", "mean" or "zero".
     season    Rows in the main season, for a series too short to show it.
 
@@ -152,6 +153,15 @@ class Forecaster:
         counts = self._engine.signals.screen.channels["glitches"].tolist()
         return {name: count for name, count in zip(self.channels, counts, strict=True) if count}
 
+    def signals(self, steps: int) -> Array:
+        """The last steps as the experts see them, (steps, channels): no gap, no glitch, and no counter's reset."""
+        check_count("steps", steps, 0, CAPACITY)
+        return self._engine.history.recent(steps).T.copy()
+
+    def plans(self) -> Iterator[tuple[int, Array]]:
+        """The steps of the stored rows that came with a plan, each with that plan as it was then."""
+        return iter(self._plans)
+
     def asleep(self, ahead: int = 1) -> Array:
         """For each channel, whether it is its nightly habit to have no reading so many steps on."""
         check_count("ahead", ahead, 0, MAX_SKIP)
@@ -169,6 +179,29 @@ class Forecaster:
         if plan is not None and plan.size:
             self._plans.append(step, plan, self._rows.first_step())
         self.steps_seen += any_reading
+        return forecast
+
+    def learn(self, data: Any, ahead: Plan = None, *, planned: bool = True) -> Forecast:
+        """Take the rows of a DataFrame or an array, and return the last one's forecast, whose plan is `ahead`.
+
+        A DatetimeIndex gives the times, the gaps and, if it is not known, the period. With `planned`, each row's plan
+        is the inputs of the rows after it, as if they had been known in advance.
+        """
+        from streamforecast.model import tables  # It brings in pandas.
+
+        table = tables.read_rows(data, self.settings.columns, self.period, self.time)
+        last_plan, first = parse_plan(ahead, self.inputs, self.horizon), self.steps
+        if table.times:
+            StepTimes().set(0, table.times[0], None)  # A zone that cannot be saved is refused before any change.
+            self.set_period(table.period)
+        for index, (step, row) in enumerate(zip(table.steps.tolist(), table.rows, strict=True)):
+            self.skip(first + step - self.steps)
+            if table.times:
+                self.set_time(table.times[index])
+            plan = ahead if index == len(table.rows) - 1 else None
+            if planned and self.inputs:
+                plan = tables.later_inputs(table, index, len(self.inputs), self.horizon, last_plan)
+            forecast = self.update(row, plan)
         return forecast
 
     def predict(self, ahead: Plan = None) -> Forecast:

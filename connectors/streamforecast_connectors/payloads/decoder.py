@@ -11,6 +11,7 @@ from datetime import tzinfo
 from ..reading import Reading
 from .devices import Device, DeviceTable
 from .formats import FORMATS
+from .plans import is_forecast
 from .record import BARE, MAX_PAYLOAD_BYTES, MAX_TOPIC_LENGTH, MAX_UNIT_LENGTH, Unreadable
 from .selection import TEXT, Decoded, Selection
 from .signatures import name_format
@@ -18,6 +19,7 @@ from .sparkplug import NAMESPACE, Nodes, Update
 from .values import as_label
 
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a]")
+_TIME_ARRAY = re.compile(r'"time"\s*:\s*\[')
 _LONGEST_STATUS = 256
 _SPARKPLUG = f"{NAMESPACE}/"
 
@@ -79,6 +81,8 @@ class Decoder:
             return Decoded(ignored="the unit of another topic", units={(sibling, BARE): _unit(text)})
         for read in FORMATS:
             if (records := read(text)) is not None:
+                if (len(records) > 2 or _TIME_ARRAY.search(text)) and is_forecast(payload, self._zone, arrival):
+                    return Decoded(ignored="timed future values, which a stream can take by `plans`")
                 return selection.run(records, topic)
         if name_format(payload) or _CONTROL.search(text):
             raise _not_read(payload)

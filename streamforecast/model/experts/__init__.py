@@ -51,7 +51,7 @@ DEFAULTS = [
 
 
 def resolve(choice: Any) -> tuple[str, Factory]:
-    """The name and factory of an expert that is given by name, as an `Expert` subclass, or as a river regressor."""
+    """The name and factory of an expert that is given by name, as an `Expert` subclass, or as a regressor."""
     if isinstance(choice, str):
         check_choice("expert", choice, EXPERTS)
         return choice, resolve_name(f"{__name__}.{EXPERTS[choice]}")
@@ -59,4 +59,6 @@ def resolve(choice: Any) -> tuple[str, Factory]:
         return choice.__name__, choice
     if not isinstance(choice, type) and all(hasattr(choice, verb) for verb in ("clone", "learn_one", "predict_one")):
         return str(choice), partial(resolve_name(f"{__name__}.river:RiverExpert"), choice)
-    raise TypeError(f"an expert is a name, a subclass of Expert or a river regressor, not {choice!r}")
+    if not isinstance(choice, type) and all(hasattr(choice, verb) for verb in ("get_params", "fit", "predict")):
+        return type(choice).__name__, partial(resolve_name(f"{__name__}.sklearn:SklearnExpert"), choice)
+    raise TypeError(f"an expert is a name, a subclass of Expert, or a river or scikit-learn regressor, not {choice!r}")

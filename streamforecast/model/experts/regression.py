@@ -16,6 +16,7 @@ from streamforecast.model.regressions import REGRESSIONS
 
 CHANGE_LAGS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24])
 LARGEST_MOVE = 6.0  # No forecast moves further from the last value than this many spreads.
+LARGEST_SEEN = 5.0  # Gradient descent diverges on large values, so it sees none.
 
 
 class OnLags(Expert):
@@ -60,6 +61,26 @@ class OnLags(Expert):
     def restore(self, state: State) -> None:
         for c, learned in state.items():
             self._models[int(c)].restore(learned)
+
+
+class OnScaledLags(OnLags):
+    """For another library's regressor. Inputs and targets are scaled to about one, so it needs no scaler."""
+
+    resumable = False
+
+    def _inputs(self, history: History, origin: int) -> Array:
+        inputs = super()._inputs(history, origin)
+        inputs[:, 0] = (inputs[:, 0] - history.centre) / history.spread
+        inputs[:, 1:] /= _usual_changes(history, CHANGE_LAGS)
+        return inputs.clip(-LARGEST_SEEN, LARGEST_SEEN)
+
+    def _units(self, history: History) -> Array:
+        return _usual_changes(history, self._steps)
+
+
+def _usual_changes(history: History, steps: Array) -> Array:
+    """Roughly how far each channel moves in so many steps, (channels, steps)."""
+    return 2 * np.minimum(history.scale[:, None] * steps, history.spread[:, None])
 
 
 BY_NAME = SimpleNamespace(**{name: partial(OnLags, regression) for name, regression in REGRESSIONS.items()})
