@@ -1,7 +1,7 @@
 """The command line.
 
-A command is a file or folder of this package that holds a click command of its own name. Files whose names begin
-with an underscore are shared. `--help` imports every command, so each keeps its heavy imports inside its body.
+A command is a file or folder of this package that holds a click command of its own name, or called `command`. Files
+whose names begin with an underscore are shared. `--help` imports every command, so heavy imports go in its body.
 """
 
 import logging
@@ -22,7 +22,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        command: click.Command = (
+            getattr(module := import_module(f"{__name__}.{cmd_name}"), cmd_name, None) or module.command
+        )
         return command
 
     def make_context(self, *args: Any, **kwargs: Any) -> click.Context:

@@ -25,7 +25,7 @@ def _group(argument: str, build: Callable[..., Any], *options: click.Option) -> 
     return decorate
 
 
-def _by_channel(parse: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
+def by_channel(parse: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
     def callback(ctx: click.Context, option: click.Option, pairs: tuple[str, ...]) -> dict[str, Any]:
         parsed = {}
         for pair in pairs:
@@ -39,6 +39,14 @@ def _by_channel(parse: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
         return parsed
 
     return callback
+
+
+def _values_by_channel(ctx: click.Context, option: Any, pairs: tuple[str, ...]) -> dict[str, list[float]] | None:
+    values: dict[str, list[float]] = {}
+    for pair in pairs:
+        for name, numbers in by_channel(lambda text: [*map(float, text.split(","))])(ctx, option, (pair,)).items():
+            values.setdefault(name, []).extend(numbers)
+    return values or None
 
 
 def _range(text: str) -> tuple[float | None, float | None]:
@@ -65,7 +73,7 @@ def _option(*names: str, **attributes: Any) -> click.Option:
 
 
 def _per_channel(flag: str, name: str, metavar: str, parse: Callable[[str], Any], help: str) -> click.Option:
-    return _option(flag, name, metavar=f"NAME={metavar}", multiple=True, callback=_by_channel(parse), help=help)
+    return _option(flag, name, metavar=f"NAME={metavar}", multiple=True, callback=by_channel(parse), help=help)
 
 
 _CLOCK = (
@@ -82,10 +90,22 @@ model_options = _group(
     _per_channel("--kind", "kinds", "KIND", str, "A channel is a gauge, counter, rate, angle or state."),
     _per_channel("--bounds", "bounds", "LOW:HIGH", _range, "Values that a channel cannot leave; one end may be empty."),
     _per_channel("--limit", "limits", "LOW:HIGH", _range, "Warn before a channel crosses these; one end may be empty."),
+    _per_channel(
+        "--aggregate", "aggregate", "HOW", str, "How a step sums up its readings: mean, min, max, sum or last."
+    ),
     _option("--window", type=int, metavar="N", help="Samples that an SVR holds."),
     _option("--experts", metavar="A,B", callback=_names, help="Use only these experts."),
 )
 """Passes `settings`: a dict of the stream settings that were given."""
+
+missing_option = click.option(
+    "--missing",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_values_by_channel,
+    help="A number that means no reading, such as temp=-127; may be repeated.",
+)
+"""For live streams. A file has its own."""
 
 clock_options = _group("settings", dict, *_CLOCK)
 

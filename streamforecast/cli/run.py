@@ -12,7 +12,7 @@ import click
 
 from streamforecast.cli._errors import Mistake
 from streamforecast.cli._fleet import fleet_options
-from streamforecast.cli._options import model_options
+from streamforecast.cli._options import missing_option, model_options
 from streamforecast.daemon.systemd import notify
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # Messages hold no cycles, and a full col
 @click.option("--prefix", metavar="TOPIC", help="Where to publish.  [default: streamforecast]")
 @click.option("--timezone", metavar="ZONE", help="Zone of times that name none.  [default: this machine's]")
 @model_options
+@missing_option
 @click.option("--home-assistant", is_flag=True, default=None, help="Announce forecasts and alerts to Home Assistant.")
 @click.option("--port", type=click.IntRange(0, 65_535), metavar="N", help="Port of the live page.  [default: 8765]")
 @click.option("--no-page", is_flag=True, help="Serve no live page, health check or metrics.")

@@ -12,6 +12,7 @@ from streamforecast_connectors.mqtt import Connection
 from streamforecast.daemon.commands import make_command
 from streamforecast.daemon.config import Config
 from streamforecast.daemon.health import Health
+from streamforecast.daemon.names import NameCheck
 from streamforecast.daemon.sinks import SINKS
 from streamforecast.daemon.sinks.callbacks import Callbacks
 from streamforecast.daemon.sinks.runner import SinkRunner
@@ -51,7 +52,8 @@ class Service:
             self.store = Store(config.state_dir, health)
             stack.callback(self.store.close)
             self.ingest = Ingest(config.capacity, self.router, self.store.journal, self.scheduler, health)
-            self.clock = self.ingest.clock
+            self.clock, self.names = self.ingest.clock, NameCheck(config, self.router, self.streams, health)
+            self.ingest.take_imports(self.store.reader)
             for table in config.streams:
                 if table.model and not (table.name in self.streams and self.streams[table.name].saved):
                     read_model(table.model)
@@ -142,6 +144,7 @@ class Service:
         return not stuck and not self.store.damage and all(part.thread.is_alive() for part in parts)
 
     def status(self) -> dict[str, Any]:
+        self.names.check()
         problems, counters, streams = self.health.problems, self.health.counts, self.scheduler.all()
         gauges: dict[str, float] = {
             "streams": len(streams),

@@ -71,6 +71,7 @@ class Timers:
         self._ingest.record(ticks)
 
     def _take_commands(self) -> None:
+        self._ingest.take_imports(self._service.store.reader)
         for number, name, action, seconds in self._service.store.reader.commands():
             stream = self._scheduler.streams.get(name)
             self._ingest.record(
@@ -89,6 +90,7 @@ class Timers:
 
     def _report(self) -> None:
         self._health.summarise()
+        self._service.names.check()
         late = self._scheduler.workers and self._service.lag > LATE_SECONDS
         text = "readings come faster than the models and on_forecast take them, and wait in the journal; see --workers"
         if late and (count := sum(stream.phase is Phase.RELEARNING for stream in self._scheduler.all())):

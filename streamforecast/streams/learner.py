@@ -39,6 +39,7 @@ class Learner:
             self.base = _choices(model) | {"period": model.period}
         self.amended, self.relearned = False, 0  # Whether it has yet to learn from late rows; rows relearned for such.
         self._fitted: tuple[int, float | None, float | None] | None = None
+        self.muted = False  # A monitor that is made from now on is muted too.
         self._in_order = True
         self._next_time: float | None = None
 
@@ -51,13 +52,18 @@ class Learner:
         self.base = dict(state)
         self.amended, self.relearned = self.base.pop("amended", False), self.base.pop("relearned", 0)
 
-    def is_settled(self, saved: bool) -> bool:
-        """Whether the model's period is more than a guess. That of a `saved` one is."""
-        return saved or bool(self.monitor and self.monitor.model.steps_seen > YOUNG_ROWS)
+    @property
+    def young(self) -> bool:
+        return not self.monitor or self.monitor.model.steps_seen <= YOUNG_ROWS
 
-    def hint(self, kinds: Mapping[str, str]) -> None:
-        """Kinds for channels that are yet to join."""
+    def hint(self, kinds: Mapping[str, str]) -> Mapping[str, str]:
+        """Take kinds for channels that are yet to join, and give all that apply where the settings are silent."""
         self.base["kinds"] = dict(kinds) | self.base["kinds"]
+        return self.base["kinds"]
+
+    def forget(self) -> None:
+        """None of the model's channels is left."""
+        self.monitor, self._fitted = None, None
 
     def update(self, row: Row, missed: int, channels: Sequence[str], dated: bool) -> Report:
         """Of the row's values, only those of `channels` count. With `dated`, the model is told the row's time."""
@@ -95,7 +101,7 @@ class Learner:
     def align(self, time: float | None, missed: int) -> None:
         """Date a young model's rows back from the next, as if its steps had been known from the start."""
         model = self.monitor and self.monitor.model
-        if self.monitor and model and model.period and model.time and time and model.steps_seen <= YOUNG_ROWS:
+        if self.monitor and model and model.period and model.time and time and self.young:
             if abs(time - model.time.timestamp() - (missed + 1) * model.period) > 1e-3 * model.period > 0:
                 start = datetime.fromtimestamp(time - (model.steps + missed) * model.period, self._zone)
                 self.monitor.set_model(model.relearn(start=start))
@@ -115,6 +121,8 @@ class Learner:
         names = self.monitor.model.channels
         if (limits := _among(self._settings.limits, names)) != self.monitor.limits:
             self.monitor.set_limits(limits)
+        if self.muted and not self.monitor.muted:
+            self.monitor.mute()
         self._fitted, self._in_order = (len(channels), period, pace), names == tuple(channels)
 
     def relearn(self, past: Block, period: float | None, pace: float | None, dated: bool) -> Iterator[float]:
@@ -165,7 +173,7 @@ class Learner:
         # A young model starts again, so that it ends up as if it had known the period and the channels all along.
         if (
             changes
-            or (period != model.period and model.steps_seen <= YOUNG_ROWS)
+            or (period != model.period and self.young)
             or (grown and model.steps_seen * len(model.channels) <= YOUNG_VALUES)
         ):
             self.monitor.set_model(model.relearn(**changes, period=period))

@@ -23,7 +23,7 @@ class Step:
     steps_seen: int
     level: float
     report: Report
-    era: int = 0  # See `past.py`.
+    era: int = 0  # See `eras.py`.
 
     @property
     def forecast(self) -> Forecast:

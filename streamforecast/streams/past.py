@@ -1,7 +1,6 @@
 """A stream's stored rows, and what they come to under its present settings.
 
-Rows are stored as they were made. Each change of the channels' names or of the period begins a new era, and nothing is
-rewritten, so a change can be taken back.
+Rows are stored as they were made, with their era. None is ever rewritten, so a change of settings can be taken back.
 """
 
 from __future__ import annotations
@@ -31,6 +30,13 @@ class Block(NamedTuple):
     table: NDArray[np.float64]  # Each row is its step, its time or NaN, and its values.
     era: int = 0
     imported: int = 0  # Tells one imported file from another, the newest highest; 0 for the stream's own rows.
+
+    def undated(self) -> Block:
+        return self._replace(table=np.where(np.arange(self.table.shape[1]) == 1, np.nan, self.table))
+
+    def select(self, channels: Sequence[str]) -> Block:
+        columns = [2 + self.channels.index(name) for name in channels]
+        return self._replace(channels=channels, table=self.table[:, [0, 1, *columns]])
 
 
 def combine(

@@ -28,7 +28,7 @@ def stream_settings(recording: Recording, given: dict[str, Any]) -> StreamSettin
         settings = StreamSettings(**implied | given)
     except ValueError as error:
         key, _, cause = str(error).partition(":")
-        raise ValueError(f"--{ {'kinds': 'kind', 'limits': 'limit'}.get(key, key) }:{cause}") from None
+        raise ValueError(f"{_flag(key)}:{cause}") from None
     if not recording.long:
         check_names(settings, recording.value_columns)
     return settings
@@ -37,10 +37,13 @@ def stream_settings(recording: Recording, given: dict[str, Any]) -> StreamSettin
 def check_names(settings: StreamSettings, channels: Iterable[str]) -> None:
     """A misspelt name must not leave a limit unwatched."""
     known = list(channels)
-    for flag, names in (("--kind", settings.kinds), ("--bounds", settings.bounds), ("--limit", settings.limits)):
-        for name in names:
-            if name not in known:
-                raise ValueError(f"{flag} {name}: there is no such channel. Choose from {', '.join(known[:30])}")
+    for (key, name), nearest in settings.unmatched(known).items():
+        choices = f"Did you mean {nearest}? Choose from {', '.join(known[:30])}"
+        raise ValueError(f"{_flag(key)} {name}: there is no such channel. {choices}")
+
+
+def _flag(key: str) -> str:
+    return "--" + {"kinds": "kind", "limits": "limit"}.get(key, key)
 
 
 def _zone_name(zone: tzinfo | None) -> str | None:

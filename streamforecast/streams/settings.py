@@ -1,7 +1,8 @@
 """What a user chooses about one stream, checked."""
 
+import difflib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import timedelta
@@ -14,6 +15,8 @@ from streamforecast.core.durations import format_duration, parse_duration
 # The model's own limits, repeated so that reading the settings does not wait for Numba.
 MAX_CHANNELS, MAX_HORIZON = 1024, 1000
 CLOCKS = ("sequence", "grid")
+_BY_SOURCE = ("channels", "rename")  # Keys that name channels as the source does,
+_BY_CHANNEL = ("kinds", "bounds", "limits", "hold", "aggregate", "missing")  # and those that use the new names.
 AGGREGATES = ("mean", "min", "max", "sum", "last")
 
 Range = tuple[float | None, float | None]
@@ -62,6 +65,22 @@ class StreamSettings:
         names = self.experts and [one if isinstance(one, str) else repr(one) for one in self.experts]
         return asdict(replace(self, experts=None)) | {"experts": names}
 
+    @property
+    def named(self) -> list[tuple[str, str]]:
+        """Each key that names channels, with each of its names."""
+        by_key = {key: getattr(self, key) for key in (*_BY_SOURCE, *_BY_CHANNEL)}
+        return [(key, name) for key, names in by_key.items() if isinstance(names, Collection) for name in names]
+
+    def unmatched(self, sources: Collection[str]) -> dict[tuple[str, str], str | None]:
+        """Those of `named` that fit none of the source's channels, each with the nearest name that would."""
+        channels = [self.rename.get(name, name) for name in sources if self.channels is None or name in self.channels]
+        pairs = ((key, name, sources if key in _BY_SOURCE else channels) for key, name in self.named)
+        absent = {(key, name): nearest_name(name, known) for key, name, known in pairs if known and name not in known}
+        # An old name may be kept for the stored rows that have it.
+        return {
+            pair: near for pair, near in absent.items() if pair[0] != "rename" or self.rename[pair[1]] not in sources
+        }
+
     def chooses(self, name: str) -> bool:
         """Whether a channel of this name, after renaming, is taken."""
         return self.channels is None or any(self.rename.get(source, source) == name for source in self.channels)
@@ -84,6 +103,11 @@ class StreamSettings:
                 f"horizon: {self.horizon} is {steps:,} steps of {format_duration(period)}, and the most is "
                 f"{MAX_HORIZON:,}; {cure}"
             )
+
+
+def nearest_name(name: str, known: Collection[str], likeness: float = 0.0) -> str | None:
+    folded = {other.casefold(): other for other in sorted(known)}
+    return next((folded[close] for close in difflib.get_close_matches(name.casefold(), folded, 1, likeness)), None)
 
 
 def stored_settings(stored: Mapping[str, Any]) -> StreamSettings:

@@ -42,7 +42,8 @@ def from_version_1(state: State) -> State:
         },
     }
     last_time = None if not state["next_number"] else max(previous, 0.0)
-    return state | {"assembler": assembler, "eras": [state["settings"]["rename"]], "era": 0, "last_time": last_time}
+    eras = {"renames": [state["settings"]["rename"]]}
+    return state | {"assembler": assembler, "eras": eras, "last_time": last_time}
 
 
 def rename_channels(assembler: State, name_now: Callable[[str], str | None]) -> State:
@@ -67,6 +68,7 @@ def rename_channels(assembler: State, name_now: Callable[[str], str | None]) -> 
         "arrivals": readings(assembler.get("arrivals", {}), "waiting"),
         "grid": update(grid, "reported", "fresh", "previous")
         | {
+            "screen": update(grid.get("screen", {}), "ranges", "runs", "sightings", "counts"),
             "holds": update(grid["holds"], "habits", "awaited"),
             "summary": update(grid["summary"], "latest", "tallies", "means", "since"),
         },

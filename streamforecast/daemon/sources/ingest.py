@@ -14,6 +14,7 @@ from streamforecast.daemon.health import Health
 from streamforecast.daemon.sources.base import Delivery
 from streamforecast.daemon.sources.routing import Routed, Router
 from streamforecast.daemon.storage.journal import Journal, JournalEntry
+from streamforecast.daemon.storage.rows import untaken_imports
 from streamforecast.daemon.workers.scheduler import Scheduler
 from streamforecast.daemon.workers.stream import Phase, Request, Stream
 
@@ -79,6 +80,14 @@ class Ingest:
         """The journal must keep the entries from this one on, for their receipts."""
         with self._lock:
             return next(iter(self._receipts.values()), self._last_entry + 1)
+
+    def take_imports(self, reader: Journal) -> None:
+        """Journal what the `import` command has left. It may have made the stream too."""
+        for number, name in untaken_imports(reader):
+            if name not in self._streams:
+                with self._lock, self._journal.transaction(sync=False):
+                    self._streams.setdefault(name, self._describe(name, None, {}))
+            self.record([Event(self._streams[name], "import", self.clock.now(), number)])
 
     def find(self, name: str) -> Stream:
         if name not in self._streams:
@@ -169,6 +178,7 @@ class Ingest:
         known = stream.channels if stream else {}
         topic = stream.topic if stream else routed.topic
         chosen = self._router.setup(name, topic).settings.channels
+        self._router.note_offered(name, routed.reading.values)
         new = [
             key
             for key, value in routed.reading.values.items()
@@ -228,6 +238,9 @@ class Ingest:
             rows = [(entry.id, event.stream.id, *entry[1:], event.stream.told, event.receipt) for event, entry in pairs]
             with self._journal.transaction(sync=False):
                 self._journal.append(rows)
+                for event, entry in pairs:
+                    if event.kind == "import":
+                        self._journal.query("UPDATE imports SET entry = ? WHERE id = ?", entry.id, event.data)
                 for command in answers:
                     self._journal.remove_command(command)
             self._last_entry += len(entries)

@@ -1,7 +1,7 @@
 """Which streams a message belongs to, what its channels are called there, and how each stream is set up."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,12 +10,13 @@ from streamforecast_connectors.payloads import Decoded, Decoder
 from streamforecast_connectors.payloads.sparkplug import address, data_topic, stream_of
 from streamforecast_connectors.reading import Reading
 
-from streamforecast.daemon.config import Config, StreamTable
+from streamforecast.daemon.config import MAX_NAME_LENGTH, Config, StreamTable
 from streamforecast.daemon.sources.patterns import STREAM, Pattern
 from streamforecast.streams import StreamSettings
 
 BARE = "value"  # the channel of a payload that is just a value
 _CACHED = 20_000
+_MOST_OFFERS = 50_000
 
 
 class Routed(NamedTuple):
@@ -56,6 +57,8 @@ class _Target(NamedTuple):
 class Router:
     def __init__(self, config: Config) -> None:
         self._config = config
+        self.offered: dict[str, set[str]] = {}
+        self.offers = 0
         self.decoder = Decoder(timezone=config.zone, own_prefixes=(config.prefix,), devices=config.devices)
         self._taken = [filter_pattern(text) for text in config.topics]
         self._ignored = [filter_pattern(text) for text in config.ignore]
@@ -90,6 +93,12 @@ class Router:
             readings += self._place(topic, target, decoded)
         return RoutedMessage(decoded, readings)
 
+    def note_offered(self, stream: str, channels: Iterable[str]) -> None:
+        """Remember the names that a stream's messages have, chosen or not, so as to tell a misspelt choice."""
+        if self.offers < _MOST_OFFERS and not (known := self.offered.setdefault(stream, set())).issuperset(channels):
+            new = {name for name in channels if len(name) <= MAX_NAME_LENGTH} - known
+            self.offered[stream], self.offers = known | new, self.offers + len(new)
+
     def leads_to(self, topic: str, stream: str) -> bool:
         return any(target.makes(stream, topic) for target in self._targets(topic))
 
@@ -98,6 +107,8 @@ class Router:
             stream = target.stream or device
             chosen = self.setup(stream, topic).settings.channels
             names = {field: target.channel(field, device.removeprefix(stream_of(topic))) for field in values}
+            if chosen is not None:
+                self.note_offered(stream, names.values())
             if names := {field: name for field, name in names.items() if chosen is None or name in chosen}:
                 units = {name: self._unit(decoded, (device, field)) for field, name in names.items()}
                 yield Routed(

@@ -19,7 +19,7 @@ CHECKED_BYTES = 256 << 20  # A larger journal takes too long to read, and is che
 _ROWS_AT_ONCE = 256
 _LAST_ROWID = 1 << 40
 _STREAM_IDS = "SELECT id FROM streams UNION " + " UNION ".join(
-    f"SELECT stream FROM {table}" for table in ("records", "entries", "chunks", "alerts")
+    f"SELECT stream FROM {table}" for table in ("records", "entries", "chunks", "imports", "alerts")
 )
 
 

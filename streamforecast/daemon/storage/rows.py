@@ -11,6 +11,8 @@ from streamforecast.daemon.health import log
 from streamforecast.daemon.storage.journal import Journal
 from streamforecast.streams import Block, Result
 
+UNTAKEN = 2**62  # In place of the journal entry of an import that the daemon has yet to take.
+
 
 class PackedChunk(NamedTuple):
     rows: int
@@ -48,14 +50,31 @@ def store_chunk(journal: Journal, stream: int, chunk: PackedChunk, keep_rows: in
     [(total,)] = journal.query("SELECT ifnull(max(total), 0) + ? FROM chunks WHERE stream = ?", chunk.rows, stream)
     journal.query("INSERT INTO chunks VALUES (?, ?, ?)", stream, total, chunk.content)
     journal.query("DELETE FROM chunks WHERE stream = ? AND total <= ?", stream, total - keep_rows)
+    journal.query("DELETE FROM imports WHERE stream = ? AND total <= ? AND entry", stream, total - keep_rows)
+
+
+def store_import(journal: Journal, stream: int, block: Block) -> int:
+    """Leave rows for the daemon to take, and return their number among the imports."""
+    [(total,)] = journal.query("SELECT ifnull(max(total), 0) FROM chunks WHERE stream = ?", stream)
+    journal.query("INSERT INTO imports VALUES (NULL, ?, ?, NULL, ?)", stream, total, pack(block).content)
+    return int(journal.query("SELECT last_insert_rowid()")[0][0])
+
+
+def untaken_imports(journal: Journal) -> list[tuple[int, str]]:
+    """Each with the name of its stream."""
+    return journal.query("SELECT imports.id, name FROM imports JOIN streams ON streams.id = stream WHERE entry IS NULL")
 
 
 def stored_blocks(journal: Journal, stream: int) -> list[Block]:
-    """In the order in which they were stored."""
+    """The stream's own rows in the order in which they were stored, and then the imported ones."""
+    own = journal.query("SELECT content, 0 FROM chunks WHERE stream = ? ORDER BY total", stream)
+    imported = journal.query(
+        "SELECT content, ifnull(entry, ?) FROM imports WHERE stream = ? ORDER BY id", UNTAKEN, stream
+    )
     blocks = []
-    for (content,) in journal.query("SELECT content FROM chunks WHERE stream = ? ORDER BY total", stream):
+    for content, entry in own + imported:
         try:
-            blocks.append(Block(**archive.loads(content)))
+            blocks.append(Block(**archive.loads(content))._replace(imported=entry))
         except archive.DamagedArchive as error:
             log.warning("some stored rows are damaged, and are left out: %s", error)
     return blocks

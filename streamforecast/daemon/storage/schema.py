@@ -60,6 +60,11 @@ INSERT OR IGNORE INTO alerts
         message, 1
     FROM uncalled JOIN streams ON name = json_extract(message, '$.stream');
 DROP TABLE uncalled;
+-- Rows from the `import` command. `total` counts the stream's own rows before it; `entry` is set once it is taken.
+CREATE TABLE imports (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, stream INTEGER NOT NULL, total INTEGER NOT NULL, entry INTEGER,
+    content BLOB NOT NULL
+);
 """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2 + alert_log_table())

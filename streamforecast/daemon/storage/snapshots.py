@@ -83,9 +83,10 @@ def _records(state: Any) -> Any:
 
 
 def _put_back_rows(pipeline: State, model: State, blocks: list[Block]) -> None:
-    own = [block for block in blocks if block.era == pipeline.get("era", 0) and not block.imported]
+    eras = pipeline.get("eras", {})
+    own = [block for block in blocks if block.era == eras.get("learned", 0)]
     channels = list(model["settings"]["channels"])
     rows = by_step([Block(channels, np.empty((0, 2 + len(channels)))), *own]).tail(model[_ROWS])
-    if len(rows) < model[_ROWS] and len(own) < len(blocks):  # It had learned from an earlier era or an import too.
-        pipeline["eras"].append(pipeline["eras"][-1])
+    if len(rows) < model[_ROWS] and eras.get("learned"):  # It had learned from an earlier era or an import too.
+        eras["renames"].append(eras["renames"][-1])
     model[_ROW_STEPS], model[_ROWS] = rows.index.to_numpy(np.int64), rows[channels].to_numpy(float, copy=True)

@@ -11,8 +11,8 @@ from streamforecast.daemon.storage.rows import stored_blocks
 from streamforecast.daemon.storage.snapshots import load_state, read_model
 from streamforecast.daemon.workers.scheduler import Turn
 from streamforecast.daemon.workers.stream import Phase, Stream
-from streamforecast.daemon.workers.worker import Job, Outcome, Start
-from streamforecast.streams import NOTES, Pipeline
+from streamforecast.daemon.workers.worker import Job, Outcome, Start, until_import
+from streamforecast.streams import NOTES
 
 if TYPE_CHECKING:
     from streamforecast.daemon.service import Service
@@ -69,7 +69,9 @@ class Dispatcher:
         if not (job.save or job.release):
             job.start, job.values = None if stream.loaded else self._load(stream), values
             most = max(1, values // max(1, len(stream.channels)))
-            job.entries = job.entries[:most] or self._store.reader.entries(stream.id, job.after, most)
+            entries = job.entries[:most] or self._store.reader.entries(stream.id, job.after, most)
+            job.entries = until_import(entries)
+            job.past = stored_blocks(self._store.reader, stream.id) if stream.wants_past else None
 
     def _load(self, stream: Stream) -> Start:
         """Raises ValueError if the stream cannot start."""
@@ -78,14 +80,16 @@ class Dispatcher:
         if not stream.saved:
             return Start(settings, model=read_model(model) if model else None, announced=announced)
         state, damaged = load_state(self._store.folder, self._store.reader, stream.id, stream.saved)
-        past = stored_blocks(self._store.reader, stream.id) if Pipeline.may_relearn(state, settings) else None
-        return Start(settings, state, announced=announced, damaged=damaged, past=past)
+        return Start(settings, state, announced=announced, damaged=damaged)
 
     def _finish(self, turn: Turn, outcome: Outcome) -> None:
         stream, outbox = turn.stream, self._store.outbox
         self._report(turn, outcome)
+        stream.wants_past = outcome.wants_past
         if outcome.rows:
             stream.heard = set()
+        if outcome.rows and outcome.unheard != stream.unheard:
+            stream.unheard, self._service.names.outdated = outcome.unheard, True
         if outcome.alerts:
             for message in self._store.retry("alerts", partial(outbox.add, stream.id, outcome.alerts)):
                 self._health.count("alerts")
@@ -103,19 +107,23 @@ class Dispatcher:
         if had_failed and not stream.failed_at:
             self._health.set_problem(f"stream {stream.name}", None)
         # Dask leaves calls and answers in reference cycles, which would keep whole models until a full collection.
-        turn.job.start = outcome.snapshot = None
+        turn.job.start = turn.job.past = outcome.snapshot = None
 
     def _report(self, turn: Turn, outcome: Outcome) -> None:
         name, start = turn.stream.name, turn.job.start
         if outcome.failure:
             text = f"{name!r} cannot run, so its readings wait in the journal: {outcome.failure}"
             self._health.set_problem(f"stream {name}", text)
-        if start and (outcome.relearned or start.damaged):
+        if outcome.wants_past:
+            log.info("%r learns again from its stored rows, after an import or a change of its settings", name)
+        elif start and (outcome.relearned or start.damaged):
             cause = "is damaged" if start.damaged else "is of another release, or of experts that cannot resume"
             text = f"the saved model of {name!r} {cause}, and is rebuilt from the stored rows"
             self._health.warn("rebuilt_snapshots", text)
         if turn.stream.phase is Phase.RELEARNING and outcome.relearned and outcome.ready:
             log.info("the model of %r is rebuilt", name)
+        if outcome.lengthened:
+            log.info("%r: %s", name, outcome.lengthened)
         for error, trace in outcome.errors:
             self._health.warn("stream_errors", f"{name!r}: {error}", key=name, exc_info=trace)
         for cause, count in outcome.unused.items():

@@ -3,6 +3,7 @@
 import itertools
 import math
 import sys
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -12,9 +13,9 @@ import numpy as np
 
 from streamforecast.daemon.storage.folder import StateFolder
 from streamforecast.daemon.storage.journal import Journal
-from streamforecast.daemon.storage.rows import append_rows, stored_blocks
+from streamforecast.daemon.storage.rows import UNTAKEN, append_rows, stored_blocks
 from streamforecast.daemon.storage.snapshots import load_state, read_model
-from streamforecast.daemon.workers.worker import LoadedStream, Start
+from streamforecast.daemon.workers.worker import Job, LoadedStream, Start, until_import
 from streamforecast.streams import Block, Pipeline
 from streamforecast.streams.settings import stored_settings
 
@@ -52,16 +53,20 @@ def read_history(state_dir: Path, name: str) -> StreamHistory:
     with closing(Journal(folder.journal)) as journal, journal.transaction(write=False):
         stream = journal.stream(name)
         stored = stored_blocks(journal, stream.id)
-        start = Start(stored_settings(stream.about["settings"]), past=stored)
+        start = Start(stored_settings(stream.about["settings"]))
         own_experts = tuple(stream.about["settings"].get("experts") or ()) != (start.settings.experts or ())
         if stream.saved:
             start.state, _ = load_state(folder, journal, stream.id, stream.saved)
         elif stream.about["model"]:
             start.model = read_model(Path(stream.about["model"]))
         loaded = LoadedStream(name, start, stream.saved)
-        loaded.load()
-        while entries := journal.entries(stream.id, loaded.position, _ENTRIES_AT_ONCE):
+        loaded.load(Job(name, stream.saved, past=stored))
+        while entries := until_import(journal.entries(stream.id, loaded.position, _ENTRIES_AT_ONCE)):
+            loaded.load(Job(name, loaded.position, entries=entries, past=stored))
             loaded.take(entries, told=sys.maxsize)
         append_rows(loaded.chunks, loaded.pipeline.settle())
-        past = loaded.pipeline.past(stored + [chunk.block() for chunk in loaded.chunks])
+        blocks = stored + [chunk.block() for chunk in loaded.chunks]
+        if any(block.imported == UNTAKEN for block in stored):  # No daemon has run since.
+            deque(loaded.pipeline.relearn(blocks), 0)
+        past = loaded.pipeline.past(blocks)
         return StreamHistory(loaded.pipeline, past, own_experts)

@@ -52,6 +52,8 @@ class Stream:
     fresh: tuple[int, list[JournalEntry]] | None = None  # a position and the entries after it, to spare reading them
     deadline: float | None = None  # when the pipeline wants a tick
     heard: set[str] = field(default_factory=set)  # the channels of joined topics that have come since its last row
+    wants_past: bool = False  # its worker needs the stored rows
+    unheard: list[str] = field(default_factory=list)  # channels of a saved model or an import that no reading has had
     unnoted_rows: int = 0  # that have gone out since `told` was last journalled
     unsaved_rows: float = 0
     unsaved_bytes: int = 0  # of the journal, up to `done`

@@ -9,7 +9,7 @@ import traceback
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 from streamforecast_connectors.reading import Reading
@@ -32,7 +32,6 @@ class Start:
     model: State | None = None  # of a Forecaster, for a stream that has no state yet
     announced: Announced | None = None  # by an earlier run, since that state
     damaged: bool = False  # its snapshot was
-    past: list[Block] | None = None  # the stored rows, where a change of settings may call for them
 
 
 @dataclass
@@ -42,6 +41,7 @@ class Job:
     told: int = 0  # Forecasts up to this entry went out before a restart.
     entries: list[JournalEntry] = field(default_factory=list)
     start: Start | None = None
+    past: list[Block] | None = None  # the stored and imported rows, if they were asked for
     values: float = math.inf  # that a model may relearn in this turn
     save: bool = False
     release: bool = False
@@ -60,6 +60,9 @@ class Outcome:
     errors: list[tuple[str, str]] = field(default_factory=list)  # each with its traceback
     relearned: bool = False  # in this turn, the model learned stored rows again
     ready: bool = True  # False if there are more of those, so that no entry was taken
+    wants_past: bool = False  # it cannot go on without the stored rows
+    unheard: list[str] = field(default_factory=list)  # channels of its model that no reading has had
+    lengthened: str | None = None  # says so, once, if the period was chosen to fit the horizon
     failure: str | None = None  # why the stream is not in memory
     may_pass: bool = False  # whether trying again may help
     snapshot: Snapshot | None = None
@@ -73,11 +76,18 @@ class LoadedStream:
         self.chunks: list[Chunk] = []
         self.relearned = False
         self._error_values: set[tuple[str, float]] = set()
+        self._lengthened: str | None = None
+        self._past: list[Block] | None = None
+        self._importing = 0  # the entry
         self._loading = self._load(name, start)
+        self.wants_past = False
 
-    def load(self, values: float = math.inf) -> bool:
-        """Whether it is ready. A model that must learn its stored rows again takes about this many values of them."""
-        return all(taken < values for taken in accumulate(self._loading))
+    def load(self, job: Job) -> bool:
+        """Whether it is ready for the job's entries. A model that must relearn takes about `job.values` of its rows."""
+        self._past, first = job.past, job.entries[0] if job.entries else None
+        if first and first.kind == "import" and first.id != self._importing:
+            self._importing, self._loading = first.id, chain(self._loading, self._relearn(first.id))
+        return all(taken < job.values and not self.wants_past for taken in accumulate(self._loading))
 
     def _load(self, name: str, start: Start) -> Iterator[int]:
         model = None
@@ -91,8 +101,17 @@ class LoadedStream:
         else:
             self.pipeline = Pipeline(name, start.settings, model)
         if self.pipeline.outdated:
-            self.relearned = True
-            yield from (len(self.pipeline.channels) for _ in self.pipeline.relearn(start.past))
+            yield from self._relearn(self.position)
+
+    def _relearn(self, entry: int) -> Iterator[int]:
+        """From the stored rows, and those that were imported up to this entry."""
+        while self._past is None:
+            self.wants_past = True
+            yield 0
+        self.wants_past, self.relearned = False, True
+        blocks = [block for block in self._past if block.imported <= entry] + [chunk.block() for chunk in self.chunks]
+        width = max((len(block.channels) for block in blocks), default=1)
+        yield from (width for _ in self.pipeline.relearn(blocks))
 
     def take(self, entries: list[JournalEntry], told: int) -> Outcome:
         outcome, ticks_work = Outcome(), True
@@ -121,8 +140,11 @@ class LoadedStream:
             outcome.missed_steps = assembler.missed - missed
             if assembler.counts.items() != counts.items():
                 outcome.unused = assembler.counts - Counter(counts)
-        if outcome.rows and (model := self.pipeline.model):
-            known = {(channel, value) for channel, values in model.error_values.items() for value in values}
+        if outcome.rows:
+            outcome.unheard = self.pipeline.unheard
+            if (lengthened := assembler.lengthened) != self._lengthened:
+                outcome.lengthened = self._lengthened = lengthened
+            known = {(channel, value) for channel, values in self.pipeline.error_values.items() for value in values}
             outcome.error_values, self._error_values = sorted(known - self._error_values), known
         outcome.open_alerts = None if self._announced else self.pipeline.alerts
         outcome.deadline = self.pipeline.deadline if ticks_work else None
@@ -140,8 +162,15 @@ class LoadedStream:
                 return pipeline.resume(entry.time, **(data or {}))
             case "offline":
                 return pipeline.offline(entry.time, data)
+            case "import":  # `load` has learned it.
+                return Result([], [], [])
             case action:
                 return pipeline.command(action, entry.time, data)
+
+
+def until_import(entries: list[JournalEntry]) -> list[JournalEntry]:
+    """As many of these as make a job. An import takes many turns, and so comes first in one."""
+    return next((entries[:index] for index, entry in enumerate(entries) if index and entry.kind == "import"), entries)
 
 
 class Worker:
@@ -169,8 +198,8 @@ class Worker:
             if not job.save:
                 return Outcome()
         try:
-            if not stream.load(job.values):
-                return Outcome(ready=False, relearned=True)
+            if not stream.load(job):
+                return Outcome(ready=False, relearned=not stream.wants_past, wants_past=stream.wants_past)
         except MemoryError:
             raise
         except Exception as error:

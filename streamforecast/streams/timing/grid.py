@@ -11,6 +11,7 @@ from streamforecast.streams.settings import StreamSettings
 from streamforecast.streams.timing.holds import PROOF, Holds
 from streamforecast.streams.timing.lattice import Lattice
 from streamforecast.streams.timing.pace import BURST, Pace
+from streamforecast.streams.timing.screen import Screen
 from streamforecast.streams.timing.summary import Summary
 
 FIRST_WINDOW = 1.0  # Seconds that a row waits for its other channels while there is no period.
@@ -40,6 +41,7 @@ class Grid(Stateful):
         self._settings, self._pace, self._methods, self._counts = settings, pace, methods, counts
         self._lattice: Lattice | None = None
         self.holds, self.summary = Holds(settings, pace), Summary(methods)
+        self.screen = Screen()
         self.summarises = False
         self.zero = 0.0  # The time of step 0. It stays while the period does, so that no step ever shifts.
         self.number, self.time, self.end = 0, -inf, inf  # The open step.
@@ -74,6 +76,7 @@ class Grid(Stateful):
         if time >= self.end:
             self._skip(self._next_at(time))
         if self.summarises:
+            values = self.screen.clean(values)
             self.summary.advance(time, self._beat)
             self.summary.weigh(values)
             self.summary.put(values)
@@ -206,6 +209,7 @@ class Grid(Stateful):
         if not (ordered and self._lattice):
             return []
         grid._lattice, grid.summarises = self._lattice, self.summarises
+        grid.screen.restore(self.screen.state())
         grid._open(self.step_at(ordered[0][1]))
         for name in self.holds.habits:
             grid.holds.add(name, grid.number)

@@ -225,7 +225,7 @@ class Timeline(Stateful):
             return span > 0
         if first[2] is not None and newest[2] is not None and (live or not span):
             waited = newest[2] - first[2]  # A resend or a buffer comes in a burst.
-            own_pace = len(self.behind) >= PUNCTUAL and waited >= max(0.75 * span, 1.5 * self._period, TOLERANCE)
+            own_pace = waited >= max(0.75 * span, 0.75 * self._period, TOLERANCE)
             return own_pace and not (span and self._is_now(newest) and back <= ZONES_APART)
         if not span or len(self.behind) < min(PROOF + 2 * self.stride, MOST_DOUBTED):
             return False

@@ -87,5 +87,5 @@ def test_rows_keep_their_time_and_replay_as_they_were(device, incidents, error, 
     again = [step for result in results for step in result.steps]
     assert [step.row for step in again] == (table[:, 0] - table[0, 0]).tolist()
     assert again[-1].time == steps[-1].time
-    if not live.era:  # Or else the period has changed.
+    if not steps[-1].era:  # Or else the period has changed.
         np.testing.assert_array_equal(again[-1].forecast.upper, steps[-1].forecast.upper)

@@ -86,3 +86,20 @@ def test_steps_keep_to_the_local_clock_all_year(driver, zone, period, hours):
     assert len({"1w": {s.weekday() for s in starts}, "1mo": {s.day for s in starts}}.get(period, [0])) == 1
     first, *others = (row.time for row in stream.rows)
     assert target_times(first, stream.assembler.period, len(others), zone) == others
+
+
+@pytest.mark.parametrize("error", [-127, 85, 327.7, -200, 1e6, 4e9])
+def test_an_error_value_leaves_no_trace_in_a_mean_and_is_named(driver, error):
+    values = 21 + np.sin(np.arange(900) / 9)
+    values[[100, 400, 401, 402, 700]] = error
+    stream = send_all(driver(True, period="10m"), MIDNIGHT + 10 * np.arange(900), values)
+    clean = np.where(values == error, np.nan, values).reshape(-1, 60)
+    assert stream.column() == pytest.approx(np.nanmean(clean, 1))
+    assert stream.assembler.grid.screen.error_values == {"x": (error,)}
+
+
+@pytest.mark.parametrize("pulse", [[2400] * 5, [-900, -950, -910, -905, -890], [85] * 60])
+def test_a_real_pulse_counts_in_a_mean(driver, pulse):
+    values = np.concatenate([20 + np.arange(600) % 3, pulse, np.full(120 - len(pulse), 20), pulse, np.full(200, 20)])
+    stream = send_all(driver(True, period="10m"), MIDNIGHT + 10 * np.arange(len(values)), values)
+    assert stream.column()[12] == pytest.approx(values[720:780].mean())

@@ -1,0 +1,32 @@
+"""What a stream's channels were called when each of its rows was stored."""
+
+from collections.abc import Mapping
+
+from streamforecast.core.state import Stateful
+
+IMPORTED = -1  # The era of rows from a file, whose names are the source's.
+
+
+class Eras(Stateful):
+    """An era begins whenever the stream must relearn, since its rows then have other names or other steps."""
+
+    def __init__(self, rename: Mapping[str, str]) -> None:
+        self._rename = rename
+        self.renames = [dict(rename)]
+        self.learned = 0  # The era that the model is of.
+
+    @property
+    def current(self) -> int:
+        return len(self.renames) - 1
+
+    @property
+    def outdated(self) -> bool:
+        return self.learned < len(self.renames) - 1
+
+    def begin(self) -> None:
+        self.renames.append(dict(self._rename))
+
+    def name_now(self, name: str, era: int) -> str:
+        then = {} if era == IMPORTED else self.renames[era]
+        source = next((source for source, renamed in then.items() if renamed == name), name)
+        return self._rename.get(source, source)

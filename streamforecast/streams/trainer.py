@@ -1,0 +1,223 @@
+"""Brings a stream's rows to its learner: new ones, late ones, and all its past when it must relearn."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from math import isfinite, nan
+
+import numpy as np
+
+from streamforecast.core.error_codes import ERROR_CODES
+from streamforecast.core.state import State
+from streamforecast.model import Forecaster
+from streamforecast.monitor import Alert, Monitor, Report
+from streamforecast.streams import past, upgrades
+from streamforecast.streams.eras import Eras
+from streamforecast.streams.learner import Learner
+from streamforecast.streams.past import Block
+from streamforecast.streams.settings import MAX_HORIZON, StreamSettings, stored_settings
+from streamforecast.streams.timing.assembler import SHORTEST_PACE, Assembler
+from streamforecast.streams.timing.grid import Row
+from streamforecast.streams.timing.lattice import Lattice
+from streamforecast.streams.timing.timeline import Placed
+
+
+class Trainer:
+    """It relates the assembler's row numbers and channels to the model's, which a saved model or a past may lead."""
+
+    def __init__(self, given: StreamSettings, model: Forecaster | None, recorded: bool) -> None:
+        self._given, self._recorded = given, recorded
+        self.learner, self.eras = Learner(given, model), Eras(given.rename)
+        self.early: set[str] = set()  # Channels that join at once, as they are known to have a value soon.
+        self._next_number = 0
+        self._last_time: float | None = None  # None before the first row; 0 for one with no time.
+        self._joined = 0  # Of the assembler's channels, from the first on.
+        self._lattice: Lattice | None = None  # That of the last row.
+        self._build()
+
+    def _build(self) -> None:
+        """Where no period is set, a stream keeps that of its saved model or its past, if the horizon allows."""
+        given, inherited = self._given, self.learner.base.get("period")
+        fits = (given.horizon_steps(inherited) or 0) <= MAX_HORIZON
+        self.settings = replace(given, period=given.period or (inherited if fits else None))
+        self.assembler = Assembler(self.settings, self._recorded)
+        self.assembler.use_kinds(self.learner.base["kinds"])
+        self.assembler.pace.phase = self.model.time.timestamp() if self.model and self.model.time else None
+
+    @property
+    def model(self) -> Forecaster | None:
+        return self.learner.monitor.model if self.learner.monitor else None
+
+    @property
+    def on_grid(self) -> bool:
+        """Whether rows are known by their times. Those of a stream that has only an imported past are."""
+        return self.assembler.clock == "grid" or self._last_time is None
+
+    @property
+    def error_values(self) -> dict[str, tuple[float, ...]]:
+        return self.assembler.grid.screen.error_values | (self.model.error_values if self.model else {})
+
+    def learn(self, row: Row) -> Report:
+        learner, lattice, first = self.learner, self.assembler.grid.lattice, self._last_time is None
+        if self._has_other_steps(row.period, settled=first):
+            deque(self.relearn(), 0)
+        missed = learner.steps_since_saved(row.time) if first else row.number - self._next_number
+        self._join(row.values)
+        self._fit(row.period)
+        if lattice is not self._lattice and not first:
+            learner.align(row.time, missed)
+        self._next_number, self._last_time, self._lattice = row.number + 1, row.time or 0.0, lattice
+        return learner.update(row, missed, self.assembler.channels[: self._joined], self.assembler.clock == "grid")
+
+    def amend(self, rows: Sequence[Row]) -> list[Block]:
+        """Take rows for steps that have passed, and give them as they are to be stored."""
+        steps = self.model.steps if self.model else 0
+        if not (rows := [row for row in rows if 0 < self._next_number - row.number <= steps]):
+            return []
+        block = self.learner.amend(rows, steps - self._next_number, self.assembler.channels)
+        return [block._replace(era=self.eras.current)]
+
+    def judge(self, reading: Placed) -> tuple[Alert, ...]:
+        """Judge the limits. An error value that is known counts for nothing, and an old reading can close no alert."""
+        values, limits = reading.values, self.settings.limits
+        if reading.late:
+            values = {name: values[name] for name in limits.keys() & values if _outside(values[name], *limits[name])}
+        if not ERROR_CODES.isdisjoint(values.values()):
+            errors = self.error_values
+            values = {name: value for name, value in values.items() if value not in errors.get(name, ())}
+        if self._joined < len(channels := self.assembler.channels):
+            if self._join([values.get(name, nan) for name in channels]):
+                self._fit(self.assembler.period, keep_period=True)
+            if not self._joined:
+                return ()
+        return self.learner.monitor.judge(values, reading.time) if self.learner.monitor else ()
+
+    def past(self, stored: Iterable[Block]) -> Block:
+        """Stored and imported rows as one table, with the present names, on the present steps."""
+        blocks, assembler = list(stored), self.assembler
+        lattice, period = assembler.grid.lattice, assembler.period
+        newest = max((block.table[-1, 1] for block in blocks if len(block.table)), default=nan)
+        if period and self._last_time is None and isfinite(newest) and not lattice:
+            lattice = Lattice(period, newest)
+        elif period and self._last_time is not None and self.on_grid and not lattice:
+            lattice = Lattice(period, self._last_time, self._next_number - 1)
+        summarises = assembler.grid.summarises or not assembler.grid.lattice
+        return past.combine(blocks, self.eras.name_now, lattice, summarises, assembler.methods)
+
+    def relearn(self, stored: Iterable[Block] | None = None) -> Iterator[float]:
+        """Learn anew from stored and imported rows, or else from the model's own. Yields the share that is done."""
+        blocks, learner, eras = self._own_rows() if stored is None else list(stored), self.learner, self.eras
+        if (imported := [block for block in blocks if block.imported]) and not self.assembler.period:
+            learner.base["period"], state = past.period_of(*imported[-1].table[:, :2].T), self.assembler.state()
+            self._build()
+            self.assembler.restore(state)
+        rows = self.past(blocks)
+        known = [eras.name_now(name, eras.learned) for name in self.model.channels] if self.model else []
+        wanted = dict.fromkeys([*known, *(self.assembler.channels if self.assembler.rows else rows.channels)])
+        rows = rows.select([name for name in wanted if name in rows.channels and self.settings.chooses(name)])
+        if stored is None and self._last_time is not None and self.on_grid:
+            rows = rows._replace(table=rows.table[rows.table[:, 0] < self._next_number])
+        for key in ("kinds", "bounds"):
+            learner.base[key] = {eras.name_now(name, eras.learned): value for name, value in learner.base[key].items()}
+        self.assembler.use_kinds(learner.base["kinds"])
+        if rows.channels and len(rows.table):
+            number, time = rows.table[-1, :2].tolist()
+            yield from learner.relearn(rows, *self._periods(self.assembler.period), self.on_grid and isfinite(time))
+            if self.on_grid and isfinite(time):
+                self._go_on_after(int(number), time)
+        else:
+            learner.forget()
+        if not eras.outdated:
+            eras.begin()
+        eras.learned, self._joined = eras.current, 0
+
+    def state(self) -> State:
+        return {
+            "settings": self._given.stored(),
+            "base": self.learner.state(),
+            "assembler": self.assembler.state(),
+            "eras": self.eras.state(),
+            "next_number": self._next_number,
+            "last_time": self._last_time,
+            "monitor": self.learner.monitor.state() if self.learner.monitor else None,
+        }
+
+    def restore(self, state: State, model: Forecaster | None) -> None:
+        """A new era begins if the present settings make the model's rows mean something else."""
+        self.learner.restore(state["base"])
+        self.learner.monitor = Monitor.from_state(state["monitor"], model=model) if state["monitor"] else None
+        self._build()
+        self.eras.restore(state["eras"])
+        self._next_number, self._last_time = state["next_number"], state["last_time"]
+        before, now, eras, grid = stored_settings(state["settings"]), self._given, self.eras, state["assembler"]["grid"]
+
+        def name_now(name: str) -> str | None:
+            return renamed if now.chooses(renamed := eras.name_now(name, eras.current)) else None
+
+        self.assembler.restore(upgrades.rename_channels(state["assembler"], name_now))
+        if (before.period, before.horizon) != (now.period, now.horizon) or "lattice" not in grid:
+            self.assembler.lay_anew()
+        self._lattice = self.assembler.grid.lattice
+        names = {*grid["holds"]["habits"], *(self.model.channels if self.model and not eras.outdated else ())}
+        changed = any(name_now(name) != name or now.kinds.get(name) != before.kinds.get(name) for name in names)
+        if self.model and (changed or self._has_other_steps(self.assembler.period, before.period != now.period)):
+            eras.begin()
+        eras.renames[-1] = dict(now.rename)
+
+    def _own_rows(self) -> list[Block]:
+        if not (model := self.model):
+            return []
+        steps, last = model.row_steps(), model.time.timestamp() if model.time else self._last_time
+        last = self.assembler.timeline.last - (model.period or 0) if last is None else last
+        times = last - (model.steps - 1 - steps) * model.period if model.period and isfinite(last) else nan * steps
+        return [Block(model.channels, np.column_stack([steps, times, model.rows()]), self.eras.learned)]
+
+    def _go_on_after(self, number: int, time: float) -> None:
+        """The past may end before the last step that was taken, or after it."""
+        if self._last_time is None:
+            self.assembler.pace.phase = time
+            return
+        if number >= self._next_number:
+            self.assembler.pass_until(number, time)
+        self._next_number, self._last_time = number + 1, time
+
+    def _has_other_steps(self, period: float | None, settled: bool) -> bool:
+        """A young model's period is a guess, unless it is known to be `settled`."""
+        model = self.model
+        if not (period and model and model.period and model.period != period and model.steps):
+            return False
+        return self.on_grid and (settled or not self.learner.young)
+
+    def _join(self, values: Sequence[float]) -> bool:
+        """A channel joins once it or a later one has a value, so that a file's late column joins as it did live."""
+        if (before := self._joined) >= len(values):
+            return False
+        channels = self.assembler.channels
+        known = self.model.channels if self.model else channels[:1]
+        for index in range(before, len(values)):
+            if isfinite(values[index]) or channels[index] in self.early or channels[index] in known:
+                self._joined = index + 1
+        self._joined = max(self._joined, 1)
+        return self._joined > before
+
+    def _periods(self, period: float | None) -> tuple[float | None, float | None]:
+        """What the model is told of the period, and what sizes a horizon that is a span."""
+        assembler, settings, model = self.assembler, self.settings, self.model
+        believed = settings.period or assembler.timestamped or (period or 0) >= SHORTEST_PACE
+        # A sequence's forecasts must not depend on when its readings happened to arrive.
+        told = period if believed and assembler.clock == "grid" else settings.period
+        if model and model.period and not (assembler.pace.known or settings.period):
+            told = model.period  # The first guess will do until the period is sure.
+        return told, period if believed and isinstance(settings.horizon, str) else None
+
+    def _fit(self, period: float | None, keep_period: bool = False) -> None:
+        if self._recorded and not self._next_number:
+            self.settings.check_horizon(period)
+        told, pace = self._periods(period)
+        if keep_period and self.model and self.model.steps:
+            told = self.model.period
+        self.learner.fit(self.assembler.channels[: self._joined], told, pace)
+
+
+def _outside(value: float, low: float | None, high: float | None) -> bool:
+    return (low is not None and value < low) or (high is not None and value > high)
