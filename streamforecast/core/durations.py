@@ -23,7 +23,7 @@ def parse_duration(span: float | str | timedelta) -> float:
     if isinstance(span, timedelta):
         seconds = span.total_seconds()
     elif isinstance(span, Real) and not isinstance(span, bool):
-        seconds = float(span)
+        seconds = float(span) if abs(span) < 1e300 else math.inf
     elif isinstance(span, str) and len(span) < 100:
         text = span.strip() if span.strip().endswith("M") else span.strip().lower()  # "1M" may mean a month.
         if re.fullmatch(r"[\d.]*\d(e-?\d+)?", text) and text.count(".") < 2:

@@ -3,11 +3,12 @@
 import difflib
 import math
 import os
+import re
 import tomllib
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
@@ -25,6 +26,7 @@ MAX_FILE_BYTES = 4 << 20
 MAX_NAME_LENGTH = 512
 TOKEN_VARIABLE = "STREAMFORECAST_WEB_TOKEN"
 INFLUXDB_TOKEN_VARIABLE = "STREAMFORECAST_INFLUXDB_TOKEN"
+NOTIFY_VARIABLE = "STREAMFORECAST_NOTIFY_URL"
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -73,6 +75,13 @@ def _read_secret(key: str, file: Path | None, variable: str) -> str | None:
     if file and not secret:
         raise ValueError(f"{key}: {file} is empty; fill it, or leave the key out")
     return secret or None
+
+
+def _no_url(path: Any) -> Any:
+    """An error about a missing file would quote it."""
+    if "://" in str(path):
+        raise ValueError("this names a file that holds the URL; for the URL itself, the key is url")
+    return path
 
 
 def _pattern(text: str) -> str:
@@ -205,6 +214,30 @@ class InfluxDb(_Table):
         return token
 
 
+class Notify(_Table):
+    url: pydantic.SecretStr | None = None
+    url_file: Annotated[File, BeforeValidator(_no_url)] | None = None
+    severity: Literal["info", "warning", "critical"] | None = None
+    streams: Annotated[list[Name], _one_or_more, Field(min_length=1)] = ["*"]
+    closed: StrictBool = True
+    group: Annotated[float, BeforeValidator(lambda span: parse_duration(span))] = 15.0
+
+    @pydantic.model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if self.url is not None and self.url_file:
+            raise ValueError("give url or url_file, not both")
+        return self
+
+    def read_url(self) -> str:
+        given = None if self.url is None else self.url.get_secret_value().strip()
+        url = _read_secret("url_file", self.url_file, NOTIFY_VARIABLE) if given is None else given
+        if not url:
+            raise ValueError(f"give a url_file or a url, or set {NOTIFY_VARIABLE}")
+        if re.search(r"\n|\s\w+://", url):
+            raise ValueError("give one URL alone; each destination has a [[notify]] table of its own")
+        return url
+
+
 class Capacity(_Table):
     streams: Count = 5000
     channels: Count = 10_000
@@ -224,6 +257,7 @@ class Config(_StreamKeys):
     home_assistant: StrictBool = False
     plain_topics: StrictBool | list[Name] = False
     influxdb: InfluxDb | None = None
+    notify: list[Notify] = []
     workers: Annotated[StrictInt, Field(ge=1, le=1024)] | None = None
     scheduler: Name | None = None
     mqtt: Mqtt = Mqtt()
@@ -312,6 +346,6 @@ def _validate(keys: dict[str, Any], path: Path | None) -> Config:
         error = failure.errors()[0]
         key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"])[1:]
         cause = error["msg"].removeprefix("Value error, ")
-        if error["loc"] in (("streams",), ("devices",)):
+        if error["loc"] in (("streams",), ("devices",), ("notify",)):
             cause = f"write each as [[{key}]], with double brackets"
         raise ValueError(": ".join(str(part) for part in (path, key, cause) if part)) from None

@@ -26,6 +26,7 @@ COUNTERS = (
     "dropped_forecasts",
     "dropped_points",
     "alerts",
+    "notifications",
     "snapshots",
     "rebuilt_snapshots",
     "journal_repairs",
@@ -78,7 +79,7 @@ class Health:
                 return
             said.add(key)
         trace = exc_info.splitlines() if isinstance(exc_info, str) else []
-        log.warning("%s", "\n  ".join(map(_printable, [text, *trace])), exc_info=exc_info is True)
+        log.warning("%s", "\n  ".join(map(printable, [text, *trace])), exc_info=exc_info is True)
 
     def summarise(self) -> None:
         """Call this often. Every ten minutes it says how much was kept out of the log."""
@@ -94,7 +95,7 @@ class Health:
         with self._lock:
             before = self._problems.pop(subject, None)
             if text:
-                self._problems[subject] = text = _printable(text)
+                self._problems[subject] = text = printable(text)
         if text and not before:
             log.warning("%s", text, exc_info=exc_info)
         elif before and not text:
@@ -105,7 +106,7 @@ def describe_error(error: Exception) -> str:
     return "the daemon is out of memory" if isinstance(error, MemoryError) else str(error) or repr(error)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Topics and names come from outside, and must not forge lines or steer a terminal."""
     short = text if len(text) <= _MAX_LINE else f"{text[: _MAX_LINE // 2]}...{text[-_MAX_LINE // 2 :]}"
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in short)

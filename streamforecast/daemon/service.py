@@ -57,8 +57,8 @@ class Service:
             for table in config.streams:
                 if table.model and not (table.name in self.streams and self.streams[table.name].saved):
                     read_model(table.model)
-            self.sources: list[Source] = self._build("sources", SOURCES)
-            self.sinks = [SinkRunner(sink) for sink in self._build("sinks", SINKS)]
+            self.sources: list[Source] = [kind(self) for kind in self._wanted("sources", SOURCES)]
+            self.sinks = [SinkRunner(sink) for kind in self._wanted("sinks", SINKS) for sink in kind.build(self)]
             self.checkpointer, self._pool, self._timers = Checkpointer(self), WorkerPool(self), Timers(self)
             for sink in self.sinks:
                 sink.start()
@@ -78,9 +78,9 @@ class Service:
                 stack.callback(_stop, source, STEP_SECONDS)
             self._parts = stack.pop_all()
 
-    def _build(self, package: str, table: Mapping[str, Callable[[Config], object]]) -> list[Any]:
+    def _wanted(self, package: str, table: Mapping[str, Callable[[Config], object]]) -> list[Any]:
         chosen = [name for name, wanted in table.items() if wanted(self.config)]
-        return [resolve_name(f"{__package__}.{package}.{name}")(self) for name in chosen]
+        return [resolve_name(f"{__package__}.{package}.{name}") for name in chosen]
 
     @property
     def connection(self) -> Connection | None:

@@ -9,7 +9,9 @@ from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
 import pytest
+from click.testing import CliRunner
 
+from streamforecast.cli import main
 from streamforecast.daemon.storage import outbox
 from tests.daemon.test_format_1 import FOLDER, KEYS
 from tests.fixtures.daemons import crash_copy
@@ -112,7 +114,7 @@ def test_bad_requests_are_told_why(served):
     wrong = [{"id": 9}, {"id": True}, {"id": 10**30}, {"note": 1}, {"note": "x" * 2001}, {"notes": ""}]
     for body in ("{", "[" * 100_000, [], {}, {"stream": "\ud800"}, *(tank | each for each in wrong)):
         assert ask(served, "/api/acknowledge", body)[0] == 400, body
-    for body in ({}, {"action": "forget"}, {"action": []}, {"action": "mute"}, {"action": "mute", "for": {}}):
+    for body in ({}, {"action": "forget"}, {"action": []}, {"action": "mute"}, {"action": "mute", "for": 10**400}):
         assert ask(served, "/api/control", tank | body)[0] == 400, body
     assert served.alert_log()[0]["acknowledged_time"] is None
 
@@ -162,3 +164,25 @@ def test_closed_alerts_and_notes_outlast_a_restart(make_daemon):
         first = daemon.alert_log()[0]
         assert first["note"] == "pump ordered"
         assert daemon.acknowledge("tank", 1) == [first]
+
+
+@pytest.mark.parametrize("running", [False, True])
+def test_from_the_command_line(make_daemon, running):
+    def run(*arguments):
+        return CliRunner().invoke(main, [*arguments, "--state-dir", str(daemon.config.state_dir)])
+
+    daemon = make_daemon(limits=LIMITS)
+    daemon.start()
+    fill(daemon, [150, 130, 130], three_alerts(daemon))
+    if not running:
+        daemon.stop()
+    assert run("acknowledge", "tank", "--note", "pump\x1b[2J ordered").exit_code == 0
+    assert daemon.alert_log()[0]["note"] == "pump\x1b[2J ordered"
+    wait_until(lambda: "Now 130. Worst 150." in run("alerts", "--open").output)
+    _, recent, tank = run("alerts", "--since", "7d").output.splitlines()
+    assert "Recovered" in recent
+    assert tank.endswith(r": pump\x1b[2J ordered]")
+    assert list(map(json.loads, run("alerts", "--json").output.splitlines())) == daemon.alert_log()[::-1]
+    assert run("alerts", "old", "--since", "7d").output == "No alerts.\n"
+    for wrong in (["acknowledge", "old"], ["acknowledge", "tank", "7"], ["alerts", "no"], ["alerts", "--since", "x"]):
+        assert run(*wrong).exit_code == 2

@@ -12,5 +12,6 @@ SINKS: dict[str, Callable[[Config], object]] = {
     "home_assistant:HomeAssistantSink": lambda config: config.broker and config.home_assistant,
     "plain_topics:PlainTopicsSink": lambda config: config.broker and config.plain_topics,
     "influxdb:InfluxDbSink": lambda config: config.influxdb,
+    "notifications:NotificationSink": lambda config: config.notify,
     "web:WebSink": lambda config: config.web.enabled,
 }

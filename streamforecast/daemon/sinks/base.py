@@ -1,7 +1,7 @@
 """What a sink is."""
 
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from streamforecast.daemon.service import Service
@@ -13,14 +13,19 @@ class Sink:
     """Override what you need. `forecast`, `alert` and `tick` run on the sink's own thread, and may take their time.
 
     If one raises OSError, health says so and the same call is made again later. Any other error is logged and counted,
-    and that message is passed over. The name of the class is that of its stored cursor, so it must not change.
+    and that message is passed over. Its `name` is that of its stored cursor, so it must not change.
     """
 
     durable = True  # False for a display of the present state, which gets the open alerts again at each start
     lossless = False  # True if the models should wait when its queue is full. Otherwise the oldest forecasts go.
 
     def __init__(self, service: "Service") -> None:
-        self.service = service
+        self.service, self.name = service, type(self).__name__
+
+    @classmethod
+    def build(cls, service: "Service") -> list[Self]:
+        """Override it if a config can ask for several, each with a `name` of its own."""
+        return [cls(service)]
 
     def start(self) -> None:
         """The rest of the service is there by now."""

@@ -19,7 +19,7 @@ _AT_ONCE = 100  # forecasts, and then alerts, so that neither kind waits for all
 
 class SinkRunner:
     def __init__(self, sink: Sink) -> None:
-        self.sink, self._name = sink, type(sink).__name__
+        self.sink, self._name = sink, sink.name
         self._store, self._health = sink.service.store, sink.service.health
         self._outbox = self._store.outbox
         self._changed = threading.Condition()
@@ -29,7 +29,7 @@ class SinkRunner:
         self._current: bytes | None = None  # the forecast that is being delivered
         self._due = self._outbox.newest  # the last alert that it should get,
         self._handed = self._outbox.open_cursor(self._name) if sink.durable else self._due  # and that it has got
-        self._unconfirmed: dict[int, Future[None]] = {}
+        self._unconfirmed: deque[tuple[int, Future[None]]] = deque()
         self._retry_seconds = 0.0  # not 0 while it is failing
         self._stopping = threading.Event()
         self.thread = threading.Thread(target=self._run, name=f"streamforecast-{self._name}", daemon=True)
@@ -136,7 +136,7 @@ class SinkRunner:
             if self._stopping.is_set():
                 return
             if isinstance(future := self._call(lambda: self.sink.alert(orjson.loads(payload))), Future):  # noqa: B023
-                self._unconfirmed[number] = future
+                self._unconfirmed.append((number, future))
             self._store_cursor(number)
             self._handed = number
         if len(alerts) < _AT_ONCE:
@@ -153,7 +153,10 @@ class SinkRunner:
 
     def _store_cursor(self, handed: int = 0) -> None:
         """It stays before the first alert that is not confirmed. If the disk is full, a later call stores it."""
-        self._unconfirmed = {number: future for number, future in self._unconfirmed.items() if not future.done()}
+        with self._changed:
+            while self._unconfirmed and self._unconfirmed[0][1].done():
+                self._unconfirmed.popleft()
+            position = self._unconfirmed[0][0] - 1 if self._unconfirmed else handed or self._handed
         if self.sink.durable:
             with suppress(OSError):
-                self._outbox.move_cursor(self._name, min(self._unconfirmed, default=(handed or self._handed) + 1) - 1)
+                self._outbox.move_cursor(self._name, position)
