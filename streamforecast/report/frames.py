@@ -44,7 +44,8 @@ def backtest(
     frame, times, notes = _read(data)
     zone = getattr(times, "tz", None)
     settings.setdefault("timezone", getattr(zone, "key", "UTC"))
-    stream = StreamSettings(**settings | {"horizon": horizon})
+    settings["horizon"] = horizon
+    stream = StreamSettings(**settings)
     _check_names(stream, list(frame.columns))
     dated = isinstance(times, pd.DatetimeIndex)
     run = Backtest("data", stream, (lambda time: _iso(time, zone)) if dated else float, warm_up)

@@ -80,6 +80,7 @@ def _for_scripts(summary: Summary, charts: dict[str, Any]) -> dict[str, Any]:
     return charts | {
         "name": summary["name"],
         "level": summary["level"],
+        "period": period,
         "zone": _zone(summary, charts),
         "unit": "row" if summary["start"] is None else "seconds",
         "ahead": [wording.time_ahead(step, period, short=True) for step in range(1, summary["horizon"] + 1)],

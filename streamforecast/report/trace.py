@@ -26,6 +26,9 @@ class Trace:
     `files` is how many recordings share the page.
     """
 
+    _buckets: Array
+    _places: Array
+
     def __init__(self, files: int = 1) -> None:
         self._points = min(POINTS_IN_FILE, POINTS_IN_PAGE // files)
         self._rows, self.width = 0, 1
@@ -58,18 +61,17 @@ class Trace:
             means = buckets[TOTAL] / buckets[KNOWN]
         decimals = [_decimals_for(readings) for readings in means[:, READING].T]
         start, period = (step.row, 1) if step.time is None else (step.time, step.period or 1)
-        band = np.array([step.forecast.point, step.forecast.lower, step.forecast.upper])
-        every = slice(None, None, used // SLOW_POINTS + 1)
+        forecast, every = step.forecast, slice(None, None, used // SLOW_POINTS + 1)
         return {
             "zone": settings.timezone,
             "outline": _view(places, means, buckets[LOWEST], buckets[HIGHEST], self.width, decimals),
             "ending": self._ending(decimals) if self.width > 1 else None,
             "slow_x": places[every, 1].tolist(),
-            "future_x": target_times(start, period, band.shape[1], settings.timezone),
+            "future_x": target_times(start, period, len(forecast.point), settings.timezone),
             "sources": self._sources(),
             "channels": [
                 {
-                    "future": _band(*band[:, :, c], decimals[c]),
+                    "future": _band(forecast.point[:, c], forecast.lower[:, c], forecast.upper[:, c], decimals[c]),
                     "limits": settings.limits.get(name, ()),
                     "hurst": _listed(means[every, HURST, c], 2),
                     "delay": _listed(means[every, DELAY, c], 1),

@@ -60,7 +60,9 @@ def judge(totals: Totals, period: float | None) -> Verdict:
         words = f"{skill:.0%} less error than {rival}"
     elif proven.any():
         best = int(np.where(proven, skills, 0).argmax())
-        words = f"{skills[best]:.0%} less error than {rival} {time_ahead(best + 1, period)} ahead, but none overall"
+        words = (
+            f"{skills[best]:.0%} less error than simple forecasts at {time_ahead(best + 1, period)}, but none overall"
+        )
     elif skill >= LEAST_SKILL:
         return Verdict(False, 0, f"not proven: {skill:.0%} less error than {rival} may be chance")
     else:

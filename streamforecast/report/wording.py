@@ -6,6 +6,12 @@ from streamforecast.core.durations import DAY, HOUR, MONTH, YEAR
 
 MOST_STEPS = 12  # Columns in a table by time ahead.
 MOST_OF_A_UNIT = 120
+NEAR = 1.5
+_ROUND_SPANS = [
+    *(count * unit for unit in (1, 60) for count in (1, 2, 5, 10, 15, 20, 30)),
+    *(count * HOUR for count in (1, 2, 3, 4, 6, 8, 12, 18)),
+    *(count * DAY for count in (1, 2, 3, 5, 7, 14)),
+]
 _UNITS = (
     (YEAR, "year", "y"),
     (MONTH, "month", "mo"),
@@ -33,11 +39,17 @@ def time_ahead(steps: int, period: float | None, short: bool = False) -> str:
     return f"{amount:g} {sign}" if short else counted(amount, name)
 
 
-def shown_steps(horizon: int) -> Sequence[int]:
-    """Of a long horizon, steps that lie closer together at its start."""
+def shown_steps(horizon: int, period: float | None) -> Sequence[int]:
+    """Of a long horizon, steps that lie closer together at its start, each at a round time if one is near."""
     if horizon <= MOST_STEPS:
         return range(1, horizon + 1)
-    return sorted({round(horizon ** (k / (MOST_STEPS - 1))) for k in range(MOST_STEPS)})
+    round_steps = [span / period for span in _ROUND_SPANS if period and span % period == 0 and span / period < horizon]
+    shown = {1, horizon}
+    for k in range(1, MOST_STEPS - 1):
+        step = horizon ** (k / (MOST_STEPS - 1))
+        near = [other for other in round_steps if 1 / NEAR <= other / step <= NEAR]
+        shown.add(round(min(near, key=lambda other: abs(other - step), default=step)))
+    return sorted(shown)
 
 
 def figure(value: float | None, unit: str = "") -> str:

@@ -4,7 +4,7 @@ import pytest
 from scipy import signal, stats
 
 from streamforecast import backtest
-from streamforecast.report.wording import time_ahead
+from streamforecast.report.wording import shown_steps, time_ahead
 
 
 def channels_of(columns, period="10min", **settings):
@@ -96,3 +96,8 @@ def test_the_typical_angle_lies_across_north():
 )
 def test_time_ahead_in_words(steps, period, words):
     assert time_ahead(steps, period) == words
+
+
+def test_a_long_horizon_is_shown_at_round_times():
+    shown = [time_ahead(step, 600, short=True) for step in shown_steps(144, 600)]
+    assert shown == ["10 min", "20 min", "30 min", "1 h", "2 h", "3 h", "4 h", "6 h", "8 h", "18 h", "1 d"]

@@ -48,7 +48,7 @@ def _paragraphs(summary: Summary, every_step: bool) -> Iterator[str]:
         by_step = [[name, str(step["step"]), *_scores(step)] for name, scores in channels for step in scores["steps"]]
         yield _table([["channel", "step", *_TITLES], *by_step])
     else:
-        shown = shown_steps(horizon)
+        shown = shown_steps(horizon, period)
         skills = [[name, *(share(s["steps"][h - 1]["net_skill"]) for h in shown)] for name, s in channels]
         yield _table([["net skill at", *(time_ahead(h, period, short=True) for h in shown)], *skills])
     experts = [

@@ -26,7 +26,7 @@ const Axis = (() => {
   }
 
   function longGaps(x) {
-    const steps = Float64Array.from(x.slice(1), (value, i) => value - x[i]), sorted = steps.filter((step) => step > 0).sort();
+    const steps = new Float64Array(x.slice(1)).map((value, i) => value - x[i]), sorted = steps.filter((step) => step > 0).sort();
     const longest = GAP_STEPS * sorted[sorted.length >> 1];
     const covered = steps.reduce((sum, step) => (step > longest ? sum : sum + step), 0), gaps = [];
     steps.forEach((step, i) => step > Math.max(longest, GAP_SHARE * covered) && gaps.push([x[i], x[i + 1]]));
@@ -39,11 +39,12 @@ const Axis = (() => {
     return to[i] + (value - from[i]) * (inside ? (to[after] - to[i]) / (from[after] - from[i]) : 1);
   };
 
-  function numbers(names) {
+  function numbers(names, period) {
+    const roundSpans = period ? TIME_STEPS.map((span) => span / period).filter(Number.isInteger) : [];
     const text = (value) => names?.[value - 1] ?? value.toLocaleString("en", { maximumFractionDigits: 6 });
     return {
       text,
-      step: (least) => Math.max(roundStep(least), names ? 1 : 0),
+      step: (least) => roundSpans.find((steps) => steps >= least) ?? Math.max(roundStep(least), names ? 1 : 0),
       next: (value, step) => (Math.floor(value / step + 1e-6) + 1) * step,
       labels: (ticks) => ticks.map(text),
     };
@@ -90,8 +91,8 @@ const Axis = (() => {
   }
 
   /** An axis for the ascending values `x`: times if there is a `zone`, or steps from 1 if they have `names`. */
-  function create(x, { zone, names }) {
-    const scale = zone ? times(zone) : numbers(names), { gaps, width } = longGaps(x);
+  function create(x, { zone, names, period }) {
+    const scale = zone ? times(zone) : numbers(names, period), { gaps, width } = longGaps(x);
     const knots = [x[0], ...gaps.flat()], places = [0];
     knots.slice(1).forEach((knot, i) => places.push(places[i] + (i % 2 ? width : knot - knots[i])));
     const position = piecewise(knots, places), value = piecewise(places, knots);

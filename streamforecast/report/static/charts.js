@@ -1,7 +1,8 @@
 // Charts for the backtest report and the live page. Each function may be called again to redraw its element.
 // All take:
 //   x        Ascending numbers: epoch seconds if there is a `zone`, such as "Europe/Berlin". A null value breaks a line.
-//   xTitle   What x counts, if not time.    names   A label for each x, where x is 1, 2, 3...    legend   false hides it.
+//   xTitle   What x counts, if not time.    names   A label for each x, where x is 1, 2, 3... steps of `period`.
+//   legend   false hides it.
 //   view     A redraw keeps the zoom, unless this has changed.
 //   zoom     [from, to] in x, or null for all of it, in place of the present zoom. `onZoom` hears of the user's.
 "use strict";

@@ -89,7 +89,7 @@
   }
 
   function drawScores(file, channel, view) {
-    const ahead = { view, x: file.ahead.map((_, h) => h + 1), names: file.ahead, xTitle: "time ahead", include: [0] };
+    const ahead = { view, x: file.ahead.map((_, h) => h + 1), names: file.ahead, period: file.period, xTitle: "time ahead", include: [0] };
     const main = { name: "forecast", style: "main", y: channel.mae }, over = { view, x: file.slow_x, zone: file.zone, xTitle: file.unit };
     const network = channel.hurst.some((value) => value != null), worst = Math.max(...channel.mae, ...channel.baselines[0].y);
     const sources = file.sources.values.map((y, source) => ({ name: `source ${source}`, y }));
