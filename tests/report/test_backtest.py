@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,8 @@ import pytest
 
 from streamforecast import Forecaster, backtest
 from streamforecast.report import scores
+
+START = datetime(2024, 1, 1, tzinfo=UTC)
 
 
 def waves(rows):
@@ -17,7 +19,7 @@ def test_scores_match_the_obvious_calculation(warm_up):
     values, horizon = waves(300), 4
     values[np.random.default_rng(1).random(values.shape) < 0.1] = np.nan
     steps = [*range(150), *range(152, 300)]
-    values[150:152], model, made = np.nan, Forecaster(["a", "b"], horizon, period=60), {}
+    values[150:152], model, made = np.nan, Forecaster(["a", "b"], horizon, period=60, start=START), {}
     for step in steps:
         model.skip(step - model.steps)
         made[step] = model.update(values[step])
