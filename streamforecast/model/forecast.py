@@ -12,7 +12,7 @@ from streamforecast.core.durations import advance
 from streamforecast.core.kernel import Array
 from streamforecast.model.combine.distribution import DRAWS, ErrorShape
 from streamforecast.model.planning.planner import Outlook
-from streamforecast.model.planning.stacking import MEMBERS
+from streamforecast.model.planning.stacking import BLEND, MEMBERS
 from streamforecast.model.prepare.kinds import NEVER, Verdicts
 from streamforecast.model.settings import CALENDAR, RECENT_PAST, Settings, check_count
 
@@ -209,14 +209,16 @@ class Forecast:
         """
         names, outlook = (CALENDAR, *self._workings.settings.inputs), self._workings.outlook
         parts = np.zeros((len(names), *self.point.shape)) if outlook is None else outlook.parts.swapaxes(1, 2)
-        return dict(zip(names, parts.copy(), strict=True)) | {RECENT_PAST: self.point - parts.sum(0)}
+        parts = parts.copy()
+        parts[1:] *= 1 - self.stage_weights[MEMBERS[BLEND]]  # The blend follows the calendar too, but no input.
+        return dict(zip(names, parts, strict=True)) | {RECENT_PAST: self.point - parts.sum(0)}
 
     @cached_property
     def stage_weights(self) -> dict[str, Array]:
         """The share of the experts' blend in `point`, and that of each forecast from the inputs and the calendar."""
         if (outlook := self._workings.outlook) is None:
-            return {MEMBERS[0]: np.ones(self.point.shape)}
-        return dict(zip(MEMBERS, outlook.weights.swapaxes(1, 2), strict=True))
+            return {MEMBERS[BLEND]: np.ones(self.point.shape)}
+        return dict(zip(MEMBERS, outlook.weights.swapaxes(1, 2).copy(), strict=True))
 
     @cached_property
     def experts(self) -> dict[str, Array]:

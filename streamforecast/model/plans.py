@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamforecast.core.kernel import Array
+from streamforecast.core.kernel import Array, allocating_kernel, clip
 from streamforecast.core.state import State
 
 Plan = Sequence[Any] | Mapping[str, Any] | Array | None
@@ -18,11 +18,13 @@ BLOCK_BYTES = 32_768
 MOST_BYTES = 64_000_000  # Past this, the oldest rows lose their plans.
 
 
+@allocating_kernel
 def single_precision(values: Array) -> Array:
     """Inputs are kept as float32, with NaN for infinities."""
-    return np.where(np.isfinite(values), np.minimum(np.maximum(values, -LARGEST_INPUT), LARGEST_INPUT), np.nan).astype(
-        np.float32
-    )
+    singles = np.empty(values.shape, np.float32)
+    for i, value in enumerate(values.flat):
+        singles.flat[i] = clip(value, LARGEST_INPUT) if np.isfinite(value) else np.nan
+    return singles
 
 
 def parse_plan(ahead: Any, inputs: tuple[str, ...], horizon: int) -> Array:
@@ -73,11 +75,12 @@ class PlanLog:
 
     def append(self, step: int, plan: Array, oldest: int = 0) -> None:
         """`oldest` is the first step whose plan is still wanted."""
-        bits = np.roll(plan, step % len(plan), axis=0).view(np.uint32)
+        split = -step % len(plan)
+        bits = np.concatenate([plan[split:], plan[:split]]).view(np.uint32)
         self._open += step.to_bytes(8, "little") + (bits ^ self._newest).astype("<u4").tobytes()
         self._newest = bits
         if len(self._open) >= BLOCK_BYTES:
-            self._blocks.append((step, zlib.compress(self._open, 1)))
+            self._blocks.append((step, zlib.compress(self._open, 4)))
             self._open, self._bytes = bytearray(), self._bytes + len(self._blocks[-1][1])
             while self._blocks[0][0] < oldest or self._bytes > MOST_BYTES:
                 self._bytes -= len(self._blocks.popleft()[1])

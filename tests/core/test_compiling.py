@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from streamforecast.core.kernel import kernel
+from tests.model.planning.houses import feed, house, house_model
 from tests.model.signals import bands, model_for, waves
 
 HEAD = "from streamforecast.core.kernel import kernel\n"
@@ -48,6 +49,7 @@ def test_entry_kernels_get_the_same_types_from_every_model(monkeypatch):
         monkeypatch.setattr(entry, "run", checked)
 
     bands(model_for(waves(1)), waves(20))
+    feed(house_model(), house(2))
     modules = [module for name, module in sys.modules.items() if name.startswith("streamforecast.model.")]
     entries = {each for module in modules for each in vars(module).values() if isfunction(each) and "run" in vars(each)}
     for entry in entries:
@@ -58,5 +60,10 @@ def test_entry_kernels_get_the_same_types_from_every_model(monkeypatch):
         model.skip(9)
         model.add_channel("late")
         model.update({"late": 1})
+    for horizon, inputs, period in ((1, 0, "1d"), (30, 1, "1m"), (3, 3, None)):
+        model = house_model(horizon, inputs=list("abc")[:inputs], period=period)
+        feed(model, waves(60, 1 + inputs))
+        model.skip(9)
+        model.predict(ahead=np.asfortranarray(np.ones((2, inputs))))
     assert len(types) == len(entries) > 20
     assert [entry.__name__ for entry, seen in types.items() if len(seen) > 1] == []

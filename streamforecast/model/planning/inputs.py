@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, allocating_kernel, clip, kernel
+from streamforecast.core.kernel import TRACE, Array, clip, entry_kernel, kernel
 from streamforecast.core.state import Stateful
 from streamforecast.model.learners.knots import Knots, between
 from streamforecast.model.planning.scaling import CENTRE, UNIT, measure
-from streamforecast.model.planning.timeline import FIRST_INPUT, Timeline
+from streamforecast.model.planning.timeline import FIRST_INPUT, WHAT_IF, Timeline
 
 STUDIED = 2048  # Rows from which an input's habits are judged.
 MEMORY, BENEFIT_OF_DOUBT = 1000, 0.02  # Rows for which a plan's record counts, and how much it may be off for free.
@@ -34,6 +34,18 @@ class TrackRecord(NamedTuple):
     sums: Array
 
 
+class Completion(NamedTuple):
+    """The knots, and scratch space."""
+
+    ahead: Array
+    places: Array
+    bias: Array
+    empty: Array
+    guess: Array  # As if there were no plan.
+    values: Array
+    doubt: Array
+
+
 class Inputs(Stateful):
     def __init__(self, inputs: int, horizon: int) -> None:
         self._knots = knots = Knots(horizon, per_octave=1)
@@ -42,6 +54,8 @@ class Inputs(Stateful):
             np.full((horizon + 1, len(knots), inputs, 2), np.nan, np.float32), np.zeros((len(knots), inputs, 6))
         )
         self.expected = np.full(inputs, np.nan)  # For the next row, should it lack a reading.
+        paths = np.empty((3, horizon, inputs), np.float32)
+        self._work = Completion(knots.ahead, knots.places, *np.empty((2, len(knots))), *paths)
 
     def review(self, timeline: Timeline, day: int) -> None:
         """Choose for each input between its centre, yesterday and last week, by the error half a horizon ahead."""
@@ -61,29 +75,36 @@ class Inputs(Stateful):
                         habits.lag[i], habits.persistence[i], least = lag, kept ** (1 / ahead), error
                         habits.departure[i] = np.sqrt(power / (values.var() + 1e-6))
 
-    def learn(self, readings: Array, step: int) -> Array:
-        """Score the plans for this step, and return its inputs, with what was expected in place of those missing."""
-        _score(self.habits, self.record, self._knots.ahead, readings, step)
-        return np.where(np.isnan(readings), self.expected, readings)
+    def learn(self, readings: Array, step: int) -> None:
+        """Score the plans for this step, and put what was expected in place of the missing readings."""
+        _score(self.habits, self.record, self._knots.ahead, self.expected, readings, step)
 
     def skip(self) -> None:
         self.record.pending[:], self.expected[:] = np.nan, np.nan
 
-    def forecast(self, timeline: Timeline, plan: Array, step: int | None) -> tuple[Array, Array]:
-        """Values, and the errors to expect of the guessed ones in standard deviations: each (horizon, inputs).
+    def forecast(self, timeline: Timeline, plan: Array, step: int) -> tuple[Array, Array]:
+        """Values, and the guessed ones' likely errors in standard deviations: (horizon, inputs), until the next call.
 
-        `step` is the present one, or None to remember nothing.
+        `step` is the present one, or WHAT_IF to remember nothing.
         """
-        past, knots = timeline.known[timeline.past()], self._knots
-        guess, values, doubt = np.full_like(plan, np.nan), plan.copy(), np.empty(plan.shape)
-        _fill(self.habits, past, guess, doubt)
-        _discount(self.habits, self.record, knots.places, guess, values)
-        _fill(self.habits, past, values, doubt)
-        if step is not None:
-            pending = self.record.pending[step % len(self.record.pending)]
-            pending[..., 0], pending[..., 1] = plan[knots.ahead - 1], guess[knots.ahead - 1]
-            self.expected[:] = values[0]
-        return values, doubt
+        _complete(self.habits, self.record, self._work, timeline.known[timeline.past()], plan, step, self.expected)
+        return self._work.values, self._work.doubt
+
+
+@entry_kernel
+def _complete(
+    habits: Habits, record: TrackRecord, work: Completion, past: Array, plan: Array, step: int, expected: Array
+) -> None:
+    for h in range(len(plan)):
+        for i in range(plan.shape[1]):
+            work.guess[h, i], work.values[h, i] = np.nan, plan[h, i]
+    _fill(habits, past, work.guess, work.doubt)
+    _discount(habits, record, work, work.values)
+    _fill(habits, past, work.values, work.doubt)
+    for i in range(plan.shape[1] if step != WHAT_IF else 0):
+        expected[i], pending = work.values[0, i], record.pending[step % len(record.pending)]
+        for k, ahead in enumerate(work.ahead):
+            pending[k, i, 0], pending[k, i, 1] = plan[ahead - 1, i], work.guess[ahead - 1, i]
 
 
 @kernel
@@ -107,8 +128,8 @@ def _fill(habits: Habits, past: Array, values: Array, doubt: Array) -> None:
                 doubt[h, i] = habits.departure[i] * np.sqrt(1 - kept * kept)
 
 
-@kernel
-def _score(habits: Habits, record: TrackRecord, ahead: Array, readings: Array, step: int) -> None:
+@entry_kernel
+def _score(habits: Habits, record: TrackRecord, ahead: Array, expected: Array, readings: Array, step: int) -> None:
     """A plan claims that the input will depart from the guess, and the reading is off the plan."""
     for k in range(len(ahead)):
         for i in range(len(readings)):
@@ -118,13 +139,15 @@ def _score(habits: Habits, record: TrackRecord, ahead: Array, readings: Array, s
                 claim = clip((float(planned) - guessed) / unit, FURTHEST)
                 off = clip((float(readings[i]) - guessed) / unit, FURTHEST) - claim
                 for at, term in enumerate((1.0, off, off * off, claim, claim * claim, claim * off)):
-                    sums[at] += term - sums[at] / MEMORY + 1e-20
+                    sums[at] += term - sums[at] / MEMORY + TRACE
+    for i in range(len(readings)):
+        readings[i] = expected[i] if np.isnan(readings[i]) else readings[i]
 
 
-@allocating_kernel
-def _discount(habits: Habits, record: TrackRecord, places: Array, guess: Array, plan: Array) -> None:
+@kernel
+def _discount(habits: Habits, record: TrackRecord, work: Completion, plan: Array) -> None:
     """Take a steady bias out of each plan, and move it toward the guess as far as its claims have proved empty."""
-    bias, empty = np.empty(len(record.sums)), np.empty(len(record.sums))
+    bias, empty, places, guess = work.bias, work.empty, work.places, work.guess
     for i in range(plan.shape[1]):
         for k in range(len(record.sums)):
             count, off, off_squared, claim, claim_squared, claim_times_off = record.sums[k, i]

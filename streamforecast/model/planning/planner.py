@@ -5,18 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from streamforecast.core.durations import DAY, HOUR
-from streamforecast.core.kernel import Array
+from streamforecast.core.kernel import Array, entry_kernel, kernel
 from streamforecast.core.state import Stateful
 from streamforecast.model.learners.knots import Knots
 from streamforecast.model.planning.inputs import Inputs
-from streamforecast.model.planning.response import PLAIN, Response
+from streamforecast.model.planning.response import PLAIN, Filters, Response
 from streamforecast.model.planning.scaling import LOW, UNIT
-from streamforecast.model.planning.similar_days import Days, recall
+from streamforecast.model.planning.similar_days import TimelineView, new_search, recall
 from streamforecast.model.planning.stacking import BLEND, MEMBERS, SIMILAR_DAYS, Stacking
 from streamforecast.model.planning.terms import CALENDAR
 from streamforecast.model.planning.timeline import FIRST_INPUT, ROWS, Timeline
 from streamforecast.model.planning.widths import Margins, Situation
-from streamforecast.model.prepare.calendar import TIME_OF_DAY, UNUSUAL
+from streamforecast.model.prepare.calendar import TIME_OF_DAY
 from streamforecast.model.prepare.history import History
 from streamforecast.model.settings import Settings
 
@@ -56,7 +56,10 @@ class Planner(Stateful):
         self.response = Response(channels, len(settings.inputs), span, day, design.dated)
         self.stacking = Stacking(channels, knots, span)
         self.margins = Margins(channels, knots, span, settings.level)
-        self.until_review = 0
+        self.until_review, horizon = 0, settings.horizon
+        self._search = new_search(design.day, horizon, len(settings.inputs)) if design.day else None
+        shapes = (len(MEMBERS), channels, horizon), (channels, 2, horizon), (channels, horizon), (channels,)
+        self._scratch = [np.zeros(shape) for shape in shapes]
 
     def learn(self, timeline: Timeline, history: History) -> None:
         """From the row that both have just taken."""
@@ -77,42 +80,50 @@ class Planner(Stateful):
             part.skip()
 
     def forecast(
-        self, timeline: Timeline, history: History, blend: Array, calendar: Array, plan: Array, remember: bool
+        self, timeline: Timeline, history: History, blend: Array, calendar: Array, plan: Array, step: int
     ) -> Outlook:
-        """Improve on the first stage's band, `blend`. Unless it is to `remember` this forecast, nothing changes."""
-        step, filters = history.steps if remember else None, self.response.filters
+        """Improve on the first stage's band, `blend`. `step` is the present one, or WHAT_IF to change nothing."""
+        filters, members, spread, doubt, floor = self.response.filters, *self._scratch
         values, input_doubt = self.inputs.forecast(timeline, plan, step)
         known = np.concatenate([calendar[:, :FIRST_INPUT], values], axis=1)
-        units, influence = filters.scalings[:, PLAIN, UNIT], filters.influence[:, CALENDAR + 1 :]
-
-        members, spread = np.full((len(MEMBERS), *blend.shape[1:]), np.nan), np.zeros((len(units), 2, len(plan)))
-        members[BLEND], parts = blend[0], self.response.forecast(known, members[BLEND + 1 : SIMILAR_DAYS])[CALENDAR:]
-        if self.design.day:
-            past, relative = timeline.past(), influence / (filters.error[:, None] + 1e-9)
-            trend, scalings = filters.slope[:, PLAIN] * units, self.response.scalings
-            days = Days(
-                timeline.known, timeline.targets, past.start, past.stop, self.design.day, scalings, relative, trend
+        members[BLEND], members[SIMILAR_DAYS] = blend[0], np.nan
+        parts = self.response.forecast(known, members[BLEND + 1 : SIMILAR_DAYS])[CALENDAR:]
+        if self._search:
+            view = TimelineView(
+                timeline.known, timeline.targets, timeline.end - timeline.count, timeline.end, self.response.scalings
             )
-            recall(days, known, members[SIMILAR_DAYS], spread)
-        doubt = units[:, None] * np.sqrt(influence**2 @ input_doubt.T**2)
-        floor, now = filters.scalings[:, PLAIN, LOW].copy(), history.values[:, history.end - 1]
-        for c in np.flatnonzero(timeline.counters):  # So far these are increases.
-            members[BLEND + 1 :, c] = now[c] + members[BLEND + 1 :, c].cumsum(-1)
-            parts[:, c], spread[c], doubt[c], floor[c] = (
-                parts[:, c].cumsum(-1),
-                spread[c].cumsum(-1),
-                doubt[c].cumsum(),
-                now[c],
-            )
+            recall(self._search, view, filters, known, members[SIMILAR_DAYS], spread)
+        _gauge_doubt(filters, input_doubt, doubt, floor)
+        for c in timeline.counters.nonzero()[0]:  # So far these are increases.
+            floor[c] = history.values[c, history.end - 1]
+            for increases in (members[BLEND + 1 :, c], parts[:, c], spread[c], doubt[c]):
+                increases.cumsum(-1, out=increases)
+            members[BLEND + 1 :, c] += floor[c]
 
         band = np.empty_like(blend)
-        weights = self.stacking.mix(members, calendar[:, UNUSUAL], band[0], step)
-        low, high = history.saturation[:, :1], history.saturation[:, 1:]
-        np.minimum(np.maximum(band[0], low), high, out=band[0])
-        heeded, times = 1 - weights[BLEND], calendar[:, TIME_OF_DAY]
-        situation = Situation(members, weights, blend, spread, doubt * heeded, times, floor, history.gap, history.calm)
-        if remember:
-            self.margins.note(situation, band)
+        weights = self.stacking.mix(members, calendar, band[0], step)
+        _confine(band[:1], history.saturation)
+        situation = Situation(members, weights, blend, spread, doubt, calendar, floor, history.gap, history.calm)
         self.margins.surround(situation, band, step)
-        parts[1:] *= heeded
-        return Outlook(np.minimum(np.maximum(band, low), high), weights, parts)
+        _confine(band, history.saturation)
+        return Outlook(band, weights, parts)
+
+
+@entry_kernel
+def _gauge_doubt(filters: Filters, input_doubt: Array, doubt: Array, floor: Array) -> None:
+    """The error that guessed inputs bring to each channel and step, and each channel's lowest value."""
+    for c in range(len(doubt)):
+        floor[c] = filters.scalings[c, PLAIN, LOW]
+        for h in range(len(input_doubt)):
+            power = 0.0
+            for i in range(input_doubt.shape[1]):
+                power += (filters.influence[c, CALENDAR + 1 + i] * input_doubt[h, i]) ** 2
+            doubt[c, h] = filters.scalings[c, PLAIN, UNIT] * np.sqrt(power)
+
+
+@kernel
+def _confine(band: Array, limits: Array) -> None:
+    for part in range(len(band)):
+        for c in range(len(limits)):
+            for h in range(band.shape[2]):
+                band[part, c, h] = min(max(band[part, c, h], limits[c, 0]), limits[c, 1])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, allocating_kernel, dot, kernel
+from streamforecast.core.kernel import TRACE, Array, dot, entry_kernel, kernel
 from streamforecast.core.state import State, Stateful
 from streamforecast.model.planning.scaling import BINARY, CENTRE, HIGH, LOW, UNIT, Scaling, measure
 from streamforecast.model.planning.terms import CALENDAR, LAGS, SIZE_LAGS, Layout, Priors, design, fill_terms
@@ -23,6 +23,7 @@ ROBUST = 0.5  # Beyond this many usual errors, a row counts as it would for the 
 FIRST_ERROR, LEAST_ERROR, ERROR_DAYS = 1.5, 0.03, 12
 FLOOR = 0.1  # The logarithm is taken of the value plus this share of the mean.
 SIGNED = 10.0  # And plus this many times the lowest negative one, which leaves a signed channel nearly straight.
+RESIDUAL_KEPT = 0.9  # Through a row with no reading.
 MARGIN = 4.0  # How far beyond the known range a target or a forecast may lie, in units.
 TREND_DAYS, TREND_SIGMAS = 7, 3.5
 
@@ -34,7 +35,7 @@ class Filters(NamedTuple):
     shift: Array
     weights: Array  # (channels, forms, terms)
     stale: Array  # The same at two earlier times, by which the error is measured.
-    covariance: Array
+    covariance: Array  # Its lower triangle, row after row.
     typical: Array  # The mean of each term.
     influence: Array  # The mean size of each owner's part.
     rows: Array
@@ -44,6 +45,13 @@ class Filters(NamedTuple):
     slope: Array
 
 
+class Workspace(NamedTuple):
+    row: Array
+    gain: Array
+    goals: Array
+    parts: Array
+
+
 class Response(Stateful):
     def __init__(self, channels: int, inputs: int, span: float, day: int, dated: bool) -> None:
         self._design = span, day, dated
@@ -51,12 +59,16 @@ class Response(Stateful):
         self.lags = np.zeros((inputs, LAGS + SIZE_LAGS))
         self._layout, self._priors = design(*self._design, self.scalings[:, BINARY])
         size, forms = self._layout.size, (channels, len(FORMS))
+        self._scratch = Workspace(
+            *np.empty((2, size), f32), np.empty(len(FORMS)), np.empty((len(FORMS), CALENDAR + 1 + inputs))
+        )
+        self._diagonal = np.arange(1, size + 1).cumsum() - 1
         self.filters = Filters(
             scalings=np.zeros((*forms, len(Scaling._fields))),
             shift=np.zeros(channels),
             weights=np.zeros((*forms, size), f32),
             stale=np.zeros((channels, 2, len(FORMS), size), f32),
-            covariance=np.zeros((channels, size, size), f32),
+            covariance=np.zeros((channels, size * (size + 1) // 2), f32),
             typical=np.zeros((channels, size), f32),
             influence=np.zeros((channels, CALENDAR + 1 + inputs)),
             rows=np.zeros(channels, np.int64),
@@ -72,7 +84,7 @@ class Response(Stateful):
             self._priors = design(*self._design, self.scalings[:, BINARY])[1]
 
     def learn(self, timeline: Timeline, rows: int = 1) -> None:
-        self._go_through(timeline, timeline.past(rows), np.flatnonzero(self.filters.rows))
+        self._go_through(timeline, timeline.past(rows), self.filters.rows.nonzero()[0].copy())
 
     def review(self, timeline: Timeline) -> None:
         """Fit again, from the timeline, where a channel or an input has outgrown its scaling."""
@@ -85,7 +97,7 @@ class Response(Stateful):
         outdated = []
         for c, targets in enumerate(timeline.targets[:, past]):
             scaling = measure(targets)
-            sound = filters.rows[c] and np.all(filters.covariance[c].diagonal() > 0)
+            sound = filters.rows[c] and np.all(filters.covariance[c, self._diagonal] > 0)
             if rescaled or not (sound and Scaling(*filters.scalings[c, PLAIN]).suits(scaling)):
                 outdated += [c] if self._reset(c, targets, scaling) else []
         if outdated or rescaled:
@@ -101,13 +113,13 @@ class Response(Stateful):
             targets = targets.clip(scaling.low, scaling.high)
             filters.shift[channel] = shift = FLOOR * np.nanmean(np.abs(targets)) - SIGNED * min(scaling.low, 0.0)
             filters.scalings[channel] = scaling, measure(np.log(targets + shift))
-            filters.covariance[channel], filters.error[channel] = np.diag(self._priors.variance), FIRST_ERROR
+            filters.covariance[channel, self._diagonal], filters.error[channel] = self._priors.variance, FIRST_ERROR
         return bool(filters.scalings[channel, LOGARITHMIC, UNIT] > 0)
 
     def _go_through(self, timeline: Timeline, rows: slice, channels: Array) -> None:
         for start in range(rows.start, rows.stop, CHUNK):
             terms = self._terms(timeline.known[start : min(start + CHUNK, rows.stop)], self.lags)
-            _learn(self._layout, self._priors, self.filters, channels, terms, timeline.targets, start)
+            _learn(self._layout, self._priors, self.filters, self._scratch, channels, terms, timeline.targets, start)
 
     def _terms(self, known: Array, lags: Array) -> Array:
         terms = np.zeros((len(known), self._layout.size), f32)
@@ -120,21 +132,30 @@ class Response(Stateful):
         Returns each owner's part, (owners, channels, horizon). What cannot be forecast yet is NaN, and has no parts.
         """
         parts = np.zeros((self.filters.influence.shape[1], *out.shape[1:]))
-        _forecast(self._layout, self._priors, self.filters, self._terms(known, self.lags.copy()), out, parts)
+        _forecast(
+            self._layout, self._priors, self.filters, self._scratch, self._terms(known, self.lags.copy()), out, parts
+        )
         return parts
 
 
-@allocating_kernel
+@entry_kernel
 def _learn(
-    layout: Layout, priors: Priors, filters: Filters, channels: Array, terms: Array, targets: Array, first: int
+    layout: Layout,
+    priors: Priors,
+    filters: Filters,
+    scratch: Workspace,
+    channels: Array,
+    terms: Array,
+    targets: Array,
+    first: int,
 ) -> None:
-    row, gain, goals = np.empty(layout.size, f32), np.empty(layout.size, f32), np.empty(len(FORMS))
-    parts = np.empty((len(FORMS), filters.influence.shape[1]))
+    row, gain, goals, parts = scratch
     for c in channels:
         for t in range(len(terms)):
             _drift(layout, priors, filters, c)
             filters.rows[c] += 1
-            filters.residual[c] *= 0.9
+            for form in range(len(FORMS)):
+                filters.residual[c, form] = RESIDUAL_KEPT * filters.residual[c, form] + TRACE
             if np.isnan(targets[c, first + t]):
                 continue
             for form in range(len(FORMS)):
@@ -158,6 +179,11 @@ def _within_reach(value: float, scaling: Array) -> float:
 
 
 @kernel
+def _start(line: int) -> int:
+    return line * (line + 1) // 2
+
+
+@kernel
 def _drift(layout: Layout, priors: Priors, filters: Filters, c: int) -> None:
     """The Kalman filter's prediction: a row passes."""
     covariance, weights, rows = filters.covariance[c], filters.weights[c], filters.rows[c]
@@ -165,12 +191,11 @@ def _drift(layout: Layout, priors: Priors, filters: Filters, c: int) -> None:
         keep = priors.keep[i]
         for form in range(len(FORMS)):
             weights[form, i] = keep * weights[form, i] + f32(1e-12)
-        for j in range(layout.size):
-            covariance[i, j] = keep * covariance[i, j] + f32(1e-16)
     for j in range(layout.size):
-        for i in range(layout.fading):
-            covariance[j, i] = priors.keep[i] * covariance[j, i] + f32(1e-16)
-        covariance[j, j] += priors.drift[j] * (1.0 if j < layout.residual else filters.error[c] ** 2)
+        line = covariance[_start(j) : _start(j + 1)]
+        for i in range(min(j + 1, layout.fading)):
+            line[i] = priors.keep[j] * priors.keep[i] * line[i] + f32(1e-16)
+        line[j] += priors.drift[j] * (1.0 if j < layout.residual else filters.error[c] ** 2)
     for form in range(len(FORMS)):
         weights[form, layout.fading] += filters.slope[c, form]
         if rows % int(layout.span) == 0:
@@ -203,23 +228,21 @@ def _close_day(days: Array) -> float:
 def _observe(layout: Layout, filters: Filters, c: int, row: Array, goals: Array, gain: Array) -> None:
     """The Kalman filter's update."""
     covariance, weights, error = filters.covariance[c], filters.weights[c], filters.error[c]
-    for j in range(len(row)):
-        gain[j] = 0
     for i in range(len(row)):
-        term = row[i]
-        if term != 0:
-            for j in range(len(row)):
-                gain[j] += term * covariance[i, j]
+        line, term = covariance[_start(i) : _start(i + 1)], row[i]
+        gain[i] = dot(line, row)
+        for j in range(i if term else 0):
+            gain[j] += term * line[j]
     misses = goals[PLAIN] - dot(row, weights[PLAIN]), goals[LOGARITHMIC] - dot(row, weights[LOGARITHMIC])
     surprise = (abs(misses[PLAIN]) + abs(misses[LOGARITHMIC])) / (2 * ROBUST * error)
     noise = NOISE * (max(layout.span / 24, 1.0) if layout.fine else 1.0) * error**2 * max(surprise, 1.0)
     deviation = np.sqrt(max(dot(row, gain), 0.0) + noise)
     for j in range(len(row)):
-        gain[j] /= f32(deviation)  # Halved between the factors, so that the covariance stays exactly symmetric.
+        gain[j] /= f32(deviation)
     for i in range(len(row)):
-        own = gain[i]
-        for j in range(len(row)):
-            covariance[i, j] -= own * gain[j]
+        line, own = covariance[_start(i) : _start(i + 1)], gain[i]
+        for j in range(len(line)):
+            line[j] -= own * gain[j]
     for form in range(len(FORMS)):
         for j in range(len(row)):
             weights[form, j] += gain[j] * f32(misses[form] / deviation)
@@ -237,7 +260,7 @@ def _keep_account(
         filters.typical[c, i] += f32(rate) * (row[i] - filters.typical[c, i]) + f32(1e-12)
     for form in range(len(FORMS)):
         miss += abs(goals[form] - dot(row[lasting:], filters.stale[c, 0, form, lasting:])) / len(FORMS)
-        _share_out(priors.owner, row, filters.typical[c], filters.weights[c, form], parts[form])
+        _share_out(priors.runs, row, filters.typical[c], filters.weights[c, form], parts[form])
         unexplained = goals[form]
         for i in range(lasting, layout.size):
             unexplained -= (priors.owner[i] > CALENDAR) * row[i] * filters.weights[c, form, i]
@@ -251,24 +274,28 @@ def _keep_account(
 
 
 @kernel
-def _share_out(owners: Array, row: Array, typical: Array, weights: Array, parts: Array) -> None:
+def _share_out(runs: Array, row: Array, typical: Array, weights: Array, parts: Array) -> None:
     """How far each owner's terms take the response from its typical value."""
     for owner in range(len(parts)):
         parts[owner] = 0
-    part = f32(0)
-    for i in range(len(row)):
-        part += (row[i] - typical[i]) * weights[i]
-        if i + 1 == len(row) or owners[i + 1] != owners[i]:
-            parts[owners[i]], part = parts[owners[i]] + part, f32(0)
+    for run in range(len(runs)):
+        owner, start, stop = runs[run, 0], runs[run, 1], runs[run, 2]
+        part, terms, means, own = f32(0), row[start:stop], typical[start:stop], weights[start:stop]
+        for i in range(len(terms)):
+            part += (terms[i] - means[i]) * own[i]
+        parts[owner] += part
 
 
-@allocating_kernel
-def _forecast(layout: Layout, priors: Priors, filters: Filters, terms: Array, out: Array, parts: Array) -> None:
-    shares = np.empty(len(parts))
+@entry_kernel
+def _forecast(
+    layout: Layout, priors: Priors, filters: Filters, scratch: Workspace, terms: Array, out: Array, parts: Array
+) -> None:
+    weights, shares = scratch.row, scratch.parts[0]
     for c in range(out.shape[1]):
         for form in range(len(FORMS)):
-            weights, scaling = filters.weights[c, form].copy(), filters.scalings[c, form]
-            weights[: layout.residual] *= f32(filters.error[c])
+            scaling = filters.scalings[c, form]
+            for i in range(layout.size):
+                weights[i] = filters.weights[c, form, i] * (filters.error[c] if i < layout.residual else 1.0)
             for h in range(len(terms)):
                 for i in range(layout.fading):
                     weights[i] = priors.keep[i] * weights[i] + f32(1e-12)
@@ -280,8 +307,11 @@ def _forecast(layout: Layout, priors: Priors, filters: Filters, terms: Array, ou
                 out[form, c, h] = value = _reading(standard, filters, c, form)
                 moved = _reading(standard + filters.residual[c, form], filters, c, form)
                 out[MOVED, c, h] = moved / 2 + (out[MOVED, c, h] if form else 0.0)
-                _share_out(priors.owner, terms[h], filters.typical[c], weights, shares)
-                whole = np.copysign(max(abs(shares.sum()), 1e-3), shares.sum())
+                _share_out(priors.runs, terms[h], filters.typical[c], weights, shares)
+                whole = 0.0
+                for share in shares:
+                    whole += share
+                whole = np.copysign(max(abs(whole), 1e-3), whole)
                 gain = (value - _reading(standard - whole, filters, c, form)) / whole if form else scaling[UNIT]
                 for owner in range(len(shares)):
                     parts[owner, c, h] += gain * shares[owner] / len(FORMS)

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, allocating_kernel, exp_negative, kernel
+from streamforecast.core.kernel import Array, entry_kernel, exp_negative, kernel
+from streamforecast.model.planning.response import PLAIN, Filters
 from streamforecast.model.planning.scaling import UNIT
-from streamforecast.model.planning.timeline import FIRST_INPUT
+from streamforecast.model.planning.terms import CALENDAR
+from streamforecast.model.planning.timeline import FIRST_INPUT, ROWS
 from streamforecast.model.prepare.calendar import DAY_OFF, TIME_OF_DAY, WEEKDAY
 
 f32 = np.float32
@@ -16,80 +18,101 @@ MOST_DAYS = 42
 AGE, AGE_DAYS, KIND, OTHER_WEEKDAY, INPUTS, PRESENT, PRESENT_DAYS = 1.5, 5.0, 3.0, 0.5, 2.0, 4.0, 0.5
 COMPARED_DAYS, LEVEL_DAYS = 0.1, 0.025  # Over which the present is compared in shape, and in level.
 CARRIED, CARRIED_DAYS = 0.7, 0.3  # How much of the difference in level is carried on, and for how long.
+FAINT, FARTHEST = 0.3, 30.0  # Distances between inputs, in usual errors, that hardly count and that count the most.
+NEGLIGIBLE = 5.0
 ROUNDS, SOFTNESS = 4, 0.25
 
 
-class Days(NamedTuple):
-    """A timeline's rows in use, the rows in a day, and for each channel what the response has found."""
+class DaySearch(NamedTuple):
+    """The rows in a day, and scratch space. The last axis is the past day."""
+
+    day: float
+    age: Array  # What each day loses by it.
+    rows: Array  # The timeline's row for the present, and for each step ahead.
+    unlike: Array
+    offset: Array
+    values: Array
+    losses: Array
+    apart: Array
+    relevance: Array  # Of each input: the usual errors that one of its own units is worth.
+
+
+class TimelineView(NamedTuple):
+    """A timeline's rows in use, and the scalings of its inputs."""
 
     known: Array
     targets: Array
     start: int
     end: int
-    day: float
-    scalings: Array  # Of the inputs.
-    influence: Array  # Of each input, in usual errors.
-    slope: Array
+    scalings: Array
 
 
-@allocating_kernel
-def recall(days: Days, ahead: Array, out: Array, doubt: Array) -> None:
+def new_search(day: float, horizon: int, inputs: int) -> DaySearch:
+    count = min(MOST_DAYS, int(ROWS / day))
+    age = AGE * np.log(1 + np.arange(count) / AGE_DAYS)
+    return DaySearch(day, age, np.empty((horizon + 1, count), np.int16), *np.empty((5, count)), np.empty(inputs))
+
+
+@entry_kernel
+def recall(search: DaySearch, past: TimelineView, filters: Filters, ahead: Array, out: Array, spread: Array) -> None:
     """Write the soft weighted median of past days into `out`, (channels, horizon), or NaN where there are none.
 
-    `doubt`, (channels, 2, horizon), gets how far they lay below and above it.
+    `spread`, (channels, 2, horizon), gets how far they lay below and above it.
     """
-    count = min(MOST_DAYS, int((days.end - days.start + len(ahead)) / days.day))
-    rows = np.empty((len(ahead) + 1, count), np.int64)
-    for k in range(count):
-        rows[0, k] = _same_time(days, days.end - 1, days.known[days.end - 1, TIME_OF_DAY], k + 1)
-        for h in range(len(ahead)):
-            lap = int(h / days.day)  # The nearest days are not past yet.
-            rows[h + 1, k] = _same_time(days, days.end + h, ahead[h, TIME_OF_DAY], k + 1 + lap)
-    age = AGE * np.log(1 + np.arange(count) / AGE_DAYS)
-    unlike, offset = np.empty(count), np.empty(count)
-    values, losses, apart = np.empty(count), np.empty(count), np.empty(count)
+    day, age, rows, unlike, offset, values, losses, apart, relevance = search
+    for k in range(len(age)):
+        rows[0, k] = _same_time(past, day, past.end - 1, past.known[past.end - 1, TIME_OF_DAY], k + 1)
+    for h in range(len(ahead)):
+        for k in range(len(age)):  # Beyond a day ahead, the nearest days are not past yet.
+            rows[h + 1, k] = _same_time(past, day, past.end + h, ahead[h, TIME_OF_DAY], k + 1 + int(h / day))
     for c in range(len(out)):
-        _compare_present(days, c, rows[0], unlike, offset)
+        _compare_present(past, day, c, rows[0], unlike, offset)
+        slope = filters.slope[c, PLAIN] * filters.scalings[c, PLAIN, UNIT]
+        for i in range(len(relevance)):
+            influence = filters.influence[c, CALENDAR + 1 + i]
+            relevance[i] = influence / (filters.error[c] * past.scalings[i, UNIT]) if influence > 1e-6 else 0.0
         for h in range(len(ahead)):
-            lap, found, typical = int(h / days.day), 0, 0.0
-            present = PRESENT * np.exp(-h / (PRESENT_DAYS * days.day)) * (lap == 0)
-            carried = CARRIED * np.exp(-h / (CARRIED_DAYS * days.day)) * (lap == 0)
-            for k in range(count):
+            coming, found, typical = ahead[h], 0, 0.0
+            present = PRESENT * exp_negative(f32(h / (PRESENT_DAYS * day))) * (h < day)
+            carried = CARRIED * exp_negative(f32(h / (CARRIED_DAYS * day))) * (h < day)
+            for k in range(len(age)):
                 row = rows[h + 1, k]
-                if row < 0 or np.isnan(days.targets[c, row]):
+                if row < 0 or np.isnan(past.targets[c, row]):
                     continue
-                then = days.known[row]
-                trend = days.slope[c] * (days.end + h - row) * (1 - carried)
-                values[found] = days.targets[c, row] + carried * offset[k] + trend
-                losses[found] = age[k] + present * unlike[k] + KIND * (then[DAY_OFF] != ahead[h, DAY_OFF])
-                losses[found] += OTHER_WEEKDAY * (then[WEEKDAY] != ahead[h, WEEKDAY])
-                apart[found] = _distance(then, ahead[h], days.scalings, days.influence[c])
+                then = past.known[row]
+                values[found] = (
+                    past.targets[c, row] + carried * offset[k] + (1 - carried) * slope * (past.end + h - row)
+                )
+                other_kind, other_weekday = then[DAY_OFF] != coming[DAY_OFF], then[WEEKDAY] != coming[WEEKDAY]
+                losses[found] = age[k] + present * unlike[k] + KIND * other_kind + OTHER_WEEKDAY * other_weekday
+                apart[found] = _distance(then, coming, relevance)
                 found, typical = found + 1, typical + apart[found]
             for k in range(found):
-                losses[k] += INPUTS * apart[k] / (typical / found + 0.3)
-            out[c, h], doubt[c, 0, h], doubt[c, 1, h] = _soft_median(values[:found], losses)
+                losses[k] += INPUTS * apart[k] / (typical / found + FAINT)
+            found = _weigh(values, losses[:found])
+            out[c, h], spread[c, 0, h], spread[c, 1, h] = _soft_median(values[:found], losses)
 
 
 @kernel
-def _same_time(days: Days, row: int, time: float, back: int) -> int:
+def _same_time(past: TimelineView, day: float, row: int, time: float, back: int) -> int:
     """The row so many days before, by the local clock; -1 if there is none."""
-    row -= int(back * days.day + 0.5)
-    if days.start <= row < days.end:
-        late = days.known[row, TIME_OF_DAY] - time
-        row -= int(np.rint((late - np.rint(late)) * days.day))
-    return row if days.start <= row < days.end else -1
+    row -= int(back * day + 0.5)
+    if past.start <= row < past.end:
+        late = past.known[row, TIME_OF_DAY] - time
+        row -= int(np.rint((late - np.rint(late)) * day))
+    return row if past.start <= row < past.end else -1
 
 
 @kernel
-def _compare_present(days: Days, c: int, rows: Array, unlike: Array, offset: Array) -> None:
+def _compare_present(past: TimelineView, day: float, c: int, rows: Array, unlike: Array, offset: Array) -> None:
     """How unlike the last hours each day's were, relative to the others, and how much lower they ended."""
-    series, total, known = days.targets[c], 1e-300, 0
-    keep, keep_level = np.exp(-1 / (COMPARED_DAYS * days.day)), np.exp(-1 / (LEVEL_DAYS * days.day))
+    series, total, known = past.targets[c], 1e-300, 0
+    keep, keep_level = np.exp(-1 / (COMPARED_DAYS * day)), np.exp(-1 / (LEVEL_DAYS * day))
     for k in range(len(rows)):
         distance = mass = level = level_mass = 0.0
         weight = level_weight = 1.0
-        for back in range(min(int(4 * COMPARED_DAYS * days.day) + 1, rows[k] - days.start + 1)):
-            difference = series[days.end - 1 - back] - series[rows[k] - back]
+        for back in range(min(int(4 * COMPARED_DAYS * day) + 1, rows[k] - past.start + 1)):
+            difference = series[past.end - 1 - back] - series[rows[k] - back]
             if not np.isnan(difference):
                 distance, mass = distance + weight * abs(difference), mass + weight
                 level, level_mass = level + level_weight * difference, level_mass + level_weight
@@ -101,25 +124,35 @@ def _compare_present(days: Days, c: int, rows: Array, unlike: Array, offset: Arr
 
 
 @kernel
-def _distance(then: Array, coming: Array, scalings: Array, influence: Array) -> float:
+def _distance(then: Array, coming: Array, relevance: Array) -> float:
     distance = 0.0
-    for i in range(len(scalings)):
-        if influence[i] > 0:
-            difference = abs(then[FIRST_INPUT + i] - coming[FIRST_INPUT + i]) / scalings[i, UNIT]
-            distance += influence[i] * (difference if difference < 10 else 1.0)  # Or unknown.
+    for i in range(len(relevance)):
+        difference = relevance[i] * abs(then[FIRST_INPUT + i] - coming[FIRST_INPUT + i])
+        distance += difference if difference < FARTHEST else (0.0 if np.isnan(difference) else FARTHEST)
     return distance
 
 
 @kernel
-def _soft_median(values: Array, losses: Array) -> tuple[float, float, float]:
-    """Reweighted from the mean toward the median; and the mean distances below and above. Overwrites `losses`."""
+def _weigh(values: Array, losses: Array) -> int:
+    """Turn losses into weights, move those that matter to the front with their values, and count them."""
+    least, count = np.inf, 0
+    for loss in losses:
+        least = min(least, loss)
+    for k in range(len(losses)):
+        values[count], losses[count] = values[k], losses[k] - least
+        count += losses[count] < NEGLIGIBLE
+    for k in range(count):
+        losses[k] = exp_negative(f32(losses[k]))
+    return count
+
+
+@kernel
+def _soft_median(values: Array, weights: Array) -> tuple[float, float, float]:
+    """Reweighted from the mean toward the median; and the mean distances below and above it."""
     if not len(values):
         return np.nan, 0.0, 0.0
-    least, mass, centre, weights = losses[0], 0.0, 0.0, losses
+    mass = centre = 0.0
     for k in range(len(values)):
-        least = min(least, losses[k])
-    for k in range(len(values)):
-        weights[k] = exp_negative(f32(losses[k] - least))
         mass, centre = mass + weights[k], centre + weights[k] * (values[k] - values[0])
     centre, below, above = values[0] + centre / mass, 0.0, 0.0
     for turn in range(ROUNDS + 1):

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import TRACE, Array, allocating_kernel, kernel
+from streamforecast.core.kernel import TRACE, Array, entry_kernel, kernel
 from streamforecast.core.state import Stateful
 from streamforecast.model.learners.knots import Knots, between
 from streamforecast.model.planning.scaling import TINY
+from streamforecast.model.planning.timeline import WHAT_IF
+from streamforecast.model.prepare.calendar import UNUSUAL
 
 MEMBERS = ("blend", "response", "log_response", "moved_response", "similar_days")
 BLEND, SIMILAR_DAYS = 0, len(MEMBERS) - 1
@@ -38,7 +40,7 @@ class Stack(NamedTuple):
 
 class Stacking(Stateful):
     def __init__(self, channels: int, knots: Knots, span: float) -> None:
-        self._knots, self._memory = knots, max(MEMORY_DAYS * span, LEAST_MEMORY)
+        self._knots, self._memory = knots, float(max(MEMORY_DAYS * span, LEAST_MEMORY))
         near, far = np.exp(-(knots.ahead - 1) / 4), np.ones(len(knots))
         priors = np.array(
             [
@@ -48,6 +50,7 @@ class Stacking(Stateful):
         )
         self._priors = np.ascontiguousarray((priors / priors.sum(1, keepdims=True)).swapaxes(1, 2))
         shape, members = (channels, len(KINDS_OF_STEP), len(knots)), len(MEMBERS)
+        self._scratch = np.empty((1 + members, members))
         self.stack = Stack(
             pending=np.full((channels, knots.horizon + 1, len(knots), members), np.nan),
             kinds=np.zeros((channels, knots.horizon + 1, len(knots)), np.int8),
@@ -59,24 +62,24 @@ class Stacking(Stateful):
         )
 
     def learn(self, truth: Array, step: int) -> None:
-        _learn(self.stack, self._priors, self._knots.ahead, self._memory, truth, step)
+        _learn(self.stack, self._priors, self._knots.ahead, self._memory, truth, step, self._scratch)
 
     def skip(self) -> None:
         self.stack.pending[:] = np.nan
 
-    def mix(self, members: Array, unusual: Array, point: Array, step: int | None) -> Array:
+    def mix(self, members: Array, calendar: Array, point: Array, step: int) -> Array:
         """Write the mix of `members`, (members, channels, horizon), into `point`, and return their weights.
 
-        The blend stands in for a member that is NaN. `step` is the present one, or None to remember nothing.
+        The blend stands in for a member that is NaN. `step` is the present one, or WHAT_IF to remember nothing.
         """
-        weights, slot = np.empty_like(members), -1 if step is None else step % self.stack.kinds.shape[1]
-        _mix(self.stack, self._knots.ahead, self._knots.places, members, unusual, slot, point, weights)
+        weights, slot = np.empty_like(members), WHAT_IF if step == WHAT_IF else step % self.stack.kinds.shape[1]
+        _mix(self.stack, self._knots.ahead, self._knots.places, members, calendar, slot, point, weights)
         return weights
 
 
-@allocating_kernel
-def _learn(stack: Stack, priors: Array, ahead: Array, memory: float, truth: Array, step: int) -> None:
-    errors, evidence = np.empty(len(MEMBERS)), np.empty((len(MEMBERS), len(MEMBERS)))
+@entry_kernel
+def _learn(stack: Stack, priors: Array, ahead: Array, memory: float, truth: Array, step: int, scratch: Array) -> None:
+    errors, evidence = scratch[0], scratch[1:]
     for c in range(len(truth)):
         for k in range(len(ahead)):
             slot = (step - ahead[k]) % stack.kinds.shape[1]
@@ -94,7 +97,8 @@ def _learn(stack: Stack, priors: Array, ahead: Array, memory: float, truth: Arra
             if kind == ORDINARY:
                 apart = min(abs(said[SIMILAR_DAYS] - said[BLEND]), WILD * usual)
                 stack.dissent[c, k] += rate * (apart - stack.dissent[c, k])
-            errors /= max(usual, worst / WILD)
+            for i in range(len(errors)):
+                errors[i] /= max(usual, worst / WILD)
             weight, keep = 1 / (size / usual + SOFTNESS), 1 - 1 / min(memory, YOUTH * (count + 10))
             before, after = moments[max(k - 1, 0)], moments[min(k + 1, len(ahead) - 1)]
             for i in range(len(errors)):
@@ -117,16 +121,20 @@ def descend(moments: Array, prior: Array, penalty: float, weights: Array) -> Non
             weights[i], weights[j] = weights[i] + move, weights[j] - move
 
 
-@kernel
+@entry_kernel
 def _mix(
-    stack: Stack, ahead: Array, places: Array, members: Array, unusual: Array, slot: int, point: Array, weights: Array
+    stack: Stack, ahead: Array, places: Array, members: Array, calendar: Array, slot: int, point: Array, weights: Array
 ) -> None:
     for c in range(len(point)):
         k = 0
         for h in range(len(places)):
             blend, change, heard = members[BLEND, c, h], 0.0, False
             apart = abs(members[SIMILAR_DAYS, c, h] - blend)
-            kind = DISPUTED if unusual[h] and apart > DISPUTE * between(stack.dissent[c], places[h]) else ORDINARY
+            kind = (
+                DISPUTED
+                if calendar[h, UNUSUAL] and apart > DISPUTE * between(stack.dissent[c], places[h])
+                else ORDINARY
+            )
             weights[BLEND, c, h] = 1.0
             for i in range(BLEND + 1, len(members)):
                 if np.isnan(members[i, c, h]):
@@ -136,7 +144,7 @@ def _mix(
                 change += weights[i, c, h] * (members[i, c, h] - blend)
                 weights[BLEND, c, h] -= weights[i, c, h]
             point[c, h] = blend + change
-            if slot >= 0 and h + 1 == ahead[k]:
+            if slot != WHAT_IF and h + 1 == ahead[k]:
                 stack.kinds[c, slot, k] = kind
                 for i in range(len(members)):
                     stack.pending[c, slot, k, i] = members[i, c, h] if heard else np.nan

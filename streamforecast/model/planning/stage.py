@@ -5,7 +5,7 @@ import numpy as np
 from streamforecast.core.kernel import Array
 from streamforecast.core.state import State, Stateful
 from streamforecast.model.planning.planner import Design, Outlook, Planner, choose_design
-from streamforecast.model.planning.timeline import FIRST_INPUT, ROWS, Timeline
+from streamforecast.model.planning.timeline import FIRST_INPUT, ROWS, WHAT_IF, Timeline
 from streamforecast.model.plans import single_precision
 from streamforecast.model.prepare.calendar import COLUMNS, Calendar
 from streamforecast.model.prepare.history import History
@@ -43,9 +43,9 @@ class SecondStage(Stateful):
         if self.timeline is None:
             self.timeline = self._new_timeline()
         timeline, calendar = self.timeline, self._describe(step, 1 + len(self.plan))
-        if len(readings):
-            readings = single_precision(readings)
-            readings = self.planner.inputs.learn(readings, history.steps) if self.planner else readings
+        readings = single_precision(readings)
+        if self.planner:
+            self.planner.inputs.learn(readings, history.steps)
         timeline.extend(np.concatenate([calendar[0, :FIRST_INPUT], readings])[None])
         timeline.copy_targets(history, self._kinds)
         if design is None:
@@ -55,7 +55,7 @@ class SecondStage(Stateful):
             past = self._describe(step + 1 - timeline.count, timeline.count)
             timeline.known[timeline.past(), :FIRST_INPUT] = past[:, :FIRST_INPUT]
         self.planner.learn(timeline, history)
-        return self.planner.forecast(timeline, history, blend, calendar[1:], self.plan, remember=True)
+        return self.planner.forecast(timeline, history, blend, calendar[1:], self.plan, history.steps)
 
     def what_if(self, blend: Array, plan: Array | None) -> Outlook | None:
         """The newest forecast again, for another plan or else for the same."""
@@ -63,7 +63,7 @@ class SecondStage(Stateful):
             return None
         plan, history = self.plan if plan is None else plan, self._history
         calendar = self._describe(history.steps - 1, 1 + len(plan))
-        return self.planner.forecast(self.timeline, history, blend, calendar[1:], plan, remember=False)
+        return self.planner.forecast(self.timeline, history, blend, calendar[1:], plan, WHAT_IF)
 
     def skip(self, steps: int) -> None:
         """Follow the history across an outage. Whole weeks of a long one are left out, so the days before it count."""

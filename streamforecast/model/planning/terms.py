@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.kernel import Array, entry_kernel, kernel
 from streamforecast.model.planning.scaling import BINARY, CENTRE, HIGH, LOW, UNIT
 from streamforecast.model.planning.timeline import FIRST_INPUT
 from streamforecast.model.prepare.calendar import DAY_OFF, TIME_OF_DAY, WEEKDAY
@@ -42,6 +42,7 @@ class Priors(NamedTuple):
     drift: Array
     keep: Array
     owner: Array
+    runs: Array  # The owner, start and stop of each run of terms that have the same owner.
 
 
 def design(span: float, day: int, dated: bool, binary: Array) -> tuple[Layout, Priors]:
@@ -84,10 +85,12 @@ def design(span: float, day: int, dated: bool, binary: Array) -> tuple[Layout, P
 
     variance, drift, keep, owner = np.array(terms, np.float32).T.copy()
     rates = 1 - np.exp(-np.array(STAGES) / span)
-    return Layout(span, fine, residual, level, len(terms), rates), Priors(variance, drift, keep, owner.astype(np.int64))
+    starts = np.flatnonzero(np.diff(owner, prepend=-1))
+    runs = np.stack([owner[starts], starts, [*starts[1:], len(terms)]], 1).astype(np.int64)
+    return Layout(span, fine, residual, level, len(terms), rates), Priors(variance, drift, keep, owner, runs)
 
 
-@kernel
+@entry_kernel
 def fill_terms(layout: Layout, scalings: Array, known: Array, lags: Array, terms: Array) -> None:
     """Write the terms of consecutive steps into zeros, and carry each input's `lags` on through them."""
     for t in range(len(known)):

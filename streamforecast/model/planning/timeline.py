@@ -8,8 +8,9 @@ from streamforecast.model.prepare.calendar import UNUSUAL
 from streamforecast.model.prepare.history import History
 from streamforecast.model.prepare.kinds import ANGLE, COUNTER
 
-ROWS, SLACK = 6144, 128
+ROWS, SLACK = 4400, 128
 FIRST_INPUT = UNUSUAL  # The calendar's columns before that one come first.
+WHAT_IF = -1  # In place of the step, for a forecast that is not to be remembered.
 REVISED = 40  # The history may yet find that one of so many rows was a glitch.
 
 

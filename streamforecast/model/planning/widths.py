@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, allocating_kernel, clip, kernel
+from streamforecast.core.kernel import Array, clip, entry_kernel, kernel
 from streamforecast.core.state import Stateful
 from streamforecast.model.learners.knots import Knots, between
 from streamforecast.model.planning.stacking import BLEND, SIMILAR_DAYS
+from streamforecast.model.planning.timeline import WHAT_IF
+from streamforecast.model.prepare.calendar import TIME_OF_DAY
 
 # The hints: the blend's own width, a constant, the errors at this time of day, the spread of similar days, the members'
 # dissent, and the height above the channel's lowest values.
-BLEND_WIDTH, CONSTANT, TIME_OF_DAY, SPREAD, DISSENT, HEIGHT = range(6)
+BLEND_WIDTH, CONSTANT, HOUR, SPREAD, DISSENT, HEIGHT = range(6)
 FIRST_MIX = (0.1, 0.2, 0.3, 0.3, 0.15, 0.22)
 HINTS, LARGEST_HINT, BINS = len(FIRST_MIX), 12.0, 24
 OWN_RATE, SHARED_RATE, FURTHEST_LOG = 0.02, 0.03, 2.0
@@ -32,8 +34,8 @@ class Situation(NamedTuple):
     weights: Array
     blend: Array  # The blend's point, lower and upper.
     spread: Array  # Of similar days, (channels, 2, horizon).
-    doubt: Array  # The error that guessed inputs add.
-    times: Array  # Of day.
+    doubt: Array  # The error that guessed inputs add to the members that heed them.
+    calendar: Array
     floor: Array
     gap: Array
     calm: Array
@@ -54,7 +56,7 @@ class Widths(NamedTuple):
     profile: Array  # By hour: the far knots' relative error, and its count.
 
 
-class Rules(NamedTuple):
+class WidthRules(NamedTuple):
     ahead: Array
     places: Array
     first_mix: Array
@@ -62,6 +64,9 @@ class Rules(NamedTuple):
     typical: float  # The width for normal errors, in mean absolute errors.
     span: float
     memory: float
+    hints: Array  # This and the rest are scratch space.
+    gains: Array
+    units: Array
 
 
 class Margins(Stateful):
@@ -70,7 +75,10 @@ class Margins(Stateful):
         mix[:, BLEND_WIDTH] += 2 * np.exp(-(knots.ahead - 1) / 2)
         miss, memory = (1 - level) / 2, float(max(MEMORY_DAYS * span, LEAST_MEMORY))
         typical = NormalDist().inv_cdf(1 - miss) * (np.pi / 2) ** 0.5
-        self._rules = Rules(knots.ahead, knots.places, mix / mix.sum(1, keepdims=True), miss, typical, span, memory)
+        scratch = np.empty((2, HINTS)), np.empty((2, HINTS, len(knots))), np.empty(len(knots))
+        self._rules = WidthRules(
+            knots.ahead, knots.places, mix / mix.sum(1, keepdims=True), miss, typical, span, memory, *scratch
+        )
         shape, slots = (channels, len(knots)), (channels, knots.horizon + 1, len(knots))
         self.widths = Widths(
             issued=np.full((*slots, 2), np.nan),
@@ -91,17 +99,14 @@ class Margins(Stateful):
     def skip(self) -> None:
         self.widths.issued[:] = np.nan
 
-    def note(self, situation: Situation, band: Array) -> None:
-        """Take the forecast that is about to be issued into the hints' means."""
-        _note(self._rules, self.widths, situation, band)
-
-    def surround(self, situation: Situation, band: Array, step: int | None) -> None:
-        """Write the bounds around `band[0]`. `step` is the present one, or None to remember nothing."""
-        _surround(self._rules, self.widths, situation, band, -1 if step is None else step % self.widths.issued.shape[1])
+    def surround(self, situation: Situation, band: Array, step: int) -> None:
+        """Write the bounds around `band[0]`. `step` is the present one, or WHAT_IF to remember nothing."""
+        slot = WHAT_IF if step == WHAT_IF else step % self.widths.issued.shape[1]
+        _surround(self._rules, self.widths, situation, band, slot)
 
 
-@kernel
-def _learn(rules: Rules, widths: Widths, truth: Array, hour: int, step: int) -> None:
+@entry_kernel
+def _learn(rules: WidthRules, widths: Widths, truth: Array, hour: int, step: int) -> None:
     boldness = np.sqrt(max(0.05 / rules.miss, 1.0))
     for c in range(len(truth)):
         for k in range(len(rules.ahead)):
@@ -133,6 +138,11 @@ def _learn(rules: Rules, widths: Widths, truth: Array, hour: int, step: int) -> 
 
 
 @kernel
+def _doubt(now: Situation, c: int, h: int) -> float:
+    return now.doubt[c, h] * (1 - now.weights[BLEND, c, h])
+
+
+@kernel
 def _hints(widths: Widths, now: Situation, point: float, c: int, h: int, hints: Array) -> None:
     dissent = 0.0
     for i in range(len(now.members)):
@@ -141,15 +151,16 @@ def _hints(widths: Widths, now: Situation, point: float, c: int, h: int, hints: 
         lean = (2 * side - 1) * (now.members[SIMILAR_DAYS, c, h] - point) / 4
         hints[side, BLEND_WIDTH] = abs(now.blend[1 + side, c, h] - now.blend[0, c, h])
         hints[side, CONSTANT] = 1.0
-        hints[side, TIME_OF_DAY] = widths.profile[c, int(now.times[h] * BINS) % BINS, 0]
+        hints[side, HOUR] = widths.profile[c, int(now.calendar[h, TIME_OF_DAY] * BINS) % BINS, 0]
         hints[side, SPREAD] = max(now.spread[c, side, h] + lean, 0.0)
         hints[side, DISSENT] = dissent
         hints[side, HEIGHT] = max(point - now.floor[c], 0.0)
 
 
-@allocating_kernel
-def _note(rules: Rules, widths: Widths, now: Situation, band: Array) -> None:
-    hints = np.empty((2, HINTS))
+@kernel
+def _note(rules: WidthRules, widths: Widths, now: Situation, band: Array) -> None:
+    """Take the forecast that is being issued into the hints' means."""
+    hints = rules.hints
     for c in range(band.shape[1]):
         if now.gap[c] or now.weights[BLEND, c, -1] == 1:
             continue
@@ -159,23 +170,24 @@ def _note(rules: Rules, widths: Widths, now: Situation, band: Array) -> None:
             h, means = rules.ahead[k] - 1, widths.means[c, k]
             _hints(widths, now, band[0, c, h], c, h, hints)
             for hint in range(HINTS + 1):
-                value = (hints[0, hint] + hints[1, hint]) / 2 if hint < HINTS else now.doubt[c, h]
+                value = (hints[0, hint] + hints[1, hint]) / 2 if hint < HINTS else _doubt(now, c, h)
                 value = min(value, 100 * means[hint]) if means[hint] > 1e-100 else value
                 means[hint] += rate * (value + 1e-120 - means[hint])
 
 
-@allocating_kernel
-def _surround(rules: Rules, widths: Widths, now: Situation, band: Array, slot: int) -> None:
-    knots = len(rules.ahead)
-    hints, gains, units = np.empty((2, HINTS)), np.empty((2, HINTS, knots)), np.empty(knots)
+@entry_kernel
+def _surround(rules: WidthRules, widths: Widths, now: Situation, band: Array, slot: int) -> None:
+    hints, gains, units = rules.hints, rules.gains, rules.units
+    if slot != WHAT_IF:
+        _note(rules, widths, now, band)
     for c in range(band.shape[1]):
         _gains(rules, widths, c, now.calm[c], gains, units)
         k = 0
         for h in range(len(rules.places)):
-            place, point, issuing = rules.places[h], band[0, c, h], slot >= 0 and h + 1 == rules.ahead[k]
+            place, point, issuing = rules.places[h], band[0, c, h], slot != WHAT_IF and h + 1 == rules.ahead[k]
             _hints(widths, now, point, c, h, hints)
             unit, usual_doubt = between(units, place), between(widths.means[c, :, HINTS], place)
-            extra = min(now.doubt[c, h] / (unit + 1e-300), 1e3) ** 2 - min(usual_doubt / (unit + 1e-300), 1e3) ** 2
+            extra = min(_doubt(now, c, h) / (unit + 1e-300), 1e3) ** 2 - min(usual_doubt / (unit + 1e-300), 1e3) ** 2
             factor = np.sqrt(max(1 + extra, NARROWEST**2))
             for side in range(2):
                 width = 0.0
@@ -200,7 +212,7 @@ def _surround(rules: Rules, widths: Widths, now: Situation, band: Array, slot: i
 
 
 @kernel
-def _gains(rules: Rules, widths: Widths, c: int, calm: float, gains: Array, units: Array) -> None:
+def _gains(rules: WidthRules, widths: Widths, c: int, calm: float, gains: Array, units: Array) -> None:
     """The error to expect at each knot, which is 0 if the blend has been alone so far, and each hint's gain."""
     for k in range(len(units)):
         ahead, count = rules.ahead[k], widths.count[c, k]
