@@ -12,7 +12,7 @@ from streamforecast.model.combine.distribution import ErrorPaths
 from streamforecast.model.combine.drift import Drift
 from streamforecast.model.combine.intervals import Intervals
 from streamforecast.model.combine.ranges import NEAR, Ranges
-from streamforecast.model.combine.shrinkage import Shrinkage
+from streamforecast.model.combine.shrinkage import MedianShrinkage
 from streamforecast.model.experts import Factory
 from streamforecast.model.experts.base import Setup
 from streamforecast.model.forecast import Forecast, Workings
@@ -51,7 +51,7 @@ class Engine(Stateful):
         deviations = {e: own for e, (expert, _) in enumerate(self._outputs) if (own := expert.deviations()) is not None}
         self.blend = Blend(len(experts), channels, horizon)
         median = list(experts).index("long_level") if "long_level" in experts else None
-        self.shrinkage = None if median is None else Shrinkage(median, channels, horizon)
+        self.shrinkage = None if median is None else MedianShrinkage(median, channels, horizon)
         self.drift = Drift(channels)
         self.intervals = Intervals(channels, horizon, settings.level, deviations)
         self.ranges = Ranges(channels, settings.level) if horizon > NEAR else None

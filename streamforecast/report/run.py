@@ -12,7 +12,7 @@ from streamforecast_connectors.reading import Reading
 from streamforecast.core.kernel import Array
 from streamforecast.report.baselines import widened
 from streamforecast.report.scores import Scores, expert_measures, measures
-from streamforecast.report.screening import Screen, ScreenedRow, glitch_notes
+from streamforecast.report.screening import GlitchFilter, ScreenedRow, glitch_notes
 from streamforecast.report.verdicts import Verdict, best_baseline, judge, p_values
 from streamforecast.streams import AlertEvent, Pipeline, StreamSettings
 
@@ -78,7 +78,7 @@ class Backtest:
         }
 
     def _screened(self, readings: Iterable[Reading]) -> Iterator[ScreenedRow]:
-        screen = Screen()
+        screen = GlitchFilter()
         for steps, events, _ in self._pipeline.replay(readings):
             yield from filter(None, map(screen.add, steps))
             for event in events:

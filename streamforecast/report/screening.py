@@ -21,7 +21,7 @@ class ScreenedRow(NamedTuple):
     misled: Array
 
 
-class Screen:
+class GlitchFilter:
     """At the end of the input, the rows in `held` are still to be taken."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ from streamforecast.cli.replay.interruption import Interruption
 from streamforecast.cli.replay.outputs import OutputFiles, check_paths
 from streamforecast.model import Forecaster
 from streamforecast.report.scores import Scores, measures
-from streamforecast.report.screening import Screen, ScreenedRow, glitch_notes
+from streamforecast.report.screening import GlitchFilter, ScreenedRow, glitch_notes
 from streamforecast.streams import Pipeline, Result, StreamSettings, format_duration
 from streamforecast.streams.recordings import check_names
 
@@ -59,7 +59,7 @@ class _Summary:
     """What replay ends with: each channel's error beside the last value's, the alerts, and what was left out."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._screen, self._scores = pipeline, Screen(), Scores()
+        self._pipeline, self._screen, self._scores = pipeline, GlitchFilter(), Scores()
         self._alerts: Counter[str] = Counter()
 
     def add(self, result: Result) -> None:

@@ -28,7 +28,7 @@ class ShrinkageState(NamedTuple):
     latest: Array  # What it saved one step ahead on the last two rows, (channels, 2).
 
 
-class Shrinkage(Stateful):
+class MedianShrinkage(Stateful):
     def __init__(self, median: int, channels: int, horizon: int) -> None:
         """`median` is the index of the expert that forecasts it."""
         self._median, self._knots = median, Knots(horizon, per_octave=1)
