@@ -11,8 +11,8 @@ from datetime import tzinfo
 from ..reading import Reading
 from .devices import Device, DeviceTable
 from .formats import FORMATS
-from .plans import is_forecast
-from .record import BARE, MAX_PAYLOAD_BYTES, MAX_TOPIC_LENGTH, MAX_UNIT_LENGTH, Unreadable
+from .plans import LOOKS_AHEAD, is_forecast
+from .record import BARE, MAX_PAYLOAD_BYTES, MAX_TOPIC_LENGTH, MAX_UNIT_LENGTH, Record, Unreadable
 from .selection import TEXT, Decoded, Selection
 from .signatures import name_format
 from .sparkplug import NAMESPACE, Nodes, Update
@@ -81,12 +81,19 @@ class Decoder:
             return Decoded(ignored="the unit of another topic", units={(sibling, BARE): _unit(text)})
         for read in FORMATS:
             if (records := read(text)) is not None:
-                if (len(records) > 2 or _TIME_ARRAY.search(text)) and is_forecast(payload, self._zone, arrival):
+                if _may_look_ahead(text, records, arrival) and is_forecast(payload, self._zone, arrival):
                     return Decoded(ignored="timed future values, which a stream can take by `plans`")
                 return selection.run(records, topic)
         if name_format(payload) or _CONTROL.search(text):
             raise _not_read(payload)
         return Decoded(ignored=TEXT)
+
+
+def _may_look_ahead(text: str, records: list[Record], now: float) -> bool:
+    """A quick test, since looking for a plan means reading the payload again."""
+    if len(records) <= 2:
+        return bool(_TIME_ARRAY.search(text))
+    return any(record.time is None or record.time > now + LOOKS_AHEAD for record in records)
 
 
 def _from_sparkplug(update: Update, selection: Selection) -> Decoded:
