@@ -83,7 +83,8 @@ def test_the_starter_config_runs_and_holds_no_password(make_mosquitto, inspect, 
     listener = broker.client("streamforecast/forecast/#")
     with Daemon.from_config(config, state_dir=tmp_path / "state", experts=["last"]) as daemon:
         daemon.wait_ready()
-        listener.publish(*TRAFFIC[-1])
+        for step in range(3):  # A horizon that is a span waits for the period.
+            listener.publish(ODD_TOPIC, json.dumps({"ts": 1_773_129_600 + 60 * step, 'a"b': step}))
         assert list(json.loads(listener.wait_for()[0])["channels"]) == ['a"b']
 
 
