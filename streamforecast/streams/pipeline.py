@@ -100,6 +100,15 @@ class Pipeline:
         return [name for name in self.model.channels if name not in heard] if self.model and heard else []
 
     @property
+    def muted_until(self) -> float | None:
+        return self._muted_until
+
+    @property
+    def renames(self) -> Sequence[Mapping[str, str]]:
+        """Of each era."""
+        return self._trainer.eras.renames
+
+    @property
     def counts(self) -> Counter[str]:
         return self.assembler.counts
 

@@ -14,6 +14,7 @@ from streamforecast.daemon.health import Health
 from streamforecast.daemon.sources.base import Delivery
 from streamforecast.daemon.sources.routing import Routed, Router
 from streamforecast.daemon.storage.journal import Journal, JournalEntry
+from streamforecast.daemon.storage.recent import LastKnown, stored_last_known
 from streamforecast.daemon.storage.rows import untaken_imports
 from streamforecast.daemon.workers.scheduler import Scheduler
 from streamforecast.daemon.workers.stream import Phase, Request, Stream
@@ -52,6 +53,7 @@ class Ingest:
     def _recover(self) -> None:
         """Take up the stored streams, under the present config."""
         with self._journal.transaction():
+            last_known = stored_last_known(self._journal)
             for name, stored in self._journal.streams().items():
                 topic, known = stored.about["topic"], stored.about["channels"]
                 chosen = self._router.setup(name, topic).settings.channels
@@ -59,6 +61,7 @@ class Ingest:
                 stream = self._describe(name, topic, channels)
                 stream.newest, stream.told, size, stream.latest = self._journal.tail(stored.id, stored.saved)
                 stream.done, stream.saved, stream.deadline = stored.saved, stored.saved, stored.deadline
+                stream.last_known = last_known.get(stored.id, LastKnown())
                 self._streams[name] = stream
                 self._scheduler.journal_bytes += size
         self.clock.not_before(max([self._journal.fact("clock", 0), *(one.latest for one in self._scheduler.all())]))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamforecast.daemon.storage.folder import StateFolder
 from streamforecast.daemon.storage.journal import Journal
@@ -22,8 +22,25 @@ Json = dict[str, Any]
 Since = str | float | timedelta | datetime | None
 
 MAX_NOTE_LENGTH = 2000
+MOST_SPANS = 5000
 _COLUMNS = "stream, alert, message, present, opened, acknowledged, note"
 _READABLE = "json_valid(message) AND json_valid(present)"
+
+
+class Trouble(NamedTuple):
+    """A stream's alerts, in short."""
+
+    open: tuple[str, ...] = ()  # their kinds
+    closed: int = 0
+    unacknowledged: int = 0  # of those that closed
+    last_closed: float | None = None
+
+
+class Span(NamedTuple):
+    id: int
+    start: float
+    end: float  # inf while it is open
+    channels: list[str]
 
 
 class AlertLog:
@@ -77,6 +94,32 @@ class AlertLog:
                 statement = f"{select} AND closed >= ? ORDER BY closed DESC LIMIT ?"
                 rows += self._reader.query(statement, *values, start, most - len(rows))
         return list(map(self._entry, rows))
+
+    def troubles(self, since: float) -> dict[int, Trouble]:
+        """For each stream that has open alerts, or some that closed since then and were more than information."""
+        statement = """SELECT stream, count(*), sum(acknowledged IS NULL), max(closed) FROM alert_log
+            WHERE closed >= ? AND json_valid(message) AND json_extract(message, '$.severity') IS NOT 'info'
+            GROUP BY +stream"""  # The plus has it use the index of `closed`.
+        found = {stream: Trouble((), *rest) for stream, *rest in self._reader.query(statement, since)}
+        statement = (
+            f"SELECT stream, json_extract(message, '$.kind') FROM alert_log WHERE closed IS NULL AND {_READABLE}"
+        )
+        for stream, kind in self._reader.query(statement):
+            trouble = found.get(stream, Trouble())
+            found[stream] = trouble._replace(open=(*trouble.open, kind))
+        return found
+
+    def spans(self, stream: int, timed: bool, wanted: int | None = None) -> list[Span]:
+        """Those of the newest alerts and of the `wanted` one, in epoch seconds or else in steps."""
+        start, end = ("$.since_time", "$.until_time") if timed else ("$.since", "$.until")
+        statement = f"""SELECT alert, json_extract(message, ?, ?, '$.channels') FROM alert_log
+            WHERE stream = ? AND {_READABLE} ORDER BY alert IS ? DESC, alert DESC LIMIT {MOST_SPANS}"""
+
+        def place(value: Any) -> float:
+            return math.inf if value is None else datetime.fromisoformat(value).timestamp() if timed else value
+
+        found = ((id, *json.loads(fields)) for id, fields in self._reader.query(statement, start, end, stream, wanted))
+        return [Span(id, place(since), place(until), names) for id, since, until, names in found if since is not None]
 
     def acknowledge(self, stream: str, id: int | None = None, note: str | None = None) -> list[Json]:
         """One alert, or all of the stream's open ones. Doing it again keeps the first time, and changes the note."""

@@ -206,7 +206,7 @@ class Journal:
         self.set_fact("forgotten", sorted({*self.fact("forgotten", []), stream.name}))
         with self.transaction():
             self.query("DELETE FROM streams WHERE id = ?", stream.id)
-            for table in ("records", "entries", "chunks", "imports", "alerts", "alert_log"):
+            for table in ("records", "entries", "chunks", "imports", "alerts", "alert_log", "last_known"):
                 self.query(f"DELETE FROM {table} WHERE stream = ?", stream.id)
 
     def append(self, rows: list[tuple[int, int, str, float, str, int, int | None]]) -> None:

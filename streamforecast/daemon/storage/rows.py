@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,11 @@ class PackedChunk(NamedTuple):
     content: bytes
 
 
+class BlockKey(NamedTuple):
+    id: int
+    imported: int
+
+
 class Chunk:
     """A block of rows that is still growing."""
 
@@ -26,7 +32,8 @@ class Chunk:
         self.channels, self.era, self.numbers = channels, era, array("d")
 
     def block(self) -> Block:
-        return Block(self.channels, np.array(self.numbers).reshape(-1, 2 + len(self.channels)), self.era)
+        """Of a copy, since an array cannot grow while NumPy reads it on another thread."""
+        return Block(self.channels, np.frombuffer(self.numbers[:]).reshape(-1, 2 + len(self.channels)), self.era)
 
 
 def append_rows(chunks: list[Chunk], result: Result) -> None:
@@ -71,10 +78,25 @@ def stored_blocks(journal: Journal, stream: int) -> list[Block]:
     imported = journal.query(
         "SELECT content, ifnull(entry, ?) FROM imports WHERE stream = ? ORDER BY id", UNTAKEN, stream
     )
-    blocks = []
-    for content, entry in own + imported:
-        try:
-            blocks.append(Block(**archive.loads(content))._replace(imported=entry))
-        except archive.DamagedArchive as error:
-            log.warning("some stored rows are damaged, and are left out: %s", error)
-    return blocks
+    return list(filter(None, starmap(_unpack, own + imported)))
+
+
+def block_keys(journal: Journal, stream: int) -> list[BlockKey]:
+    """For reading the same blocks one at a time."""
+    own = journal.query("SELECT rowid FROM chunks WHERE stream = ? ORDER BY total", stream)
+    imported = journal.query("SELECT id, entry FROM imports WHERE stream = ? AND entry ORDER BY id", stream)
+    return [BlockKey(id, 0) for (id,) in own] + [BlockKey(id, entry) for id, entry in imported]
+
+
+def stored_block(journal: Journal, key: BlockKey) -> Block | None:
+    """None if it is damaged, or has been pruned since."""
+    found = journal.query(f"SELECT content FROM {'imports' if key.imported else 'chunks'} WHERE rowid = ?", key.id)
+    return _unpack(found[0][0], key.imported) if found else None
+
+
+def _unpack(content: bytes, imported: int) -> Block | None:
+    try:
+        return Block(**archive.loads(content))._replace(imported=imported)
+    except archive.DamagedArchive as error:
+        log.warning("some stored rows are damaged, and are left out: %s", error)
+        return None

@@ -65,6 +65,10 @@ CREATE TABLE imports (
     id INTEGER PRIMARY KEY AUTOINCREMENT, stream INTEGER NOT NULL, total INTEGER NOT NULL, entry INTEGER,
     content BLOB NOT NULL
 );
+-- What the page shows of a stream whose model is not loaded, as of its snapshot.
+CREATE TABLE last_known (
+    stream INTEGER PRIMARY KEY, forecast BLOB, time REAL, muted_until REAL, renames TEXT NOT NULL
+);
 """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2 + alert_log_table())

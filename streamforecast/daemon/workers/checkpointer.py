@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from streamforecast.daemon.storage.journal import DamagedJournal
+from streamforecast.daemon.storage.recent import LastKnown, store_last_known
 from streamforecast.daemon.storage.rows import store_chunk
 from streamforecast.daemon.storage.snapshots import Snapshot, deflate
 from streamforecast.daemon.workers.stream import Stream
@@ -26,7 +27,9 @@ class Checkpointer:
 
     def put(self, stream: Stream, snapshot: Snapshot) -> None:
         """Returns at once. The scheduler allows only a few at a time, which bounds the queue."""
-        self._saves.put(partial(self._save, stream, snapshot, stream.done, stream.deadline, stream.unsaved_bytes))
+        stream.unsaved.begin_save()
+        as_of_now = stream.done, stream.deadline, stream.unsaved_bytes, stream.last_known
+        self._saves.put(partial(self._save, stream, snapshot, *as_of_now))
 
     def stop(self) -> None:
         self._saves.put(None)
@@ -36,7 +39,9 @@ class Checkpointer:
             with suppress(OSError, MemoryError):  # The daemon is stopping. The journal still has the entries.
                 self._store.retry("snapshots", save)
 
-    def _save(self, stream: Stream, snapshot: Snapshot, entry: int, deadline: float | None, size: int) -> None:
+    def _save(
+        self, stream: Stream, snapshot: Snapshot, entry: int, deadline: float | None, size: int, known: LastKnown
+    ) -> None:
         folder, journal = self._store.folder, self._store.journal
         small = sum(len(other.channels) for other in self._scheduler.all()) <= DEFLATED_CHANNELS
         content = deflate(snapshot.content) if small and not self._scheduler.closing else snapshot.content
@@ -46,6 +51,7 @@ class Checkpointer:
         try:
             with journal.transaction():
                 journal.mark_saved(stream.id, entry, deadline, snapshot.records)
+                store_last_known(journal, stream.id, known)
                 journal.note_time(self._service.clock.now())
                 for chunk in snapshot.chunks:
                     store_chunk(journal, stream.id, chunk, self._service.config.capacity.stored_rows)
@@ -56,6 +62,7 @@ class Checkpointer:
             self._service.health.set_problem(f"stream {stream.name}", text)
             self._scheduler.refuse(stream)
             return
+        stream.unsaved.end_save()
         folder.discard_snapshot(stream.id, stream.saved)
         self._service.health.count("snapshots")
         self._scheduler.end_save(stream, entry, size)

@@ -90,6 +90,11 @@ class Dispatcher:
             stream.heard = set()
         if outcome.rows and outcome.unheard != stream.unheard:
             stream.unheard, self._service.names.outdated = outcome.unheard, True
+        if turn.job.start:
+            stream.unsaved.restart()
+        stream.unsaved.extend(outcome.chunks)
+        if outcome.last_known:
+            stream.last_known = outcome.last_known.after(stream.last_known)
         if outcome.alerts:
             for message in self._store.retry("alerts", partial(outbox.add, stream.id, outcome.alerts)):
                 self._health.count("alerts")

@@ -9,6 +9,7 @@ from typing import Any
 
 from streamforecast.daemon.sources.routing import StreamSetup
 from streamforecast.daemon.storage.journal import JournalEntry
+from streamforecast.daemon.storage.recent import LastKnown, UnsavedRows
 
 
 class Phase(Enum):
@@ -40,6 +41,9 @@ class Stream:
     channels: dict[str, dict[str, Any]]  # for each name before renaming: its device and unit
     resumed: float | None = None  # the end of the last downtime that it has been told of
     latest: float = 0.0  # the time of its newest entry
+    # The dispatcher keeps these for the page.
+    last_known: LastKnown = field(default_factory=LastKnown)
+    unsaved: UnsavedRows = field(default_factory=UnsavedRows)
     # The scheduler sets the rest, under its lock.
     phase: Phase = Phase.STORED
     request: Request = Request.NONE

@@ -18,6 +18,7 @@ from streamforecast.core.state import State
 from streamforecast.daemon.health import describe_error
 from streamforecast.daemon.storage.journal import JournalEntry
 from streamforecast.daemon.storage.outbox import Announced
+from streamforecast.daemon.storage.recent import LastKnown
 from streamforecast.daemon.storage.rows import Chunk, append_rows
 from streamforecast.daemon.storage.snapshots import Snapshot, find_model, take_snapshot
 from streamforecast.model import Forecaster
@@ -53,6 +54,8 @@ class Outcome:
     alerts: list[tuple[int, dict[str, Any]]] = field(default_factory=list)  # each with the entry that caused it
     open_alerts: tuple[Alert, ...] | None = None  # as they stand now, if that is known
     rows: int = 0
+    chunks: list[Chunk] = field(default_factory=list)  # those rows, and late ones
+    last_known: LastKnown | None = None  # with no forecast if no row was made
     deadline: float | None = None
     unused: dict[str, int] = field(default_factory=dict)  # readings that did not simply become rows, by cause
     missed_steps: int = 0
@@ -116,6 +119,7 @@ class LoadedStream:
     def take(self, entries: list[JournalEntry], told: int) -> Outcome:
         outcome, ticks_work = Outcome(), True
         assembler = self.pipeline.assembler
+        step, time = None, None
         counts, missed = dict(assembler.counts), assembler.missed
         for entry in entries:
             self.position = entry.id
@@ -123,6 +127,9 @@ class LoadedStream:
                 result = self._apply(entry)
                 outcome.rows += len(result.steps)
                 append_rows(self.chunks, result)
+                append_rows(outcome.chunks, result)
+                if result.steps:
+                    step, time = result.steps[-1], entry.time
                 if not self._announced:
                     outcome.alerts += [(entry.id, alert_message(event)) for event in result.alerts]
                 if entry.id > told:
@@ -146,6 +153,8 @@ class LoadedStream:
                 outcome.lengthened = self._lengthened = lengthened
             known = {(channel, value) for channel, values in self.pipeline.error_values.items() for value in values}
             outcome.error_values, self._error_values = sorted(known - self._error_values), known
+        forecast = outcome.forecasts[-1] if outcome.forecasts else step and forecast_json(step)
+        outcome.last_known = LastKnown(forecast, time, self.pipeline.muted_until, self.pipeline.renames)
         outcome.open_alerts = None if self._announced else self.pipeline.alerts
         outcome.deadline = self.pipeline.deadline if ticks_work else None
         return outcome

@@ -5,6 +5,7 @@
 //   legend   false hides it.
 //   view     A redraw keeps the zoom, unless this has changed.
 //   zoom     [from, to] in x, or null for all of it, in place of the present zoom. `onZoom` hears of the user's.
+//   reach    [from, to]: how far a zoom may go, where x is only a part of what `onZoom` can fetch.
 "use strict";
 
 const Charts = (() => {
@@ -108,7 +109,7 @@ const Charts = (() => {
       this.element = element;
       for (const part of ["legend", "plot", "cursor", "readout"]) this[part] = make("div", `chart-${part}`);
       this.area = make("div", "chart-area", this.cursor, this.readout);
-      this.reset = make("button", "chart-reset", "Show all");
+      this.reset = make("button", "chart-reset");
       this.body = make("div", "chart-body", this.plot, this.area, this.reset);
       element.replaceChildren(this.legend, this.body);
       this.reset.onclick = () => this.zoomTo(null);
@@ -138,9 +139,10 @@ const Charts = (() => {
     }
 
     zoomTo(zoom) {
-      const { x } = this, [from, to] = zoom ? [Math.max(zoom[0], x[0]), Math.min(zoom[1], x.at(-1))] : [x[0], x.at(-1)];
+      const { x, data: { reach } } = this, [first, last] = reach ?? [x[0], x.at(-1)];
+      const [from, to] = zoom ? [Math.max(zoom[0], first), Math.min(zoom[1], last)] : [first, last];
       if (zoom && Axis.bisect(x, to) - Axis.bisect(x, from) < LEAST_ZOOMED_POINTS) return this.point(null);
-      this.zoom = from > x[0] || to < x.at(-1) ? [from, to] : null;
+      this.zoom = from > first || to < last || (zoom && reach) ? [from, to] : null;
       this.draw();
       this.data.onZoom?.(this.zoom);
     }
@@ -166,7 +168,7 @@ const Charts = (() => {
         ...series.flatMap((one, i) => (one.lower ? [bandTrace(one, shown[i])] : [])),
         ...series.map((one, i) => lineTrace(one, shown[i])),
       ];
-      const lines = { gridcolor: colour("rule"), linecolor: colour("rule"), zeroline: false, tickangle: 0 };
+      const lines = { gridcolor: colour("rule"), linecolor: colour("rule"), zeroline: false, tickangle: 0, ticklabeloverflow: "hide past div" };
       const layout = {
         width, height, margin, showlegend: false, paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
         font: { family: "system-ui, sans-serif", size: 12, color: colour("muted") },
@@ -176,7 +178,7 @@ const Charts = (() => {
       };
       this.area.style.inset = `${margin.t}px ${margin.r}px ${margin.b}px ${margin.l}px`;
       this.body.style.setProperty("--aspect", width / height);
-      this.reset.hidden = !this.zoom;
+      Object.assign(this.reset, { hidden: !this.zoom, textContent: data.reach ? "Zoom out" : "Show all" });
       this.point(this.pointedAt);
       await Plotly.react(this.plot, traces, layout, { staticPlot: true });
       for (const svg of this.plot.querySelectorAll(".main-svg")) svg.setAttribute("viewBox", `0 0 ${width} ${height}`);

@@ -1,16 +1,16 @@
-"""The live page, /healthz, /metrics and the latest forecasts and the alert log, over HTTP."""
+"""The live page, /healthz, /metrics, the latest forecasts and the alert log, over HTTP."""
 
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from streamforecast.daemon.sinks.base import Json, Sink
 from streamforecast.daemon.sinks.web.alerts import AlertRoutes
-from streamforecast.daemon.sinks.web.board import Board
+from streamforecast.daemon.sinks.web.routes import Routes
 from streamforecast.daemon.sinks.web.server import WebServer
+from streamforecast.daemon.sinks.web.trail import Trail
 
 if TYPE_CHECKING:
     from streamforecast.daemon.service import Service
-
-__all__ = ["Board", "WebServer", "WebSink"]
 
 
 class WebSink(Sink):
@@ -18,21 +18,20 @@ class WebSink(Sink):
 
     def __init__(self, service: "Service") -> None:
         super().__init__(service)
-        self._board, web = Board(), service.config.web
-        token = web.read_token()
-        routes = AlertRoutes(service, can_act=bool(token)).table()
-        self._server = WebServer(self._board, service.status, web.host, web.port, token, routes)
+        self._trails: defaultdict[str, Trail] = defaultdict(Trail)
+        web = service.config.web
+        self._token = web.read_token()
+        self._server = WebServer(web.host, web.port, self._token)
 
     def start(self) -> None:
-        if self._server.start():
+        self._routes = Routes(self.service, self._trails)
+        if self._server.start([*self._routes.table(), *AlertRoutes(self.service, can_act=bool(self._token)).table()]):
             self.service.page_url = self._server.url
 
     def forecast(self, message: Json) -> None:
-        self._board.forecast(message)
-
-    def alert(self, message: Json) -> None:
-        self._board.alert(message)
+        self._trails[message["stream"]].add(message)
 
     def close(self) -> None:
         if self.service.page_url:
             self._server.stop()
+        self._routes.close()

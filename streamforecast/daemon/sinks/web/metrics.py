@@ -1,7 +1,7 @@
 """The daemon's status and each stream's health, in Prometheus' terms."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -29,7 +29,7 @@ PER_CHANNEL = {
 class Metrics:
     status: Json
     streams: list[Json]
-    forecasts: list[Json]
+    forecasts: Iterable[Json]
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("streamforecast_healthy", "1 if /healthz is 200", self.status["healthy"])

@@ -1,25 +1,50 @@
-"""What each path answers."""
+"""What each path answers, but for those of the alert log."""
 
 import asyncio
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
+import orjson
+import pydantic
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from streamforecast.core.durations import DAY
 from streamforecast.daemon.sinks.base import Json
 from streamforecast.daemon.sinks.web.board import Board
+from streamforecast.daemon.sinks.web.detail import Details, Selection
 from streamforecast.daemon.sinks.web.metrics import Metrics
+from streamforecast.daemon.sinks.web.trail import Trail
+from streamforecast.daemon.storage.alert_log import AlertLog
+from streamforecast.daemon.storage.journal import Journal
 from streamforecast.report import assets
+
+if TYPE_CHECKING:
+    from streamforecast.daemon.service import Service
 
 STATIC = Path(__file__).parent / "static"
 
+_Query = TypeVar("_Query", bound=pydantic.BaseModel)
+
+
+class _Lately(pydantic.BaseModel, allow_inf_nan=False):
+    days: pydantic.PositiveFloat = 7
+
 
 class Routes:
-    def __init__(self, board: Board, status: Callable[[], Json]) -> None:
-        self._board, self._status = board, status
+    """They read the journal through a connection and a thread of their own, so neither models nor /healthz wait."""
+
+    def __init__(self, service: "Service", trails: Mapping[str, Trail]) -> None:
+        self._service, self._trails = service, trails
+        self._journal, self._reading = (
+            Journal(service.store.folder.journal),
+            ThreadPoolExecutor(1, "streamforecast-page"),
+        )
+        log = AlertLog(self._journal, self._journal)
+        self._board, self._details = Board(service, log), Details(self._journal, log)
         self._files = {path.name: path for path in [*STATIC.iterdir(), *assets.STATIC.glob("charts.*")]}
         self._no_charts = None
         try:
@@ -38,49 +63,67 @@ class Routes:
             web.get("/api/stream", self.stream),
         ]
 
+    def close(self) -> None:
+        self._reading.shutdown(cancel_futures=True)
+        self._journal.close()
+
     async def file(self, request: web.Request) -> web.FileResponse:
         if (path := self._files.get(request.match_info.get("name", "index.html"))) is None:
             raise web.HTTPNotFound
         return web.FileResponse(path)
 
     async def health(self, request: web.Request) -> web.Response:
-        status = self._status()
+        status = self._service.status()
         answer = {key: status[key] for key in ("healthy", "problems")}
         return web.json_response(answer, status=200 if status["healthy"] else 503)
 
     async def metrics(self, request: web.Request) -> web.Response:
-        text = generate_latest(Metrics(self._status(), self._board.summaries(), self._board.forecasts()))
-        return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
+        def text() -> bytes:
+            forecasts = (orjson.loads(message) for _, message in self._board.forecasts())
+            return generate_latest(Metrics(self._service.status(), self._board.summaries(0), forecasts))
+
+        return web.Response(body=await self._read(text), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def forecasts(self, request: web.Request) -> web.StreamResponse:
         if "stream" in request.query:
-            return _found(self._board.latest(request.query["stream"]))
-        # A stream at a time: encoding them all in one call would hold the interpreter's lock against the model.
+            stream = self._service.streams.get(request.query["stream"])
+            if not (stream and stream.last_known.forecast):
+                raise web.HTTPNotFound(text="no such stream has a forecast")
+            return web.json_response(body=stream.last_known.forecast)
         response = web.StreamResponse(headers={"Content-Type": "application/json"})
         with suppress(ConnectionError):
             await response.prepare(request)
             await response.write(b"{")
-            for index, message in enumerate(self._board.forecasts()):
-                entry = f"{',' * bool(index)}{json.dumps(message['stream'])}:{json.dumps(message)}"
-                await response.write(entry.encode())
-                await asyncio.sleep(0)
+            for index, (name, message) in enumerate(self._board.forecasts()):
+                await response.write(b"," * bool(index) + orjson.dumps(name) + b":" + message)
             await response.write_eof(b"}")
         return response
 
     async def streams(self, request: web.Request) -> web.Response:
-        problems = self._status()["problems"]
-        return web.json_response(
-            {"streams": self._board.summaries(), "problems": problems, "no_charts": self._no_charts}
-        )
+        seconds = _parse(_Lately, request).days * DAY
+        site = {"problems": self._service.status()["problems"], "no_charts": self._no_charts}
+        site |= {"zone": self._service.config.timezone}
+        return await self._json(lambda: site | {"streams": self._board.summaries(seconds)})
 
     async def stream(self, request: web.Request) -> web.Response:
-        page = request.query.get("page", "0")
-        if not (page.isdecimal() and len(page) < 6):
-            raise web.HTTPBadRequest(text="page must be a whole number from 0")
-        return _found(self._board.detail(request.query.get("name", ""), int(page)))
+        asked = _parse(Selection, request)
+        if (stream := self._service.streams.get(asked.stream)) is None:
+            raise web.HTTPNotFound(text="there is no such stream")
+        return await self._json(lambda: self._details.describe(stream, self._trails.get(stream.name) or Trail(), asked))
+
+    async def _json(self, make: Callable[[], Json]) -> web.Response:
+        return web.json_response(body=await self._read(lambda: orjson.dumps(make(), option=orjson.OPT_SERIALIZE_NUMPY)))
+
+    async def _read(self, make: Callable[[], bytes]) -> bytes:
+        try:
+            return await asyncio.wrap_future(self._reading.submit(make))
+        except OSError as error:
+            raise web.HTTPServiceUnavailable(text=str(error)) from None
 
 
-def _found(answer: Json | None) -> web.Response:
-    if answer is None:
-        raise web.HTTPNotFound(text="no such stream has reported since the daemon started")
-    return web.json_response(answer)
+def _parse(model: type[_Query], request: web.Request) -> _Query:
+    try:
+        return model.model_validate(dict(request.query))
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        raise web.HTTPBadRequest(text=f"{first['loc'][0]}: {first['msg']}") from None

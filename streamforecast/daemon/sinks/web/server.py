@@ -4,17 +4,13 @@ import asyncio
 import hmac
 import logging
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from ipaddress import ip_address
 
 from aiohttp import BasicAuth, web
 from aiohttp.typedefs import Handler
 from yarl import URL
-
-from streamforecast.daemon.sinks.base import Json
-from streamforecast.daemon.sinks.web.board import Board
-from streamforecast.daemon.sinks.web.routes import Routes
 
 log = logging.getLogger(__name__)
 # aiohttp logs a traceback for each malformed request, which is the client's trouble and not the daemon's.
@@ -31,35 +27,27 @@ HEADERS = {
 
 
 class WebServer:
-    """Serves a board from a thread of its own. `status` gives `healthy`, `problems`, `counters` and `gauges`."""
+    """It serves from a thread of its own."""
 
-    def __init__(
-        self,
-        board: Board,
-        status: Callable[[], Json],
-        host: str = "127.0.0.1",
-        port: int = 8765,
-        token: str | None = None,
-        routes: Iterable[web.RouteDef] = (),
-    ) -> None:
+    def __init__(self, host: str, port: int, token: str | None) -> None:
         if not token and not is_loopback(host):
             raise ValueError(
                 f"web.host: {host!r} can be reached from other machines, so it needs a token: "
                 "set STREAMFORECAST_WEB_TOKEN or web.token_file"
             )
         self._host, self._port, self._token = host, port, token
-        app = web.Application(middlewares=[self._guard])
-        app.add_routes([*Routes(board, status).table(), *routes])
-        app.on_response_prepare.append(_add_headers)
-        self._runner = web.AppRunner(app, access_log=None, logger=_requests, shutdown_timeout=0.5)
 
     @property
     def url(self) -> str:
         host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._host, self._host)
         return str(URL.build(scheme="http", host=host, port=self._port, path="/"))
 
-    def start(self) -> bool:
+    def start(self, routes: Iterable[web.RouteDef]) -> bool:
         """Whether it is listening. If it cannot, it says why in the log."""
+        app = web.Application(middlewares=[self._guard])
+        app.add_routes(routes)
+        app.on_response_prepare.append(_add_headers)
+        self._runner = web.AppRunner(app, access_log=None, logger=_requests, shutdown_timeout=0.5)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="streamforecast-web", daemon=True)
         self._thread.start()

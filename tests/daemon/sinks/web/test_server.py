@@ -1,150 +1,133 @@
 import base64
-import http.client
 import json
+import shutil
 import socket
+import subprocess
 import sys
+import urllib.request
+from contextlib import suppress
+from urllib.parse import urlencode, urlsplit
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from streamforecast.daemon.sinks.web import Board, WebServer
-from streamforecast.daemon.sinks.web.board import ROWS
+from tests.fixtures.daemons import feed
+from tests.fixtures.mosquitto import PATIENCE, free_port, wait_until
 
 NAME = 'hall "A"/pump\\1\n<b>'
+PROMETHEUS = """
+scrape_configs:
+  - job_name: streamforecast
+    scrape_interval: 1s
+    authorization: {{credentials: secret}}
+    static_configs: [{{targets: ["{target}"]}}]
+"""
 
 
-def message(stream, row=0, channels=("flow",)):
-    channel = {"point": [row + 1, row + 2], "lower": [0, 0], "upper": [9, None], "reading": row}
-    return {"stream": stream, "row": row, "time": None, "skill": 0.25, "channels": dict.fromkeys(channels, channel)}
+def test_health_follows_the_daemon(serve):
+    daemon = serve()
+    assert daemon.ask("/healthz") == (200, '{"healthy": true, "problems": []}')
+    daemon._health.set_problem("disk", "the disk is full")
+    assert daemon.ask("/healthz") == (503, '{"healthy": false, "problems": ["the disk is full"]}')
 
 
-def ask(server, path, method="GET", **headers):
-    connection = http.client.HTTPConnection(server.url.split("/")[2], timeout=60)
-    try:
-        connection.request(method, path, headers=headers)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
-    finally:
-        connection.close()
+def test_prometheus_scrapes_it_whatever_a_stream_is_called(serve, tmp_path):
+    program = shutil.which("prometheus") or pytest.skip("Prometheus is not installed")
+    daemon, address = serve(token="secret", limits={"b": [None, 20]}), f"127.0.0.1:{free_port()}"
+    feed(daemon, range(30), NAME)
+    daemon.flush()
+    (tmp_path / "prometheus.yml").write_text(PROMETHEUS.format(target=urlsplit(daemon.page_url).netloc))
+    found = {}
+
+    def scraped():
+        url = f"http://{address}/api/v1/query?" + urlencode({"query": '{job="streamforecast"}'})
+        with suppress(OSError), urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer:
+            for each in json.load(answer)["data"]["result"]:
+                labels = (each["metric"].get(label) for label in ("__name__", "kind", "stream", "channel"))
+                found[tuple(filter(None, labels))] = float(each["value"][1])
+        return found
+
+    options = [f"--config.file={tmp_path}/prometheus.yml", f"--storage.tsdb.path={tmp_path}/tsdb"]
+    with subprocess.Popen([program, *options, f"--web.listen-address={address}", "--log.level=error"]) as process:
+        try:
+            wait_until(scraped)
+        finally:
+            process.terminate()
+            process.wait(PATIENCE)
+    last = daemon.forecasts[-1]
+    assert (found["up",], found["streamforecast_healthy",], found["streamforecast_readings_total",]) == (1, 1, 30)
+    assert found["streamforecast_open_alerts", "limit"] == found["streamforecast_stream_open_alerts", NAME] == 1
+    assert found["streamforecast_stream_steps_seen", NAME] == 30
+    assert found["streamforecast_stream_coverage", NAME] == last["coverage"]
+    assert 0 <= found["streamforecast_stream_age_seconds", NAME] < PATIENCE
+    assert found["streamforecast_forecast_upper", NAME, "a"] == last["channels"]["a"]["upper"][-1]
 
 
-@pytest.fixture
-def board():
-    board = Board()
-    board.forecast(message(NAME))
-    return board
+def test_the_latest_forecasts_are_json_and_outlast_a_restart(serve):
+    daemon = serve()
+    assert daemon.get("forecasts") == {}
+    feed(daemon, range(3), NAME)
+    feed(daemon, range(5), "b")
+    daemon.flush()
+    latest = {message["stream"]: message for message in daemon.forecasts}
+    assert daemon.get("forecasts") == latest
+    daemon.stop()
+    daemon = serve()
+    assert daemon.get("forecasts", stream=NAME) == latest[NAME]
+    assert daemon.ask("/api/forecasts?stream=c")[0] == 404
 
 
-@pytest.fixture
-def status():
-    return {"healthy": True, "problems": [], "counters": {"readings": 7}, "gauges": {"streams": 1}}
+def test_bad_requests_are_refused(serve):
+    daemon = serve()
+    feed(daemon, range(3))
+    for query in ("page=-1", "from=nan&to=1", "last=week", "lead=x", f"alert={10**30}"):
+        status, text = daemon.ask(f"/api/stream?stream=s&{query}")
+        assert (status, text.partition(":")[0]) == (400, query.partition("=")[0])
+    assert daemon.ask("/api/streams?days=x")[0] == 400
+    assert daemon.ask("/api/stream?stream=t")[0] == 404
+    assert daemon.ask("/api/forecasts", "POST")[0] == 405
+    assert daemon.ask("/static/..%2Fserver.py")[0] == 404
 
 
-@pytest.fixture
-def serve(board, status):
-    servers = []
-
-    def serve(**options):
-        servers.append(WebServer(board, lambda: status, port=0, **options))
-        assert servers[-1].start()
-        return servers[-1]
-
-    yield serve
-    for server in servers:
-        server.stop()
-
-
-def test_health_follows_the_daemon(serve, status):
-    server = serve()
-    assert ask(server, "/healthz")[0] == 200
-    status.update(healthy=False, problems=["the disk is full"])
-    assert ask(server, "/healthz") == (503, '{"healthy": false, "problems": ["the disk is full"]}')
-
-
-def test_metrics_parse_whatever_a_stream_is_called(serve, board):
-    board.alert({"stream": NAME, "id": 1, "kind": "stuck", "closed": None})
-    families = text_string_to_metric_families(ask(serve(), "/metrics")[1])
-    samples = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
-    assert samples["streamforecast_readings_total",] == 7
-    assert samples["streamforecast_stream_skill", NAME] == 0.25
-    assert samples["streamforecast_open_alerts", "stuck"] == 1
-    assert [samples.get((f"streamforecast_forecast_{key}", "flow", NAME)) for key in ("next", "point", "upper")] == [
-        1,
-        2,
-        None,
-    ]
-
-
-def test_the_latest_forecasts_are_json(serve, board):
-    server = serve()
-    board.forecast(message("b", 0))
-    board.forecast(message("b", 1))
-    assert json.loads(ask(server, "/api/forecasts")[1]) == {NAME: message(NAME), "b": message("b", 1)}
-    assert json.loads(ask(server, "/api/forecasts?stream=b")[1]) == message("b", 1)
-    assert ask(server, "/api/forecasts?stream=c")[0] == 404
-    assert ask(server, "/api/stream?name=b&page=-1")[0] == 400
-
-
-def test_history_is_bounded_and_a_late_channel_has_none_before_it_joined(board):
-    for row in range(1000):
-        board.forecast(message("b", row, ["flow", "heat"][: 1 + (row >= 998)]))
-    flow, heat = board.detail("b", 0)["channels"]
-    assert flow["past"]["reading"] == list(range(1000 - ROWS, 1000))
-    assert heat["past"]["last_point"][-3:] == [None, 1000, 1001]
-
-
-def test_it_is_read_only_and_serves_only_its_own_files(serve):
-    server = serve()
-    assert ask(server, "/api/forecasts", "POST")[0] == 405
-    assert ask(server, "/static/..%2Fserver.py")[0] == 404
-
-
-@pytest.mark.parametrize(
-    ("host", "expected"),
-    [
-        ("localhost:1", 200),
-        ("[::1]:1", 200),
-        ("example.org", 403),
-        ("127.0.0.1.example.org", 403),
-        ("[", 403),
-        ("", 403),
-    ],
-)
-def test_the_host_header_is_checked(serve, host, expected):
-    assert ask(serve(), "/healthz", Host=host)[0] == expected
+def test_the_host_header_is_checked(serve):
+    daemon = serve()
+    answers = {"localhost:1": 200, "[::1]:1": 200, "example.org": 403, "127.0.0.1.example.org": 403, "[": 403, "": 403}
+    assert {host: daemon.ask("/healthz", Host=host)[0] for host in answers} == answers
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "", "plant-pc"])
-def test_any_other_address_needs_a_token(board, host):
+def test_any_other_address_needs_a_token(serve, host):
     with pytest.raises(ValueError, match="needs a token"):
-        WebServer(board, dict, host=host)
+        serve(web={"enabled": True, "host": host})
 
 
 def test_a_token_guards_every_path(serve):
-    server, basic = serve(token="sésame"), base64.b64encode("me:sésame".encode()).decode()
+    daemon, basic = serve(token="sésame"), base64.b64encode("me:sésame".encode()).decode()
     for path in "/", "/healthz", "/metrics", "/api/streams":
-        assert [ask(server, path, Authorization=wrong)[0] for wrong in ("", "Bearer x", "Basic é")] == [401] * 3
-        assert ask(server, path, Authorization="Bearer sésame".encode())[0] == 200
-        assert ask(server, path, Authorization=f"Basic {basic}", Host="plant-pc")[0] == 200
+        assert [daemon.ask(path, Authorization=wrong)[0] for wrong in ("", "Bearer x", "Basic é")] == [401] * 3
+        assert daemon.ask(path, Authorization="Bearer sésame".encode())[0] == 200
+        assert daemon.ask(path, Authorization=f"Basic {basic}", Host="plant-pc")[0] == 200
 
 
-def test_a_taken_port_is_only_a_warning(board, caplog):
+def test_a_taken_port_is_only_a_warning(serve, caplog):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert not WebServer(board, dict, port=taken.getsockname()[1]).start()
+        assert serve(web={"enabled": True, "port": taken.getsockname()[1]}).page_url is None
     assert "Forecasting goes on" in caplog.text
 
 
-def test_a_client_that_never_reads_holds_up_nothing(serve, board):
-    server = serve()
-    for stream in range(1000):
-        board.forecast(message(str(stream), channels=[f"channel {c}" for c in range(100)]))
-    with socket.create_connection(("127.0.0.1", int(server.url.split(":")[2][:-1]))) as slow:
+def test_a_client_that_never_reads_holds_up_nothing(serve):
+    daemon = serve()
+    feed(daemon, range(1), "large")
+    daemon.flush()
+    stream = daemon._running.streams["large"]
+    stream.last_known = stream.last_known._replace(forecast=b" " * (20 << 20))  # More than the sockets hold.
+    with socket.create_connection(("127.0.0.1", urlsplit(daemon.page_url).port)) as slow:
         slow.sendall(b"GET /api/forecasts HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert slow.recv(12) == b"HTTP/1.1 200"
-        board.forecast(message("late"))
-        assert ask(server, "/api/forecasts?stream=late")[0] == 200
+        feed(daemon, range(1), "late")
+        daemon.flush()
+        assert daemon.get("forecasts", stream="late")["row"] == 0
 
 
 def test_without_plotly_the_page_names_the_install_command(serve, monkeypatch):
     monkeypatch.setitem(sys.modules, "plotly", None)
-    assert "-m pip install 'plotly>=" in json.loads(ask(serve(), "/api/streams")[1])["no_charts"]
+    assert "-m pip install 'plotly>=" in serve().get("streams")["no_charts"]

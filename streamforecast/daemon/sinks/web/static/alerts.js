@@ -1,0 +1,54 @@
+// Lists of alerts, for the overview and for a stream.
+import { acknowledge } from "./actions.js";
+import { linkTo, variant, view } from "./address.js";
+import { $, fill, write } from "./dom.js";
+import { duration, moment, number, percent, phrases, stretch } from "./words.js";
+
+const ALERTS_AT_FIRST = 50, MOST_ALERTS = 10000, SEVERITIES = ["info", "warning", "critical"];
+const gravity = ({ closed, severity }) => (closed ? 0 : SEVERITIES.indexOf(severity ?? "warning"));
+
+export const alertLimit = () => Math.min(parseInt(view.alerts) || ALERTS_AT_FIRST, MOST_ALERTS);
+
+/** An alert's message is of the moment when it opened. This is what has come of it. */
+function present({ kind, closed, value, worst, seen, steps_ahead, probability, crossing_time, channels, message }) {
+  const joined = channels.filter((name) => !message.includes(name)), warns = !closed && kind === "limit" && steps_ahead > 0;
+  return phrases(
+    !closed && value != null && `now ${number(value)}`,
+    !warns && worst != null && worst !== (closed ? seen : value) && `worst ${number(worst)}`,
+    warns && `${percent(probability)} likely${crossing_time ? `, about ${moment(crossing_time)}` : ""}`,
+    joined.length && `also ${joined.slice(0, 5).join(", ")}${joined.length > 5 ? ` and ${joined.length - 5} more` : ""}`,
+  );
+}
+
+function when({ closed, since, until, since_time: from, until_time: to }) {
+  if (!closed) return `since ${from ? moment(from) : `step ${since}`}`;
+  const seconds = (Date.parse(to) - Date.parse(from)) / 1000;
+  return from && to ? phrases(stretch(from, to), seconds > 0 && duration(seconds)) : `steps ${since} to ${until}`;
+}
+
+function showAlert(element, alert) {
+  const { stream, id, channel, acknowledged_time: acknowledged, note } = alert, link = $("a", element);
+  element.dataset.severity = alert.severity ?? "warning";
+  link.href = linkTo({ stream, channel, alert: id });
+  link.ariaCurrent = view.stream === stream && view.alert === String(id) ? "true" : null;
+  write($(".kind", element), alert.kind);
+  write($(".name", element), view.stream ? "" : stream);
+  write($(".message", element), alert.message);
+  write($(".present", element), present(alert));
+  write($(".when", element), phrases(
+    alert.severity, when(alert), acknowledged && `acknowledged ${moment(acknowledged)}${note ? `: ${note}` : ""}`,
+  ));
+  Object.assign($("button", element), { hidden: Boolean(acknowledged), onclick: () => acknowledge(alert) });
+}
+
+export function showAlerts(pane, { alerts, more }) {
+  for (const state of ["open", "closed"]) {
+    const section = $(`.${state}`, pane), listed = alerts.filter((alert) => alert.state === state).sort((a, b) => gravity(b) - gravity(a));
+    section.hidden = !listed.length;
+    fill($("div", section), "#alert-template", listed, showAlert);
+  }
+  Object.assign($(".more-alerts", pane), {
+    hidden: !more || alertLimit() === MOST_ALERTS,
+    onclick: () => location.replace(variant({ alerts: 4 * alertLimit() })),
+  });
+}
