@@ -16,7 +16,8 @@ from streamforecast.streams.eras import Eras
 from streamforecast.streams.learner import Learner
 from streamforecast.streams.past import Block
 from streamforecast.streams.settings import MAX_HORIZON, StreamSettings, stored_settings
-from streamforecast.streams.timing.assembler import SHORTEST_PACE, Assembler
+from streamforecast.streams.timing.assembler import Assembler
+from streamforecast.streams.timing.clock import SHORTEST_PACE
 from streamforecast.streams.timing.grid import Row
 from streamforecast.streams.timing.lattice import Lattice
 from streamforecast.streams.timing.timeline import Placed
@@ -203,7 +204,7 @@ class Trainer:
     def _periods(self, period: float | None) -> tuple[float | None, float | None]:
         """What the model is told of the period, and what sizes a horizon that is a span."""
         assembler, settings, model = self.assembler, self.settings, self.model
-        believed = settings.period or assembler.timestamped or (period or 0) >= SHORTEST_PACE
+        believed = settings.period or assembler.choice.timestamped or (period or 0) >= SHORTEST_PACE
         # A sequence's forecasts must not depend on when its readings happened to arrive.
         told = period if believed and assembler.clock == "grid" else settings.period
         if model and model.period and not (assembler.pace.known or settings.period):

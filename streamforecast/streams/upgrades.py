@@ -22,7 +22,7 @@ def from_version_1(state: State) -> State:
         previous = grid["anchor"] + (grid["number"] - 1 - grid["anchor_number"]) * grid["period"] + shift
     heard = timeline["last"] is not None
     assembler = old | {
-        "choice": old["choice"] if old["choice"] == "grid" else None,
+        "choice": {"called_for": old["choice"] == "grid", "timestamped": old["timestamped"]},
         "pace": pace | {"found": pace["beat"], "phase": previous if previous > -inf else None},
         "grid": {
             "holds": holds | {"habits": habits},
@@ -62,7 +62,8 @@ def rename_channels(assembler: State, name_now: Callable[[str], str | None]) -> 
         return part | {key: [reading for reading in found if reading[0]] for key, found in lists.items()}
 
     grid, pace = assembler["grid"], assembler["pace"]
-    return readings(assembler, "early", "late") | {
+    return readings(assembler, "early") | {
+        "backfill": readings(assembler.get("backfill", {}), "waiting"),
         "pace": update(pace, "reports") | {"leader": pace.get("leader") and name_now(pace["leader"])},
         "timeline": readings(update(assembler["timeline"], "heard", "strikes"), "behind", "ahead"),
         "arrivals": readings(assembler.get("arrivals", {}), "waiting"),

@@ -11,16 +11,16 @@ from streamforecast.core.durations import format_duration
 from streamforecast.core.state import State, Stateful
 from streamforecast.streams.settings import MAX_CHANNELS, StreamSettings
 from streamforecast.streams.timing.arrivals import Arrivals
+from streamforecast.streams.timing.backfill import Backfill
+from streamforecast.streams.timing.clock import ClockChoice
 from streamforecast.streams.timing.grid import Grid, Row
-from streamforecast.streams.timing.holds import PROOF
-from streamforecast.streams.timing.pace import BURST, Pace
+from streamforecast.streams.timing.pace import Pace
 from streamforecast.streams.timing.preview import Preview
 from streamforecast.streams.timing.summary import BY_KIND
-from streamforecast.streams.timing.timeline import MOST_DOUBTED, Placed, Timeline
+from streamforecast.streams.timing.timeline import Placed, Timeline
 
 GRACE = 2.0  # Seconds that a deadline allows for a timestamped reading to travel.
-CATCH_UP = 2.0  # Seconds after a reconnection in which a backlog begins to arrive.
-SHORTEST_PACE = 0.05  # Seconds. Untimed readings that come faster are a burst, and show no pace.
+CURRENT = 10.0  # Seconds within which a reading is of the present, by our own clock.
 TIED = 2e-6  # Seconds. Readings no further apart than this had one and the same time.
 EARLIEST, LATEST = -6e10, 2.5e11  # The times that a date can have.
 
@@ -64,13 +64,9 @@ class Assembler(Stateful):
         self.grid = Grid(settings, self.pace, self._methods, self.counts)
         self.timeline = Timeline(self.pace, self.counts, self.grid.lacks)
         self.arrivals = Arrivals(self.pace)
-        self.choice: str | None = None
-        self.timestamped = False
-        self.backlog_until: float | None = None
+        self.backfill = Backfill(self.grid, self.counts)
+        self.choice = ClockChoice(settings, self.pace, self.grid.holds)
         self.early: list[tuple[Mapping[str, float], float]] = []  # They wait until the horizon can be given in steps.
-        self.late: list[tuple[Mapping[str, float], float]] = []  # They wait for the rest of their buffer.
-        self.late_until: float | None = None
-        self.late_heard = -inf
         self.start: float | None = None
         self.rows = self.gaps = self.missed = self.next_number = 0
         self.use_kinds({})
@@ -84,7 +80,7 @@ class Assembler(Stateful):
     def lay_anew(self) -> None:
         """After a change of settings: keep to the period that they now give, from the last row on."""
         grid, pace = self.grid, self.pace
-        if self.clock == "grid" and (pace.known or grid.lattice) and self._credible and grid.previous_time > -inf:
+        if self.clock == "grid" and (pace.known or grid.lattice) and self.choice.credible and grid.previous_time > -inf:
             if grid.lattice and grid.period != pace.period:
                 grid.abandon()
             if grid.outdated:
@@ -105,8 +101,7 @@ class Assembler(Stateful):
 
     @property
     def clock(self) -> str:
-        """Until a grid is called for, each reading is a step."""
-        return "grid" if self._settings.joined else self._settings.clock or self.choice or "sequence"
+        return "grid" if self.choice.on_grid else "sequence"
 
     @property
     def period(self) -> float | None:
@@ -126,8 +121,8 @@ class Assembler(Stateful):
         if self.clock != "grid" or self.arrivals.waiting:
             return self.arrivals.deadline
         step = self.grid.deadline
-        deadline = min(inf if step is None else step + self._delay, self.late_until or inf)
-        return max(deadline, self.backlog_until or 0.0, self.arrivals.backlog_until) if deadline < inf else None
+        deadline = min(inf if step is None else step + self._delay, self.backfill.deadline or inf)
+        return max(deadline, self.choice.backlog_until or 0.0, self.arrivals.backlog_until) if deadline < inf else None
 
     @property
     def lengthened(self) -> str | None:
@@ -184,11 +179,11 @@ class Assembler(Stateful):
         """We were not listening until now. With `backlog`, what comes next may have waited at the broker."""
         self._events = []
         if self.timeline.first is not None:
-            self.backlog_until, self.timeline.punctual = now + CATCH_UP if backlog or self.timestamped else None, 0
+            self.choice.resume(now, backlog)
+            self.timeline.punctual = 0
             self._release_arrivals()
-            if self.clock == "grid" and not (self.timestamped or self._spreads):
+            if not (self.choice.timestamped or self.choice.keeps_beat):  # Nothing tells when a backlog was read.
                 self._emit(self.grid.skip_to(now - self.timeline.lag))
-            if not (self.timestamped or self._spreads):
                 self.pace.heard = None
         return self._rows()
 
@@ -201,7 +196,7 @@ class Assembler(Stateful):
         for placed in self.timeline.flush():
             self._place(placed)
         self._release_early()
-        self._fill_gaps()
+        self._emit(self.backfill.release())
         if self.grid.reported:
             self._emit([self.grid.close(self.timeline.last + (self.pace.beat or 0.0))])
         return self._rows()
@@ -209,7 +204,7 @@ class Assembler(Stateful):
     def settle(self) -> None:
         """Make amendments now of the late readings that wait for more."""
         self._events = []
-        self._fill_gaps()
+        self._emit(self.backfill.release())
 
     def pass_until(self, number: int, time: float) -> None:
         """The steps up to this one, at this time, have rows from elsewhere."""
@@ -222,20 +217,7 @@ class Assembler(Stateful):
 
     @property
     def _delay(self) -> float:
-        return self.timeline.lag + GRACE * self.timestamped
-
-    @property
-    def _credible(self) -> bool:
-        """Whether the period is more than the pace of a burst."""
-        return (
-            bool(self.timestamped or self._settings.period or self.pace.lengthened) or (self.pace.period or 0) >= BURST
-        )
-
-    @property
-    def _spreads(self) -> bool:
-        """Whether untimed readings keep such a beat that those of a backlog can be given their times."""
-        pace = self.pace
-        return pace.known and pace.steady and (pace.beat or 0) >= BURST and not self.grid.holds.may_pause
+        return self.timeline.lag + GRACE * self.choice.timestamped
 
     def _select(self, values: Mapping[str, float]) -> Mapping[str, float]:
         chosen, settings = self._chosen, self._settings
@@ -262,61 +244,39 @@ class Assembler(Stateful):
         if (deadline := self.deadline) is None or now < deadline:
             return
         self._release_arrivals()
-        if self.late_until and now >= self.late_until:
-            self._fill_gaps()
+        if now >= (self.backfill.deadline or inf):
+            self._emit(self.backfill.release())
         if (end := self.grid.deadline) is not None and now >= end + self._delay:
             self._emit(self.grid.tick(max(now - self._delay, end)))
 
     def _take(self, values: Mapping[str, float], stamp: float | None, arrival: float | None) -> None:
         if self.preview.sparse and not (values := self.preview.thin(values)):
             return
-        backlog = self._in_backlog(arrival) if self.backlog_until else False
-        if self.choice is None and self._needs_grid(values, stamp, arrival):
-            self.choice = "grid"
-        if stamp is not None and self.clock == "grid":
-            self.timestamped, self.grid.holds.untimed = True, False
+        choice = self.choice
+        backlog = choice.in_backlog(arrival) if choice.backlog_until else False
+        if not choice.called_for:
+            choice.consider(values.keys(), self.timeline.heard, stamp is not None, arrival is not None)
+        if stamp is not None and choice.on_grid:
+            choice.timestamped, self.grid.holds.untimed = True, False
             believed = self.timeline.take(values, stamp, arrival)
-            if self.late and len(believed) > 1:  # Those that seemed late have been given other times.
-                self.late = [late for late in self.late if all(late[0] != placed.values for placed in believed)]
+            if len(believed) > 1 and self.backfill.waiting:
+                self.backfill.withdraw([placed.values for placed in believed])
             for placed in believed:
                 self._place(placed, arrival)
         elif (time := arrival if stamp is None else stamp) is not None:
             self._take_untimed(values, time, backlog and stamp is None)
-        elif self.timestamped:
+        elif choice.timestamped:
             self.counts["no_time"] += 1
         else:
-            self._emit([self._step(values, None)])
-
-    def _needs_grid(self, values: Mapping[str, float], stamp: float | None, arrival: float | None) -> bool:
-        settings, pace = self._settings, self.pace
-        if stamp is not None or arrival is None:
-            return stamp is not None and not (pace.known and self.rows)
-        partial = self.rows and not pace.known and not values.keys() >= self.timeline.heard.keys()
-        if partial or self.grid.holds.on_change or settings.hold:
-            return True
-        if pace.count < PROOF or (pace.known and len(pace.intervals) > 13):  # Nothing is new since the last look.
-            return False
-        beat = pace.median
-        return (pace.known and (beat >= BURST or pace.lengthened)) or (
-            bool(settings.period) and SHORTEST_PACE <= beat < settings.period / 2 and (pace.known or beat >= BURST)
-        )
-
-    def _in_backlog(self, arrival: float | None) -> bool:
-        """A backlog lasts for as long as readings come much faster than the device sends them."""
-        if arrival is None or self.backlog_until is None or arrival > self.backlog_until:
-            self.backlog_until = None
-            return False
-        self.backlog_until = max(self.backlog_until, arrival + min((self.pace.beat or 0.0) / 4, 1.0))
-        return True
+            self._emit([self.grid.pass_over(values, None, self.period)])
 
     def _take_untimed(self, values: Mapping[str, float], arrival: float, backlog: bool) -> None:
-        self.grid.holds.untimed = not self.timestamped
-        if self.clock == "sequence" or self.timestamped or not self._spreads:
+        self.grid.holds.untimed, keeps_beat = not self.choice.timestamped, self.choice.keeps_beat
+        if self.arrivals.waiting and (not keeps_beat or arrival >= (self.arrivals.deadline or inf)):
             self._release_arrivals()
+        if not keeps_beat:
             self._place(self.timeline.by_arrival(values, arrival), timely=not backlog)
             return
-        if self.arrivals.waiting and arrival >= (self.arrivals.deadline or inf):
-            self._release_arrivals()
         self._events.append(Placed(values, arrival))
         for other, time in self.arrivals.take(values, arrival, self.timeline.last):
             self._enter(self.timeline.by_arrival(other, time), timely=time == arrival)
@@ -326,40 +286,31 @@ class Assembler(Stateful):
             self._enter(self.timeline.by_arrival(values, arrival), timely=True)
 
     def _place(self, placed: Placed, arrival: float | None = None, timely: bool = True) -> None:
-        values, time, late, jump = placed
-        grid = self.grid
-        if jump:
-            self._fill_gaps()
-            self._emit([grid.close()] if grid.reported else [])
-            grid.lift(jump)
-            self.pace.phase = time
-        if late or grid.has_passed(time):
-            fills = grid.lacks(time) or (not late and time < self.timeline.last - (grid.period or inf))
-            if fills:
-                self._keep_late(values, time, arrival)
-            if fills or not late or (arrival is not None and abs(arrival - time) < 5 * GRACE):
-                self._events.append(placed._replace(late=late or time < self.timeline.last))
-            if not late and time >= self.timeline.last - (grid.period or inf):
-                self._enter(placed, timely)  # Its value is still the newest.
+        grid, time = self.grid, placed.time
+        if placed.jump:
+            self._emit(self.backfill.release() + ([grid.close()] if grid.reported else []))
+            grid.lift(placed.jump)
+            self.pace.phase, timely = time, False
+        if placed.late or (time < grid.time and grid.has_passed(time)):
+            self._place_behind(placed, arrival, timely)
             return
-        if self.late:
-            self._fill_gaps()
-        self._emit(grid.tick(time))  # Steps that ended before this reading go first, just as at their deadlines.
+        if self.backfill.waiting:
+            self._emit(self.backfill.release())
+        if time >= grid.end:  # Steps that ended before this reading go first, just as at their deadlines.
+            self._emit(grid.tick(time))
         self._events.append(placed)
-        self._enter(placed, timely and not jump)
+        self._enter(placed, timely)
 
-    def _keep_late(self, values: Mapping[str, float], time: float, arrival: float | None) -> None:
-        if len(self.late) >= MOST_DOUBTED and self.grid.step_at(time) != self.grid.step_at(self.late[-1][1]):
-            self._fill_gaps()
-        self.late.append((values, time))
-        in_burst = arrival is not None and arrival - self.late_heard < GRACE  # One alone may be of a clock set back.
-        self.late_until, self.late_heard = arrival + GRACE if arrival and in_burst else None, arrival or -inf
-
-    def _fill_gaps(self) -> None:
-        late, self.late, self.late_until = self.late, [], None
-        if late:
-            self.counts["filled"] += len(late)
-            self._emit(self.grid.rows_of(late))
+    def _place_behind(self, placed: Placed, arrival: float | None, timely: bool) -> None:
+        """Newer readings have overtaken this one, or its step has gone at its deadline."""
+        values, time, overtaken, _ = placed
+        lagging = not overtaken and time < self.timeline.last - (self.grid.period or inf)  # Behind other topics.
+        if fills := lagging or self.grid.lacks(time):
+            self._emit(self.backfill.add(values, time, arrival))
+        if fills or not overtaken or (arrival is not None and abs(arrival - time) < CURRENT):
+            self._events.append(placed._replace(late=overtaken or time < self.timeline.last))
+        if not (overtaken or lagging):
+            self._enter(placed, timely)  # Its value is still the newest.
 
     def _enter(self, placed: Placed, timely: bool) -> None:
         values, time, pace = placed.values, placed.time, self.pace
@@ -369,7 +320,7 @@ class Assembler(Stateful):
             return
         if self.early:
             self._release_early()
-        self._put(values, time, timely or self._spreads or self.timestamped)
+        self._put(values, time, timely or self.choice.keeps_beat or self.choice.timestamped)
 
     def _must_wait(self) -> bool:
         """A horizon that is a span needs a period, and a sure one if the device's own pace is too quick for it."""
@@ -379,36 +330,27 @@ class Assembler(Stateful):
     def _release_early(self) -> None:
         early, self.early = self.early, []
         if early and self.pace.lengthened:
-            self.choice = "grid"
+            self.choice.called_for = True
         for values, time in early:
             self._put(values, time, True)
 
     def _put(self, values: Mapping[str, float], time: float, hurry: bool) -> None:
-        grid, pace, settings = self.grid, self.pace, self._settings
-        if self.clock == "sequence":
-            self._emit([self._step(values, time)])
+        grid, pace = self.grid, self.pace
+        if not self.choice.on_grid:
+            self._emit([grid.pass_over(values, time, self.period)])
             return
         if time >= grid.end:
             self._emit(grid.tick(time))
         if grid.outdated:
-            if self._credible and (pace.known or pace.lengthened or grid.lattice):
+            if self.choice.credible and (pace.known or pace.lengthened or grid.lattice):
                 grid.lay(time)
                 self._emit(grid.tick(time))
             elif grid.lattice:
                 grid.lift()
-        # The first row of joined topics waits for the others, since nothing says how many there are.
-        hurry &= grid.number > 0 or not settings.joined or self._chosen is not None
-        self._emit(grid.take(values, time, hurry or (grid.lattice is None and grid.number > 0)))
-
-    def _step(self, values: Mapping[str, float], time: float | None) -> Row:
-        """A reading that is a step by itself. Its time only labels the row."""
-        grid = self.grid
-        row = Row(grid.number, time, [values.get(name, nan) for name in grid.holds.habits], None, self.period)
-        if time is not None:
-            grid.holds.close(grid.number, values, values)
-            grid.summary.latest.update(values)
-        grid.pass_over(values, -inf if time is None else time)
-        return row
+        if not grid.number:  # The first row of joined topics waits for the others, as nothing says how many there are.
+            hurry = hurry and (not self._settings.joined or self._chosen is not None)
+        if rows := grid.take(values, time, hurry or (grid.number > 0 and not grid.lattice)):
+            self._emit(rows)
 
     def _emit(self, rows: list[Row]) -> None:
         if rows and rows[0].number < self.next_number:

@@ -11,7 +11,7 @@ from streamforecast.streams.settings import StreamSettings
 from streamforecast.streams.timing.holds import PROOF, Holds
 from streamforecast.streams.timing.lattice import Lattice
 from streamforecast.streams.timing.pace import BURST, Pace
-from streamforecast.streams.timing.screen import Screen
+from streamforecast.streams.timing.screen import ReadingScreen
 from streamforecast.streams.timing.summary import Summary
 
 FIRST_WINDOW = 1.0  # Seconds that a row waits for its other channels while there is no period.
@@ -19,6 +19,7 @@ MOST_HELD_AT_ONCE = 10_000  # Steps.
 REMEMBERED_GAPS = 256
 # In periods: how far a steady device's reading may lie from its step, and how long after the last it is overdue.
 REACH, OVERDUE = 0.8, 1.6
+ON_TIME = 0.25  # A reading no earlier than this is the step's own.
 OWN_TIME_FROM = 2 * HOUR  # Steps this long take their reading's time, which may follow daylight saving or the calendar.
 
 
@@ -41,7 +42,7 @@ class Grid(Stateful):
         self._settings, self._pace, self._methods, self._counts = settings, pace, methods, counts
         self._lattice: Lattice | None = None
         self.holds, self.summary = Holds(settings, pace), Summary(methods)
-        self.screen = Screen()
+        self.screen = ReadingScreen()
         self.summarises = False
         self.zero = 0.0  # The time of step 0. It stays while the period does, so that no step ever shifts.
         self.number, self.time, self.end = 0, -inf, inf  # The open step.
@@ -83,14 +84,12 @@ class Grid(Stateful):
             self.reported.update(values if time >= self.time else ())
             return []
         period = self._lattice.period
-        if time < self.time - period:
+        early = (self.time - time) / period
+        if early > 1:
             self._counts["merged"] += 1
             self.summary.latest.update(values)
             return []
-        soon = 1 - max(0.25, min(6 * self._pace.jitter / period, OVERDUE - 1))
-        between = time < self.time - 0.25 * period and time - self.previous_opened < soon * period
-        extra = time < self.time - REACH * period or (between and not self.previous.isdisjoint(values))
-        return self._add(values, time, not extra, hurry)
+        return self._add(values, time, early <= ON_TIME or not self._is_extra(values, time, early), hurry)
 
     def tick(self, now: float) -> list[Row]:
         rows: list[Row] = []
@@ -114,10 +113,10 @@ class Grid(Stateful):
             summary.advance(min(self.end, at), self._beat)
         held = self.holds.close(number, self.reported, summary.latest)
         values, names = summary.close(self.reported, held), self.holds.habits
-        own_time = lattice and lattice.period >= OWN_TIME_FROM and self.fresh
-        time = self.opened if own_time else self.time
+        period = lattice.period if lattice else self._pace.period
+        time = self.opened if lattice and lattice.period >= OWN_TIME_FROM and self.fresh else self.time
         flags = [name in held for name in names] if held else None
-        row = Row(number, time, [values.get(name, nan) for name in names], flags, self.period)
+        row = Row(number, time, [values.get(name, nan) for name in names], flags, period)
         if not self.reported:
             self._note_gap(number, number)
         self.previous, self.previous_time, self.previous_opened = self.fresh, time, self.opened if self.fresh else time
@@ -134,10 +133,14 @@ class Grid(Stateful):
         self.previous_time = self.previous_opened = time
         self._open(number + 1)
 
-    def pass_over(self, channels: Iterable[str], time: float) -> None:
-        """Count a step that was made of a reading alone, with no grid."""
-        self.previous, self.previous_time, self.previous_opened = set(channels), time, time
+    def pass_over(self, values: Mapping[str, float], time: float | None, period: float | None) -> Row:
+        """Make a step of a reading alone, as in a sequence. A grid that is called for later goes on from it."""
+        if time is not None:
+            self.holds.close(self.number, values, values)
+            self.summary.latest.update(values)
+            self.previous, self.previous_time, self.previous_opened = set(values), time, time
         self.number += 1
+        return Row(self.number - 1, time, [values.get(name, nan) for name in self.holds.habits], None, period)
 
     def drop(self, names: Iterable[str], time: float) -> None:
         """From `time` on, these channels' values no longer stand."""
@@ -200,28 +203,28 @@ class Grid(Stateful):
         step = self.step_at(time)
         return any(first <= step <= last for first, last in reversed(self.gaps))
 
-    def rows_of(self, readings: Iterable[tuple[Mapping[str, float], float]]) -> list[Row]:
-        """The rows that readings which came late would have made, for the steps that they lie in."""
-        ordered, grid = (
-            sorted(readings, key=lambda late: late[1]),
-            Grid(self._settings, self._pace, self._methods, Counter()),
-        )
-        if not (ordered and self._lattice):
-            return []
-        grid._lattice, grid.summarises = self._lattice, self.summarises
-        grid.screen.restore(self.screen.state())
-        grid._open(self.step_at(ordered[0][1]))
+    def twin(self, time: float) -> "Grid":
+        """An empty grid with the same steps and channels, open at this time."""
+        twin = Grid(self._settings, self._pace, self._methods, Counter())
+        twin._lattice, twin.summarises = self._lattice, self.summarises
+        twin.screen.restore(self.screen.state())
+        twin._open(self.step_at(time))
         for name in self.holds.habits:
-            grid.holds.add(name, grid.number)
-        rows = [row for values, time in ordered for row in grid.tick(time) + grid.take(values, time)]
-        rows += [grid.close()] if grid.reported else []
-        steps = {self.step_at(time) for _, time in ordered}
-        return [row for row in rows if row.number < self.number and (row.number in steps or self.lacks(row.time or 0))]
+            twin.holds.add(name, twin.number)
+        return twin
 
     @property
     def _beat(self) -> float:
         """How long a value counts in a mean when the device has fallen silent."""
         return inf if self.holds.may_pause else self._pace.beat or inf
+
+    def _is_extra(self, values: Mapping[str, float], time: float, early: float) -> bool:
+        """Whether a reading that is so many periods early came between two of the device's steady ones."""
+        period = self.period or inf
+        shortest = 1 - max(ON_TIME, min(6 * self._pace.jitter / period, OVERDUE - 1))
+        return early > REACH or (
+            time - self.previous_opened < shortest * period and not self.previous.isdisjoint(values)
+        )
 
     def _next_at(self, time: float) -> int:
         return max(self.step_at(time), self.number + 1)
@@ -237,7 +240,7 @@ class Grid(Stateful):
             # A steady device's next reading is its next step, for as long as it stays within reach of that step.
             self.time, period = lattice.time(number), lattice.period
             late = (self.previous_opened - self.time) / period + OVERDUE
-            self.end = self.time + period * min(max(late, 0.5), REACH)
+            self.end = self.time + period * (0.5 if late < 0.5 else REACH if late > REACH else late)
 
     def _skip(self, number: int) -> None:
         self._note_gap(self.number, number - 1)

@@ -23,16 +23,27 @@ class Holds(Stateful):
         self.habits: dict[str, list[float]] = {}
         self.awaited: set[str] = set()  # A row is complete once these have reported.
         self.turns = 0  # Steps in which any channel reported.
+        self.regular_until = -inf  # While every channel reports in each step, only this is kept up to date.
+        self.added = False  # A channel, since the last step.
         self.untimed = False
         self.on_change = False  # The kind of device is known to report on change.
 
     def add(self, name: str, step: int) -> None:
         self.habits[name] = [step, self.turns, -1, 0.0, 0.0]
         self.awaited.add(name)
+        self.added = True
 
     def close(self, step: int, reported: Collection[str], latest: Mapping[str, float]) -> Collection[str]:
         """Note which channels reported in a step, and say which of the others are held."""
         self.turns = turn = self.turns + bool(reported)
+        whole = len(reported) == len(self.habits) == len(self.awaited)
+        if whole and self.regular_until == step - 1 and not self.added:
+            self.regular_until = step
+            return ()
+        if self.regular_until > -inf:
+            for habit in self.habits.values():
+                if habit[INTERVALS] >= 0:
+                    habit[STEP], habit[TURN] = self.regular_until, turn - bool(reported)
         for name in reported:
             habit = self.habits[name]
             habit[INTERVALS] += 1
@@ -40,7 +51,9 @@ class Holds(Stateful):
                 habit[SKIPPING] += ((turn - habit[TURN] > 1) - habit[SKIPPING]) / min(habit[INTERVALS], MEMORY)
                 habit[LONGEST] = max(step - habit[STEP], 0.99 * habit[LONGEST])
             habit[STEP], habit[TURN] = step, turn
-        if len(reported) == len(self.habits) == len(self.awaited):
+        self.added = False
+        self.regular_until = step if whole and all(map(_is_regular, self.habits.values())) else -inf
+        if whole:
             return ()
         self.awaited = set(self._not_stale(step))
         return {name for name in self.awaited if name not in reported and self._stands(name, latest, bool(reported))}
@@ -72,7 +85,8 @@ class Holds(Stateful):
         return self.on_change or not self._pace.steady
 
     def _not_stale(self, step: int) -> Iterable[str]:
-        return (name for name, habit in self.habits.items() if step - habit[STEP] <= self._patience(habit))
+        since = self.regular_until
+        return (name for name, habit in self.habits.items() if step - max(habit[STEP], since) <= self._patience(habit))
 
     def _patience(self, habit: list[float]) -> float:
         """Steps after which a channel's value is stale."""
@@ -85,3 +99,7 @@ class Holds(Stateful):
 
     def _skips(self, name: str) -> bool:
         return self.habits[name][SKIPPING] > SKIPS_BY_HABIT
+
+
+def _is_regular(habit: list[float]) -> bool:
+    return habit[INTERVALS] >= MEMORY and habit[SKIPPING] < 0.01 and 3 * habit[LONGEST] < LEAST_PATIENCE

@@ -100,6 +100,7 @@ class Pace(Stateful):
         self.burst = 0.0  # Seconds for which readings have come far quicker than the beat.
         self.beat: float | None = None  # The device's present pace.
         self.average: float | None = None  # The same, for readings that are each a step however they are bunched.
+        self.median = 0.0  # Of the intervals, at the last look.
         self.steady = True
         self.jitter = 0.0
         self.phase: float | None = None
@@ -114,11 +115,6 @@ class Pace(Stateful):
     @property
     def known(self) -> bool:
         return self.count >= FIRST_FEW
-
-    @property
-    def median(self) -> float:
-        """Of the latest intervals."""
-        return median_low(self.intervals) if self.intervals else self.beat or 0.0
 
     def hear(self, channels: Collection[str], time: float, timely: bool = True) -> None:
         """Note a reading. If it is not `timely`, the time since the last one says nothing about the pace."""
@@ -156,6 +152,7 @@ class Pace(Stateful):
         self.intervals.append(interval)
         self.count += 1
         if self.count <= FIRST_FEW:
+            self.median = median_low(self.intervals)
             self.adopt(find_beat(self.intervals), self._times())
         elif len(self.intervals) >= REVIEW:
             self._review()
@@ -167,7 +164,12 @@ class Pace(Stateful):
     def _review(self) -> None:
         """Change the period only on clear and lasting evidence, since all that is learned is in steps of it."""
         assert self.found
-        beat = find_beat(self.intervals)
+        ordered = sorted(self.intervals)
+        self.median, on_beat = ordered[len(ordered) // 2], len(_around(ordered, self.found, 0.05))
+        if self.count > REVIEW and self.steady and self.beat == self.found and on_beat > 0.9 * len(ordered):
+            self.differing = 0
+            return
+        beat = find_beat(ordered)
         change = max(beat.period / self.found, self.found / beat.period)
         self.differing = self.differing + REVIEW if change > (NEW_PACE if beat.steady else 10) else 0
         if self.count == REVIEW and change > (1 if beat.steady else 3):
@@ -175,7 +177,7 @@ class Pace(Stateful):
         elif self.differing >= self.patience:
             self.patience *= 2
             self.adopt(beat, self._times())
-        elif beat.steady or 3 * len(_around(sorted(self.intervals), self.beat or 0.0, 0.25)) < REVIEW:
+        elif beat.steady or 3 * len(_around(ordered, self.beat or 0.0, 0.25)) < REVIEW:
             self._follow(beat)
             self._choose()
 

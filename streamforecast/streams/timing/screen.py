@@ -12,7 +12,7 @@ LONGEST_RUN = 32  # A value that stays for more readings is real, unless no chan
 MOST_NAMED = 6
 
 
-class Screen(Stateful):
+class ReadingScreen(Stateful):
     """An error value lies far outside the channel's range, does not move, and is a known code, negative or absurd."""
 
     def __init__(self) -> None:

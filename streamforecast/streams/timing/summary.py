@@ -52,8 +52,9 @@ class Summary(Stateful):
 
     def close(self, reported: Collection[str], held: Collection[str]) -> dict[str, float]:
         """The step's values, of the channels that have one. The others' latest values no longer stand."""
-        if self.covered:
-            self.weigh(reported)
+        if not (self.covered or self._methods) and len(reported) == len(self.latest):
+            return self.latest
+        self.weigh(reported)
         if len(reported) + len(held) < len(self.latest):
             self.latest = {name: value for name, value in self.latest.items() if name in reported or name in held}
         values = self.latest | {name: mean for name, (_, mean) in self.means.items() if name in reported}

@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamforecast.core.durations import DAY, HOUR, YEAR
 from streamforecast.core.state import Stateful
@@ -53,19 +53,27 @@ class Timeline(Stateful):
         self.frozen: float | None = None
         self.lag = 0.0  # From the newest reading's place to its arrival.
         self.punctual = 0
-        self.lagging: list = ["", -inf]  # A channel whose reading was behind other topics', and when that arrived.
+        self.lagging: list[Any] = ["", -inf]  # A channel whose reading was behind other topics', and when that arrived.
 
     def take(self, values: Values, stamp: float, arrival: float | None) -> list[Placed]:
-        reading, live = (values, stamp, arrival), arrival is not None and self.punctual >= PUNCTUAL
+        reading = (values, stamp, arrival)
+        on_time = arrival is None or stamp - arrival + self.lag <= TOLERANCE
+        if (
+            on_time
+            and 0 < stamp - self.last <= FAR * (self._pace.beat or 0)
+            and not (self.shift or self.behind or self.ahead)
+        ):
+            return [self._accept(reading)]
+        live = arrival is not None and self.punctual >= PUNCTUAL
         if arrival is not None and stamp == self.frozen:
             return [self.by_arrival(values, arrival)]
         if self.shift and self.last < stamp and abs(stamp - self._due(reading)) < abs(self.shift) / 2:
             self.shift = 0.0  # The clock has been put right.
         time = stamp - self.shift
         too_soon = live and time - self._due(reading) > self._tolerance and not self._is_now(reading)
-        if too_soon or (live and abs(time - self.last) > YEAR and self._wild(reading)):
+        if too_soon or (live and self._wild(reading)):
             return self._step_clock([reading])
-        if self.first is None or (0 < time - self.last <= self._reach and not (self.behind or self.ahead)):
+        if self.first is None:
             return [self._accept(reading)]
         return self._take_ahead(reading) if time > self.last else self._take_behind(reading, live)
 
@@ -112,7 +120,9 @@ class Timeline(Stateful):
     def _accept(self, reading: Stamped, jump: float = 0.0) -> Placed:
         values, stamp, arrival = reading
         time = stamp - self.shift
-        self.heard.update(dict.fromkeys(values, time))
+        heard = self.heard
+        for name in values:
+            heard[name] = time
         self.recent.append(fingerprint := _fingerprint(reading))
         if self.taken % self.stride == 0:
             self.marks.append(fingerprint)
