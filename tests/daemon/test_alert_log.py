@@ -8,6 +8,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -70,6 +71,17 @@ def test_an_open_alert_shows_the_present_and_the_worst(make_daemon, tmp_path):
     with make_daemon(limits=LIMITS, state_dir=folder) as recovered:
         recovered.flush()
         assert recovered.alerts == [alert]
+
+
+def test_a_channel_that_joins_an_open_alert_is_shown(served):
+    rows = np.random.default_rng(0).normal(20, 1, (680, 2))
+    rows[600:, 0] += 50
+    rows[640:, 1] += 50
+    served.feed("pump", [{"a": a, "b": b} for a, b in rows.tolist()], [1.78e9 + 60 * i for i in range(len(rows))])
+    served.flush()
+    [opening] = [message for message in served.changes if message["stream"] == "pump" and not message["escalated"]]
+    [logged] = ask(served, "/api/alerts?stream=pump")[1]["alerts"]
+    assert (opening["channels"], served.alerts[-1]["channels"], logged["channels"]) == (["a"], ["a", "b"], ["a", "b"])
 
 
 def test_the_log_is_bounded_but_keeps_what_is_open(make_daemon, monkeypatch):

@@ -114,17 +114,19 @@ def test_each_destination_gets_its_severities_and_streams(make_daemon, webhook):
     assert titles(plant) == ["Critical: 2 alerts on plant/tank"]
 
 
-def test_an_outage_of_300_streams_is_one_message(make_daemon, webhook):
+def test_an_outage_is_one_message(make_daemon, webhook):
     server = webhook()
     with make_daemon(notify=[to(server, group="1h")], silent_after="200ms") as daemon:
-        daemon.feed([(f"s{number}", {"a": 1}, START + 60 * step) for number in range(300) for step in range(2)])
-        wait_until(lambda: len(daemon.alerts) == 300)
-    assert titles(server) == ["Warning: 300 silent alerts on 300 streams"]
-    assert server.taken[0]["message"].splitlines()[10:] == ["And 290 silent. To list them: streamforecast alerts"]
+        daemon.feed([(f"s{number}", {"a": 1}, START + 60 * step) for number in range(30) for step in range(2)])
+        wait_until(lambda: len(daemon.alerts) == 30)
+    assert titles(server) == ["Warning: 30 silent alerts on 30 streams"]
+    assert server.taken[0]["message"].splitlines()[10:] == ["And 20 silent. To list them: streamforecast alerts"]
 
 
 @pytest.mark.parametrize("period", [1, 60, 900])
-def test_by_default_streams_that_fall_silent_over_a_period_share_a_message(make_daemon, webhook, monkeypatch, period):
+def test_by_default_300_streams_that_fall_silent_over_a_period_share_a_message(
+    make_daemon, webhook, monkeypatch, period
+):
     """On a clock of the test's own. A critical alert then cuts the wait short."""
     server, now = webhook(), 0.0
     monkeypatch.setattr(notifications, "time", SimpleNamespace(monotonic=lambda: now))
