@@ -1,4 +1,4 @@
-"""Writes plant.csv and mackey_glass.csv: `python generate.py [FOLDER]`.
+"""Writes plant.csv, mackey_glass.csv and heat_pump.csv: `python generate.py [FOLDER]`.
 
 Chaos magnifies the last bit, so the systems use only + - * / on Python floats, which give the same on every machine.
 """
@@ -13,6 +13,7 @@ PLANT_ROWS, MACKEY_GLASS_ROWS, SETTLING_ROWS = 3000, 3000, 500
 START, PERIOD = datetime(2026, 3, 2, 6, tzinfo=UTC), timedelta(seconds=10)
 FAULT_BEGINS, FAULT_ENDS, FAULT_RAMP = 1500, 1800, 20
 NOISE = 0.02
+HEAT_PUMP_DAYS, HEAT_PUMP_START = 42, datetime(2026, 1, 12, tzinfo=UTC)
 
 # For each sensor: its normal level, its scale, its share of the three subsystems, and what the fault does to it.
 SENSORS = {
@@ -84,9 +85,28 @@ def plant() -> list[str]:
     return lines
 
 
+def heat_pump() -> list[str]:
+    """A house that loses heat to the weather, and stores some. Its set point is lowered at night and on days away."""
+    noise, lines = random.Random(2), ["time,power,outside,set_point"]
+    weather = front = 0.0
+    demand, away = 15.0, False
+    for row in range(48 * HEAT_PUMP_DAYS):
+        time, hour = HEAT_PUMP_START + row * timedelta(minutes=30), row % 48 / 2
+        away = noise.random() < 0.2 if hour == 0 else away
+        front += noise.uniform(-0.03, 0.03) - 0.02 * front
+        weather += front - 0.01 * weather
+        from_noon = min(abs(hour - 14), 24 - abs(hour - 14)) / 12
+        outside = 5 + weather - 6 * from_noon * from_noon * (3 - 2 * from_noon)
+        set_point = 16 if away else 21 if (8 if time.weekday() > 4 else 6) <= hour < 22 else 18
+        demand += 0.5 * (set_point - outside - demand)
+        power = 40 + max(demand - 3, 0) * 190 / (3.2 + 0.07 * outside) * noise.uniform(0.93, 1.07)
+        lines.append(f"{time:%Y-%m-%dT%H:%M:%SZ},{power:.0f},{outside:.1f},{set_point}")
+    return lines
+
+
 def main(folder: Path) -> None:
     series = ["x", *(f"{x:.6f}" for x in mackey_glass(MACKEY_GLASS_ROWS))]
-    for name, lines in {"plant.csv": plant(), "mackey_glass.csv": series}.items():
+    for name, lines in {"plant.csv": plant(), "mackey_glass.csv": series, "heat_pump.csv": heat_pump()}.items():
         (folder / name).write_text("\n".join(lines) + "\n", encoding="ascii", newline="\n")
 
 

@@ -23,6 +23,7 @@ class _DeviceState:
     name: str
     id: str
     units: dict[str, str | None] = field(default_factory=dict)  # By channel.
+    totals: dict[str, str | None] = field(default_factory=dict)  # The units of those that it shows, by their titles.
     gone: list[str] = field(default_factory=list)  # Channels that it no longer has.
     open_kinds: list[str] | None = None
     open_alerts: dict[int, tuple[str, str]] = field(default_factory=dict)  # Kind and message, by id.
@@ -54,9 +55,11 @@ class Discovery:
         with self._lock:
             stream = self._stream(message["stream"])
             known = {name: (units or {}).get(name) or stream.units.get(name) for name in message["channels"]}
-            if known != stream.units:
-                stream.gone = [name for name in self._remember(stream.name, list(known)) if name not in known]
-                stream.units, stream.shown_at = known, -THROTTLE_SECONDS
+            totals = {title: total["unit"] for title, total in _totals(message).items()}
+            if (known, totals) != (stream.units, stream.totals):
+                shown = [*known, *totals]
+                stream.gone = [name for name in self._remember(stream.name, shown) if name not in shown]
+                stream.units, stream.totals, stream.shown_at = known, totals, -THROTTLE_SECONDS
                 self._describe(stream)
             if stream.open_kinds != (kinds := sorted(message["alerts"])):
                 stream.open_kinds = kinds
@@ -115,7 +118,7 @@ class Discovery:
         forecasts, alerts = self._topic(stream, "forecasts"), self._topic(stream, "alerts")
         problem = {"platform": "binary_sensor", "device_class": "problem", "state_topic": alerts}
         components: dict[str, dict[str, Any]] = {}
-        for channel, unit in stream.units.items():
+        for channel, unit in (stream.units | stream.totals).items():
             key = _identifier(channel)
             components[key] = {
                 "platform": "sensor",
@@ -128,6 +131,10 @@ class Discovery:
             }
             # With neither of these, a sensor counts as text: it gets no line, and each change enters the logbook.
             components[key] |= {"unit_of_measurement": unit} if unit else {"state_class": "measurement"}
+        for title, unit in stream.totals.items():
+            # With no state class, so that a forecast cannot be counted as use in the energy dashboard.
+            energy = {"device_class": "energy"} if unit == "kWh" else {}
+            components[_identifier(title)] |= {"name": title.removeprefix("value "), "icon": "mdi:sigma", **energy}
         components["alert"] = problem | {
             "name": "Alert",
             "value_template": "{{ 'ON' if value_json.kinds else 'OFF' }}",
@@ -165,6 +172,7 @@ class Discovery:
             return
         message, stream.shown_at = self._held.pop(stream.name), now
         sensors = {_identifier(name): _sensor(message, channel) for name, channel in message["channels"].items()}
+        sensors |= {_identifier(title): _total_sensor(total) for title, total in _totals(message).items()}
         self._publish(self._topic(stream, "forecasts"), sensors)
 
     def _publish(self, topic: str, content: object) -> None:
@@ -186,6 +194,24 @@ def _sensor(message: Mapping[str, Any], channel: Mapping[str, Any]) -> dict[str,
     }
     attributes |= {name: _short(channel.get(name)) for name in ("skill", "coverage", "crossing_probability")}
     return {"state": _short(point[-1]), "attributes": attributes}
+
+
+def _totals(message: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """By title. The means of a plug's voltage and the like would only be clutter."""
+    return {
+        f"{name} total {window}": total
+        for name, channel in message["channels"].items()
+        for window, total in channel.get("totals", {}).items()
+        if total["method"] != "mean"
+    }
+
+
+def _total_sensor(total: Mapping[str, Any]) -> dict[str, Any]:
+    attributes = {name: _short(total[name]) for name in ("lower", "upper", "so_far")}
+    return {
+        "state": _short(total["point"]),
+        "attributes": attributes | {name: total[name] for name in ("start", "end")},
+    }
 
 
 def _short(number: float | None) -> float | None:

@@ -93,6 +93,10 @@ model_options = _group(
     _per_channel(
         "--aggregate", "aggregate", "HOW", str, "How a step sums up its readings: mean, min, max, sum or last."
     ),
+    _option(
+        "--input", "inputs", metavar="NAME", multiple=True, help="Explains the others; its future counts as known."
+    ),
+    _option("--holidays", metavar="REGION", help="Whose public holidays count, such as DE or DE-BY."),
     _option("--window", type=int, metavar="N", help="Samples that an SVR holds."),
     _option("--experts", metavar="A,B", callback=_names, help="Use only these experts."),
 )

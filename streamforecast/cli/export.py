@@ -58,6 +58,8 @@ def export(stream: str | None, output: str, state_dir: Path) -> None:
         click.echo("The live model has experts of your own, so a replay will not equal its forecasts.", err=True)
     elif flags := _replay_flags(history):
         click.echo(f"To repeat the live forecasts, replay with: {printable(shlex.join(flags))}", err=True)
+    if history.pipeline.settings.inputs:
+        click.echo("A replay takes the inputs' future as known, where the live forecasts had only plans.", err=True)
     if steps := history.earlier_steps:
         cause = f"the model has also learned from {steps:,} earlier steps, past capacity.stored_rows or a saved model's"
         click.echo(f"A replay will come close to the live forecasts, but not equal them: {cause}.", err=True)
@@ -73,10 +75,12 @@ def _replay_flags(history: "StreamHistory") -> list[str]:
         "--level": settings.level,
         "--period": model.period,
         "--window": settings.window,
+        "--holidays": settings.holidays,
         "--experts": ",".join(settings.experts or ()),
     }
     flags = [f"{flag}={value}" for flag, value in chosen.items() if value]
     flags += [f"--kind={name}={kind}" for name, kind in model.kinds.items()]
+    flags += [f"--input={name}" for name in model.inputs]
     # Unasked, a replay leaves out a column that is empty, or looks like an index or a time.
     flags += [f"--channel={name.strip()}" for name in model.channels]
     for name, ends in model.bounds.items():

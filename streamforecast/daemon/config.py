@@ -84,6 +84,13 @@ def _no_url(path: Any) -> Any:
     return path
 
 
+def _plans(plans: dict[str, Any]) -> dict[str, Any]:
+    for name, source in StreamSettings(plans=plans).plans.items():
+        if not set("+#{").isdisjoint(check_filter(source["topic"])) or source["topic"].startswith("$share/"):
+            raise ValueError(f"the plan of {name!r} needs one topic, with no wildcard")
+    return plans
+
+
 def _pattern(text: str) -> str:
     Pattern(text)
     return text
@@ -125,16 +132,20 @@ class _StreamKeys(_Table):
     channels: Annotated[list[Name], _one_or_more] | None = None
     rename: dict[str, Name] | None = None
     kinds: dict[str, str] | None = None
-    units: dict[str, Annotated[str, Field(max_length=32)]] | None = None  # for display, so not a StreamSetting
+    units: dict[str, Annotated[str, Field(max_length=32)]] | None = None
     bounds: dict[str, Range] | None = None
     limits: dict[str, Range] | None = None
     aggregate: dict[str, str] | None = None
     missing: Any = None
+    inputs: Annotated[list[Name], _one_or_more] | None = None
+    plans: Annotated[dict[Name, Any], AfterValidator(_plans)] | None = None
+    totals: Annotated[list[str], _one_or_more] | None = None
+    holidays: str | None = None
 
     @property
     def stream_keys(self) -> dict[str, Any]:
         keys = _StreamKeys.model_fields
-        return {key: value for key in keys if key != "units" and (value := getattr(self, key)) is not None}
+        return {key: value for key in keys if (value := getattr(self, key)) is not None}
 
     @pydantic.model_validator(mode="after")
     def _check_stream_keys(self) -> Self:
@@ -295,9 +306,20 @@ class Config(_StreamKeys):
 
     @property
     def filters(self) -> list[str]:
-        """Everything to subscribe to for readings."""
+        """Everything to subscribe to for readings and plans."""
         named = [*self.topics, *(pattern.filter for table in self.streams for pattern in table.patterns)]
-        return list(map(whole_node, named))
+        return [*map(whole_node, named), *sorted(self.plan_topics)]
+
+    @property
+    def plan_sources(self) -> list[tuple[str, dict[str, Any]]]:
+        """Each input that has a plan, with where that comes from."""
+        return [
+            pair for table in (self, *self.streams) for pair in StreamSettings(plans=table.plans or {}).plans.items()
+        ]
+
+    @property
+    def plan_topics(self) -> set[str]:
+        return {source["topic"] for _, source in self.plan_sources}
 
     def find_broker(self) -> Broker | None:
         """Reads the password and the certificates."""

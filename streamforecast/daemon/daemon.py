@@ -16,6 +16,7 @@ from streamforecast.daemon.health import Health
 from streamforecast.daemon.service import Service
 from streamforecast.daemon.sinks.callbacks import Callback, Callbacks
 from streamforecast.daemon.sources.feed import make_readings
+from streamforecast.daemon.sources.plans import given_plans
 from streamforecast.daemon.sources.routing import Routed
 from streamforecast.daemon.storage.alert_log import AlertLog, Since, stored_alert_log
 from streamforecast.daemon.storage.journal import DamagedJournal
@@ -109,6 +110,15 @@ class Daemon:
     ) -> None:
         """`feed`, without holding up the event loop while the disk works."""
         await asyncio.to_thread(self.feed, stream, values, time)
+
+    def plan(self, stream: str, values: Any, times: Sequence[Time] | None = None, *, hold: bool | None = None) -> None:
+        """Give inputs their future values, and return once those are in the journal. An empty plan withdraws the last.
+
+        `values` is `{input: [value, ...]}` with `times`, or `{input: {time: value}}`, or a DataFrame with a time index.
+        With `hold`, each value stands until the next; without, it runs evenly to the next. None goes by the values.
+        """
+        ingest = self._running.ingest
+        ingest.keep(ingest.plans(stream, dict(given_plans(values, times, hold, self.config.zone))))
 
     def accept(self, stream: str) -> None:
         """Take the stream's present behaviour as normal."""

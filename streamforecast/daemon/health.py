@@ -16,6 +16,7 @@ COUNTERS = (
     "duplicates",
     "ignored_messages",
     "bad_messages",
+    "bad_plans",
     "dropped_messages",
     "refused_readings",
     "readings",

@@ -51,7 +51,7 @@ class Service:
         with ExitStack() as stack:
             self.store = Store(config.state_dir, health)
             stack.callback(self.store.close)
-            self.ingest = Ingest(config.capacity, self.router, self.store.journal, self.scheduler, health)
+            self.ingest = Ingest(config, self.router, self.store.journal, self.scheduler, health)
             self.clock, self.names = self.ingest.clock, NameCheck(config, self.router, self.streams, health)
             self.ingest.take_imports(self.store.reader)
             for table in config.streams:

@@ -14,6 +14,7 @@ from streamforecast.core import archive
 from streamforecast.core.kernel import Array
 from streamforecast.core.state import State, Stateful
 from streamforecast.model import Forecast, Forecaster
+from streamforecast.model.plans import Plan
 from streamforecast.model.prepare.kinds import KINDS as CHANNEL_KINDS
 from streamforecast.model.regressions import REGRESSIONS
 from streamforecast.model.rows import Row
@@ -92,6 +93,7 @@ class Monitor:
     def update(
         self,
         row: Row,
+        ahead: Plan = None,
         *,
         held: Sequence[bool] | Array | None = None,
         time: Time = None,
@@ -110,7 +112,7 @@ class Monitor:
         if self._unprimed:
             self._prime()
 
-        step, period, forecast = model.steps, period or model.period, model.update(row)
+        step, period, forecast = model.steps, period or model.period, model.update(row, ahead)
         table = self._scores.step(forecast)
         observation = Observation(table, NO_INPUTS, held, step, self._clock(step, time, period), period, forecast)
         raised = [detector for detector in self._detectors.values() if detector.step(observation)]
@@ -243,7 +245,11 @@ class Monitor:
 
     def _prime(self) -> None:
         """Learn what is normal from the rows that the model took before it was watched, to spare a warm-up."""
-        steps, rows, period = self.model.row_steps(), self.model.rows(), self.model.period
+        steps, rows, period = (
+            self.model.row_steps(),
+            self.model.rows()[:, : len(self.model.channels)],
+            self.model.period,
+        )
         for step, readings in zip(steps.tolist(), rows, strict=True):
             table = self._scores.recall(readings, step)
             observation = Observation(table, NO_INPUTS, self._none_held, step, step, period, None)

@@ -39,7 +39,7 @@ class FileBacktest:
                 backtest, trace = Backtest(recording.name, stream, label, self.warm_up), Trace(self.charted or 1)
                 backtest.run(read(recording), *[trace.add] * bool(self.charted))
                 summary = backtest.summary(recording.warnings(), () if recording.long else recording.value_columns)
-                check_names(stream, summary["channels"])
+                check_names(stream, [*summary["channels"], *summary["input_gains"]])
                 return Charted(summary, trace.charts(stream) if self.charted else {})
         except (ValueError, OSError) as error:
             return error

@@ -35,7 +35,8 @@ def backtest(
     """Forecast `data` row by row from cold, and score it: one row of the table for each channel and step ahead.
 
     `data` is a DataFrame, a Series, or an array of shape (rows,) or (rows, channels). Times come from the index or
-    from a column of them. `settings` are a stream's, such as level, period, kinds, bounds, limits and experts.
+    from a column of them. `settings` are a stream's, such as level, period, kinds, limits, inputs and holidays.
+    The future of `inputs` is taken as known, and the table has what each gains.
     `report` names an HTML file to write. The table's `attrs["summary"]` holds all that `backtest --json` prints.
     With `return_forecasts` the result is a pair: that table, and one of every forecast beside the reading that came.
     """
@@ -68,6 +69,8 @@ def backtest(
         for h, step in enumerate(scores["steps"])
     )
     table = table.astype(dict.fromkeys(table.columns[3:], float))
+    for name, gains in summary["input_gains"].items():
+        table[f"gain_{name}"] = table["channel"].map(gains).astype(float)
     table["verdict"] = table["channel"].map({name: scores["verdict"] for name, scores in summary["channels"].items()})
     table.attrs["summary"] = summary
     return (table, log.to_frame(warm_up, times)) if return_forecasts else table
@@ -76,7 +79,13 @@ def backtest(
 def _check_names(settings: StreamSettings, columns: list[str]) -> None:
     """A stream waits for a channel that its settings name. A table has all its channels, so that is a mistake."""
     renamed = [settings.rename.get(name, name) for name in columns]
-    for key, known in (("channels", columns), ("kinds", renamed), ("bounds", renamed), ("limits", renamed)):
+    for key, known in (
+        ("channels", columns),
+        ("kinds", renamed),
+        ("bounds", renamed),
+        ("limits", renamed),
+        ("inputs", renamed),
+    ):
         for name in getattr(settings, key) or ():
             if name not in known:
                 raise ValueError(f"{key}: there is no channel {name!r}; there are {', '.join(known):.300}")

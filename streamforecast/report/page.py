@@ -15,6 +15,7 @@ import orjson
 from streamforecast.report import wording
 from streamforecast.report.assets import STATIC, plotly_script
 from streamforecast.report.baselines import BASELINES, SEASONAL
+from streamforecast.report.gains import KNOWN_FUTURE
 from streamforecast.report.run import Summary
 from streamforecast.report.verdicts import baseline_names
 
@@ -37,6 +38,7 @@ def write_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals["known_future"] = KNOWN_FUTURE
     environment.filters |= {"figure": wording.figure, "share": wording.share, "moment": _moment, "median": median}
     page = environment.get_template("report.html").render(
         wording=wording,

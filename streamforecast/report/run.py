@@ -11,6 +11,7 @@ from streamforecast_connectors.reading import Reading
 
 from streamforecast.core.kernel import Array
 from streamforecast.report.baselines import widened
+from streamforecast.report.gains import InputGains
 from streamforecast.report.scores import Scores, expert_measures, measures
 from streamforecast.report.screening import GlitchFilter, ScreenedRow, glitch_notes
 from streamforecast.report.verdicts import Verdict, best_baseline, judge, p_values
@@ -35,6 +36,7 @@ class Backtest:
         self._pipeline = Pipeline(name, settings, recorded=True)
         self._label, self._warm_up = label, warm_up
         self._scores = Scores(warm_up, by_expert=True)
+        self._gains = InputGains(warm_up)
         self._alerts: dict[int, AlertEvent] = {}
         self._alert_counts: Counter[str] = Counter()
         self._rows = 0
@@ -72,6 +74,7 @@ class Backtest:
                 for name in self._experts
                 for own in [[channel["experts"][name] for channel in scored]]
             },
+            "input_gains": self._gains.by_input(),
             "alert_counts": dict(self._alert_counts),
             "alerts": [self._alert(event) for event in self._alerts.values()],
             "warnings": [*warnings, *pipeline.assembler.notes(), *self._notes(columns)],
@@ -99,6 +102,7 @@ class Backtest:
                 widened(tally, len(step.channels), 0) for tally in tallies
             )
         self._scores.add(row, model.kinds)
+        self._gains.add(row, model)
         read = np.isfinite(step.values)
         self._longest_silence = np.maximum(self._longest_silence, self._silence * read)
         self._readings, self._silence = self._readings + read, np.where(read, 0, self._silence + 1)
@@ -134,7 +138,7 @@ class Backtest:
         return verdict
 
     def _notes(self, columns: Iterable[str]) -> Iterator[str]:
-        if empty := [name for name in columns if name not in self._newest.channels]:
+        if empty := [name for name in columns if name not in (*self._newest.channels, *self._newest.inputs)]:
             yield f"left out, as they have no readings: {', '.join(empty)}"
         if model := self._pipeline.model:
             yield from glitch_notes(model)

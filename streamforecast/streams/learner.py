@@ -1,7 +1,8 @@
 """A stream's model and monitor, kept in line with its settings, channels and period."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import repeat
 from math import nan
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -12,14 +13,19 @@ import tzlocal
 from streamforecast.core.durations import DAY
 from streamforecast.core.state import State
 from streamforecast.model import Forecaster
+from streamforecast.model.plans import Plan
 from streamforecast.monitor import Monitor, Report
 from streamforecast.streams.past import Block
+from streamforecast.streams.planning.hindsight import as_known_then
 from streamforecast.streams.settings import MAX_HORIZON, StreamSettings
 from streamforecast.streams.timing.grid import Row
 from streamforecast.streams.timing.pace import REVIEW
 from streamforecast.streams.timing.timeline import ELAPSED
 
+Planned = dict[str, float] | None
+
 _DEFAULTS: State = {"horizon": 12, "level": 0.9, "window": None, "experts": None, "kinds": {}, "bounds": {}}
+_DEFAULTS |= {"inputs": (), "holidays": None}
 YOUNG_ROWS = 2 * REVIEW  # Until then the period may be a guess.
 YOUNG_VALUES = 16_384  # Rows times channels that can be learned again in about two seconds.
 RELEARNING_SHARE = 4  # Rows learned again for late ones, at most, for each new row.
@@ -49,12 +55,16 @@ class Learner:
         return self.base | {"experts": experts, "amended": self.amended, "relearned": self.relearned}
 
     def restore(self, state: State) -> None:
-        self.base = dict(state)
+        self.base = _DEFAULTS | state
         self.amended, self.relearned = self.base.pop("amended", False), self.base.pop("relearned", 0)
 
     @property
     def young(self) -> bool:
         return not self.monitor or self.monitor.model.steps_seen <= YOUNG_ROWS
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(self._settings.inputs or self.base["inputs"])
 
     def hint(self, kinds: Mapping[str, str]) -> Mapping[str, str]:
         """Take kinds for channels that are yet to join, and give all that apply where the settings are silent."""
@@ -65,12 +75,18 @@ class Learner:
         """None of the model's channels is left."""
         self.monitor, self._fitted = None, None
 
-    def update(self, row: Row, missed: int, channels: Sequence[str], dated: bool) -> Report:
-        """Of the row's values, only those of `channels` count. With `dated`, the model is told the row's time."""
+    def update(
+        self, row: Row, missed: int, channels: Sequence[str], dated: bool, plan: Plan = None, planned: Planned = None
+    ) -> Report:
+        """Of the row's values, only those of `channels` count. With `dated`, the model is told the row's time.
+
+        `planned` has the present value of each input that comes from its plan alone.
+        """
         assert self.monitor
         values, held = row.values[: len(channels)], row.held and row.held[: len(channels)]
         if not self._in_order:  # A saved model has its own order, and perhaps channels that this stream lacks.
-            values, held = self._ordered(channels, values, nan), self._ordered(channels, held or (), False)
+            values = self._ordered(channels, values, nan, planned)
+            held = self._ordered(channels, held or (), False)[: len(self.monitor.model.channels)]
         if self.amended:
             self._learn_amendments()
         if missed:
@@ -78,7 +94,7 @@ class Learner:
         if dated and (missed or row.time != self._next_time):
             self._tell_time(self.monitor.model, row.time)
         self._next_time = row.time + row.period if dated and row.time and row.period else None
-        return self.monitor.update(values, held=held, time=row.time, period=row.period)
+        return self.monitor.update(values, ahead=plan, held=held, time=row.time, period=row.period)
 
     def steps_since_saved(self, time: float | None) -> int:
         """Those between a saved model's last row and one at `time`. If that is earlier, as many as keep the seasons."""
@@ -88,12 +104,15 @@ class Learner:
         missed = round((time - model.time.timestamp()) / model.period) - 1
         return missed if missed >= 0 else missed % max(round(7 * DAY / model.period), 1)
 
-    def amend(self, rows: Sequence[Row], offset: int, channels: Sequence[str]) -> Block:
+    def amend(self, rows: Sequence[Row], offset: int, channels: Sequence[str], planned: Sequence[Planned]) -> Block:
         """Take rows for steps that have passed, whose numbers lie `offset` below the model's steps."""
         assert self.monitor
         model = self.monitor.model
-        table = [[row.number + offset, row.time, *self._ordered(channels, row.values, nan)] for row in rows]
-        block = Block(model.channels, np.array(table, float))
+        table = [
+            [row.number + offset, row.time, *self._ordered(channels, row.values, nan, own)]
+            for row, own in zip(rows, planned, strict=True)
+        ]
+        block = Block(model.settings.columns, np.array(table, float))
         model.amend(block.table[:, 0].astype(np.int64), block.table[:, 2:])
         self.amended = True
         return block
@@ -111,9 +130,9 @@ class Learner:
         """Have a model for these channels and this period. `pace` turns a horizon that is a span into steps."""
         if self._fitted == (len(channels), period, pace):
             return
-        if self.monitor is None:
-            self.monitor = Monitor(Forecaster(channels, period=period, **self._wanted(channels, pace)))
-        if joining := [name for name in channels if name not in self.monitor.model.channels]:
+        self.monitor = self.monitor or Monitor(self._new_model(channels, period, pace))
+        known = (*self.monitor.model.settings.columns, *self.inputs)
+        if joining := [name for name in channels if name not in known]:
             wanted = self._wanted(joining, None)
             self.monitor.add_channels(joining, wanted["kinds"], wanted["bounds"])
         self._adjust(period, pace, grown=bool(joining))
@@ -123,12 +142,17 @@ class Learner:
             self.monitor.set_limits(limits)
         if self.muted and not self.monitor.muted:
             self.monitor.mute()
-        self._fitted, self._in_order = (len(channels), period, pace), names == tuple(channels)
+        self._fitted, self._in_order = (len(channels), period, pace), names == tuple(channels) and not self.inputs
 
-    def relearn(self, past: Block, period: float | None, pace: float | None, dated: bool) -> Iterator[float]:
+    def relearn(
+        self, past: Block, period: float | None, pace: float | None, dated: bool, name_now: Callable[[str], str]
+    ) -> Iterator[float]:
         """Start again from these rows, and yield the share that is done after each. They raise no alert."""
-        old, table = self.monitor, past.table[-MOST_RELEARNED:]
-        model = Forecaster(past.channels, period=period, **self._wanted(past.channels, pace))
+        old, model = self.monitor, self._new_model(past.channels, period, pace)
+        table = past.select(model.settings.columns).table[-MOST_RELEARNED:]
+        plans: Iterator[Plan] = repeat(None)
+        if old and old.model.inputs and dated:
+            plans = as_known_then(old.model, list(map(name_now, old.model.inputs)), model, table[:, 1].tolist())
         monitor = Monitor(model, virtual=str(self._settings.virtual) if self._settings.virtual else None)
         monitor.mute()
         if old and len(table):  # Row numbers never go back.
@@ -137,13 +161,17 @@ class Learner:
             monitor.skip(min(int(row[0] - table[index - 1, 0]) - 1, LONGEST_GAP) if index else 0)
             if dated:
                 self._tell_time(model, row[1])
-            monitor.update(row[2:])
+            monitor.update(row[2:], ahead=next(plans))
             yield (index + 1) / len(table)
         monitor.accept()
         monitor.unmute()
         if old:
             monitor.adopt_alerts(old.alerts, old.state()["alerts"]["issued"])
         self.monitor, self.amended, self._fitted, self._next_time = monitor, False, None, None
+
+    def _new_model(self, columns: Sequence[str], period: float | None, pace: float | None) -> Forecaster:
+        channels = [name for name in columns if name not in self.inputs]
+        return Forecaster(channels, period=period, inputs=self.inputs, **self._wanted(channels, pace))
 
     def _tell_time(self, model: Forecaster, time: float | None) -> None:
         if model.period and time and abs(time) > ELAPSED:
@@ -160,10 +188,12 @@ class Learner:
             self.amended, self.relearned = False, self.relearned + model.steps_seen
             self.monitor.set_model(model.relearn())
 
-    def _ordered(self, channels: Sequence[str], values: Sequence[Any], absent: Any) -> list[Any]:
+    def _ordered(
+        self, channels: Sequence[str], values: Sequence[Any], absent: Any, planned: Planned = None
+    ) -> list[Any]:
         assert self.monitor
-        by_name = dict(zip(channels, values, strict=False))
-        return [by_name.get(name, absent) for name in self.monitor.model.channels]
+        by_name = dict(zip(channels, values, strict=False)) | (planned or {})
+        return [by_name.get(name, absent) for name in self.monitor.model.settings.columns]
 
     def _adjust(self, period: float | None, pace: float | None, grown: bool) -> None:
         assert self.monitor
@@ -187,6 +217,7 @@ class Learner:
             "horizon": min(settings.horizon_steps(pace) or base["horizon"], MAX_HORIZON),
             "level": settings.level or base["level"],
             "window": settings.window or base["window"],
+            "holidays": settings.holidays or base["holidays"],
             "experts": list(settings.experts) if settings.experts else base["experts"],
             "kinds": _among({**base["kinds"], **settings.kinds}, channels),
             "bounds": _pairs(_among({**base["bounds"], **settings.bounds}, channels)),

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import orjson
 
 from streamforecast.streams.outputs import AlertEvent, Step
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from streamforecast.monitor import Alert
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_FIRST_DATE, _LAST_DATE = ((datetime(year, 1, 1, tzinfo=UTC) - _EPOCH).total_seconds() for year in (1, 9999))
 _TIMES = ("since_time", "until_time", "crossing_time", "earliest_time", "latest_time")
 
 
@@ -57,9 +59,15 @@ def forecast_json(step: Step, **replaced: Any) -> bytes:
         channels[name]["limits"] = ends
     for kind, name in sorted({(alert.kind, name) for alert in report.alerts for name in alert.channels}):
         channels[name]["alerts"].append(kind)
+    for name, totals in (step.totals or {}).items():
+        channels[name]["totals"] = {
+            window: total._asdict() | {"start": _iso(total.start), "end": _iso(total.end)}
+            for window, total in totals.items()
+        }
     message = {
         "stream": step.stream,
         "time": _iso(step.time),
+        "times": _moments(step.times),
         "row": step.row,
         "steps_seen": step.steps_seen,
         "period_seconds": step.period,
@@ -71,9 +79,11 @@ def forecast_json(step: Step, **replaced: Any) -> bytes:
         "sources": None if forecast.sources is None else forecast.sources.tolist(),
         "weights": {name: round(1000 * share) / 1000 for name, share in forecast.mean_weights.items()},
         "channels": channels,
-        **replaced,
     }
-    return orjson.dumps(message, option=orjson.OPT_SERIALIZE_NUMPY)
+    if step.plan is not None:
+        by_input = zip(step.inputs.items(), step.plan.T.tolist(), strict=True)
+        message["inputs"] = {name: {"value": value, "plan": plan} for (name, value), plan in by_input}
+    return orjson.dumps(message | replaced, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC)
 
 
 def alert_message(event: AlertEvent) -> dict[str, Any]:
@@ -108,6 +118,13 @@ def _iso(time: float | None) -> str | None:
         return None if time is None else (_EPOCH + timedelta(seconds=time)).isoformat()
     except OverflowError:
         return None
+
+
+def _moments(times: list[float] | None) -> np.ndarray | None:
+    """orjson spells these as `_iso` does, ten times as fast."""
+    if times is None or not (times[0] > _FIRST_DATE and times[-1] < _LAST_DATE):
+        return None
+    return np.array([round(time * 1e6) for time in times], "datetime64[us]")
 
 
 def _mean(values: list[float]) -> float | None:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
+
+from streamforecast.streams.timing.lattice import target_times
 
 if TYPE_CHECKING:
     from streamforecast.core.kernel import Array
     from streamforecast.model import Forecast
     from streamforecast.monitor import Alert, Report
     from streamforecast.streams.past import Block
+    from streamforecast.streams.planning.totals import WindowTotal
 
 
 @dataclass(eq=False, slots=True)
@@ -24,6 +28,9 @@ class Step:
     level: float
     report: Report
     era: int = 0  # See `eras.py`.
+    timezone: str | None = None
+    plan: Array | None = None  # The inputs' next values, (horizon, inputs). None if there are no inputs.
+    totals: Mapping[str, Mapping[str, WindowTotal]] | None = None  # By channel and name.
 
     @property
     def forecast(self) -> Forecast:
@@ -32,6 +39,17 @@ class Step:
     @property
     def channels(self) -> tuple[str, ...]:
         return self.report.forecast.channels
+
+    @property
+    def times(self) -> list[float] | None:
+        """Of the steps ahead."""
+        if self.time is None or not self.period:
+            return None
+        return target_times(self.time, self.period, len(self.forecast.point), self.timezone)
+
+    @property
+    def inputs(self) -> dict[str, float]:
+        return {} if self.plan is None else self.forecast.inputs
 
     @property
     def values(self) -> Array:

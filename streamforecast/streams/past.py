@@ -35,8 +35,10 @@ class Block(NamedTuple):
         return self._replace(table=np.where(np.arange(self.table.shape[1]) == 1, np.nan, self.table))
 
     def select(self, channels: Sequence[str]) -> Block:
-        columns = [2 + self.channels.index(name) for name in channels]
-        return self._replace(channels=channels, table=self.table[:, [0, 1, *columns]])
+        """A channel that it lacks is all NaN."""
+        columns = [2 + self.channels.index(name) if name in self.channels else -1 for name in channels]
+        padded = np.column_stack([self.table, np.full(len(self.table), np.nan)])
+        return self._replace(channels=channels, table=padded[:, [0, 1, *columns]])
 
 
 def combine(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from math import inf, isfinite
 from typing import TYPE_CHECKING, Self
 
@@ -16,6 +16,7 @@ from streamforecast.streams import upgrades
 from streamforecast.streams.messages import alert_state
 from streamforecast.streams.outputs import AlertEvent, Result, Step
 from streamforecast.streams.past import Block
+from streamforecast.streams.planning.totals import totals
 from streamforecast.streams.settings import StreamSettings, stored_settings
 from streamforecast.streams.timing.assembler import Assembler, Event
 from streamforecast.streams.timing.grid import Row
@@ -23,8 +24,10 @@ from streamforecast.streams.timing.silence import Silence
 from streamforecast.streams.timing.timeline import Placed
 
 if TYPE_CHECKING:
+    from streamforecast_connectors.payloads.plans import Plan
+
     from streamforecast.model import Forecaster
-    from streamforecast.monitor import Alert, Monitor
+    from streamforecast.monitor import Alert, Monitor, Report
 
 VERSION = 2
 COMMANDS = ("accept", "mute", "reset")
@@ -46,6 +49,7 @@ class Pipeline:
         self._trainer = Trainer(settings, model, recorded)
         self._silence = Silence(settings.silent_after)
         self._muted_until: float | None = None
+        self._units: dict[str, str] = {}  # As the source gives them, and by its names.
 
     @property
     def settings(self) -> StreamSettings:
@@ -65,8 +69,8 @@ class Pipeline:
 
     @property
     def channels(self) -> tuple[str, ...]:
-        """The model's, and then those that have yet to join it."""
-        return tuple(dict.fromkeys((*(self.model.channels if self.model else ()), *self.assembler.channels)))
+        """The model's with its inputs, and then those that have yet to join it."""
+        return tuple(dict.fromkeys((*(self.model.settings.columns if self.model else ()), *self.assembler.channels)))
 
     @property
     def clock(self) -> str:
@@ -109,6 +113,11 @@ class Pipeline:
         return self._trainer.eras.renames
 
     @property
+    def unplanned(self) -> list[str]:
+        """Says of each input that should have a plan why it has none."""
+        return self._trainer.unplanned
+
+    @property
     def counts(self) -> Counter[str]:
         return self.assembler.counts
 
@@ -124,8 +133,11 @@ class Pipeline:
         arrival: float | None = None,
         kinds: Mapping[str, str] | None = None,
         on_change: bool = False,
+        units: Mapping[str, str] | None = None,
     ) -> Result:
-        """`kinds` and `on_change` are what the payload's format suggests; the settings come first."""
+        """`kinds`, `on_change` and `units` are what the payload's format suggests; the settings come first."""
+        if units:
+            self._units.update(units)
         if kinds:
             named = {self.settings.rename.get(name, name): kind for name, kind in kinds.items()}
             if new := (named.keys() - self.assembler.channels):
@@ -136,8 +148,15 @@ class Pipeline:
             self._silence.hear(arrival)
         return self._run(live=arrival is not None)
 
+    def plan(self, name: str, plan: Plan) -> None:
+        """Replace an input's plan, from the new one's first time on. Raises ValueError if it is stale."""
+        self._trainer.revise(name, plan)
+
     def replay(self, readings: Iterable[Reading]) -> Iterator[Result]:
-        """All of a recording, with a result for each row or alert."""
+        """All of a recording, with a result for each row or alert. The inputs' future is taken as known."""
+        if self._trainer.learner.inputs:
+            readings, later = tee(readings)
+            self._trainer.look_ahead(later)
         first = list(islice(readings := iter(readings), EARLY_READINGS if self._recorded else 0))
         valued = (name for reading in first for name, value in reading.values.items() if isfinite(value))
         self._trainer.early = {self.settings.rename.get(name, name) for name in valued}
@@ -224,6 +243,7 @@ class Pipeline:
             "recorded": self._recorded,
             "silence": self._silence.state(),
             "muted_until": self._muted_until,
+            "units": self._units,
         }
 
     @classmethod
@@ -239,6 +259,7 @@ class Pipeline:
         pipeline._trainer.restore(state, model)
         pipeline._silence.restore(state["silence"])
         pipeline._mute_until(state["muted_until"])
+        pipeline._units = dict(state.get("units", {}))
         return pipeline
 
     def _run(self, live: bool = True) -> Result:
@@ -252,13 +273,10 @@ class Pipeline:
         if trainer.eras.outdated:
             deque(trainer.relearn(), 0)
         if isinstance(event, Row):
-            report, model, era = trainer.learn(event), trainer.model, trainer.eras.current
-            assert model
-            result.steps.append(
-                Step(self.stream, model.steps - 1, event.time, event.period, model.steps_seen, model.level, report, era)
-            )
-            if report.events:
-                result.alerts.extend(self._events(report.events, event.time))
+            if report := trainer.learn(event):
+                result.steps.append(self._step(event, report))
+                if report.events:
+                    result.alerts.extend(self._events(report.events, event.time))
         elif isinstance(event, Placed):
             if not (live or event.late):
                 result.alerts.extend(self._check_silence(event.time))
@@ -267,6 +285,18 @@ class Pipeline:
                 result.alerts.extend(self._events(alerts, event.time))
         else:
             result.amended.extend(trainer.amend(event.rows))
+
+    def _step(self, row: Row, report: Report) -> Step:
+        trainer, model, settings = self._trainer, self._trainer.model, self._trainer.settings
+        assert model
+        step = Step(
+            self.stream, model.steps - 1, row.time, row.period, model.steps_seen, model.level, report,
+            trainer.eras.current, settings.timezone, trainer.plan,
+        )  # fmt: skip
+        if settings.totals:
+            units = {settings.rename.get(name, name): unit for name, unit in self._units.items()} | {**settings.units}
+            step.totals = totals(model, report.forecast, settings, units, self.assembler.grid.summarises)
+        return step
 
     def _mute_until(self, time: float | None) -> None:
         self._muted_until, self._trainer.learner.muted = time, time is not None

@@ -11,9 +11,11 @@ from streamforecast.streams.settings import StreamSettings
 
 
 def open_recording(path: str, options: FileOptions, settings: dict[str, Any]) -> Recording:
-    """A channel that is declared a state may be written as on and off."""
+    """An input, or a channel that is declared a state, may be written as on and off."""
     states = tuple(name for name, kind in settings.get("kinds", {}).items() if kind == "state")
-    return Recording(path, replace(options, states=states))
+    inputs = tuple(settings.get("inputs", ()))
+    channels = tuple(dict.fromkeys([*options.channels, *inputs])) if options.channels else ()
+    return Recording(path, replace(options, states=states + inputs, channels=channels))
 
 
 def stream_settings(recording: Recording, given: dict[str, Any]) -> StreamSettings:
@@ -37,13 +39,18 @@ def stream_settings(recording: Recording, given: dict[str, Any]) -> StreamSettin
 def check_names(settings: StreamSettings, channels: Iterable[str]) -> None:
     """A misspelt name must not leave a limit unwatched."""
     known = list(channels)
+    for name in settings.inputs:
+        if name not in known:
+            raise ValueError(f"--input {name}: there is no such column. Choose from {', '.join(known[:30])}")
+    if known and set(known) <= set(settings.inputs):
+        raise ValueError("--input: every column is an input, so nothing is left to forecast")
     for (key, name), nearest in settings.unmatched(known).items():
         choices = f"Did you mean {nearest}? Choose from {', '.join(known[:30])}"
         raise ValueError(f"{_flag(key)} {name}: there is no such channel. {choices}")
 
 
 def _flag(key: str) -> str:
-    return "--" + {"kinds": "kind", "limits": "limit"}.get(key, key)
+    return "--" + {"kinds": "kind", "limits": "limit", "inputs": "input"}.get(key, key)
 
 
 def _zone_name(zone: tzinfo | None) -> str | None:

@@ -11,9 +11,11 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from streamforecast.core.durations import format_duration, parse_duration
+from streamforecast.streams.planning.totals import reach
 
 # The model's own limits, repeated so that reading the settings does not wait for Numba.
-MAX_CHANNELS, MAX_HORIZON = 1024, 1000
+MAX_CHANNELS, MAX_INPUTS, MAX_HORIZON = 1024, 32, 1000
+MAX_TOTALS = 8
 CLOCKS = ("sequence", "grid")
 _BY_SOURCE = ("channels", "rename")  # Keys that name channels as the source does,
 _BY_CHANNEL = ("kinds", "bounds", "limits", "hold", "aggregate", "missing")  # and those that use the new names.
@@ -49,6 +51,11 @@ class StreamSettings:
     timezone: str | None = None
     aggregate: Mapping[str, str] = field(default_factory=dict)
     missing: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)
+    inputs: Sequence[str] = ()
+    plans: Mapping[str, Any] = field(default_factory=dict)
+    totals: Sequence[str] = ()
+    holidays: str | None = None
 
     def __post_init__(self) -> None:
         for key, check in _CHECKS.items():
@@ -57,8 +64,28 @@ class StreamSettings:
                     object.__setattr__(self, key, check(value))
         if self.joined and self.clock == "sequence":
             raise ValueError("clock: a stream of several topics needs the grid clock")
+        if self.totals and self.clock == "sequence":
+            raise ValueError("totals: they need the grid clock")
+        vars(self).update(self._implied())
         if self.period:
             self.check_horizon(self.period)
+
+    def _implied(self) -> dict[str, Any]:
+        """What has a plan is an input, an input is among the chosen, and the horizon reaches the end of each total."""
+        with _blame("inputs"):
+            implied: dict[str, Any] = {"inputs": _inputs(list(dict.fromkeys([*self.inputs, *self.plans])))}
+        if self.channels:
+            implied["channels"] = tuple(dict.fromkeys([*self.channels, *map(self.source_of, implied["inputs"])]))
+        span = (
+            parse_duration(self.horizon) if isinstance(self.horizon, str) else (self.horizon or 0) * (self.period or 0)
+        )
+        if span < (needed := max(map(reach, self.totals), default=0)):
+            implied["horizon"] = format_duration(needed)
+        return implied
+
+    def source_of(self, name: str) -> str:
+        """A channel's name before renaming."""
+        return next((source for source, renamed in self.rename.items() if renamed == name), name)
 
     def stored(self) -> dict[str, Any]:
         """As plain values. Of an expert of the user's own, only a name can be kept."""
@@ -69,7 +96,8 @@ class StreamSettings:
     def named(self) -> list[tuple[str, str]]:
         """Each key that names channels, with each of its names."""
         by_key = {key: getattr(self, key) for key in (*_BY_SOURCE, *_BY_CHANNEL)}
-        return [(key, name) for key, names in by_key.items() if isinstance(names, Collection) for name in names]
+        pairs = ((key, name) for key, names in by_key.items() if isinstance(names, Collection) for name in names)
+        return [(key, name) for key, name in pairs if name not in self.inputs]  # Those may come from a plan alone.
 
     def unmatched(self, sources: Collection[str]) -> dict[tuple[str, str], str | None]:
         """Those of `named` that fit none of the source's channels, each with the nearest name that would."""
@@ -99,8 +127,9 @@ class StreamSettings:
             raise ValueError(f"horizon: {self.horizon} needs times or a period; set the period, or give it in steps")
         if (steps := self.horizon_steps(period) or 0) > MAX_HORIZON:
             cure = "shorten it" if self.clock == "sequence" else "set a longer period, or none to have one chosen"
+            cause = "totals: their horizon of" if self.totals else "horizon:"
             raise ValueError(
-                f"horizon: {self.horizon} is {steps:,} steps of {format_duration(period)}, and the most is "
+                f"{cause} {self.horizon} is {steps:,} steps of {format_duration(period)}, and the most is "
                 f"{MAX_HORIZON:,}; {cure}"
             )
 
@@ -214,6 +243,43 @@ def _missing(value: Any) -> dict[str, tuple[float, ...]]:
     return {name: tuple(map(float, given)) for name, given in marks.items()}
 
 
+def _inputs(value: Any) -> tuple[str, ...]:
+    if len(names := _names(value) if len(value) else ()) > MAX_INPUTS:
+        raise ValueError(f"a stream can have {MAX_INPUTS} at most")
+    if taken := {"calendar", "recent past"}.intersection(names):
+        raise ValueError(f"{min(taken)!r} is a part of every forecast, so give this input another name")
+    return names
+
+
+def _plans(value: Any) -> dict[str, dict[str, Any]]:
+    if not isinstance(value, Mapping):
+        raise ValueError('give a topic for each input, as in { outside = "weather/hourly" }')
+    plans = {name: dict(source) if isinstance(source, Mapping) else {"topic": source} for name, source in value.items()}
+    types = {"topic": str, "field": str, "hold": bool}
+    for name, source in plans.items():
+        if "topic" not in source or not all(type(given) is types.get(key) for key, given in source.items()):
+            raise ValueError(f'{name!r} needs a topic, or {{ topic = "...", field = "...", hold = true }}')
+    return plans
+
+
+def _totals(value: Any) -> tuple[str, ...]:
+    if len(names := _names(value) if len(value) else ()) > MAX_TOTALS:
+        raise ValueError(f"a stream can have {MAX_TOTALS} at most")
+    for name in names:
+        try:
+            reach(name)
+        except ValueError:
+            raise ValueError(f"{name!r:.40} is not today, tomorrow, or a span from now such as 6h") from None
+    return names
+
+
+def _holidays(value: Any) -> str:
+    from streamforecast.model.prepare.calendar import public_holidays
+
+    public_holidays(str(value))
+    return str(value)
+
+
 def _window(value: Any) -> int:
     from streamforecast.model.settings import MAX_WINDOW, MIN_WINDOW, check_count
 
@@ -256,4 +322,8 @@ _CHECKS = {
     "timezone": _timezone,
     "aggregate": _aggregate,
     "missing": _missing,
+    "inputs": _inputs,
+    "plans": _plans,
+    "totals": _totals,
+    "holidays": _holidays,
 }

@@ -3,11 +3,15 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from math import isfinite, nan
 
 import numpy as np
+from streamforecast_connectors.payloads.plans import Plan
+from streamforecast_connectors.reading import Reading
 
 from streamforecast.core.error_codes import ERROR_CODES
+from streamforecast.core.kernel import Array
 from streamforecast.core.state import State
 from streamforecast.model import Forecaster
 from streamforecast.monitor import Alert, Monitor, Report
@@ -15,11 +19,13 @@ from streamforecast.streams import past, upgrades
 from streamforecast.streams.eras import Eras
 from streamforecast.streams.learner import Learner
 from streamforecast.streams.past import Block
+from streamforecast.streams.planning.hindsight import LookAhead
+from streamforecast.streams.planning.schedules import Schedules
 from streamforecast.streams.settings import MAX_HORIZON, StreamSettings, stored_settings
 from streamforecast.streams.timing.assembler import Assembler
 from streamforecast.streams.timing.clock import SHORTEST_PACE
 from streamforecast.streams.timing.grid import Row
-from streamforecast.streams.timing.lattice import Lattice
+from streamforecast.streams.timing.lattice import Lattice, target_times
 from streamforecast.streams.timing.timeline import Placed
 
 
@@ -30,6 +36,9 @@ class Trainer:
         self._given, self._recorded = given, recorded
         self.learner, self.eras = Learner(given, model), Eras(given.rename)
         self.early: set[str] = set()  # Channels that join at once, as they are known to have a value soon.
+        self.schedules = Schedules()
+        self._look_ahead: LookAhead | None = None
+        self.plan: Array | None = None  # That of the last row.
         self._next_number = 0
         self._last_time: float | None = None  # None before the first row; 0 for one with no time.
         self._joined = 0  # Of the assembler's channels, from the first on.
@@ -41,9 +50,36 @@ class Trainer:
         given, inherited = self._given, self.learner.base.get("period")
         fits = (given.horizon_steps(inherited) or 0) <= MAX_HORIZON
         self.settings = replace(given, period=given.period or (inherited if fits else None))
-        self.assembler = Assembler(self.settings, self._recorded)
-        self.assembler.use_kinds(self.learner.base["kinds"])
-        self.assembler.pace.phase = self.model.time.timestamp() if self.model and self.model.time else None
+        self.assembler = self._new_assembler()
+
+    def _new_assembler(self) -> Assembler:
+        assembler = Assembler(self.settings, self._recorded)
+        assembler.use_kinds(self.learner.base["kinds"])
+        assembler.pace.phase = self.model.time.timestamp() if self.model and self.model.time else None
+        return assembler
+
+    def look_ahead(self, readings: Iterable[Reading]) -> None:
+        """Take each row's plan from these, which are all the readings to come."""
+        self._look_ahead = LookAhead(readings, self._new_assembler(), self.learner.inputs)
+
+    def revise(self, name: str, plan: Plan) -> None:
+        if name not in self.learner.inputs:
+            raise ValueError(f"{name!r} is not among its inputs")
+        if not self.schedules.revise(name, plan, self._last_time, self.assembler.methods.get(name) == "state"):
+            raise ValueError(f"the plan of {name!r} is stale: it ends before the stream's newest row")
+
+    @property
+    def unplanned(self) -> list[str]:
+        """Says of each input that should have a plan for the next step why it has none."""
+        schedules, notes = self.schedules, []
+        for name in self.learner.inputs if self._last_time else ():
+            if schedules.ends_before(name, (self._last_time or 0) + (self.assembler.period or 0)):
+                notes.append(f"the plan of {name!r} is stale: it has run out")
+            elif name not in schedules and name in self.settings.plans:
+                notes.append(f"no plan of {name!r} has come on {self.settings.plans[name]['topic']!r}")
+            elif name not in schedules and name not in self.assembler.channels and self._next_number > 1:
+                notes.append(f"the input {name!r} has had no reading and no plan")
+        return notes
 
     @property
     def model(self) -> Forecaster | None:
@@ -58,24 +94,50 @@ class Trainer:
     def error_values(self) -> dict[str, tuple[float, ...]]:
         return self.assembler.grid.screen.error_values | (self.model.error_values if self.model else {})
 
-    def learn(self, row: Row) -> Report:
+    def learn(self, row: Row) -> Report | None:
+        """None while only inputs have been heard."""
         learner, lattice, first = self.learner, self.assembler.grid.lattice, self._last_time is None
-        if self._has_other_steps(row.period, settled=first):
+        if self._has_other_steps(row.period, settled=first) or (first and self._has_other_inputs):
             deque(self.relearn(), 0)
         missed = learner.steps_since_saved(row.time) if first else row.number - self._next_number
-        self._join(row.values)
+        if not (self._join(row.values) or self._joined):
+            return None
         self._fit(row.period)
         if lattice is not self._lattice and not first:
             learner.align(row.time, missed)
         self._next_number, self._last_time, self._lattice = row.number + 1, row.time or 0.0, lattice
-        return learner.update(row, missed, self.assembler.channels[: self._joined], self.assembler.clock == "grid")
+        channels, dated = self.assembler.channels[: self._joined], self.assembler.clock == "grid"
+        if not learner.inputs:
+            return learner.update(row, missed, channels, dated)
+        self.plan = self._plan(row)
+        return learner.update(row, missed, channels, dated, self.plan, self._planned(row))
+
+    def _plan(self, row: Row) -> Array:
+        assert self.model
+        if self._look_ahead:
+            return self._look_ahead.plan(row.number, self.model.horizon)
+        if row.time is None or not row.period:
+            return np.full((self.model.horizon, len(self.model.inputs)), nan)
+        times = target_times(row.time, row.period, self.model.horizon, self.settings.timezone)
+        return self._scheduled(self.model.inputs, times, row.period)
+
+    def _planned(self, row: Row) -> dict[str, float]:
+        """The row's values of the inputs that no reading has had."""
+        names = [name for name in self.learner.inputs if name not in self.assembler.channels]
+        times = [nan if row.time is None else row.time]
+        return dict(zip(names, self._scheduled(names, times, row.period or 0)[0].tolist(), strict=True))
+
+    def _scheduled(self, names: Sequence[str], times: Sequence[float], period: float) -> Array:
+        return self.schedules.at(names, times, period * self.assembler.grid.summarises, self.assembler.methods)
 
     def amend(self, rows: Sequence[Row]) -> list[Block]:
         """Take rows for steps that have passed, and give them as they are to be stored."""
         steps = self.model.steps if self.model else 0
         if not (rows := [row for row in rows if 0 < self._next_number - row.number <= steps]):
             return []
-        block = self.learner.amend(rows, steps - self._next_number, self.assembler.channels)
+        block = self.learner.amend(
+            rows, steps - self._next_number, self.assembler.channels, list(map(self._planned, rows))
+        )
         return [block._replace(era=self.eras.current)]
 
     def judge(self, reading: Placed) -> tuple[Alert, ...]:
@@ -114,17 +176,20 @@ class Trainer:
             self.assembler.restore(state)
         rows = self.past(blocks)
         known = [eras.name_now(name, eras.learned) for name in self.model.channels] if self.model else []
-        wanted = dict.fromkeys([*known, *(self.assembler.channels if self.assembler.rows else rows.channels)])
+        wanted = dict.fromkeys(
+            [*known, *(self.assembler.channels if self.assembler.rows else rows.channels), *learner.inputs]
+        )
         rows = rows.select([name for name in wanted if name in rows.channels and self.settings.chooses(name)])
         if stored is None and self._last_time is not None and self.on_grid:
             rows = rows._replace(table=rows.table[rows.table[:, 0] < self._next_number])
         for key in ("kinds", "bounds"):
             learner.base[key] = {eras.name_now(name, eras.learned): value for name, value in learner.base[key].items()}
         self.assembler.use_kinds(learner.base["kinds"])
-        if rows.channels and len(rows.table):
+        if set(rows.channels).difference(learner.inputs) and len(rows.table):
             number, time = rows.table[-1, :2].tolist()
-            yield from learner.relearn(rows, *self._periods(self.assembler.period), self.on_grid and isfinite(time))
-            if self.on_grid and isfinite(time):
+            dated, name_now = self.on_grid and isfinite(time), partial(eras.name_now, era=eras.learned)
+            yield from learner.relearn(rows, *self._periods(self.assembler.period), dated, name_now)
+            if dated:
                 self._go_on_after(int(number), time)
         else:
             learner.forget()
@@ -138,6 +203,7 @@ class Trainer:
             "base": self.learner.state(),
             "assembler": self.assembler.state(),
             "eras": self.eras.state(),
+            "schedules": self.schedules.state(),
             "next_number": self._next_number,
             "last_time": self._last_time,
             "monitor": self.learner.monitor.state() if self.learner.monitor else None,
@@ -161,6 +227,8 @@ class Trainer:
         self._lattice = self.assembler.grid.lattice
         names = {*grid["holds"]["habits"], *(self.model.channels if self.model and not eras.outdated else ())}
         changed = any(name_now(name) != name or now.kinds.get(name) != before.kinds.get(name) for name in names)
+        self.schedules.restore(state.get("schedules", {}), partial(eras.name_now, era=eras.current))
+        changed |= self._has_other_inputs and not eras.outdated
         if self.model and (changed or self._has_other_steps(self.assembler.period, before.period != now.period)):
             eras.begin()
         eras.renames[-1] = dict(now.rename)
@@ -171,7 +239,7 @@ class Trainer:
         steps, last = model.row_steps(), model.time.timestamp() if model.time else self._last_time
         last = self.assembler.timeline.last - (model.period or 0) if last is None else last
         times = last - (model.steps - 1 - steps) * model.period if model.period and isfinite(last) else nan * steps
-        return [Block(model.channels, np.column_stack([steps, times, model.rows()]), self.eras.learned)]
+        return [Block(model.settings.columns, np.column_stack([steps, times, model.rows()]), self.eras.learned)]
 
     def _go_on_after(self, number: int, time: float) -> None:
         """The past may end before the last step that was taken, or after it."""
@@ -181,6 +249,10 @@ class Trainer:
         if number >= self._next_number:
             self.assembler.pass_until(number, time)
         self._next_number, self._last_time = number + 1, time
+
+    @property
+    def _has_other_inputs(self) -> bool:
+        return self.model is not None and self.model.inputs != self.learner.inputs
 
     def _has_other_steps(self, period: float | None, settled: bool) -> bool:
         """A young model's period is a guess, unless it is known to be `settled`."""
@@ -194,7 +266,9 @@ class Trainer:
         if (before := self._joined) >= len(values):
             return False
         channels = self.assembler.channels
-        known = self.model.channels if self.model else channels[:1]
+        explained = [name for name in channels[: len(values)] if name not in self.learner.inputs]
+        if not (known := self.model.channels if self.model else explained[:1]):
+            return False
         for index in range(before, len(values)):
             if isfinite(values[index]) or channels[index] in self.early or channels[index] in known:
                 self._joined = index + 1

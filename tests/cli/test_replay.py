@@ -196,10 +196,10 @@ def test_a_live_pipe_is_answered_row_by_row_and_ctrl_c_saves_the_model():
 def test_ctrl_c_within_a_step_saves_whole_rows(tmp_path, monkeypatch):
     update, rows = Forecaster.update, np.tile(ROWS, (20, 1))
 
-    def interrupted(model, row):
+    def interrupted(model, *given):
         if model.steps == 500:
             signal.raise_signal(signal.SIGINT)
-        return update(model, row)
+        return update(model, *given)
 
     monkeypatch.setattr(Forecaster, "update", interrupted)
     replay(write(tmp_path / "in.csv", rows), "--save", "model", "-o", "out.jsonl", status=130)

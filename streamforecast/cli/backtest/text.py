@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from streamforecast.cli._terminal import printable, table
+from streamforecast.report.gains import KNOWN_FUTURE, gain_rows
 from streamforecast.report.run import Summary
 from streamforecast.report.wording import counted, figure, share, shown_steps, time_ahead
 from streamforecast.streams import format_duration
@@ -51,6 +52,8 @@ def _paragraphs(summary: Summary, every_step: bool) -> Iterator[str]:
         shown = shown_steps(horizon, period)
         skills = [[name, *(share(s["steps"][h - 1]["net_skill"]) for h in shown)] for name, s in channels]
         yield _table([["net skill at", *(time_ahead(h, period, short=True) for h in shown)], *skills])
+    if summary["input_gains"]:
+        yield from (KNOWN_FUTURE, _table(list(gain_rows(summary["input_gains"]))))
     experts = [
         [name, share(own["skill"]), share(own["weight"]), _led(name, channels)]
         for name, own in summary["experts"].items()

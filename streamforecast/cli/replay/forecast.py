@@ -14,6 +14,7 @@ from streamforecast.cli._terminal import print_notes, table, with_progress
 from streamforecast.cli.replay.interruption import Interruption
 from streamforecast.cli.replay.outputs import OutputFiles, check_paths
 from streamforecast.model import Forecaster
+from streamforecast.report.gains import KNOWN_FUTURE, InputGains, gain_rows
 from streamforecast.report.scores import Scores, measures
 from streamforecast.report.screening import GlitchFilter, ScreenedRow, glitch_notes
 from streamforecast.streams import Pipeline, Result, StreamSettings, format_duration
@@ -52,7 +53,7 @@ def forecast_recording(
         raise KeyboardInterrupt
     if not pipeline.assembler.rows:
         raise Mistake("the file holds no readings: `streamforecast inspect` says how it was read")
-    check_names(settings, pipeline.channels)
+    check_names(settings, pipeline.assembler.channels if settings.inputs else pipeline.channels)
 
 
 class _Summary:
@@ -60,6 +61,7 @@ class _Summary:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._screen, self._scores = pipeline, GlitchFilter(), Scores()
+        self._gains = InputGains()
         self._alerts: Counter[str] = Counter()
 
     def add(self, result: Result) -> None:
@@ -71,6 +73,8 @@ class _Summary:
         self._score(self._screen.held)
         if self._scores.channels:
             click.echo(f"{self._heading()}\n\n{self._table()}", err=err)
+        if gains := self._gains.by_input():
+            click.echo(f"\n{KNOWN_FUTURE}\n\n{table(list(gain_rows(gains)), '<' + '>' * len(gains))}", err=err)
         if self._alerts:
             counts = ", ".join(f"{count:,} {kind}" for kind, count in self._alerts.most_common())
             click.echo(f"\nAlerts: {counts}. --alerts FILE lists them.", err=err)
@@ -79,9 +83,10 @@ class _Summary:
             print_notes(glitch_notes(model))
 
     def _score(self, rows: Iterable[ScreenedRow]) -> None:
-        kinds = self._pipeline.model.kinds if self._pipeline.model else {}
         for row in rows:
-            self._scores.add(row, kinds)
+            assert self._pipeline.model
+            self._scores.add(row, self._pipeline.model.kinds)
+            self._gains.add(row, self._pipeline.model)
 
     def _heading(self) -> str:
         period, horizon = self._pipeline.period, self._scores.horizon

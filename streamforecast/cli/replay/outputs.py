@@ -108,7 +108,8 @@ class OutputFiles(ExitStack):
             if self._lines:
                 self._write_lines(self._lines, step)
             else:
-                self._file.write(forecast_json(step, time=self._time_value(step.time)) + b"\n")
+                ahead = step.times and list(map(self._time_value, step.times))
+                self._file.write(forecast_json(step, time=self._time_value(step.time), times=ahead) + b"\n")
         if self._recording.source.piped:
             self._file.flush()
 

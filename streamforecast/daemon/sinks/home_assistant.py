@@ -32,7 +32,7 @@ class HomeAssistantSink(Sink):
         rename, chosen = stream.setup.settings.rename, stream.setup.settings.channels
         live = {rename.get(name, name) for name in chosen or stream.channels}
         message["channels"] = {name: channel for name, channel in message["channels"].items() if name in live}
-        self._discovery.forecast(message, stream.units | self.service.router.units(stream.name, stream.topic))
+        self._discovery.forecast(message, stream.units)
 
     def _remember(self, stream: str, channels: list[str]) -> list[str]:
         """Add to the channels that Home Assistant was ever told of, and return them all."""

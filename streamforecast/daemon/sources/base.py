@@ -24,6 +24,7 @@ class Delivery(NamedTuple):
     arrival: float | None = None  # None for now
     slot: int | None = None  # a 16-bit id that the sender uses again only after the acknowledgement
     entries: Sequence[tuple[str, str, Any]] = ()  # others than readings, for known streams: stream, kind and data
+    plan: tuple[str, bytes] | None = None  # a message on a topic of plans
     offline: str | None = None  # a device that has gone, with all below its topic
     error: Exception | None = None  # why it could not be read
 

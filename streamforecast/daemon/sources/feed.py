@@ -30,11 +30,12 @@ def make_readings(stream: Any, values: Any, time: Any, zone: tzinfo | None) -> l
     if len(batch) > MAX_BATCH:
         raise ValueError(f"a batch may hold {MAX_BATCH:,} readings at most; feed it in parts")
     return [
-        Reading(_name(name), _numbers(row), _epoch(stamp[0] if stamp else None, zone)) for name, row, *stamp in batch
+        Reading(_name(name), as_numbers(row), as_epoch(stamp[0] if stamp else None, zone))
+        for name, row, *stamp in batch
     ]
 
 
-def _epoch(time: Any, zone: tzinfo | None) -> float | None:
+def as_epoch(time: Any, zone: tzinfo | None) -> float | None:
     if isinstance(time, np.datetime64) and not np.isnat(time):
         time = time.astype("datetime64[us]").item()
     if isinstance(time, datetime):
@@ -51,7 +52,7 @@ def _name(name: Any) -> str:
     return name
 
 
-def _numbers(values: Any) -> dict[str, float]:
+def as_numbers(values: Any) -> dict[str, float]:
     if not hasattr(values, "items"):
         raise TypeError("values must map channels to numbers, as in {'flow': 3.1}")
     numbers = {}

@@ -8,10 +8,14 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from streamforecast_connectors.payloads.plans import Plan
+
 from streamforecast.daemon.clock import Clock
-from streamforecast.daemon.config import MAX_NAME_LENGTH, Capacity
+from streamforecast.daemon.config import MAX_NAME_LENGTH, Config
 from streamforecast.daemon.health import Health
 from streamforecast.daemon.sources.base import Delivery
+from streamforecast.daemon.sources.plans import PlanTopics
+from streamforecast.daemon.sources.plans import entry as plan_entry
 from streamforecast.daemon.sources.routing import Routed, Router
 from streamforecast.daemon.storage.journal import Journal, JournalEntry
 from streamforecast.daemon.storage.recent import LastKnown, stored_last_known
@@ -37,8 +41,9 @@ class Event(NamedTuple):
 
 
 class Ingest:
-    def __init__(self, capacity: Capacity, router: Router, journal: Journal, scheduler: Scheduler, health: Health):
-        self._capacity, self._router, self._journal, self._health = capacity, router, journal, health
+    def __init__(self, config: Config, router: Router, journal: Journal, scheduler: Scheduler, health: Health):
+        self._capacity, self._router, self._journal, self._health = config.capacity, router, journal, health
+        self._plans = PlanTopics(config, journal, health)
         self._scheduler, self._streams = scheduler, scheduler.streams
         self._lock = threading.Lock()
         self._receipts = OrderedDict(journal.receipts(RECEIPTS))
@@ -73,7 +78,9 @@ class Ingest:
         setup = self._router.setup(name, topic)
         model = setup.model and str(setup.model.absolute())
         about = {"topic": topic, "channels": channels, "settings": setup.settings.stored(), "model": model}
-        return Stream(self._journal.describe(name, about), name, topic, setup, channels)
+        return Stream(
+            self._journal.describe(name, about), name, topic, setup, channels, self._plans.entries(setup.settings)
+        )
 
     @property
     def fullness(self) -> float:
@@ -134,6 +141,10 @@ class Ingest:
         arrival = delivery.arrival or self.clock.now()
         for name, kind, data in delivery.entries:
             yield Event(self.find(name), kind, arrival, data, receipt)
+        if delivery.plan and (taken := self._plans.take(*delivery.plan, arrival)):
+            for stream in self._scheduler.all():
+                for data in self._plans.entries(stream.setup.settings, taken):
+                    yield Event(stream, "plan", arrival, data, receipt)
         for stream in self._scheduler.all() if delivery.offline else ():
             below = f"{delivery.offline}/"
             if gone := [name for name, facts in stream.channels.items() if f"{facts['device']}/".startswith(below)]:
@@ -164,7 +175,29 @@ class Ingest:
         data: dict[str, Any] = {"values": values} if stamp is None else {"values": values, "time": stamp}
         if routed.kinds or routed.on_change:
             data |= {"kinds": routed.kinds, "on_change": routed.on_change}
+        if routed.units and stream.setup.settings.totals:
+            data["units"] = routed.units
         return Event(stream, "reading", arrival, data, receipt)
+
+    def plans(self, name: str, plans: dict[str, Plan]) -> list[Event]:
+        """The events for plans of a stream, which may be yet to have a reading. Raises ValueError."""
+        inputs = (
+            self._streams[name].setup if name in self._streams else self._router.setup(name, None)
+        ).settings.inputs
+        if unknown := [key for key in plans if key not in inputs]:
+            raise ValueError(f"{unknown[0]!r} is not an input of {name!r}: name it in that stream's `inputs`")
+        if plans and name not in self._streams:
+            self._check_room(name)
+            with self._lock, self._journal.transaction(sync=False):
+                self._streams.setdefault(name, self._describe(name, None, {}))
+        return [Event(self._streams[name], "plan", self.clock.now(), plan_entry(*pair)) for pair in plans.items()]
+
+    def _check_room(self, *names: str) -> None:
+        """For a stream of the first name, and channels of the others."""
+        if max(map(len, names)) > MAX_NAME_LENGTH:
+            raise ValueError(f"the name of a stream or a channel may have {MAX_NAME_LENGTH} characters at most")
+        if names[0] not in self._streams and len(self._streams) >= (most := self._capacity.streams):
+            raise ValueError(f"there are {most:,} streams already; narrow the topics, or raise capacity.streams")
 
     def _follow(self, stream: Stream, topic: str | None) -> None:
         """If the config now makes the stream of other topics, it is theirs that say how it is set up."""
@@ -189,12 +222,7 @@ class Ingest:
         ]
         if not new:
             return stream
-        if max(map(len, (name, *new))) > MAX_NAME_LENGTH:
-            raise ValueError(f"the name of a stream or a channel may have {MAX_NAME_LENGTH} characters at most")
-        if not stream and len(self._streams) >= capacity.streams:
-            raise ValueError(
-                f"there are {capacity.streams:,} streams already; narrow the topics, or raise capacity.streams"
-            )
+        self._check_room(name, *new)
         own_room, shared_room = capacity.channels_per_stream - len(known), capacity.channels - self._channels
         if len(new) > (room := max(0, min(own_room, shared_room))):
             key = "channels_per_stream" if own_room <= shared_room else "channels"
@@ -261,9 +289,15 @@ class Ingest:
         self._health.count("readings", readings)
 
     def _with_resumes(self, events: list[Event]) -> Iterator[Event]:
-        """Tell each stream of our downtime before anything else, so that it does not blame its sensors."""
-        told = set()
+        """Tell each stream of our downtime before anything else, so that it does not blame its sensors.
+
+        A new one also gets the plans that came before it.
+        """
+        told, planned = set(), set()
         for event in events:
+            if not event.stream.newest and event.stream not in planned:
+                planned.add(event.stream)
+                yield from (Event(event.stream, "plan", event.time, data) for data in event.stream.first_plans)
             if event.stream.resumed != (since := self._up_since(event.stream)) and event.stream not in told:
                 told.add(event.stream)
                 yield Event(event.stream, "resume", since, None if event.stream.topic else {"backlog": False})

@@ -183,7 +183,7 @@ class MqttSource(Source):
                 break
             batch.append(delivery := self._delivery(message))
             has_parts |= bool(delivery.readings)
-            self._urgent |= bool(delivery.entries or delivery.offline)
+            self._urgent |= bool(delivery.entries or delivery.offline or delivery.plan)
             for routed in delivery.readings:
                 stream = self.service.streams.get(routed.reading.stream)
                 self._urgent |= not stream or stream.may_complete_row(routed.reading.values.keys())
@@ -200,6 +200,8 @@ class MqttSource(Source):
                     raise ValueError("a retained command would be repeated at every start, so it is not obeyed")
                 name = unescape(topic.removeprefix(self._commands))
                 return Delivery((), *envelope, entries=[(name, *read_command(payload))])
+            if topic in self.service.router.plan_topics:
+                return Delivery((), *envelope, plan=(topic, payload))
             wall_time = message.arrival - self.service.clock.ahead  # for comparing with the device's clock
             decoded, readings = self.service.router.route(topic, payload, message.retained, wall_time)
             if decoded.doubt:

@@ -62,13 +62,13 @@ class Router:
         self.decoder = Decoder(timezone=config.zone, own_prefixes=(config.prefix,), devices=config.devices)
         self._taken = [filter_pattern(text) for text in config.topics]
         self._ignored = [filter_pattern(text) for text in config.ignore]
+        self.plan_topics = config.plan_topics
         self._by_name = {table.name: [table] for table in config.streams}
         self._units: dict[tuple[str, str], str] = {}  # that came on topics of their own
         self._nodes: set[str] = set()  # the Sparkplug nodes of which we take something
         self._targets = functools.lru_cache(_CACHED)(self._find_targets)
         self._named = functools.lru_cache(_CACHED)(self._find_named)
         self.setup = functools.lru_cache(_CACHED)(self._find_setup)
-        self.units = functools.lru_cache(_CACHED)(self._find_units)
 
     def route(self, topic: str, payload: bytes, retained: bool, arrival: float) -> RoutedMessage:
         decoded, readings = Decoded(ignored="the config leaves this topic out"), list[Routed]()
@@ -124,7 +124,7 @@ class Router:
         return decoded.units.get(channel) or self._units.get(channel)
 
     def _find_targets(self, topic: str) -> list[_Target]:
-        if any(pattern.match(topic) for pattern in self._ignored):
+        if topic in self.plan_topics or any(pattern.match(topic) for pattern in self._ignored):
             return []
         found: dict[str | None, _Target] = {}
         for target in self._matches(topic):
@@ -153,15 +153,10 @@ class Router:
         model = next((table.model for table in reversed(tables) if table.model), None)
         return StreamSetup(self._config.settings(tables), model)
 
-    def _find_units(self, stream: str, topic: str | None) -> dict[str, str]:
-        """Those that the config gives."""
-        tables = (self._config, *self._tables(stream, topic))
-        return {name: unit for table in tables for name, unit in (table.units or {}).items()}
-
     def _find_named(self, topic: str, stream: str, label: str, listed: bool) -> frozenset[str]:
         """The fields of a payload that the config names: only those may be booleans, positions or diagnostics."""
         settings = self.setup(stream, topic).settings
-        names = {*(settings.channels or ()), *settings.rename, *settings.kinds}
+        names = {*(settings.channels or ()), *settings.rename, *settings.kinds, *settings.inputs}
         if label:
             listed = listed or label in names
             names = {name.removeprefix(f"{label}.") for name in names if name == label or name.startswith(f"{label}.")}

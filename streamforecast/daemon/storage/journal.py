@@ -44,7 +44,7 @@ class JournalEntry(NamedTuple):
     """Something that happened to a stream. Given the same entries, a pipeline does the same again."""
 
     id: int
-    kind: str  # reading, tick, resume, offline, accept, mute or reset
+    kind: str  # reading, plan, tick, resume, offline, accept, mute or reset
     time: float
     data: str  # JSON
 

@@ -44,7 +44,9 @@ def append_rows(chunks: list[Chunk], result: Result) -> None:
 
     for step in result.steps:
         time = np.nan if step.time is None else step.time
-        chunk_for(step.channels, step.era).numbers.fromlist([step.row, time, *step.values.tolist()])
+        inputs = step.inputs
+        numbers = [step.row, time, *step.values.tolist(), *inputs.values()]
+        chunk_for((*step.channels, *inputs), step.era).numbers.fromlist(numbers)
     for block in result.amended:
         chunk_for(block.channels, block.era).numbers.fromlist(block.table.ravel().tolist())
 

@@ -85,7 +85,7 @@ def _records(state: Any) -> Any:
 def _put_back_rows(pipeline: State, model: State, blocks: list[Block]) -> None:
     eras = pipeline.get("eras", {})
     own = [block for block in blocks if block.era == eras.get("learned", 0)]
-    channels = list(model["settings"]["channels"])
+    channels = [*model["settings"]["channels"], *model["settings"].get("inputs", ())]
     rows = by_step([Block(channels, np.empty((0, 2 + len(channels)))), *own]).tail(model[_ROWS])
     if len(rows) < model[_ROWS] and eras.get("learned"):  # It had learned from an earlier era or an import too.
         eras["renames"].append(eras["renames"][-1])

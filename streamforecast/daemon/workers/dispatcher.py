@@ -131,6 +131,8 @@ class Dispatcher:
             log.info("%r: %s", name, outcome.lengthened)
         for error, trace in outcome.errors:
             self._health.warn("stream_errors", f"{name!r}: {error}", key=name, exc_info=trace)
+        for note in outcome.unplanned:
+            self._health.warn("bad_plans", f"{name!r}: {note}; forecasts go on without it")
         for cause, count in outcome.unused.items():
             text = f"{name!r}: readings {NOTES[cause].format(were='were')}"
             self._health.warn("irregular_readings", text, amount=count)

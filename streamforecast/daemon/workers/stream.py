@@ -39,6 +39,7 @@ class Stream:
     topic: str | None  # where it was first heard; None if it was fed
     setup: StreamSetup
     channels: dict[str, dict[str, Any]]  # for each name before renaming: its device and unit
+    first_plans: list[Any] = field(default_factory=list)  # those that came before it did
     resumed: float | None = None  # the end of the last downtime that it has been told of
     latest: float = 0.0  # the time of its newest entry
     # The dispatcher keeps these for the page.
@@ -78,7 +79,8 @@ class Stream:
     def units(self) -> dict[str, str]:
         """By channel, as its forecasts name them."""
         rename = self.setup.settings.rename
-        return {rename.get(name, name): facts["unit"] for name, facts in self.channels.items() if facts["unit"]}
+        heard = {rename.get(name, name): facts["unit"] for name, facts in self.channels.items() if facts["unit"]}
+        return heard | dict(self.setup.settings.units)
 
     def may_complete_row(self, channels: Set[str]) -> bool:
         """Note a reading. False if it is only a part of a joined row, so that no forecast waits for it."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, chain
 from typing import Any
 
+from streamforecast_connectors.payloads.plans import Plan
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.core.state import State
@@ -60,6 +61,7 @@ class Outcome:
     unused: dict[str, int] = field(default_factory=dict)  # readings that did not simply become rows, by cause
     missed_steps: int = 0
     error_values: list[tuple[str, float]] = field(default_factory=list)  # just recognised, each with its channel
+    unplanned: list[str] = field(default_factory=list)  # what has just gone wrong with its plans
     errors: list[tuple[str, str]] = field(default_factory=list)  # each with its traceback
     relearned: bool = False  # in this turn, the model learned stored rows again
     ready: bool = True  # False if there are more of those, so that no entry was taken
@@ -80,6 +82,7 @@ class LoadedStream:
         self.relearned = False
         self._error_values: set[tuple[str, float]] = set()
         self._lengthened: str | None = None
+        self._unplanned: list[str] = []
         self._past: list[Block] | None = None
         self._importing = 0  # the entry
         self._loading = self._load(name, start)
@@ -124,7 +127,7 @@ class LoadedStream:
         for entry in entries:
             self.position = entry.id
             try:
-                result = self._apply(entry)
+                result = self._apply(entry, outcome.unplanned if entry.id > told else [])
                 outcome.rows += len(result.steps)
                 append_rows(self.chunks, result)
                 append_rows(outcome.chunks, result)
@@ -148,6 +151,8 @@ class LoadedStream:
             if assembler.counts.items() != counts.items():
                 outcome.unused = assembler.counts - Counter(counts)
         if outcome.rows:
+            before, self._unplanned = self._unplanned, self.pipeline.unplanned
+            outcome.unplanned += [note for note in self._unplanned if note not in before]
             outcome.unheard = self.pipeline.unheard
             if (lengthened := assembler.lengthened) != self._lengthened:
                 outcome.lengthened = self._lengthened = lengthened
@@ -159,12 +164,18 @@ class LoadedStream:
         outcome.deadline = self.pipeline.deadline if ticks_work else None
         return outcome
 
-    def _apply(self, entry: JournalEntry) -> Result:
+    def _apply(self, entry: JournalEntry, unplanned: list[str]) -> Result:
         pipeline, data = self.pipeline, json.loads(entry.data)
         match entry.kind:
             case "reading":
                 reading = Reading(pipeline.stream, data.pop("values"), data.pop("time", None))
                 return pipeline.take(reading, entry.time, **data)
+            case "plan":
+                try:
+                    pipeline.plan(data.pop("name"), Plan(**data))
+                except ValueError as error:
+                    unplanned.append(str(error))
+                return Result([], [], [])
             case "tick":
                 return pipeline.tick(entry.time)
             case "resume":

@@ -70,7 +70,8 @@ class Assembler(Stateful):
         self.start: float | None = None
         self.rows = self.gaps = self.missed = self.next_number = 0
         self.use_kinds({})
-        self._admit(settings.rename.get(name, name) for name in settings.channels or ())
+        declared = (settings.rename.get(name, name) for name in settings.channels or ())
+        self._admit(name for name in declared if name not in settings.inputs)  # No row waits for what has only a plan.
 
     def restore(self, state: State) -> None:
         declared = self.channels

@@ -1,0 +1,73 @@
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+from streamforecast_connectors.reading import Reading
+
+from streamforecast.streams import Pipeline, StreamSettings, forecast_message
+from streamforecast.streams.planning.totals import measure
+
+MIDNIGHT = datetime(2026, 3, 26, tzinfo=ZoneInfo("Europe/Berlin")).timestamp()  # The 29th has 23 hours.
+
+
+def totals_after(hours, every, values, first=0, **keys):
+    keys = {"totals": ["today", "tomorrow", "3h"], "timezone": "Europe/Berlin", "experts": ["last", "seasonal"]} | keys
+    pipeline, steps = Pipeline("s", StreamSettings(**keys)), []
+    for count in range(round(first / every), round(hours / every) + 1):
+        time = MIDNIGHT + 3600 * every * count
+        steps += pipeline.take(Reading("s", values(every * count), time), time, units={"power": "W"}).steps
+    return {name: own["totals"] for name, own in forecast_message(steps[-1])["channels"].items()}
+
+
+def test_watts_come_to_the_kwh_of_local_days():
+    power = totals_after(58, 0.5, lambda hour: {"power": -127 if hour == 50 else 2000 + hour % 1}, period="1h")["power"]
+    assert [power[name]["point"] for name in ("today", "tomorrow", "3h")] == pytest.approx([48, 46, 6], rel=0.06)
+    assert power["tomorrow"]["point"] == pytest.approx(46, rel=0.01) and power["today"]["unit"] == "kWh"
+    assert power["today"]["so_far"] < power["today"]["lower"] <= power["today"]["point"] <= power["today"]["upper"]
+    assert (power["tomorrow"]["start"], power["tomorrow"]["end"]) == (
+        "2026-03-28T23:00:00+00:00",
+        "2026-03-29T22:00:00+00:00",
+    )
+
+
+@pytest.mark.parametrize("every", [1, 0.25])
+@pytest.mark.parametrize("kind", ["counter", "rate"])
+def test_a_counters_total_is_its_increase_whatever_it_misreads(kind, every):
+    def meter(hour):
+        return {"energy": 0 if hour == 51.75 or (hour, every) == (51, 1) else 5e6 + 1000 * hour}
+
+    energy = totals_after(
+        58, every, meter, first=-96, experts=None, period="1h", kinds={"energy": kind}, units={"energy": "Wh"}
+    )["energy"]
+    assert energy["today"]["so_far"] == pytest.approx(10, abs=0.01) and energy["today"]["method"] == "increase"
+    assert [energy["today"]["point"], energy["tomorrow"]["point"]] == pytest.approx([24, 23], rel=0.03)
+
+
+def test_the_first_day_counts_from_the_first_row_and_a_temperature_has_a_mean():
+    found = totals_after(23, 1, lambda hour: {"power": 1000, "air": 20}, first=14, units={"air": "°C"})
+    today = found["power"]["today"]
+    assert (today["point"], today["so_far"], today["start"]) == (10, 10, "2026-03-26T13:00:00+00:00")
+    assert found["air"]["tomorrow"]["point"] == pytest.approx(20)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "aggregate", "unit", "expected"),
+    [
+        ("load_kw", None, None, None, ("integral", "kWh", 1)),
+        ("grid", None, None, "MW", ("integral", "kWh", 1000)),
+        ("flow", None, None, "l/min", ("integral", "l", 60)),
+        ("wind", None, None, "m/s", ("mean", "m/s", 1)),
+        ("rain", None, "sum", "mm", ("sum", "mm", 1)),
+        ("running", "state", None, None, ("integral", "h", 1)),
+    ],
+)
+def test_what_a_total_means(name, kind, aggregate, unit, expected):
+    assert measure(name, kind, aggregate, unit) == expected
+
+
+def test_a_short_horizon_is_lengthened_or_refused():
+    assert StreamSettings(totals=["today"], horizon=12).horizon == "25h"
+    assert StreamSettings(totals=["tomorrow"], horizon=60, period="1h").horizon == 60
+    for keys, complaint in (({"period": "1m"}, "2,940 steps of 1m"), ({"totals": ["week"]}, "not today, tomorrow")):
+        with pytest.raises(ValueError, match=f"^totals: .*{complaint}"):
+            StreamSettings(**{"totals": ["tomorrow"]} | keys)
