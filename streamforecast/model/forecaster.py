@@ -132,6 +132,10 @@ class Forecaster:
         """The time of the last step. None before the first, and while the start or the period is unknown."""
         return self._times.at(self.steps - 1, self.period) if self.steps else None
 
+    def time_of(self, step: int) -> datetime | None:
+        """The time of any step, past or to come."""
+        return self._times.at(step, self.period)
+
     @property
     def seasons(self) -> Array:
         """The lengths in steps of each channel's two seasons, the stronger first; 0 for none."""

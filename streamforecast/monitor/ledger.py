@@ -45,7 +45,7 @@ class Description(NamedTuple):
     seen: float | None = None
 
 
-class Outlook(NamedTuple):
+class Prospect(NamedTuple):
     """The chance of crossing a limit, and in how many steps. `latest` is None if it lies beyond the horizon."""
 
     probability: float
@@ -66,7 +66,7 @@ class Finding(NamedTuple):
     side: float = 0
     severity: str = "warning"
     limit: float | None = None
-    outlook: Outlook | None = None
+    prospect: Prospect | None = None
 
     def belongs_to(self, alert: Alert) -> bool:
         named = self.channel in alert.channels or self.channel == alert.channel
@@ -155,10 +155,10 @@ def _followed(alert: Alert, findings: Sequence[Finding], now: Moment) -> Alert:
         news["value"] = own.value
         if own.side and own.value is not None and (alert.worst is None or own.side * (own.value - alert.worst) > 0):
             news["worst"] = own.value
-    if outlook := gravest.outlook:
-        news |= {"probability": outlook.probability, "steps_ahead": outlook.steps}
-        dates = {"crossing_time": outlook.steps, "earliest_time": outlook.earliest, "latest_time": outlook.latest}
-        if outlook.steps or alert.steps_ahead != 0:  # A crossing that has happened keeps its date.
+    if prospect := gravest.prospect:
+        news |= {"probability": prospect.probability, "steps_ahead": prospect.steps}
+        dates = {"crossing_time": prospect.steps, "earliest_time": prospect.earliest, "latest_time": prospect.latest}
+        if prospect.steps or alert.steps_ahead != 0:  # A crossing that has happened keeps its date.
             news |= {name: None if steps is None else now.time_of(now.step + steps) for name, steps in dates.items()}
     if SEVERITIES.index(gravest.severity) > SEVERITIES.index(alert.severity):
         message, news["expected"], news["seen"] = gravest.describe(now)

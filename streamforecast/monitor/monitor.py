@@ -12,20 +12,20 @@ import numpy as np
 
 from streamforecast.core import archive
 from streamforecast.core.kernel import Array
-from streamforecast.core.state import State, Stateful
+from streamforecast.core.state import State
 from streamforecast.model import Forecast, Forecaster
 from streamforecast.model.plans import Plan
-from streamforecast.model.prepare.kinds import KINDS as CHANNEL_KINDS
 from streamforecast.model.regressions import REGRESSIONS
 from streamforecast.model.rows import Row
 from streamforecast.model.settings import Bounds, check_choice, check_count
 from streamforecast.monitor.alerts import KINDS, Alert
 from streamforecast.monitor.detectors import DETECTORS
-from streamforecast.monitor.detectors.base import WARM_UP, Observation, Rule, Setup
+from streamforecast.monitor.detectors.base import Detector
 from streamforecast.monitor.ledger import Description, Finding, Ledger, Moment
-from streamforecast.monitor.report import READING, Report
+from streamforecast.monitor.report import Report
 from streamforecast.monitor.rules import Rules
-from streamforecast.monitor.scores import RecentScores
+from streamforecast.monitor.stages import Stages
+from streamforecast.monitor.table import READING, WARM_UP
 
 VERSION = 2
 _ALL_KINDS = frozenset({*KINDS, *(detector.kind for detector in DETECTORS.values())})  # A new detector brings its own.
@@ -78,6 +78,11 @@ class Monitor:
         return self._ledger.open
 
     @property
+    def issued(self) -> int:
+        """How many alerts it has opened, which is the last one's id."""
+        return self._ledger.issued
+
+    @property
     def limits(self) -> dict[str, Bounds]:
         return self.rules.ranges
 
@@ -99,23 +104,26 @@ class Monitor:
         time: Time = None,
         period: float | None = None,
     ) -> Report:
-        """Take the next row. `held` marks values that are only carried over, and so say nothing of being stuck.
+        """Take the next row, and any plan, as the model does.
 
+        `held` marks values that are only carried over, and so say nothing of being stuck.
         `time`, as epoch seconds or a datetime, and `period` are needed only where the model has not been told them.
         """
         model, time = self.model, _epoch(time)
-        if len(model.channels) != len(self._none_held):  # A channel was added to the model itself.
-            self._build(self._learned())
-        held = self._none_held if held is None else np.array(held, bool)
-        if held.shape != self._none_held.shape:
+        if model.settings.columns != self._stages.columns:  # A channel was added to the model itself.
+            self._build(self._stages.state())
+        if held is not None and np.shape(held) not in ((len(model.channels),), (len(self._stages.columns),)):
             raise ValueError(f"held needs {len(model.channels)} booleans, one for each channel")
-        if self._unprimed:
+        held = self._stages.none if held is None else np.array(held[: len(model.channels)], bool)
+        if self._stages.blank:
             self._prime()
 
         step, period, forecast = model.steps, period or model.period, model.update(row, ahead)
-        table = self._scores.step(forecast)
-        observation = Observation(table, NO_INPUTS, held, step, self._clock(step, time, period), period, forecast)
-        raised = [detector for detector in self._detectors.values() if detector.step(observation)]
+        clock, inputs = (
+            self._clock(step, time, period),
+            np.fromiter(forecast.inputs.values(), float) if model.inputs else NO_INPUTS,
+        )
+        table, raised = self._stages.step(forecast.row, inputs, held, step, clock, period, model.time, forecast)
         if self._silent_since is not None and np.isfinite(table[READING, ~held]).any():
             self._silent_since = None
 
@@ -128,16 +136,15 @@ class Monitor:
 
     def judge(self, values: Mapping[str, float], time: Time = None) -> tuple[Alert, ...]:
         """Judge one reading by the rules as it arrives, between rows. Returns what closed, escalated or opened."""
-        if not self._rules:
+        if not self._stages.rules:
             return ()
         step, time, touched = self.model.steps, _epoch(time), False
         clock = self._clock(step, time, self.model.period)
-        for rule in self._rules:
+        for rule in self._stages.rules:
             touched |= rule.judge(values, clock, step)
         if not touched or self.muted:
             return ()
-        detectors = [detector for detector in self._detectors.values() if detector.kind in RULED]
-        return self._settle(RULED, self._moment(step, time), detectors)
+        return self._settle(RULED, self._moment(step, time), self._stages.of_kinds(RULED))
 
     def skip(self, steps: int) -> None:
         """Cross an outage. Open alerts stay open."""
@@ -149,11 +156,11 @@ class Monitor:
             return ()
         now = self._latest(time)
         self._silent_since = now.step if self._silent_since is None else self._silent_since
-        return self._settle(["silent"], now, [each for each in self._detectors.values() if each.kind == "silent"])
+        return self._settle(["silent"], now, self._stages.of_kinds(["silent"]))
 
     def accept(self, time: Time = None) -> tuple[Alert, ...]:
         """Take the present as normal, and return the alerts that this closes. Rules stay as they were set."""
-        for detector in self._detectors.values():
+        for detector in self._stages.detectors.values():
             detector.accept()
         return self._close([kind for kind in _ALL_KINDS if kind not in RULED], "accepted", time)
 
@@ -169,7 +176,8 @@ class Monitor:
 
     def reset(self, time: Time = None) -> tuple[Alert, ...]:
         """Forget what was normal and warm up again, as after maintenance. The model keeps what it has learned."""
-        self._build({"scores": self._scores.state()})
+        self._build({"scores": self._stages.state()["scores"]})
+        self._stages.blank = False
         self._started = self.model.steps_seen
         return self._close(_ALL_KINDS, "reset", time)
 
@@ -184,7 +192,7 @@ class Monitor:
         self, names: Iterable[str], kinds: Mapping[str, str] | None = None, bounds: Mapping[str, Bounds] | None = None
     ) -> None:
         self.model.add_channels(names, kinds, bounds)
-        self._build(self._learned())
+        self._build(self._stages.state())
 
     def set_limits(self, limits: Mapping[str, Any] | None) -> None:
         """Replace all limits. The alert of one that has gone closes on the next row."""
@@ -192,20 +200,20 @@ class Monitor:
 
     def set_rules(self, rules: Rules) -> None:
         self.rules = self._checked(rules)
-        self._build(self._learned())
+        self._build(self._stages.state())
 
     def set_model(self, model: Forecaster) -> None:
         """Watch another model of the same stream, such as a relearned one. Baselines and alerts stay."""
         if model.channels[: len(self.model.channels)] != self.model.channels:
             raise ValueError(f"the new model must begin with the channels {', '.join(self.model.channels)}")
         self.model = model
-        self._build(self._learned())
+        self._build(self._stages.state())
 
     def set_virtual(self, virtual: str | None) -> None:
         """Choose the regression behind the virtual sensors, which then learn anew."""
         if _checked_virtual(virtual) != self.virtual:
             self.virtual = virtual
-            self._build({name: state for name, state in self._learned().items() if name != "disagreement"})
+            self._build({name: state for name, state in self._stages.state().items() if name != "disagreement"})
 
     def adopt_alerts(self, alerts: Iterable[Alert | Mapping[str, Any]], issued: int) -> None:
         """Make these the open alerts, of `issued` so far. The next row closes or opens whatever differs."""
@@ -219,67 +227,45 @@ class Monitor:
     def _checked(self, rules: Rules, *joining: str) -> Rules:
         for key, names in rules.names().items():
             for name in names:
-                check_choice(f"channel in {key}", name, (*self.model.channels, *joining))
+                check_choice(f"channel in {key}", name, (*self.model.settings.columns, *joining))
         return rules
 
     def _build(self, learned: State) -> None:
-        """Make the parts for the model's present channels, and give them what was learned."""
-        model = self.model
-        kinds = np.array([CHANNEL_KINDS.index(model.kinds.get(name, "gauge")) for name in model.channels])
-        bounds = np.array([model.bounds.get(name, (None, None)) for name in model.channels], float)
-        setup = Setup(model, kinds, np.where(np.isnan(bounds), [-np.inf, np.inf], bounds), self.rules, self.virtual)
-        self._none_held, self._scores = np.zeros(len(kinds), bool), RecentScores(kinds)
-        self._detectors = {name: make(setup) for name, make in DETECTORS.items()}
-        self._rules = [each for each in self._detectors.values() if isinstance(each, Rule) and each.in_use]
-        for name, part in self._parts().items():
-            if name in learned:
-                part.restore(learned[name])
-        self._unprimed = self._scores.stats["step"].max() < 0
+        self._stages = Stages(self.model, self.rules, self.virtual, learned)
         self._note_orphans()
-
-    def _parts(self) -> dict[str, Stateful]:
-        return {"scores": self._scores, **self._detectors}
-
-    def _learned(self) -> State:
-        return {name: part.state() for name, part in self._parts().items()}
 
     def _prime(self) -> None:
         """Learn what is normal from the rows that the model took before it was watched, to spare a warm-up."""
-        steps, rows, period = (
-            self.model.row_steps(),
-            self.model.rows()[:, : len(self.model.channels)],
-            self.model.period,
-        )
-        for step, readings in zip(steps.tolist(), rows, strict=True):
-            table = self._scores.recall(readings, step)
-            observation = Observation(table, NO_INPUTS, self._none_held, step, step, period, None)
-            for detector in self._detectors.values():
-                detector.step(observation)
-        for detector in self._detectors.values():
+        model, stages, count = self.model, self._stages, len(self.model.channels)
+        for step, row in zip(model.row_steps().tolist(), model.rows(), strict=True):
+            stages.step(row[:count], row[count:], stages.none, step, step, model.period, model.time_of(step), None)
+        for detector in stages.detectors.values():
             if not any(alert.kind == detector.kind for alert in self.alerts):
                 detector.accept()
-        self._started, self._unprimed = min(self._started, self.model.steps_seen - len(rows)), False
+        self._started = min(self._started, model.steps_seen - len(model.row_steps()))
         self._note_orphans()
 
-    def _findings(self, detectors: Iterable[Any]) -> list[Finding]:
+    def _findings(self, detectors: Iterable[Detector]) -> list[Finding]:
         found = [finding for detector in detectors for finding in detector.findings()]
         if self._silent_since is not None:
+            told = [alert for alert in self.alerts if alert.kind == "silent"]  # Its channels' silence is no news.
+            found = [each for each in found if each.kind != "silent" or any(map(each.belongs_to, told))]
             found.append(Finding("silent", None, self._silent_since, lambda _: SILENCE))
         return [finding for finding in found if not self.rules.ignores(finding.kind, finding.channel)]
 
     def _note_orphans(self) -> None:
         """Alerts that have lost their rule or their detector's flag. Nothing says that they have recovered."""
-        found = self._findings(self._detectors.values())
+        found = self._findings(self._stages.detectors.values())
         self._orphans = {alert.id for alert in self.alerts if not any(each.belongs_to(alert) for each in found)}
 
     def _settle(
-        self, kinds: Collection[str], now: Moment, detectors: Iterable[Any], forecast: Forecast | None = None
+        self, kinds: Collection[str], now: Moment, detectors: Iterable[Detector], forecast: Forecast | None = None
     ) -> tuple[Alert, ...]:
         found = [finding for finding in self._findings(detectors) if finding.kind in kinds]
         return tuple(self._ledger.settle(found, kinds, self._ending, now, forecast))
 
     def _ending(self, alert: Alert) -> str:
-        endings = (detector.ending(alert) for detector in self._detectors.values() if detector.kind == alert.kind)
+        endings = (detector.ending(alert) for detector in self._stages.of_kinds([alert.kind]))
         return "reset" if alert.id in self._orphans else next(filter(None, endings), "recovered")
 
     def _close(self, kinds: Collection[str], ending: str, time: Time) -> tuple[Alert, ...]:
@@ -289,12 +275,8 @@ class Monitor:
     def _clock(self, step: int, time: float | None, period: float | None) -> float:
         if time is not None:
             return time
-        latest = self.model.time if self._rules else None
-        return (
-            step * (period or 1)
-            if latest is None
-            else latest.timestamp() + (step + 1 - self.model.steps) * (period or 0)
-        )
+        latest = self.model.time_of(step) if self._stages.rules else None
+        return step * (period or 1) if latest is None else latest.timestamp()
 
     def _moment(self, step: int, time: float | None, period: float | None = None) -> Moment:
         latest, period = self.model.time, period or self.model.period
@@ -315,7 +297,7 @@ class Monitor:
             "alerts": self._ledger.state(),
             "muted_until": None if math.isinf(self._muted_until) else self._muted_until,
             "started": self._started,
-            "baselines": self._learned(),
+            "baselines": self._stages.state(),
         }
 
     @classmethod

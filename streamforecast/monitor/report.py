@@ -7,9 +7,7 @@ from streamforecast.core.kernel import Array
 from streamforecast.model import Forecast
 from streamforecast.model.settings import Bounds
 from streamforecast.monitor.alerts import Alert
-
-# The lines of the table that the parts of a monitor fill in for each row, one column a channel.
-READING, OBSERVED, SIGNAL, VALUE, ESTIMATE, TRIPPED, CROSSING, CROSSING_STEPS, SKILL, COVERAGE = range(LINES := 10)
+from streamforecast.monitor.table import COVERAGE, CROSSING, CROSSING_STEPS, ESTIMATE, OBSERVED, READING, SKILL, VALUE
 
 
 @dataclass(eq=False, slots=True)

@@ -1,48 +1,31 @@
-"""Readings as the detectors want them, and the recent skill and coverage of the forecasts."""
+"""The recent skill and coverage of the forecasts, one step ahead."""
 
 import numpy as np
 
 from streamforecast.core.kernel import Array, clip, kernel
 from streamforecast.core.state import Stateful
 from streamforecast.model import Forecast
-from streamforecast.model.prepare.kinds import ANGLE, COUNTER, NEVER, RATE, STATE, TURN, Verdicts
-from streamforecast.monitor.detectors.base import records
-from streamforecast.monitor.report import COVERAGE, LINES, OBSERVED, READING, SIGNAL, SKILL, VALUE
+from streamforecast.model.prepare.kinds import ANGLE, NEVER, TURN
+from streamforecast.model.rows import LARGEST
+from streamforecast.monitor.signals import DOUBTFUL, RETRACTED_FROM, WAS_RESET
+from streamforecast.monitor.table import COVERAGE, OBSERVED, SKILL, records
 
 MEMORY = 500  # Rows over which the scores fade.
 LEAST_SCORED = 10
 LARGEST_MISS = 100.0  # In usual errors: one absurd reading must not decide the skill for ever.
-LARGEST = 1e100  # Larger readings are clipped, so that sums of their squares stay finite.
-RESET = 0.5  # A counter that falls to less than this share of its count has not run backwards.
-GLITCH, DOUBTFUL, WAS_RESET, RETRACTED_FROM = map(
-    Verdicts._fields.index, ("glitch", "doubtful", "reset", "retracted_from")
-)
 
 
 class RecentScores(Stateful):
     def __init__(self, kinds: Array) -> None:
-        self._kinds = kinds
-        nan = np.nan
+        self._kinds, nan = kinds, np.nan
         self.stats = records(
-            len(kinds), reading=nan, step=-1, value=nan, point=nan, lower=nan, upper=nan, n=0, error=0, naive=0, hits=0
+            len(kinds), "n", "error", "naive", "hits", step=-1, value=nan, point=nan, lower=nan, upper=nan
         )
         self.undoubted = records(len(kinds), n=0, error=0, naive=0, hits=0)  # The scores before the readings in doubt.
 
-    def step(self, forecast: Forecast) -> Array:
-        """Start the row's table. A channel's signal is what should stay level: for a counter, its increase."""
-        f = forecast
-        return self._table(f.row, f.verdicts, f.point, f.lower, f.upper, f.step)
-
-    def recall(self, readings: Array, step: int) -> Array:
-        """The same for a stored row, which has no forecast."""
-        unknown, verdicts = np.full((1, len(readings)), np.nan), np.zeros((len(Verdicts._fields), len(readings)), int)
-        verdicts[RETRACTED_FROM] = NEVER
-        return self._table(readings, verdicts, unknown, unknown, unknown, step)
-
-    def _table(self, readings: Array, verdicts: Array, point: Array, lower: Array, upper: Array, step: int) -> Array:
-        table = np.empty((LINES, len(readings)))
-        _step(self.stats, self.undoubted, self._kinds, readings, verdicts, point, lower, upper, step, table)
-        return table
+    def step(self, table: Array, forecast: Forecast, step: int) -> None:
+        band = forecast.point, forecast.lower, forecast.upper
+        _step(self.stats, self.undoubted, self._kinds, forecast.verdicts, *band, step, table)
 
 
 @kernel
@@ -50,7 +33,6 @@ def _step(
     stats: Array,
     undoubted: Array,
     kinds: Array,
-    readings: Array,
     verdicts: Array,
     point: Array,
     lower: Array,
@@ -58,28 +40,16 @@ def _step(
     step: int,
     table: Array,
 ) -> None:
-    table[:] = np.nan
     for c in range(len(stats)):
-        stat, kind = stats[c], kinds[c]
+        stat = stats[c]
         if verdicts[RETRACTED_FROM, c] != NEVER:
             _copy_scores(undoubted[c], stat)
-            stat.reading = stat.value = np.nan
-        if np.isfinite(readings[c]) and not verdicts[GLITCH, c]:
-            table[READING, c] = readings[c]
-            value = signal = reading = clip(readings[c], LARGEST)
-            if kind in (COUNTER, RATE):
-                increase = (reading - stat.reading) / (step - stat.step)
-                signal = increase if increase >= 0 else np.nan
-                backwards = abs(reading) > RESET * abs(stat.reading) and not verdicts[DOUBTFUL, c]
-                value = reading if kind == COUNTER else increase if backwards else signal
-            elif kind == STATE:
-                value = signal = 1.0 * (reading != 0)
-            elif kind == ANGLE:
-                signal = np.nan
-            if stat.step == step - 1 and not np.isnan(value + stat.value + stat.point) and not verdicts[WAS_RESET, c]:
-                _score(stat, value, kind == ANGLE)
-            table[SIGNAL, c], table[VALUE, c], table[OBSERVED, c] = signal, value, value
-            stat.reading, stat.value, stat.step = reading, value, step
+            stat.value = np.nan
+        if not np.isnan(table[OBSERVED, c]):
+            value = clip(table[OBSERVED, c], LARGEST)
+            if stat.step == step - 1 and not np.isnan(stat.value + stat.point) and not verdicts[WAS_RESET, c]:
+                _score(stat, value, kinds[c] == ANGLE)
+            stat.value, stat.step = value, step
         stat.point, stat.lower, stat.upper = point[0, c], lower[0, c], upper[0, c]
         if not verdicts[DOUBTFUL, c]:
             _copy_scores(stat, undoubted[c])

@@ -37,10 +37,10 @@ def test_skill_and_coverage_match_a_count_by_hand():
     assert reports[-1].coverage[0] == pytest.approx(np.mean((lower <= truth) & (truth <= upper)))
 
 
-def test_nothing_is_raised_during_the_warm_up():
-    values = noise(399)
-    values[200:, 0] += 100
-    values[300:, 1] = 3
+def test_nothing_is_raised_in_the_first_half_of_the_warm_up():
+    values = noise(199)
+    values[100:, 0] += 100
+    values[150:, 1] = 3
     monitor = monitor_for("ab")
     assert changes(monitor, values) == []
     assert monitor.warming_up
@@ -64,9 +64,9 @@ def test_accept_takes_the_present_as_normal_and_goes_on_watching():
 def test_accept_also_covers_a_change_that_has_not_been_reported_yet():
     values, monitor = noise(1200), monitor_for("ab")
     values[800:, 0] += 2
-    assert changes(monitor, values[:809]) == []
+    assert changes(monitor, values[:812]) == []
     monitor.accept()
-    assert changes(monitor, values[809:]) == []
+    assert changes(monitor, values[812:]) == []
 
 
 def test_mute_closes_alerts_and_what_is_still_wrong_opens_again():

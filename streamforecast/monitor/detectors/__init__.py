@@ -1,14 +1,28 @@
 """The detectors, in the order in which they see a row. A new one is a file here and a line below."""
 
-from streamforecast.monitor.detectors import alarm, anomaly, crossing, disagreement, finished, limit, stuck
+from streamforecast.monitor.detectors import (
+    alarm,
+    crossing,
+    disagreement,
+    finished,
+    limit,
+    novelty,
+    routine,
+    shift,
+    silent,
+    stuck,
+)
 from streamforecast.monitor.detectors.base import Detector
 
 DETECTORS: dict[str, type[Detector]] = {
-    "readings": limit.LimitDetector,
+    "limit": limit.LimitDetector,
     "crossing": crossing.CrossingDetector,
     "alarm": alarm.AlarmDetector,
     "finished": finished.FinishedDetector,
+    "silent": silent.SilentDetector,
     "stuck": stuck.StuckDetector,
-    "anomaly": anomaly.AnomalyDetector,
+    "novelty": novelty.NoveltyDetector,
+    "shift": shift.ShiftDetector,
+    "routine": routine.RoutineDetector,
     "disagreement": disagreement.DisagreementDetector,
 }

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from functools import partial
 from math import isfinite
 
-from streamforecast.monitor.detectors.base import Rule, Setup
+from streamforecast.monitor.detectors.base import Context, Rule
 from streamforecast.monitor.ledger import Description, Finding, Moment
 
 
 class AlarmDetector(Rule):
     kind = "alarm"
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        self._alarms = setup.rules.alarms
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._alarms = context.rules.alarms
         self._watch(self._alarms)
         self.tripped: dict[str, int] = {}  # The step at which each did.
 

@@ -12,37 +12,35 @@ from streamforecast.core.state import Stateful
 from streamforecast.model import Forecast, Forecaster
 from streamforecast.monitor.alerts import Alert
 from streamforecast.monitor.ledger import Description, Finding, Moment
-from streamforecast.monitor.report import OBSERVED
 from streamforecast.monitor.rules import Rules
-
-IGNORED = 12  # A sensor's first readings are often junk, and teach nothing.
-WARM_UP = 400  # Readings of a channel before it is judged by its habits.
-ACCEPT_AFTER = 3000  # Readings after which a lasting change is the new normal.
-UNCHANGED, CHANGED, ACCEPTED = range(3)
+from streamforecast.monitor.table import OBSERVED, records
 
 
-class Setup(NamedTuple):
+class Context(NamedTuple):
     """`kinds` are indices into the model's KINDS, and `bounds` is (channels, 2), with infinities for open ends."""
 
     model: Forecaster
+    inputs: tuple[str, ...]
     kinds: Array
+    continuous: Array  # All channels but states.
     bounds: Array
     rules: Rules
     virtual: str | None
 
 
-class Observation(NamedTuple):
-    """One row. `table` has the lines of report.py, and `clock` counts seconds, or steps if nothing tells the time.
+class Measurement(NamedTuple):
+    """One row. One that is learned from the model's past has no forecast."""
 
-    A row that is learned from the model's past has no forecast.
-    """
-
-    table: Array
+    table: Array  # See table.py.
     inputs: Array
     held: Array
+    asleep: Array
     step: int
-    clock: float
+    clock: float  # Seconds, or steps if nothing tells the time.
     period: float | None
+    local_time: float | None  # Seconds since 1970 on the local clock.
+    young: bool  # Whether the stream is in its first week.
+    patience: float  # Rows after which a lasting change is accepted.
     forecast: Forecast | None
 
 
@@ -55,14 +53,20 @@ class Detector(Stateful, ABC):
     """
 
     kind: str
+    _used = True
 
-    def __init__(self, setup: Setup) -> None:
-        self._names = setup.model.channels
-        self._judged = np.array([not setup.rules.ignores(self.kind, name) for name in self._names])
+    def __init__(self, context: Context) -> None:
+        self._names = context.model.channels
+        self._judged = np.array([not context.rules.ignores(self.kind, name) for name in self._names])
         self.flags = records(len(self._names), since=-1, excess=1, value=np.nan, side=0, accepted=-1)
 
+    @property
+    def in_use(self) -> bool:
+        """One that has nothing to do on this stream is given no rows."""
+        return self._used
+
     @abstractmethod
-    def step(self, row: Observation) -> bool:
+    def step(self, row: Measurement) -> bool:
         """Take a row, and say whether any flag is raised."""
 
     @abstractmethod
@@ -76,14 +80,6 @@ class Detector(Stateful, ABC):
             describe = partial(self.describe, c)
             found.append(Finding(self.kind, self._names[c], int(since), describe, score, known, side))
         return found
-
-    def _mirror(self, stats: Array, outcome: int, row: Observation) -> bool:
-        raised = (stats["raised"] > 0) & self._judged
-        if outcome == ACCEPTED:
-            self.flags["accepted"][~raised & (self.flags["since"] >= 0)] = row.step
-        self.flags["since"] = np.where(raised, stats["since"], -1)
-        self.flags["value"] = row.table[OBSERVED]
-        return bool(raised.any())
 
     def ending(self, alert: Alert) -> str | None:
         """Why an alert has no flag any more, unless it has recovered."""
@@ -100,10 +96,10 @@ class Rule(Detector):
 
     SUMMARIES = 2  # Rows after a reading that may still summarise it.
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        self._rates = {name for name, kind in setup.model.kinds.items() if kind == "rate"}  # Known only for a row.
-        self._inputs: tuple[str, ...] = getattr(setup.model, "inputs", ())
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._rates = {name for name, kind in context.model.kinds.items() if kind == "rate"}  # Known only for a row.
+        self._inputs = context.inputs
         self.summaries = 0
 
     @abstractmethod
@@ -116,8 +112,8 @@ class Rule(Detector):
             values = {name: value for name, value in values.items() if name not in self._rates}
         return self.read(values, clock, step)
 
-    def step(self, row: Observation) -> bool:
-        if not self._columns or row.forecast is None:
+    def step(self, row: Measurement) -> bool:
+        if row.forecast is None:
             return False
         values = row.table[OBSERVED].tolist() + row.inputs.tolist()
         fresh = {name: values[c] for name, c in self._columns if not self.summaries or name in self._rates}
@@ -127,15 +123,7 @@ class Rule(Detector):
     def _watch(self, names: Iterable[str]) -> None:
         order = {name: c for c, name in enumerate(self._names + self._inputs)}
         self._columns = [(name, order[name]) for name in dict.fromkeys(names)]
-
-    @property
-    def in_use(self) -> bool:
-        return bool(self._columns)
+        self._used = bool(self._columns)
 
     def accept(self) -> None:
         """Rules stay as they were set."""
-
-
-def records(shape: int | tuple[int, ...], **initial: float) -> Array:
-    """An array of records with a float for each name. Kernels read them as `record.name`."""
-    return np.full(shape, np.array(tuple(initial.values()), [(name, float) for name in initial]))

@@ -1,186 +1,250 @@
-"""A chart on the level of one signal, at one time scale.
+"""Control charts on a residual: three on its level, at three time scales, and one on its noise.
 
-The signal is smoothed over `span` rows and compared with a slow baseline. That deviation is judged against its own past
-alone, so noise, seasons and drift each widen the threshold by just what they contribute. The threshold is a Student
-quantile, whose degrees of freedom count the independent stretches seen so far: a channel that wanders must be known
-for much longer than a steady one before anything surprises it. It also stays clear of the largest past deviation,
-since real signals have heavier tails than any formula.
+A chart smooths its value and compares it with a slow baseline. That deviation is judged against its own past alone, so
+noise, seasons and drift each widen the threshold by what they contribute. The threshold is a Student quantile, whose
+degrees of freedom count the independent stretches seen so far: a channel that wanders must be known for much longer
+than a steady one before anything surprises it. It also stays clear of the largest past deviation, since real signals
+have heavier tails than any formula. An episode lasts from a chart's passing its threshold until the channel is back,
+and nothing is learned from it unless it is accepted.
 """
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, kernel
-from streamforecast.monitor.detectors.base import records
+from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.monitor.table import IGNORED, records
 
-SIGMAS = 5.3  # The threshold for a signal that is known perfectly.
+SPANS = (3.0, 12.0, 48.0, 12.0)
+NOISE = 3  # The last chart.
+SIGMAS = (5.3, 5.3, 5.3, 6.0)  # The thresholds for a signal that is known perfectly.
 PEAK_MARGIN = 2.0
-MEMORY = 8000.0  # Rows over which habits fade.
-PEAK_MEMORY = 4 * MEMORY  # What a channel does once in a week of minutes must still be known the next time.
-BASELINE = 256.0  # Rows in the baseline, or BASELINE_SPANS spans if that is more.
-BASELINE_SPANS = 16.0
-TREND_GAIN = 0.15  # Holt's smoothing, kept under the 0.25 at which it would overshoot.
-TREND_ROWS = 64.0  # A trend is never learned faster than from so many rows, or early noise would linger in it.
-STRETCH = 2.5  # Spans in one independent stretch of smoothed white noise.
-SETTLING = 4.0  # Spans until the smoothing has forgotten its start.
-BLOCK = 32.0  # Habits are learned one block late, so that the onset of a fault is never among them.
-DOUBT = 96.0  # Rows for which learning waits while the level is far out, but not past the threshold.
-CLOSE_SHARE = 0.6  # Of the threshold: the hysteresis.
-REMNANT = 0.15  # A deviation that has shrunk to this share of its mean is over, as machines seldom return exactly.
-COOLING = 1500.0  # Rows after an episode in which the level may go on returning, as a temperature does.
-AFTERMATH = 200.0  # The first of those, in which it may overshoot too.
-CALM = 16.0  # Rows within those bounds that lower the flag, on top of two spans.
+FLOORS = (0.9, 0.9, 0.9, 1.0)  # In usual steps: a change that is lost in the noise is not worth an alert.
+STRETCH, LONGEST_STRETCH = 2.5, 256.0  # One independent stretch, in spans of smoothed white noise, and in rows.
+BASELINE, MEMORY = 500.0, 4000.0  # Rows in the baseline and in the spread; while young, the newer half of all.
+FIRST_ERA, LONGEST_ERA = 600.0, 30_000.0  # Peaks are kept for two eras, each twice as long as all before it.
+BLOCK = 32.0  # Rows are learned one block late, so that the onset of a fault is never among them.
+NEAR = 0.6  # Of the threshold: where learning pauses, and where an episode may end.
+DOUBT = 96.0  # The longest such pause.
+SPIKE = 4.0  # A reading counts as at most this many usual steps from the median of the five around it.
+GLITCH, GLITCH_SHARE, LONGEST_GLITCH = 30.0, 0.1, 8  # In the warm-up, so short a run so far away is passed over.
+LONG_GAP = 12
+WANDERING = 4.0  # Times as slow as smoothed white noise.
+
+REMNANT = 0.2  # A deviation that has shrunk to this share of its mean is over, as machines seldom return exactly.
+CALM = 16.0  # Rows back at normal that end an episode, on top of a span.
+WEAKEST = 500.0  # Rows after which the weakest change is accepted. It grows with the square of the excess.
+REPEATS = 3  # Episodes that make a working cycle, if it has been there all along.
+HABIT, LEAST_WORTH = 3000.0, 300.0  # Rows of episodes that make any fault a habit. A brief one counts as so many.
+LONGEST_PAUSE = 12_000.0  # Steps after which an episode starts a new series: over a week of minutes.
+REST = 0.05  # Of its working level: where an idle machine reads.
 
 
-def bank(channels: int, spans: tuple[float, ...]) -> Array:
-    """(channels, spans). `new_` and `old_` are the sums of the two blocks that are not yet habits.
+def banks(channels: int) -> Array:
+    """(channels, charts). `new_` and `old_` are the sums of the two blocks that are not yet learned."""
+    blocks = [f"{block}_{name}" for block in ("new", "old") for name in ("rows", "square", "slope", "peak")]
+    learned = ("weight", "known", "square", "slope", "peak", "former_peak", "habit")
+    present = ("inner", "level", "baseline", "change", "excess", "mean_excess", "largest", "doubt", "since")
+    return records((channels, len(SPANS)), *blocks, *learned, *present, threshold=np.inf, home=np.nan)
 
-    `raised` counts the rows since the flag went up, on which `side` of the baseline that was its `home` then. `drift`
-    is where the trend would have led since.
-    """
-    smoothing = dict.fromkeys(("span", "age", "inner", "level", "baseline", "trend", "drift", "weight"), 0)
-    habits = dict.fromkeys(("known", "square", "slope", "peak"), 0)
-    blocks = {f"{block}_{name}": 0 for block in ("new", "old") for name in ("rows", "square", "slope", "peak")}
-    flag = dict.fromkeys(("doubt", "raised", "side", "home", "calm", "mean_excess", "largest", "since"), 0)
-    array = records((channels, len(spans)), threshold=np.inf, **smoothing, **habits, **blocks, **flag)
-    array["span"] = spans
-    return array
+
+def episodes(channels: int) -> Array:
+    """`rows` counts the open episode. `quantum` is the least step, and the fields from `repeats` on count a series."""
+    series = ("repeats", "last_end", "first_calm", "longest_pause", "series_rows")
+    return records(
+        channels, "seen", "step", "lowest", "skipped", "rows", "calm", *series, era=FIRST_ERA, quantum=np.inf
+    )
+
+
+def windows(channels: int) -> Array:
+    """The latest values, newest first."""
+    return np.zeros((channels, 6))
 
 
 @kernel
-def follow(chart: np.record, value: float, learning: bool, step: int) -> float:
-    """Take a value, and return the deviation of the level from the baseline; 0 while the smoothing settles."""
-    chart.age += 1
-    if chart.age == 1:
-        chart.inner = chart.level = value
-    rate, before = max(1 / chart.span, 2 / (chart.age + 1)), chart.level
-    chart.inner += rate * (value - chart.inner)
-    chart.level += rate * (chart.inner - chart.level)
-    if chart.age <= SETTLING * chart.span:
-        if chart.age == SETTLING * chart.span and not (chart.weight and within(chart, chart.level - chart.baseline)):
-            chart.baseline, chart.weight = chart.level, max(chart.weight, 2 * chart.span)
-        chart.since = step
+def push(recent: Array, value: float, afresh: bool) -> None:
+    for i in range(len(recent) - 1, 0, -1):
+        recent[i] = value if afresh else recent[i - 1]
+    recent[0] = value
+
+
+@kernel
+def median(a: float, b: float, c: float) -> float:
+    return max(min(a, b), min(max(a, b), c))
+
+
+@kernel
+def follow(episode: np.record, bank: Array, r: Array, value: float, floor: float, judging: bool, step: int) -> float:
+    """Take a value, and return the largest excess: a deviation as a multiple of its threshold."""
+    usual, resumed = bank[NOISE].baseline, step - episode.step > LONG_GAP and not episode.rows
+    far = max(GLITCH * usual, GLITCH_SHARE * abs(r[0]))
+    wild = not judging and episode.seen > IGNORED and abs(value - r[0]) > far > 0
+    episode.skipped, episode.step = episode.skipped + 1 if wild else 0, step
+    if 0 < episode.skipped <= LONGEST_GLITCH:
         return 0.0
-    deviation = chart.level - chart.baseline
-    if not learning:
-        chart.drift += chart.trend
-        return deviation
-    if chart.age >= COOLING:
-        chart.side = 0
-    if chart.side and not within(chart, deviation):
-        homeward = abs(chart.level - chart.home) < abs(chart.baseline - chart.home)
-        if homeward or (deviation * chart.side < 0 and chart.age < AFTERMATH):
-            chart.baseline, deviation = chart.level, 0.0
-    if within(chart, deviation):
-        chart.since, chart.doubt = step, max(chart.doubt - 1, 0)
-    else:
-        chart.doubt = min(chart.doubt + 1, 2 * DOUBT)
-    if chart.since == step or chart.doubt > DOUBT:
-        chart.weight = min(chart.weight + 0.5, _baseline_rows(chart))  # While young, the newer half of the rows.
-        chart.baseline += deviation / chart.weight
-        chart.trend += deviation * TREND_GAIN / max(chart.weight, TREND_ROWS) ** 2
-    chart.baseline += chart.trend
-    _learn(chart, deviation, chart.level - before)
-    return deviation
+    push(r, value, resumed or not episode.seen)
+    episode.seen, episode.lowest = episode.seen + 1, min(episode.lowest, value)
+    episode.quantum = min(episode.quantum, abs(value - r[1])) if value != r[1] else episode.quantum
+    middle = median(r[2], max(min(r[0], r[1]), min(r[3], r[4])), min(max(r[0], r[1]), max(r[3], r[4])))
+    level = middle + clip(r[2] - middle, SPIKE * usual)
+    roughness = median(abs(r[0] - r[1]), abs(r[2] - r[3]), abs(r[4] - r[5]))
+    last_digit, worst = 1.5 * episode.quantum if episode.quantum < np.inf else 0.0, 0.0
+    for i in range(len(SPANS)):
+        chart, value = bank[i], roughness if i == NOISE else level
+        if episode.seen <= IGNORED or (resumed and i != NOISE and _slowness(bank[0], SPANS[0]) > WANDERING):
+            chart.inner = chart.level = chart.baseline = value  # After an outage, what wanders may be anywhere.
+        rate = max(1 / SPANS[i], 2 / max(episode.seen - IGNORED + 1, 2))
+        chart.inner += rate * (value - chart.inner)
+        chart.change = rate * (chart.inner - chart.level)
+        chart.level += chart.change
+        deviation = chart.level - chart.baseline
+        threshold = max(chart.threshold, FLOORS[i] * usual, last_digit, floor, 1e-12 * abs(chart.baseline), 1e-300)
+        chart.excess = min((max(deviation, 0.0) if i == NOISE else abs(deviation)) / threshold, 1e6)
+        if (
+            not episode.rows
+            and chart.excess > NEAR
+            and abs(chart.level - chart.home) < abs(chart.baseline - chart.home)
+        ):
+            chart.baseline, chart.excess = chart.level, 0.0  # It is still cooling down, or has been repaired.
+        if chart.excess <= NEAR:
+            chart.since = step
+        worst = max(worst, chart.excess)
+    return worst
 
 
 @kernel
-def within(chart: np.record, deviation: float) -> bool:
-    return abs(deviation) <= CLOSE_SHARE * chart.threshold
+def learn(episode: np.record, bank: Array, judging: bool) -> None:
+    """Take the latest value as normal."""
+    if episode.skipped and episode.skipped <= LONGEST_GLITCH:
+        return
+    new_era = episode.seen >= episode.era
+    episode.era += new_era * min(2 * episode.era, LONGEST_ERA)
+    for i in range(len(SPANS)):
+        chart = bank[i]
+        deviation = chart.level - chart.baseline
+        chart.doubt = min(chart.doubt + 1, 2 * DOUBT) if judging and chart.excess > NEAR else max(chart.doubt - 1, 0)
+        if chart.excess <= NEAR or chart.doubt > DOUBT or not judging:
+            chart.weight = min(chart.weight + 0.5, max(BASELINE, 16 * SPANS[i]))
+            chart.baseline += deviation / max(chart.weight, 1.0)
+        if abs(chart.baseline - chart.home) < NEAR * chart.threshold or episode.step - episode.last_end > LONGEST_PAUSE:
+            chart.home = np.nan
+        if new_era:
+            chart.former_peak, chart.peak = chart.peak, 0
+        if episode.seen > IGNORED + 2 * SPANS[i]:
+            _learn_spread(chart, deviation, SPANS[i], SIGMAS[i])
 
 
 @kernel
-def restart(chart: np.record) -> None:
-    """Lower the flag and smooth afresh. The baseline is kept if the level turns out to be near it."""
-    chart.age = chart.raised = chart.drift = 0
-    discard(chart)
-
-
-@kernel
-def discard(chart: np.record) -> None:
-    """Drop what was about to become habit."""
-    chart.new_rows = chart.new_square = chart.new_slope = chart.new_peak = 0
-    chart.old_rows = chart.old_square = chart.old_slope = chart.old_peak = 0
-
-
-@kernel
-def lift(chart: np.record, deviation: float) -> None:
-    chart.raised, chart.calm, chart.side, chart.mean_excess = 1, 0, np.sign(deviation), abs(deviation)
-    chart.home = chart.baseline
-
-
-@kernel
-def excess(chart: np.record, level: float) -> float:
-    """The distance from normal, which is anywhere from the frozen baseline to where its trend would have led."""
-    deviation = level - chart.baseline
-    return max(deviation - max(chart.drift, 0.0), min(chart.drift, 0.0) - deviation, 0.0)
-
-
-@kernel
-def has_recovered(chart: np.record, deviation: float, floor: float, jump: float) -> bool:
-    """Follow a raised flag for one row. However wide the threshold, a clear `jump` must be half undone."""
-    size, threshold = excess(chart, chart.level), max(chart.threshold, floor)
-    chart.raised += 1
-    chart.mean_excess += (size - chart.mean_excess) / chart.raised
-    near = threshold * (CLOSE_SHARE if deviation * chart.side > 0 else 1)
-    near = min(near, abs(jump) / 2) if resolves(chart, jump) else near
-    chart.calm = chart.calm + 1 if size < max(near, REMNANT * chart.mean_excess) else 0
-    return chart.calm >= CALM + 2 * chart.span
-
-
-@kernel
-def wanders(chart: np.record) -> bool:
-    """Whether the deviation is mostly slow movement, not smoothed noise."""
-    return chart.square > 4 * chart.span**2 * chart.slope
-
-
-@kernel
-def resolves(chart: np.record, change: float) -> bool:
-    """Whether a change of this size stands out from the usual deviations."""
-    return chart.known > BASELINE_SPANS * chart.span and abs(change) > 4 * np.sqrt(chart.square)
-
-
-@kernel
-def tolerate(chart: np.record, deviation: float) -> None:
-    """Count a deviation of this size as a habit from now on."""
-    chart.peak = max(chart.peak, deviation)
-    chart.threshold = max(chart.threshold, PEAK_MARGIN * chart.peak)
-
-
-@kernel
-def median(a: float, b: float, c: float, d: float, e: float) -> float:
-    low, high = max(min(a, b), min(c, d)), min(max(a, b), max(c, d))
-    return max(min(low, high), min(max(low, high), e))
-
-
-@kernel
-def _baseline_rows(chart: np.record) -> float:
-    return max(BASELINE, BASELINE_SPANS * chart.span)
-
-
-@kernel
-def _learn(chart: np.record, deviation: float, slope: float) -> None:
+def _learn_spread(chart: np.record, deviation: float, span: float, sigmas: float) -> None:
     chart.new_rows += 1
     chart.new_square += deviation**2
-    chart.new_slope += slope**2
+    chart.new_slope += chart.change**2
     chart.new_peak = max(chart.new_peak, abs(deviation))
-    doubtful = 0 < chart.doubt <= DOUBT
-    if chart.new_rows < (2 * DOUBT if doubtful else max(BLOCK, 2 * chart.span)):
+    if chart.new_rows < (2 * DOUBT if 0 < chart.doubt <= DOUBT else max(BLOCK, 2 * span)):
         return
     if chart.old_rows:
-        chart.known = min(chart.known + chart.old_rows, MEMORY)
-        chart.square += (chart.old_square - chart.old_rows * chart.square) / chart.known
-        chart.slope += (chart.old_slope - chart.old_rows * chart.slope) / chart.known
-        chart.peak = max(chart.old_peak, chart.peak * (1 - chart.old_rows / PEAK_MEMORY))
-        chart.threshold = _threshold(chart)
+        chart.known = min(chart.known + chart.old_rows / 2, MEMORY)
+        share = min(chart.old_rows / chart.known, 1.0)
+        chart.square += share * (chart.old_square / chart.old_rows - chart.square)
+        chart.slope += share * (chart.old_slope / chart.old_rows - chart.slope)
+        chart.peak, chart.habit = max(chart.peak, chart.old_peak), chart.habit * (1 - chart.old_rows / LONGEST_ERA / 4)
+        freedom = 2 * chart.known / min(STRETCH * span * _slowness(chart, span), max(LONGEST_STRETCH, 16 * span))
+        student = np.sqrt(freedom * np.expm1(min(sigmas**2 / freedom, 40.0)))
+        peak = max(chart.peak, chart.former_peak, chart.habit)
+        chart.threshold = max(student * np.sqrt(chart.square), PEAK_MARGIN * peak)
     chart.old_rows, chart.old_square = chart.new_rows, chart.new_square
     chart.old_slope, chart.old_peak = chart.new_slope, chart.new_peak
     chart.new_rows = chart.new_square = chart.new_slope = chart.new_peak = 0
 
 
 @kernel
-def _threshold(chart: np.record) -> float:
-    # For smoothed white noise, the deviation is `span` times its slope. A slower signal has longer stretches.
-    slowness = max(chart.square / (chart.span**2 * chart.slope), 1.0) if chart.slope > 0 else 1.0
-    freedom = chart.known / min(STRETCH * chart.span * slowness, _baseline_rows(chart))
-    student = np.sqrt(freedom * np.expm1(min(SIGMAS**2 / freedom, 40.0)))
-    return max(student * np.sqrt(chart.square), PEAK_MARGIN * chart.peak)
+def _slowness(chart: np.record, span: float) -> float:
+    """For smoothed white noise, the deviation is `span` times its slope. A slower signal has longer stretches."""
+    return max(chart.square / (span**2 * chart.slope), 1.0) if chart.slope > 0 else 1.0
+
+
+@kernel
+def begin(flag: np.record, episode: np.record, bank: Array) -> None:
+    lead = 0
+    for i in range(len(SPANS)):
+        lead = i if bank[i].excess > bank[lead].excess else lead
+        bank[i].mean_excess = bank[i].largest = 0
+    flag.since, flag.excess = bank[lead].since, bank[lead].excess
+    flag.side = 0.0 if lead == NOISE else np.sign(bank[lead].level - bank[lead].baseline)
+    episode.rows, episode.calm = 1, 0
+
+
+@kernel
+def proceed(flag: np.record, episode: np.record, bank: Array, patience: float, young: bool) -> float:
+    """Follow an open episode for a row, by the finest chart that sees it. Returns how far normal has moved."""
+    judge, strongest, flag.excess = -1, 0, 0
+    for i in range(len(SPANS)):
+        chart = bank[i]
+        chart.mean_excess += (chart.excess - chart.mean_excess) / min(episode.rows, 200)
+        chart.largest, flag.excess = (
+            max(chart.largest, abs(chart.level - chart.baseline)),
+            max(flag.excess, chart.excess),
+        )
+        judge = i if judge < 0 and chart.mean_excess > (1 + NEAR) / 2 else judge
+        strongest = i if chart.mean_excess > bank[strongest].mean_excess else strongest
+    judge = strongest if judge < 0 else judge
+    back = _is_back(bank[judge]) and (bank[NOISE].mean_excess < 1 or _is_back(bank[NOISE]))
+    episode.rows, episode.calm = episode.rows + 1, episode.calm + 1 if back else 0
+    lasting = episode.rows > min(patience, WEAKEST * max(bank[strongest].mean_excess, 1.0) ** 2)
+    if not lasting and episode.calm < CALM + SPANS[judge]:
+        return 0.0
+    woke = young and episode.lowest >= 0 and bank[0].baseline < REST * bank[0].largest  # A machine's first start.
+    return end(flag, episode, bank, lasting, is_habit(flag, episode) or woke)
+
+
+@kernel
+def _is_back(chart: np.record) -> bool:
+    return chart.excess < max(NEAR, REMNANT * chart.mean_excess)
+
+
+@kernel
+def is_habit(flag: np.record, episode: np.record) -> bool:
+    """Count an episode that ends now, and tell a working cycle from a fault that keeps coming back.
+
+    A cycle has been there all along: the calm before its first episode is hardly longer than its own pauses. A channel
+    that was calm for longer can do without, so its episodes are faults until they add up to a lasting change.
+    """
+    pause = flag.since - episode.last_end
+    if episode.repeats and pause < LONGEST_PAUSE:
+        episode.longest_pause = max(episode.longest_pause, pause + episode.rows / 2)
+    else:
+        episode.first_calm = min(pause, episode.seen - episode.rows)
+        episode.repeats = episode.longest_pause = episode.series_rows = 0
+    episode.repeats += 1
+    episode.series_rows += max(episode.rows, min(episode.step - episode.last_end, LEAST_WORTH))
+    cycle = episode.first_calm <= 1.5 * episode.longest_pause
+    return episode.repeats >= REPEATS and (cycle or episode.series_rows > HABIT)
+
+
+@kernel
+def end(flag: np.record, episode: np.record, bank: Array, lasting: bool, habit: bool) -> float:
+    """Go on from the present level. After a `habit`, another such episode is normal too."""
+    level, before = bank[0].level, bank[0].baseline
+    moved = lasting or abs(level - before) > NEAR * bank[0].threshold
+    for i in range(len(SPANS)):
+        chart = bank[i]
+        if habit:
+            chart.habit = max(chart.habit, chart.largest)
+            chart.threshold = max(chart.threshold, PEAK_MARGIN * chart.habit)
+        if i == NOISE:
+            chart.baseline = chart.level if lasting else chart.baseline
+        elif moved:
+            chart.home, chart.baseline = chart.baseline, level
+        if lasting:  # It may behave otherwise at its new level.
+            chart.known, chart.weight, chart.threshold = min(chart.known, BLOCK), min(chart.weight, BLOCK), np.inf
+    discard(bank)
+    flag.since, flag.accepted = -1, episode.step if lasting or habit else flag.accepted
+    episode.rows, episode.last_end = 0, episode.step
+    return bank[0].baseline - before if lasting else 0.0
+
+
+@kernel
+def discard(bank: Array) -> None:
+    """Forget the present deviation, and what was about to be learned."""
+    for chart in bank:
+        chart.inner = chart.level = chart.baseline
+        chart.new_rows = chart.new_square = chart.new_slope = chart.new_peak = chart.old_rows = 0
+        chart.doubt = chart.excess = 0

@@ -13,9 +13,9 @@ import numpy as np
 from streamforecast.core.kernel import Array, allocating_kernel, clip, dot, kernel
 from streamforecast.core.state import State
 from streamforecast.monitor.alerts import figures
-from streamforecast.monitor.detectors.base import WARM_UP, Detector, Observation, Setup, records
-from streamforecast.monitor.ledger import Description, Finding, Moment, Outlook
-from streamforecast.monitor.report import CROSSING, CROSSING_STEPS, OBSERVED, TRIPPED
+from streamforecast.monitor.detectors.base import Context, Detector, Measurement
+from streamforecast.monitor.ledger import Description, Finding, Moment, Prospect
+from streamforecast.monitor.table import CROSSING, CROSSING_STEPS, OBSERVED, TRIPPED, WARM_UP, records
 
 OPEN_AT, CLOSE_AT = 0.6, 0.2
 OPEN_EARLY_AT = 0.9  # During the warm-up, when the model is new and often too sure.
@@ -34,23 +34,23 @@ class CrossingDetector(Detector):
 
     kind = "limit"
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        model, shape = setup.model, (len(self._names), 2)
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        model, shape = context.model, (len(self._names), 2)
         self._edge = math.log((1 + model.level) / (1 - model.level))  # The log-odds at the end of an interval.
         self._rules = records(shape, limit=np.nan, delay=0, holds=1)
-        self._severities = {(end.channel, end.level): end.severity for end in setup.rules.ends}
-        for end in setup.rules.ends:
+        self._severities = {(end.channel, end.level): end.severity for end in context.rules.ends}
+        for end in context.rules.ends:
             if end.channel in self._names:  # Whether `when` will hold is not known, so such a limit gives no warning.
                 rule = end.level, math.inf if end.when else end.delay, end.clear is None
                 self._rules[self._names.index(end.channel), int(end.side > 0)] = rule
-        outlook = dict.fromkeys(("chance", "steps", "earliest", "latest", "lasting", "expected"), 0)
-        self.stats = records(shape, value=np.nan, seen=0, crossed=-1, blind=-1, calm=0, since=-1, **outlook)
+        prospect = dict.fromkeys(("chance", "steps", "earliest", "latest", "lasting", "expected"), 0)
+        self.stats = records(shape, value=np.nan, seen=0, crossed=-1, blind=-1, calm=0, since=-1, **prospect)
         self.limits = self._rules["limit"].copy()
         self.weights = np.full((*shape, len(PRIOR_WEIGHTS)), PRIOR_WEIGHTS)
         self.covariance = np.full((*shape, *[len(PRIOR_WEIGHTS)] * 2), np.diag(PRIOR_VARIANCES))
         self.pending = np.full((*shape, model.horizon, len(PRIOR_WEIGHTS)), np.nan)
-        self.next_step = 0
+        self.next_step, self._used = 0, bool(self._severities)
 
     def restore(self, state: State) -> None:
         """What was learned for another horizon is dropped, and so is what was under way for another limit."""
@@ -60,8 +60,8 @@ class CrossingDetector(Detector):
         moved = self.limits != self._rules["limit"]
         self.limits[:], self.stats["since"][moved], self.pending[moved] = self._rules["limit"], -1, np.nan
 
-    def step(self, row: Observation) -> bool:
-        if row.forecast is None or not self._severities:
+    def step(self, row: Measurement) -> bool:
+        if row.forecast is None:
             return False
         if row.step != self.next_step:
             self.pending[:] = np.nan
@@ -75,9 +75,9 @@ class CrossingDetector(Detector):
         for c, side in np.argwhere(self.stats["since"] >= 0).tolist():
             stat, name, limit = self.stats[c, side], self._names[c], float(self.limits[c, side])
             chance, latest = float(stat["chance"]), int(stat["latest"]) or None
-            outlook = Outlook(chance, int(stat["steps"]), int(stat["earliest"]), latest)
+            prospect = Prospect(chance, int(stat["steps"]), int(stat["earliest"]), latest)
             severity = "info" if self._severities[name, limit] == "info" else "warning"
-            facts = min(chance, 0.99), float(stat["value"]), SIDES[side], severity, limit, outlook
+            facts = min(chance, 0.99), float(stat["value"]), SIDES[side], severity, limit, prospect
             found.append(Finding(self.kind, name, int(stat["since"]), partial(self.describe, 2 * c + side), *facts))
         return found
 

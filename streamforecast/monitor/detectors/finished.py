@@ -7,16 +7,16 @@ from math import isfinite
 from streamforecast.core.durations import format_duration
 from streamforecast.core.state import State
 from streamforecast.monitor.alerts import Alert
-from streamforecast.monitor.detectors.base import Rule, Setup
+from streamforecast.monitor.detectors.base import Context, Rule
 from streamforecast.monitor.ledger import Description, Finding, Moment
 
 
 class FinishedDetector(Rule):
     kind = "finished"
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        self._cycles = {name: setup.rules.cycle(name) for name in setup.rules.cycles}
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._cycles = {name: context.rules.cycle(name) for name in context.rules.cycles}
         self._watch(self._cycles)
         # By channel: the clock at its `start` and its `stop`, and the step at which it was `done`.
         self.runs: dict[str, State] = {}

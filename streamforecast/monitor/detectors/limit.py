@@ -7,24 +7,24 @@ from math import inf, isfinite
 from streamforecast.core.durations import format_duration
 from streamforecast.core.state import State
 from streamforecast.monitor.alerts import Alert, figures
-from streamforecast.monitor.detectors.base import Observation, Rule, Setup
-from streamforecast.monitor.ledger import Description, Finding, Moment, Outlook
-from streamforecast.monitor.report import TRIPPED
+from streamforecast.monitor.detectors.base import Context, Measurement, Rule
+from streamforecast.monitor.ledger import Description, Finding, Moment, Prospect
 from streamforecast.monitor.rules import Limit
+from streamforecast.monitor.table import TRIPPED
 
 CALM = 12  # Readings inside a limit that end an excursion, where no level is given for that.
-PAST = Outlook(1.0, 0, 0, 0)
+PAST = Prospect(1.0, 0, 0, 0)
 
 
 class LimitDetector(Rule):
     kind = "limit"
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        self._model, self._limits = setup.model, {end.key: end for end in setup.rules.ends}
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._model, self._limits = context.model, {end.key: end for end in context.rules.ends}
         self._ranges = [(key, end.channel, end.side, end.level) for key, end in self._limits.items()]
-        self._conditions = {end.when.channel for end in setup.rules.ends if end.when}
-        self._watch([*setup.rules.limits, *self._conditions])
+        self._conditions = {end.when.channel for end in context.rules.ends if end.when}
+        self._watch([*context.rules.limits, *self._conditions])
         self.switches: dict[str, float] = {}  # The latest values of the channels that `when` names.
         # By limit: the step and `clock` at which it was passed, the latest `value`, and the readings `inside` since.
         self.excursions: dict[str, State] = {}
@@ -33,7 +33,7 @@ class LimitDetector(Rule):
         super().restore(state)
         self.excursions = {key: each for key, each in self.excursions.items() if key in self._limits}
 
-    def step(self, row: Observation) -> bool:
+    def step(self, row: Measurement) -> bool:
         raised = super().step(row)
         for key, excursion in self.excursions.items():
             if excursion["tripped"] and (limit := self._limits[key]).channel in self._names:
@@ -55,7 +55,7 @@ class LimitDetector(Rule):
         if not self._applies(limit):
             self.excursions.pop(key, None)
             return
-        if value is not None and isfinite(value) and value not in self._error_values(limit.channel):
+        if value is not None and isfinite(value) and value not in self._model.error_values.get(limit.channel, ()):
             excursion = self.excursions.setdefault(key, {"since": step, "clock": clock, "inside": 0, "tripped": False})
             excursion["value"] = float(value)
             excursion["inside"] = 0 if limit.side * (value - limit.level) > 0 else excursion["inside"] + 1
@@ -68,9 +68,6 @@ class LimitDetector(Rule):
             excursion["inside"] >= CALM if limit.clear is None else limit.side * (excursion["value"] - limit.clear) <= 0
         ):
             del self.excursions[key]
-
-    def _error_values(self, name: str) -> tuple[float, ...]:
-        return tuple(getattr(self._model, "error_values", {}).get(name, ()))
 
     def _applies(self, limit: Limit) -> bool:
         """Also while nothing is known of the condition, since a limit that is silently off is worse."""

@@ -3,44 +3,33 @@
 import numpy as np
 
 from streamforecast.core.kernel import Array, kernel
-from streamforecast.model.prepare.kinds import STATE
 from streamforecast.monitor.alerts import figures
-from streamforecast.monitor.detectors.base import CHANGED, UNCHANGED, WARM_UP, Detector, Observation, Setup, records
+from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.ledger import Description, Moment
-from streamforecast.monitor.report import READING, SIGNAL
+from streamforecast.monitor.table import AGE, EXPLAINED, OBSERVED, READING, RESIDUAL, SIGNAL, WARM_UP, records
 
 SHORTEST = 20  # No shorter run of one value is called stuck.
 MARGIN = 4.0  # Times the longest run so far, once there have been many.
 FEW_RUNS = 100.0  # With this many runs seen the margin is twice as wide, and with fewer, wider still.
 MOVES_TO_CLOSE = 3
+EXPECTED = 0.1  # Of its range: a rest so near to what the inputs imply is no fault.
 
 
 class StuckDetector(Detector):
     kind = "stuck"
 
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        kinds = setup.kinds
-        self._judged, self._bounds = self._judged & (kinds != STATE), setup.bounds
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._judged, self._bounds = self._judged & context.continuous, context.bounds
+        # `longest_rest` is at the lowest or highest value, and `moves` are those still needed to lower the flag.
+        run = ("run", "since", "runs", "moves")
         self.stats = records(
-            len(kinds),
-            seen=0,
-            value=np.nan,
-            run=0,
-            since=0,
-            runs=0,
-            longest=1,
-            longest_rest=1,  # At the lowest or highest value, as solar power rests at night.
-            lowest=np.inf,
-            highest=-np.inf,
-            raised=0,  # The moves still needed to lower the flag.
+            len(self._names), *run, value=np.nan, longest=1, longest_rest=1, lowest=np.inf, highest=-np.inf
         )
 
-    def step(self, row: Observation) -> bool:
+    def step(self, row: Measurement) -> bool:
         """A stuck channel's signal is blanked, so that the detectors after this one leave it alone."""
-        return self._mirror(
-            self.stats, _step(self.stats, self._judged, self._bounds, row.table, row.held, row.step), row
-        )
+        return _step(self.flags, self.stats, self._judged, self._bounds, row.table, row.held, row.step, row.young)
 
     def describe(self, c: int, now: Moment) -> Description:
         """Its numbers are run lengths."""
@@ -50,32 +39,34 @@ class StuckDetector(Detector):
 
     def accept(self) -> None:
         super().accept()
-        stuck = self.stats["raised"] > 0
-        self.stats["longest"][stuck], self.stats["raised"] = (
-            np.inf,
-            0,
-        )  # The run's length is learned when it ends.
+        self.stats["longest"][self.stats["moves"] > 0] = np.inf  # The run's length is learned when it ends.
+        self.stats["moves"] = 0
 
 
 @kernel
-def _step(stats: Array, judged: Array, bounds: Array, table: Array, held: Array, step: int) -> int:
-    outcome = UNCHANGED
+def _step(
+    flags: Array, stats: Array, judged: Array, bounds: Array, table: Array, held: Array, step: int, young: bool
+) -> bool:
+    raised = False
     for c in range(len(stats)):
-        stat, reading = stats[c], table[READING, c]
-        was_raised = stat.raised > 0
-        if judged[c] and not held[c] and not np.isnan(reading):
-            stat.seen += 1
+        flag, stat, reading = flags[c], stats[c], table[READING, c]
+        if judged[c] and not held[c] and not np.isnan(table[OBSERVED, c]):
             if reading != stat.value:
                 _end_run(stat)
-                stat.value, stat.run, stat.since = reading, 0, stat.since if stat.raised else step
+                stat.value, stat.run, stat.since = reading, 0, stat.since if stat.moves else step
             stat.run += 1
-            if stat.seen > WARM_UP and stat.run > _patience(stat) and bounds[c, 0] < reading < bounds[c, 1]:
-                stat.raised = MOVES_TO_CLOSE
-        if stat.raised:
-            table[SIGNAL, c] = np.nan
-        if was_raised != (stat.raised > 0):
-            outcome = CHANGED
-    return outcome
+            flag.value, flag.excess = reading, stat.run / _patience(stat)
+            idle = young and (table[SIGNAL, c] == 0 <= stat.lowest)  # It may be its first night.
+            implied = table[EXPLAINED, c] != 0 and _resting(stat)
+            implied &= not abs(table[RESIDUAL, c]) > EXPECTED * (stat.highest - stat.lowest)
+            inside = bounds[c, 0] < reading < bounds[c, 1]
+            if table[AGE, c] > WARM_UP and flag.excess > 1 and inside and not idle and not implied:
+                stat.moves = MOVES_TO_CLOSE
+        flag.since = stat.since if stat.moves else -1
+        if stat.moves or np.isinf(stat.longest):
+            table[SIGNAL, c] = table[RESIDUAL, c] = np.nan
+        raised |= stat.moves > 0
+    return raised
 
 
 @kernel
@@ -98,10 +89,10 @@ def _end_run(stat: np.record) -> None:
         stat.longest = stat.run
     elif _resting(stat):
         stat.longest_rest = max(stat.longest_rest, stat.run)
-    elif not stat.raised:
+    elif not stat.moves:
         stat.longest = max(stat.longest, stat.run)
-    if _resting(stat) and not stat.raised:
+    if _resting(stat) and not stat.moves:
         stat.longest = max(stat.longest, min(stat.run, 2 * stat.longest))
     stat.runs += 1
-    stat.raised = max(stat.raised - 1, 0)
+    stat.moves = max(stat.moves - 1, 0)
     stat.lowest, stat.highest = min(stat.lowest, stat.value), max(stat.highest, stat.value)

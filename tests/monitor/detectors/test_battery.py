@@ -7,14 +7,14 @@ import pytest
 
 from streamforecast import Monitor
 from streamforecast.core import archive
-from streamforecast.monitor import monitor as module
+from streamforecast.monitor import stages as module
 from streamforecast.monitor.detectors import DETECTORS
 from tests.fixtures.monitors import changes, monitor_for, related
 
 
 @pytest.fixture(params=DETECTORS)
 def monitor(request, monkeypatch):
-    monkeypatch.setattr(module, "DETECTORS", {name: DETECTORS[name] for name in ("readings", request.param)})
+    monkeypatch.setattr(module, "DETECTORS", {name: DETECTORS[name] for name in ("limit", request.param)})
     return monitor_for("abc", {"a": (None, 40)}, period=3600)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamforecast.model.regressions import REGRESSIONS
-from streamforecast.monitor.detectors import peers
+from streamforecast.monitor.estimates import peers
 from tests.fixtures.monitors import changes, monitor_for, noise, related, story
 
 
@@ -81,7 +81,7 @@ def test_any_regression_stands_in_for_a_missing_sensor(virtual):
     reports = [monitor.update(row) for row in values]
     errors = [report.values[0] for report in reports[600:]] - truth[600:, 0]
     assert np.abs(errors).mean() < 0.25 * truth[:, 0].std()
-    assert not any(report.alerts for report in reports)
+    assert {alert.kind for report in reports for alert in report.alerts} == {"silent"}
 
 
 def test_a_curved_relation_is_watched_by_a_curved_regression():
@@ -91,11 +91,11 @@ def test_a_curved_relation_is_watched_by_a_curved_regression():
     assert story(changes(monitor_for("ab", virtual="glm"), values)) == [("disagreement", "b", None)]
 
 
-def test_a_sensor_that_goes_and_comes_back_raises_nothing():
+def test_a_sensor_that_goes_and_comes_back_is_only_silent():
     values = related(3000, 2, seed=1)
     values[1000:1800, 1] = np.nan
     values[np.random.default_rng(0).random(values.shape) < 0.05] = np.nan
-    assert changes(monitor_for("ab"), values) == []
+    assert story(changes(monitor_for("ab"), values)) == [("silent", "b", None), ("silent", "b", "recovered")]
 
 
 def test_a_bursty_channel_that_the_others_say_nothing_of_never_disagrees():

@@ -44,9 +44,9 @@ def test_a_held_value_is_not_stuck():
     assert "stuck" not in [alert.kind for report in reports for alert in report.alerts]
 
 
-def test_a_nightly_rest_at_zero_is_learned_from_the_first_night():
+def test_a_nightly_rest_at_zero_is_not_stuck():
     sun = np.maximum(np.sin(np.arange(6000) * 2 * np.pi / 1440), 0)[:, None] * (10 + 0.1 * noise(6000, 1))
-    assert [alert.kind for alert in changes(monitor_for("a"), sun) if not alert.closed].count("stuck") == 1
+    assert [alert.kind for alert in changes(monitor_for("a"), sun) if not alert.closed].count("stuck") == 0
 
 
 def test_accepting_a_stuck_sensor_keeps_it_quiet():

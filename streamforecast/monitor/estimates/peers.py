@@ -6,7 +6,7 @@ One running covariance matrix serves them all, so a channel can be refitted at a
 import numpy as np
 
 from streamforecast.core.kernel import Array, allocating_kernel, clip, kernel
-from streamforecast.monitor.detectors.base import IGNORED, records
+from streamforecast.monitor.table import IGNORED, records
 
 PEERS = 4
 MEMORY = 2000.0

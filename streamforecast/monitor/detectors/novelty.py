@@ -1,0 +1,194 @@
+"""A channel does something that it has never done: a spike, a burst or a jump, beyond all that came before.
+
+A record counts only if it is set suddenly, since what drifts sets records all the time. The range that is known grows
+by a bounded factor at each alert, so one glitch blinds nothing, and what keeps coming becomes a habit.
+"""
+
+import numpy as np
+
+from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.monitor.alerts import figures
+from streamforecast.monitor.detectors.base import Context, Detector, Measurement
+from streamforecast.monitor.detectors.charts import LONG_GAP, median, push, windows
+from streamforecast.monitor.ledger import Description, Finding, Moment
+from streamforecast.monitor.table import AGE, EXPLAINED, IGNORED, RESIDUAL, SIGNAL, WARM_UP, records
+
+SPANS = (1.0, 4.0, 16.0, 1.0)  # Of the reading, its means, and the size of its jumps.
+JUMP = 3
+SUDDEN = (7.0, 5.5, 5.5, 7.0)  # In usual moves over two to four spans.
+MARGINS = (0.2, 0.12, 0.12, 0.2)  # Of the known range, by which a record must be broken.
+YOUTH = 60.0  # After so many readings both margins are still twice as wide.
+FIRST_ROWS = 32  # They set the range, whatever they hold.
+GROWTH = 1.5
+MEMORY, RANGE_MEMORY = 2000.0, 30_000.0
+BRIEF = 3  # An event that is over after so many rows was a spike.
+CALM = 8  # Rows inside the range that end an event.
+LONGEST = 24  # After so many rows it is no event but a shift, which other detectors follow.
+JUMP_ROWS = 48  # They may not see a jump among a channel's swings, so it lasts this times the square of its excess.
+WILD = 3.0  # In ranges from the centre: the most that a reading counts for in a mean.
+
+
+class NoveltyDetector(Detector):
+    kind = "anomaly"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        size, self._judged = len(self._names), self._judged & context.continuous
+        self.recent = windows(size)
+        # `before` and `peak` are in the channel's units; `start` is the residual from which it made its `jump`.
+        event = ("rows", "calm", "brief", "jump", "patience", "start", "before", "peak")
+        self.events = records(size, "seen", "step", "resumed", "changes", *event, quantum=np.inf)
+        # `new_` and `old_` are the extremes of the two blocks not yet learned, which began at `lagged` and `older`.
+        blocks = ("rows", "new_high", "new_low", "old_high", "old_low", "lagged", "older")
+        self.ranges = records((size, len(SPANS)), "level", "centre", "high", "low", "move", *blocks)
+
+    def step(self, row: Measurement) -> bool:
+        return _step(self.flags, self.events, self.ranges, self.recent, self._judged, row.table, row.step, row.patience)
+
+    def findings(self) -> list[Finding]:
+        spikes = {self._names[c] for c in np.flatnonzero(self.events["brief"])}
+        return [each._replace(severity="info") if each.channel in spikes else each for each in super().findings()]
+
+    def describe(self, c: int, now: Moment) -> Description:
+        seen, expected = float(self.events["peak"][c]), float(self.events["before"][c])
+        did = "spiked to" if self.events["brief"][c] else "moved to"
+        message = "{} has {} {} from about {}, as it never has before"
+        return Description(message.format(self._names[c], did, *figures(seen, expected)), expected, seen)
+
+    def accept(self) -> None:
+        for c in np.flatnonzero(self.events["rows"]):
+            _end(self.flags[c], self.events[c], self.ranges[c], True)
+
+
+@kernel
+def _step(
+    flags: Array, events: Array, ranges: Array, recent: Array, judged: Array, table: Array, step: int, patience: float
+) -> bool:
+    raised = False
+    for c in range(len(flags)):
+        flag, event, r, value = flags[c], events[c], recent[c], table[RESIDUAL, c]
+        if judged[c] and table[AGE, c] and not np.isnan(value):
+            if step - event.step > LONG_GAP:
+                event.resumed = event.seen
+            push(r, value, event.resumed == event.seen)
+            event.seen, event.step, flag.value = event.seen + 1, step, table[SIGNAL, c]
+            event.quantum = min(event.quantum, abs(value - r[1])) if value != r[1] else event.quantum
+            event.changes += ((value != r[1]) - event.changes) / min(event.seen, MEMORY)
+            if event.seen > IGNORED:
+                _judge(flag, event, ranges[c], r, table[EXPLAINED, c], patience)
+        raised |= flag.since >= 0
+    return raised
+
+
+@kernel
+def _judge(flag: np.record, event: np.record, ranges: Array, r: Array, explained: float, patience: float) -> None:
+    now, before = median(r[0], r[1], r[2]), median(r[3], r[4], r[5])
+    age, excess, lead, jump, strength = event.seen - IGNORED, 0.0, 0, 0.0, 0.0
+    centre, reach = ranges[0].centre, WILD * (ranges[0].high - ranges[0].low) * (age > FIRST_ROWS)
+    for i in range(len(SPANS)):
+        known, value = ranges[i], abs(now - before) if i == JUMP else r[0]
+        if SPANS[i] > 1 and reach > 0 and event.seen - event.resumed > FIRST_ROWS:
+            value = centre + clip(value - centre, reach)
+        known.level += (value - known.level) / min(SPANS[i], age, event.seen - event.resumed)
+        known.new_high, known.new_low = max(known.new_high, known.level), min(known.new_low, known.level)
+        if age <= FIRST_ROWS:
+            _start(known, age)
+        elif event.seen - event.resumed > FIRST_ROWS:
+            each = _excess(known, i, event, age)
+            excess, lead = max(each, excess), i if each > excess else lead
+            jump, strength = (now - before, each) if i == JUMP and each > 1 else (0.0, 0.0)
+    if not event.rows and excess > 1:
+        reached, event.start = (now, before) if lead == JUMP else (ranges[lead].level, ranges[2].older)
+        flag.side, flag.excess = np.sign(reached - event.start), excess
+        event.before, event.peak, event.jump, event.calm = event.start + explained, flag.value, 0, 0
+    if event.rows or excess > 1:
+        flag.excess = max(flag.excess, excess)
+        if not event.jump and jump * flag.side > 0:
+            event.jump, event.start, event.patience = jump, before, min(JUMP_ROWS * strength**2, patience)
+        _proceed(flag, event, ranges, now, now - before)
+    elif age > FIRST_ROWS:
+        for i in range(len(SPANS)):
+            _learn(ranges[i], i, age)
+
+
+@kernel
+def _proceed(flag: np.record, event: np.record, ranges: Array, now: float, jump: float) -> None:
+    event.rows += 1
+    event.peak = flag.value if (flag.value - event.peak) * flag.side > 0 else event.peak
+    if event.jump:  # A channel that swings may pass its former level by chance, with the jump still in it.
+        crept_back = (now - event.start) / event.jump < 0.5 and abs(event.jump) > SUDDEN[2] * ranges[2].move
+        event.jump *= not crept_back and jump / event.jump > -0.5
+    inside = ranges[0].low <= ranges[0].level <= ranges[0].high and ranges[1].low <= ranges[1].level <= ranges[1].high
+    event.calm = event.calm + 1 if inside and not event.jump else 0
+    if event.rows == BRIEF and event.seen > WARM_UP / 2:
+        flag.since, event.brief = (
+            event.step - BRIEF + 1,
+            abs(flag.value - event.before) < abs(event.peak - event.before) / 3,
+        )
+    lasting = not event.calm and event.rows > (event.patience if event.jump else LONGEST)
+    if event.calm >= CALM or lasting:
+        _end(flag, event, ranges, lasting)
+
+
+@kernel
+def _start(known: np.record, age: float) -> None:
+    y = known.level
+    known.centre += (y - known.centre) / age
+    known.move += (abs(y - known.centre) - known.move) / age
+    known.high, known.low = (y, y) if age == 1 else (max(known.high, y), min(known.low, y))
+    _discard(known)
+
+
+@kernel
+def _excess(known: np.record, i: int, event: np.record, age: float) -> float:
+    """The lesser of how far beyond the range and how sudden, each as a multiple of what it takes."""
+    above = known.level > known.high
+    if not above and (i == JUMP or known.level >= known.low):
+        return 0.0
+    edge, caution = known.high if above else known.low, 1 + YOUTH / age
+    usual = known.move / np.sqrt(max(event.changes, 1 / MEMORY))  # What seldom moves, moves further when it does.
+    last_digit = 1.5 * event.quantum / np.sqrt(SPANS[i]) if event.quantum < np.inf else 0.0
+    beyond = abs(known.level - edge) / max(
+        MARGINS[i] * caution * abs(edge - known.centre), last_digit, 1e-12 * abs(edge)
+    )
+    return min(beyond, _move(known, i) / (SUDDEN[i] * np.sqrt(caution) * usual + 1e-300), 1e6)
+
+
+@kernel
+def _move(known: np.record, i: int) -> float:
+    return known.level if i == JUMP else abs(known.level - known.older)
+
+
+@kernel
+def _learn(known: np.record, i: int, age: float) -> None:
+    known.centre += (min(max(known.level, known.low), known.high) - known.centre) / min(age, MEMORY)
+    known.move += (min(_move(known, i), known.high - known.low) - known.move) / min(age / 2, MEMORY)
+    known.rows += 1
+    if known.rows > 2 * SPANS[i]:
+        known.high = max(known.high - (known.high - known.centre) * known.rows / RANGE_MEMORY, known.old_high)
+        known.low = min(known.low + (known.centre - known.low) * known.rows / RANGE_MEMORY, known.old_low)
+        known.old_high, known.old_low, known.older = known.new_high, known.new_low, known.lagged
+        known.new_high = known.new_low = known.lagged = known.level
+        known.rows = 0
+
+
+@kernel
+def _end(flag: np.record, event: np.record, ranges: Array, lasting: bool) -> None:
+    familiar = True
+    for known in ranges:
+        high, low = max(known.new_high, known.old_high), min(known.new_low, known.old_low)
+        if not lasting and known.high > known.low:
+            reach = GROWTH * (known.high - known.centre), GROWTH * (known.centre - known.low)
+            familiar &= high <= known.centre + reach[0] and low >= known.centre - reach[1]
+            high, low = min(high, known.centre + reach[0]), max(low, known.centre - reach[1])
+        known.high, known.low = max(known.high, high), min(known.low, low)
+        if not lasting:
+            known.level = min(max(known.level, (known.low + known.centre) / 2), (known.high + known.centre) / 2)
+        _discard(known)
+    flag.since, flag.accepted = -1, event.step if familiar else flag.accepted
+    event.rows = event.brief = 0
+
+
+@kernel
+def _discard(known: np.record) -> None:
+    known.new_high = known.new_low = known.old_high = known.old_low = known.lagged = known.older = known.level

@@ -1,0 +1,1 @@
+"""What a channel should read, given the inputs or the other channels."""

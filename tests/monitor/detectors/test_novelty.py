@@ -1,0 +1,25 @@
+import numpy as np
+
+from benchmarks import alerts as benchmark
+from tests.fixtures.monitors import changes, monitor_for, noise
+
+
+def test_a_spike_is_information_and_a_burst_a_warning():
+    values = noise(1500, 1)
+    values[600], values[1000:1010] = 15, 40
+    spike, over, burst, _ = changes(monitor_for("a"), values)
+    assert (spike.severity, spike.seen, spike.since, over.closed) == ("info", 15, 600, "recovered")
+    assert (burst.severity, burst.since) == ("warning", 1000)
+
+
+def test_a_spike_that_keeps_coming_is_said_to_be_a_habit():
+    values = noise(4000, 1)
+    values[600::300] = 15 + noise(12, 1) / 10
+    endings = [alert.closed for alert in changes(monitor_for("a"), values) if alert.closed]
+    assert 2 <= len(endings) <= 6
+    assert endings[0] == "recovered"
+
+
+def test_a_gradual_record_is_none():
+    values = benchmark.HEALTHY["drifting: trend"](np.random.default_rng(0), 4000)
+    assert changes(monitor_for("a"), values[:, None]) == []
