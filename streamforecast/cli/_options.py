@@ -1,5 +1,6 @@
 """Options that several commands share. Each group reaches its command as one argument."""
 
+import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -26,17 +27,24 @@ def _group(argument: str, build: Callable[..., Any], *options: click.Option) -> 
 
 
 def by_channel(parse: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
-    def callback(ctx: click.Context, option: click.Option, pairs: tuple[str, ...]) -> dict[str, Any]:
-        parsed = {}
-        for pair in pairs:
-            name, _, text = pair.rpartition("=")
+    def pair(text: str) -> tuple[str, Any]:
+        name, _, value = text.rpartition("=")
+        if not name:
+            raise ValueError(text)
+        return name, parse(value)
+
+    return _table(pair)
+
+
+def _table(parse: Callable[[str], tuple[str, Any]]) -> Callable[..., dict[str, Any]]:
+    def callback(ctx: click.Context, option: click.Option, texts: tuple[str, ...]) -> dict[str, Any]:
+        table: dict[str, Any] = {}
+        for text in texts:
             try:
-                if not name:
-                    raise ValueError(pair)
-                parsed[name] = parse(text)
+                table.update([parse(text)])
             except ValueError:
-                raise click.BadParameter(f"write {option.metavar}, not {pair!r}") from None
-        return parsed
+                raise click.BadParameter(f"write {option.metavar}, not {text!r}") from None
+        return table
 
     return callback
 
@@ -52,6 +60,38 @@ def _values_by_channel(ctx: click.Context, option: Any, pairs: tuple[str, ...]) 
 def _range(text: str) -> tuple[float | None, float | None]:
     low, high = (float(end) if end.strip() else None for end in text.split(":"))
     return low, high
+
+
+def _rule(text: str) -> tuple[str, str, dict[str, Any]]:
+    """The parts of `NAME=VALUE,key=value,...`."""
+    head, *rest = re.split(r",\s*(\w+)=", text)
+    name, _, value = head.rpartition("=")
+    if not name:
+        raise ValueError(text)
+    return name, value, dict(zip(rest[::2], rest[1::2], strict=True))
+
+
+def _limit(text: str) -> tuple[str, Any]:
+    name, ends, rule = _rule(text)
+    if "clear" in rule:
+        rule["clear"] = [float(level) for level in rule["clear"].split(":") if level.strip()]
+    return name, dict(zip(("low", "high"), _range(ends), strict=True)) | rule
+
+
+def _cycle(text: str) -> tuple[str, Any]:
+    name, level, rule = _rule(text)
+    return name, {"above": float(level), **rule}
+
+
+def _alarm(text: str) -> tuple[str, bool]:
+    return text.removesuffix("=false").removesuffix("=true"), not text.endswith("=false")
+
+
+def _kinds_off(ctx: click.Context, option: click.Option, texts: tuple[str, ...]) -> dict[str, Any]:
+    off: dict[str, Any] = {}
+    for name, _, kind in (text.rpartition("=") for text in texts):
+        off[kind] = off.get(kind) is True or not name or [*off.get(kind, ()), name]
+    return off
 
 
 def _steps_or_span(ctx: click.Context, option: click.Option, text: str | None) -> int | str | None:
@@ -72,8 +112,12 @@ def _option(*names: str, **attributes: Any) -> click.Option:
     return click.Option(names, **attributes)
 
 
+def _repeated(flag: str, name: str, metavar: str, callback: Callable[..., Any], help: str) -> click.Option:
+    return _option(flag, name, metavar=metavar, multiple=True, callback=callback, help=help)
+
+
 def _per_channel(flag: str, name: str, metavar: str, parse: Callable[[str], Any], help: str) -> click.Option:
-    return _option(flag, name, metavar=f"NAME={metavar}", multiple=True, callback=by_channel(parse), help=help)
+    return _repeated(flag, name, f"NAME={metavar}", by_channel(parse), help)
 
 
 _CLOCK = (
@@ -89,7 +133,16 @@ model_options = _group(
     *_CLOCK,
     _per_channel("--kind", "kinds", "KIND", str, "A channel is a gauge, counter, rate, angle or state."),
     _per_channel("--bounds", "bounds", "LOW:HIGH", _range, "Values that a channel cannot leave; one end may be empty."),
-    _per_channel("--limit", "limits", "LOW:HIGH", _range, "Warn before a channel crosses these; one end may be empty."),
+    _repeated(
+        "--limit",
+        "limits",
+        "NAME=LOW:HIGH",
+        _table(_limit),
+        "Warn before a channel crosses these; one end may be empty. May go on with ,for=15m ,clear=LEVEL ,when=NAME.",
+    ),
+    _repeated("--alarm", "alarms", "NAME[=false]", _table(_alarm), "A contact that signals an alarm."),
+    _repeated("--cycle", "cycles", "NAME=LEVEL", _table(_cycle), "Say when a machine that worked above it is done."),
+    _repeated("--no-alert", "ignore_alerts", "[NAME=]KIND", _kinds_off, "Switch a kind of alert off."),
     _per_channel(
         "--aggregate", "aggregate", "HOW", str, "How a step sums up its readings: mean, min, max, sum or last."
     ),

@@ -134,7 +134,10 @@ class _StreamKeys(_Table):
     kinds: dict[str, str] | None = None
     units: dict[str, Annotated[str, Field(max_length=32)]] | None = None
     bounds: dict[str, Range] | None = None
-    limits: dict[str, Range] | None = None
+    limits: dict[str, Any] | None = None
+    alarms: Annotated[Any, _one_or_more] = None
+    cycles: dict[str, Any] | None = None
+    ignore_alerts: Annotated[Any, _one_or_more] = None
     aggregate: dict[str, str] | None = None
     missing: Any = None
     inputs: Annotated[list[Name], _one_or_more] | None = None

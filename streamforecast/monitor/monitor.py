@@ -39,11 +39,11 @@ Time = float | datetime | None
 class Monitor:
     """Feeds a model, and says when its stream needs attention. Give rows to the monitor in place of the model.
 
-    limits    {channel: (low, high)}, with None for an open end, or {channel: {"high": 80, "for": "5m", ...}}.
-    alarms    Contacts that signal an alarm while they are not 0; or {channel: False} for one that does at 0.
-    cycles    {channel: level}: say when a machine that worked above the level has finished.
-    ignore    Kinds of alert to leave out; or {kind: [channels]}.
-    virtual   The regression behind the virtual sensors, or None for none.
+    limits         {channel: (low, high)}, with None for an open end, or {channel: {"high": 80, "for": "5m"}}.
+    alarms         Contacts that signal an alarm while they are not 0; or {channel: False} for one that does at 0.
+    cycles         {channel: level}: say when a machine that worked above the level has finished.
+    ignore_alerts  Kinds of alert to leave out; or {kind: [channels]}.
+    virtual        The regression behind the virtual sensors, or None for none.
 
     >>> monitor = Monitor(Forecaster(["temp"]), limits={"temp": (None, 80)})
     >>> monitor.update([85]).opened[0].message
@@ -57,13 +57,13 @@ class Monitor:
         *,
         alarms: Collection[str] | None = None,
         cycles: Mapping[str, Any] | None = None,
-        ignore: Collection[str] | None = None,
+        ignore_alerts: Collection[str] | None = None,
         virtual: str | None = "linear",
     ) -> None:
         if not isinstance(model, Forecaster):
             raise TypeError(f"a Monitor watches a Forecaster, not {type(model).__name__}")
         self.model, self.virtual = model, _checked_virtual(virtual)
-        self.rules = self._checked(Rules({} if limits is None else limits, alarms, cycles or {}, ignore))
+        self.rules = self._checked(Rules({} if limits is None else limits, alarms, cycles or {}, ignore_alerts))
         self._ledger = Ledger()
         self._muted_until: float = 0
         self._silent_since: int | None = None
@@ -240,7 +240,7 @@ class Monitor:
         for step, row in zip(model.row_steps().tolist(), model.rows(), strict=True):
             stages.step(row[:count], row[count:], stages.none, step, step, model.period, model.time_of(step), None)
         for detector in stages.detectors.values():
-            if not any(alert.kind == detector.kind for alert in self.alerts):
+            if detector.findings() and not any(alert.kind == detector.kind for alert in self.alerts):
                 detector.accept()
         self._started = min(self._started, model.steps_seen - len(model.row_steps()))
         self._note_orphans()
@@ -310,7 +310,9 @@ class Monitor:
             raise ValueError("this is not a saved Monitor")
         if state["monitor_version"] > VERSION:
             raise archive.NewerFormat("a later release saved this monitor: upgrade streamforecast")
-        choices = {key: state[key] for key in ("limits", "alarms", "cycles", "ignore", "virtual") if key in state}
+        choices = {
+            key: state[key] for key in ("limits", "alarms", "cycles", "ignore_alerts", "virtual") if key in state
+        }
         monitor = cls(model or Forecaster.from_state(state["model"], experts), **choices)
         monitor._build(state["baselines"] if state["monitor_version"] == VERSION else {})
         monitor.adopt_alerts(state["alerts"]["open"], state["alerts"]["issued"])

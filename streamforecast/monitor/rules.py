@@ -57,14 +57,14 @@ class Rules:
     limits: Mapping[str, Any] = field(default_factory=dict)
     alarms: Any = field(default_factory=dict)
     cycles: Mapping[str, Any] = field(default_factory=dict)
-    ignore: Any = field(default_factory=dict)
+    ignore_alerts: Any = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.limits, Mapping | None):
             raise TypeError("limits are given by channel, such as limits={'temperature': (None, 80)}")
-        for key, tidy in ("limits", _limit), ("alarms", _alarm), ("cycles", _cycle), ("ignore", _ignored):
+        for key, tidy in ("limits", _limit), ("alarms", _alarm), ("cycles", _cycle), ("ignore_alerts", _ignored):
             given = getattr(self, key) or {}
-            if key in ("alarms", "ignore") and isinstance(given, list | tuple | set):
+            if key in ("alarms", "ignore_alerts") and isinstance(given, list | tuple | set):
                 given = dict.fromkeys(map(str, given), True)
             if not isinstance(given, Mapping):
                 raise ValueError(f"{key}: must be a table{' or a list' * (key != 'cycles')}, not {given!r:.60}")
@@ -92,8 +92,17 @@ class Rules:
         return Cycle(rule["above"], pause, _span(rule.get("least", pause)))
 
     def ignores(self, kind: str, channel: str | None) -> bool:
-        off = self.ignore.get(kind, False)
+        off = self.ignore_alerts.get(kind, False)
         return off if isinstance(off, bool) else channel in off
+
+    @cached_property
+    def judge_readings(self) -> bool:
+        return bool(self.limits or self.alarms or self.cycles)
+
+    def is_breach(self, name: str, value: float) -> bool:
+        """Whether a reading is past a limit, or signals an alarm."""
+        past = any(end.channel == name and end.side * (value - end.level) > 0 for end in self.ends)
+        return past or (value == value and self.alarms.get(name) == (value != 0))
 
     def names(self) -> dict[str, list[str]]:
         """The channels that each key speaks of."""
@@ -101,7 +110,7 @@ class Rules:
             "limits": [*self.limits, *(end.when.channel for end in self.ends if end.when)],
             "alarms": list(self.alarms),
             "cycles": list(self.cycles),
-            "ignore": [name for off in self.ignore.values() if not isinstance(off, bool) for name in off],
+            "ignore_alerts": [name for off in self.ignore_alerts.values() if not isinstance(off, bool) for name in off],
         }
 
     def among(self, channels: Collection[str]) -> Self:
@@ -113,11 +122,11 @@ class Rules:
         for end in self.ends:
             if end.channel in limits and end.when and end.when.channel not in channels:
                 limits[end.channel] = {key: value for key, value in limits[end.channel].items() if key != "when"}
-        ignore = {
+        ignore_alerts = {
             kind: off if isinstance(off, bool) else [name for name in off if name in channels]
-            for kind, off in self.ignore.items()
+            for kind, off in self.ignore_alerts.items()
         }
-        return type(self)(limits, alarms, cycles, ignore)
+        return type(self)(limits, alarms, cycles, ignore_alerts)
 
     def as_dict(self) -> dict[str, Any]:
         return {key.name: getattr(self, key.name) for key in fields(self)}
@@ -127,7 +136,7 @@ def _limit(name: str, rule: Any) -> Any:
     """A pair where that says it all, and else a table."""
     if not isinstance(rule, Mapping):
         if isinstance(rule, str) or not isinstance(rule, Collection) or len(rule) != 2:
-            raise ValueError(f"must be (low, high), with None for an open end, or a table, not {rule!r:.60}")
+            raise ValueError(f"must be [low, high], or a table such as {{ high = 80 }}, not {rule!r:.60}")
         rule = dict(zip(("low", "high"), rule, strict=True))
     _check_keys(rule, ("low", "high", "for", "clear", "when", "severity"))
     table = {key: value for key, value in rule.items() if value is not None}

@@ -31,14 +31,15 @@ class Stages:
         kinds = np.array([KINDS.index(model.kinds.get(name, "gauge")) for name in names])
         bounds = np.array([model.bounds.get(name, (None, None)) for name in names], float)
         bounds = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds)
-        context = Context(model, inputs, kinds, kinds != STATE, bounds, rules, virtual)
+        contacts = np.isin(names, list(rules.alarms))
+        context = Context(model, inputs, kinds, (kinds != STATE) & ~contacts, bounds, rules, virtual)
         self.columns, self.none, self._no_verdicts = (
             model.settings.columns,
             np.zeros(len(names), bool),
             no_verdicts(len(names)),
         )
         self._signals, self._scores = Conditioner(kinds), RecentScores(kinds)
-        self._response = InputEffects(kinds, len(inputs), np.isin(names, list(rules.alarms)))
+        self._response = InputEffects(kinds, len(inputs), contacts)
         self.detectors = {name: make(context) for name, make in DETECTORS.items()}
         self.rules = [each for each in self.detectors.values() if isinstance(each, Rule) and each.in_use]
         self._active = [each for each in self.detectors.values() if each.in_use]

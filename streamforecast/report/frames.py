@@ -79,16 +79,9 @@ def backtest(
 def _check_names(settings: StreamSettings, columns: list[str]) -> None:
     """A stream waits for a channel that its settings name. A table has all its channels, so that is a mistake."""
     renamed = [settings.rename.get(name, name) for name in columns]
-    for key, known in (
-        ("channels", columns),
-        ("kinds", renamed),
-        ("bounds", renamed),
-        ("limits", renamed),
-        ("inputs", renamed),
-    ):
-        for name in getattr(settings, key) or ():
-            if name not in known:
-                raise ValueError(f"{key}: there is no channel {name!r}; there are {', '.join(known):.300}")
+    for key, name in (*settings.unmatched(columns), *(("inputs", name) for name in settings.inputs)):
+        if key != "inputs" or name not in renamed:
+            raise ValueError(f"{key}: there is no channel {name!r}; there are {', '.join(renamed):.300}")
 
 
 def _readings(frame: pd.DataFrame, times: Any, sentinels: SentinelCounter) -> Iterator[Reading]:

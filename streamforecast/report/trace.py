@@ -72,7 +72,7 @@ class Trace:
             "channels": [
                 {
                     "future": _band(forecast.point[:, c], forecast.lower[:, c], forecast.upper[:, c], decimals[c]),
-                    "limits": settings.limits.get(name, ()),
+                    "limits": settings.rules.ranges.get(name, ()),
                     "hurst": _listed(means[every, HURST, c], 2),
                     "delay": _listed(means[every, DELAY, c], 1),
                     "weights": [_listed(weights, 2) for weights in means[every, WEIGHTS:, c].T],

@@ -138,8 +138,8 @@ class Learner:
         self._adjust(period, pace, grown=bool(joining))
         self.monitor.set_virtual(str(self._settings.virtual) if self._settings.virtual else None)
         names = self.monitor.model.channels
-        if (limits := _among(self._settings.limits, names)) != self.monitor.limits:
-            self.monitor.set_limits(limits)
+        if (rules := self._settings.rules.among(self.monitor.model.settings.columns)) != self.monitor.rules:
+            self.monitor.set_rules(rules)
         if self.muted and not self.monitor.muted:
             self.monitor.mute()
         self._fitted, self._in_order = (len(channels), period, pace), names == tuple(channels) and not self.inputs
@@ -166,7 +166,7 @@ class Learner:
         monitor.accept()
         monitor.unmute()
         if old:
-            monitor.adopt_alerts(old.alerts, old.state()["alerts"]["issued"])
+            monitor.adopt_alerts(old.alerts, old.issued)
         self.monitor, self.amended, self._fitted, self._next_time = monitor, False, None, None
 
     def _new_model(self, columns: Sequence[str], period: float | None, pace: float | None) -> Forecaster:

@@ -56,8 +56,11 @@ def forecast_json(step: Step, **replaced: Any) -> bytes:
         for name, point, lower, upper, reading, estimate, value, crossing, crossing_steps, skill, coverage in by_channel
     }
     for name, ends in report.limits.items():
-        channels[name]["limits"] = ends
-    for kind, name in sorted({(alert.kind, name) for alert in report.alerts for name in alert.channels}):
+        if name in channels:  # An input may have limits too.
+            channels[name]["limits"] = ends
+    for kind, name in sorted(
+        {(alert.kind, name) for alert in report.alerts for name in alert.channels if name in channels}
+    ):
         channels[name]["alerts"].append(kind)
     for name, totals in (step.totals or {}).items():
         channels[name]["totals"] = {

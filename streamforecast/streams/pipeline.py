@@ -281,7 +281,7 @@ class Pipeline:
             if not (live or event.late):
                 result.alerts.extend(self._check_silence(event.time))
                 self._silence.hear(event.time)
-            if trainer.settings.limits and (alerts := trainer.judge(event)):
+            if trainer.settings.rules.judge_readings and (alerts := trainer.judge(event)):
                 result.alerts.extend(self._events(alerts, event.time))
         else:
             result.amended.extend(trainer.amend(event.rows))

@@ -50,7 +50,8 @@ def check_names(settings: StreamSettings, channels: Iterable[str]) -> None:
 
 
 def _flag(key: str) -> str:
-    return "--" + {"kinds": "kind", "limits": "limit", "inputs": "input"}.get(key, key)
+    singular = key in ("kinds", "limits", "inputs", "alarms", "cycles")
+    return "--no-alert" if key == "ignore_alerts" else f"--{key[:-1] if singular else key}"
 
 
 def _zone_name(zone: tzinfo | None) -> str | None:

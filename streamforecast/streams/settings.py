@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import timedelta
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from streamforecast.core.durations import format_duration, parse_duration
+from streamforecast.monitor import Rules
 from streamforecast.streams.planning.totals import reach
 
 # The model's own limits, repeated so that reading the settings does not wait for Numba.
@@ -18,7 +20,7 @@ MAX_CHANNELS, MAX_INPUTS, MAX_HORIZON = 1024, 32, 1000
 MAX_TOTALS = 8
 CLOCKS = ("sequence", "grid")
 _BY_SOURCE = ("channels", "rename")  # Keys that name channels as the source does,
-_BY_CHANNEL = ("kinds", "bounds", "limits", "hold", "aggregate", "missing")  # and those that use the new names.
+_BY_CHANNEL = ("kinds", "bounds", "hold", "aggregate", "missing")  # and those that use the new names.
 AGGREGATES = ("mean", "min", "max", "sum", "last")
 
 Range = tuple[float | None, float | None]
@@ -38,7 +40,7 @@ class StreamSettings:
     clock: str | None = None
     kinds: Mapping[str, str] = field(default_factory=dict)
     bounds: Mapping[str, Range] = field(default_factory=dict)
-    limits: Mapping[str, Range] = field(default_factory=dict)
+    limits: Mapping[str, Any] = field(default_factory=dict)
     experts: Sequence[Any] | None = None
     window: int | None = None
     virtual: str | bool = "linear"
@@ -56,12 +58,17 @@ class StreamSettings:
     plans: Mapping[str, Any] = field(default_factory=dict)
     totals: Sequence[str] = ()
     holidays: str | None = None
+    alarms: Any = field(default_factory=dict)
+    cycles: Mapping[str, Any] = field(default_factory=dict)
+    ignore_alerts: Any = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for key, check in _CHECKS.items():
             if (value := getattr(self, key)) is not None:
                 with _blame(key):
                     object.__setattr__(self, key, check(value))
+        for key, rule in self.rules.as_dict().items():
+            object.__setattr__(self, key, rule)
         if self.joined and self.clock == "sequence":
             raise ValueError("clock: a stream of several topics needs the grid clock")
         if self.totals and self.clock == "sequence":
@@ -69,6 +76,10 @@ class StreamSettings:
         vars(self).update(self._implied())
         if self.period:
             self.check_horizon(self.period)
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules(self.limits, self.alarms, self.cycles, self.ignore_alerts)
 
     def _implied(self) -> dict[str, Any]:
         """What has a plan is an input, an input is among the chosen, and the horizon reaches the end of each total."""
@@ -95,7 +106,7 @@ class StreamSettings:
     @property
     def named(self) -> list[tuple[str, str]]:
         """Each key that names channels, with each of its names."""
-        by_key = {key: getattr(self, key) for key in (*_BY_SOURCE, *_BY_CHANNEL)}
+        by_key = {key: getattr(self, key) for key in (*_BY_SOURCE, *_BY_CHANNEL)} | self.rules.names()
         pairs = ((key, name) for key, names in by_key.items() if isinstance(names, Collection) for name in names)
         return [(key, name) for key, name in pairs if name not in self.inputs]  # Those may come from a plan alone.
 
@@ -310,7 +321,6 @@ _CHECKS = {
     "clock": _clock,
     "kinds": _kinds,
     "bounds": _ranges,
-    "limits": _ranges,
     "experts": _experts,
     "window": _window,
     "virtual": _virtual,

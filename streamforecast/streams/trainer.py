@@ -141,10 +141,10 @@ class Trainer:
         return [block._replace(era=self.eras.current)]
 
     def judge(self, reading: Placed) -> tuple[Alert, ...]:
-        """Judge the limits. An error value that is known counts for nothing, and an old reading can close no alert."""
-        values, limits = reading.values, self.settings.limits
+        """Judge by the rules. A known error value counts for nothing, and an old reading can close no alert."""
+        values = reading.values
         if reading.late:
-            values = {name: values[name] for name in limits.keys() & values if _outside(values[name], *limits[name])}
+            values = {name: value for name, value in values.items() if self.settings.rules.is_breach(name, value)}
         if not ERROR_CODES.isdisjoint(values.values()):
             errors = self.error_values
             values = {name: value for name, value in values.items() if value not in errors.get(name, ())}
@@ -292,7 +292,3 @@ class Trainer:
         if keep_period and self.model and self.model.steps:
             told = self.model.period
         self.learner.fit(self.assembler.channels[: self._joined], told, pace)
-
-
-def _outside(value: float, low: float | None, high: float | None) -> bool:
-    return (low is not None and value < low) or (high is not None and value > high)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from streamforecast.daemon import config
 from streamforecast.daemon.config import Config, load_config
 from streamforecast.daemon.sources.routing import Router
+from streamforecast.streams import StreamSettings
 
 SAMPLE = Path(__file__).parents[2] / "deploy" / "streamforecast.toml"
 TABLES = [Config, config.StreamTable, config.Mqtt, config.Web, config.Capacity]
@@ -43,7 +44,7 @@ def load(tmp_path_factory):
         ("[streams]\nname = 'a'", r"streams: write each as \[\[streams\]\]"),
         ("[[streams]]\nname = 'a'\n[[streams]]\nname = 'b'\nkinds = {x = 'dial'}", r"streams\[2\]: kinds: .*'dial'"),
         ("[[streams]]\nname = 'a'\n[[streams]]\nname = 'a'", r"streams\[2\]: name: 'a' has a table already"),
-        ("[[streams]]\nname = 'a'\nlimits = {x = 5}", r"streams\[1\].limits.x: write \[LOW, HIGH\]"),
+        ("[[streams]]\nname = 'a'\nlimits = {x = 5}", r"streams\[1\]: limits: 'x': must be \[low, high\]"),
         ("[[streams]]\nname = 'a'\nbounds = {x = [5, 1]}", r"streams\[1\]: bounds: the low end"),
         ("[[streams]]\nhorizon = 3", "a name, topics, or both"),
         ("[[streams]]\ntopics = 'p/{device}'", r"streams\[1\].topics\[1\]: .*knows only"),
@@ -82,7 +83,9 @@ def test_keys_override_the_file_one_by_one(load):
 
 
 def test_an_open_end_has_three_spellings(load):
-    assert set(load("limits = {a = [0, inf], b = {low = 0}}").limits.values()) == {(0, None)}
+    assert set(StreamSettings(**load("limits = {a = [0, inf], b = {low = 0}}").stream_keys).limits.values()) == {
+        (0, None)
+    }
     assert load_config(limits={"a": (0, None)}).limits == {"a": (0, None)}
 
 

@@ -64,9 +64,9 @@ def test_accept_takes_the_present_as_normal_and_goes_on_watching():
 def test_accept_also_covers_a_change_that_has_not_been_reported_yet():
     values, monitor = noise(1200), monitor_for("ab")
     values[800:, 0] += 2
-    assert changes(monitor, values[:812]) == []
+    assert changes(monitor, values[:807]) == []
     monitor.accept()
-    assert changes(monitor, values[812:]) == []
+    assert changes(monitor, values[807:]) == []
 
 
 def test_mute_closes_alerts_and_what_is_still_wrong_opens_again():

@@ -81,7 +81,7 @@ def test_a_cycle_finishes_once_despite_its_pauses_and_a_blip_is_none():
 def test_a_kind_is_switched_off_for_a_stream_or_a_channel(ignore, named):
     values = noise(700)
     values[600:] += 20
-    alerts = changes(monitor_for("ab", rules={"ignore": ignore}), values)
+    alerts = changes(monitor_for("ab", rules={"ignore_alerts": ignore}), values)
     assert [alert.channels for alert in alerts if alert.kind == "anomaly"] == named
 
 
@@ -97,7 +97,7 @@ def test_a_kind_is_switched_off_for_a_stream_or_a_channel(ignore, named):
         ({"limits": {"a": {"high": 1, "severity": "dire"}}}, "severity must be"),
         ({"alarms": "a"}, "alarms: must be a table or a list"),
         ({"cycles": {"a": {"for": "5m"}}}, "above must be a number"),
-        ({"ignore": ["anomalies"]}, "not a kind of alert"),
+        ({"ignore_alerts": ["anomalies"]}, "not a kind of alert"),
     ],
 )
 def test_a_bad_rule_is_refused_with_its_cause(rules, complaint):

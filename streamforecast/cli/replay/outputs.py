@@ -25,6 +25,7 @@ ALERT_COLUMNS = {  # with their types in Parquet
     **dict.fromkeys(("state", "kind", "channel"), "string"),
     **{"expected": "double", "seen": "double", "since_time": "time", "limit": "double", "probability": "double"},
     **{"steps_ahead": "int64", "closed": "string", "message": "string"},
+    **{"severity": "string", "score": "double", "worst": "double", "crossing_time": "time"},
 }
 
 

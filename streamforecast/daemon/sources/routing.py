@@ -157,6 +157,7 @@ class Router:
         """The fields of a payload that the config names: only those may be booleans, positions or diagnostics."""
         settings = self.setup(stream, topic).settings
         names = {*(settings.channels or ()), *settings.rename, *settings.kinds, *settings.inputs}
+        names.update(*settings.rules.names().values())
         if label:
             listed = listed or label in names
             names = {name.removeprefix(f"{label}.") for name in names if name == label or name.startswith(f"{label}.")}

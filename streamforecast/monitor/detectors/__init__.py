@@ -21,8 +21,8 @@ DETECTORS: dict[str, type[Detector]] = {
     "finished": finished.FinishedDetector,
     "silent": silent.SilentDetector,
     "stuck": stuck.StuckDetector,
-    "novelty": novelty.NoveltyDetector,
     "shift": shift.ShiftDetector,
+    "novelty": novelty.NoveltyDetector,
     "routine": routine.RoutineDetector,
     "disagreement": disagreement.DisagreementDetector,
 }

@@ -22,7 +22,7 @@ class Context(NamedTuple):
     model: Forecaster
     inputs: tuple[str, ...]
     kinds: Array
-    continuous: Array  # All channels but states.
+    continuous: Array  # All channels but states and alarm contacts.
     bounds: Array
     rules: Rules
     virtual: str | None

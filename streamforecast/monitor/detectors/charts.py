@@ -124,7 +124,8 @@ def learn(episode: np.record, bank: Array, judging: bool) -> None:
         if chart.excess <= NEAR or chart.doubt > DOUBT or not judging:
             chart.weight = min(chart.weight + 0.5, max(BASELINE, 16 * SPANS[i]))
             chart.baseline += deviation / max(chart.weight, 1.0)
-        if abs(chart.baseline - chart.home) < NEAR * chart.threshold or episode.step - episode.last_end > LONGEST_PAUSE:
+        at_home = abs(chart.baseline - chart.home) < 2 * np.sqrt(chart.square)
+        if at_home or episode.step - episode.last_end > LONGEST_PAUSE:
             chart.home = np.nan
         if new_era:
             chart.former_peak, chart.peak = chart.peak, 0
@@ -178,7 +179,7 @@ def proceed(flag: np.record, episode: np.record, bank: Array, patience: float, y
     judge, strongest, flag.excess = -1, 0, 0
     for i in range(len(SPANS)):
         chart = bank[i]
-        chart.mean_excess += (chart.excess - chart.mean_excess) / min(episode.rows, 200)
+        chart.mean_excess += (chart.excess - chart.mean_excess) / episode.rows
         chart.largest, flag.excess = (
             max(chart.largest, abs(chart.level - chart.baseline)),
             max(flag.excess, chart.excess),
@@ -188,7 +189,7 @@ def proceed(flag: np.record, episode: np.record, bank: Array, patience: float, y
     judge = strongest if judge < 0 else judge
     back = _is_back(bank[judge]) and (bank[NOISE].mean_excess < 1 or _is_back(bank[NOISE]))
     episode.rows, episode.calm = episode.rows + 1, episode.calm + 1 if back else 0
-    lasting = episode.rows > min(patience, WEAKEST * max(bank[strongest].mean_excess, 1.0) ** 2)
+    lasting = not back and episode.rows > min(patience, WEAKEST * max(bank[strongest].mean_excess, 1.0) ** 2)
     if not lasting and episode.calm < CALM + SPANS[judge]:
         return 0.0
     woke = young and episode.lowest >= 0 and bank[0].baseline < REST * bank[0].largest  # A machine's first start.

@@ -155,7 +155,8 @@ def _judge(
         flag, stat, moment, episode = flags[c], stats[c], moments[c], episodes[c]
         complete, stat.excess = judged[c] and not stat.missing and not np.isnan(table[ESTIMATE, c]), 0
         for k in range(p.PEERS):
-            complete &= peers[c, k] < 0 or stats[peers[c, k]].missing == 0
+            peer = peers[c, k]  # One that has just started again makes for a rough fit.
+            complete &= peer < 0 or (stats[peer].missing == 0 and moments[peer].rows >= min(moment.rows / 2, WARM_UP))
         lost = moment.unexplained > max(WORSE * stat.unexplained, TRUSTED**2 * covariance[c, c])
         complete &= episode.rows > 0 or stat.judged <= WARM_UP or not lost or stat.misfit > TRUSTED**2 * stat.scatter
         stat.judged += complete

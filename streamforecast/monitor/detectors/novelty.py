@@ -11,7 +11,7 @@ from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.detectors.charts import LONG_GAP, median, push, windows
 from streamforecast.monitor.ledger import Description, Finding, Moment
-from streamforecast.monitor.table import AGE, EXPLAINED, IGNORED, RESIDUAL, SIGNAL, WARM_UP, records
+from streamforecast.monitor.table import AGE, EXPLAINED, IGNORED, RESIDUAL, SIGNAL, SUSPECT, WARM_UP, records
 
 SPANS = (1.0, 4.0, 16.0, 1.0)  # Of the reading, its means, and the size of its jumps.
 JUMP = 3
@@ -24,7 +24,7 @@ MEMORY, RANGE_MEMORY = 2000.0, 30_000.0
 BRIEF = 3  # An event that is over after so many rows was a spike.
 CALM = 8  # Rows inside the range that end an event.
 LONGEST = 24  # After so many rows it is no event but a shift, which other detectors follow.
-JUMP_ROWS = 48  # They may not see a jump among a channel's swings, so it lasts this times the square of its excess.
+JUMP_ROWS = 128  # They may not see a jump among a channel's swings, so it lasts this times the square of its excess.
 WILD = 3.0  # In ranges from the centre: the most that a reading counts for in a mean.
 
 
@@ -36,8 +36,8 @@ class NoveltyDetector(Detector):
         size, self._judged = len(self._names), self._judged & context.continuous
         self.recent = windows(size)
         # `before` and `peak` are in the channel's units; `start` is the residual from which it made its `jump`.
-        event = ("rows", "calm", "brief", "jump", "patience", "start", "before", "peak")
-        self.events = records(size, "seen", "step", "resumed", "changes", *event, quantum=np.inf)
+        event = ("rows", "calm", "brief", "told", "jump", "patience", "start", "before", "peak")
+        self.events = records(size, "seen", "step", "resumed", "unbroken", "changes", *event, quantum=np.inf)
         # `new_` and `old_` are the extremes of the two blocks not yet learned, which began at `lagged` and `older`.
         blocks = ("rows", "new_high", "new_low", "old_high", "old_low", "lagged", "older")
         self.ranges = records((size, len(SPANS)), "level", "centre", "high", "low", "move", *blocks)
@@ -70,12 +70,15 @@ def _step(
         if judged[c] and table[AGE, c] and not np.isnan(value):
             if step - event.step > LONG_GAP:
                 event.resumed = event.seen
+            event.unbroken = event.unbroken + 1 if step - event.step <= 2 else 0
             push(r, value, event.resumed == event.seen)
             event.seen, event.step, flag.value = event.seen + 1, step, table[SIGNAL, c]
             event.quantum = min(event.quantum, abs(value - r[1])) if value != r[1] else event.quantum
             event.changes += ((value != r[1]) - event.changes) / min(event.seen, MEMORY)
             if event.seen > IGNORED:
                 _judge(flag, event, ranges[c], r, table[EXPLAINED, c], patience)
+        if event.rows and table[SUSPECT, c] == 1:  # It is part of a shift, which has its alert.
+            flag.since, event.told = -1, 1
         raised |= flag.since >= 0
     return raised
 
@@ -84,16 +87,18 @@ def _step(
 def _judge(flag: np.record, event: np.record, ranges: Array, r: Array, explained: float, patience: float) -> None:
     now, before = median(r[0], r[1], r[2]), median(r[3], r[4], r[5])
     age, excess, lead, jump, strength = event.seen - IGNORED, 0.0, 0, 0.0, 0.0
-    centre, reach = ranges[0].centre, WILD * (ranges[0].high - ranges[0].low) * (age > FIRST_ROWS)
+    centre, reach = (ranges[0].high + ranges[0].low) / 2, WILD * (ranges[0].high - ranges[0].low) * (age > FIRST_ROWS)
     for i in range(len(SPANS)):
-        known, value = ranges[i], abs(now - before) if i == JUMP else r[0]
+        known, value = ranges[i], abs(now - before) * (event.unbroken >= len(r)) if i == JUMP else r[0]
         if SPANS[i] > 1 and reach > 0 and event.seen - event.resumed > FIRST_ROWS:
             value = centre + clip(value - centre, reach)
         known.level += (value - known.level) / min(SPANS[i], age, event.seen - event.resumed)
         known.new_high, known.new_low = max(known.new_high, known.level), min(known.new_low, known.level)
         if age <= FIRST_ROWS:
             _start(known, age)
-        elif event.seen - event.resumed > FIRST_ROWS:
+        elif event.seen - event.resumed <= FIRST_ROWS:  # After an outage it may be anywhere.
+            known.high, known.low = max(known.high, known.level), min(known.low, known.level)
+        else:
             each = _excess(known, i, event, age)
             excess, lead = max(each, excess), i if each > excess else lead
             jump, strength = (now - before, each) if i == JUMP and each > 1 else (0.0, 0.0)
@@ -120,14 +125,16 @@ def _proceed(flag: np.record, event: np.record, ranges: Array, now: float, jump:
         event.jump *= not crept_back and jump / event.jump > -0.5
     inside = ranges[0].low <= ranges[0].level <= ranges[0].high and ranges[1].low <= ranges[1].level <= ranges[1].high
     event.calm = event.calm + 1 if inside and not event.jump else 0
-    if event.rows == BRIEF and event.seen > WARM_UP / 2:
+    if event.rows == BRIEF and event.seen > WARM_UP / 2 and not event.told:
         flag.since, event.brief = (
             event.step - BRIEF + 1,
             abs(flag.value - event.before) < abs(event.peak - event.before) / 3,
         )
     lasting = not event.calm and event.rows > (event.patience if event.jump else LONGEST)
     if event.calm >= CALM or lasting:
-        _end(flag, event, ranges, lasting)
+        for i in range(1, JUMP * lasting):  # The means have seen only a part of it.
+            ranges[i].level = now
+        _end(flag, event, ranges, lasting or (event.told > 0 and event.rows > LONGEST))
 
 
 @kernel
@@ -145,8 +152,9 @@ def _excess(known: np.record, i: int, event: np.record, age: float) -> float:
     above = known.level > known.high
     if not above and (i == JUMP or known.level >= known.low):
         return 0.0
-    edge, caution = known.high if above else known.low, 1 + YOUTH / age
-    usual = known.move / np.sqrt(max(event.changes, 1 / MEMORY))  # What seldom moves, moves further when it does.
+    activity = np.sqrt(max(event.changes, 1 / MEMORY))  # What seldom moves, moves further when it does.
+    edge, caution = known.high if above else known.low, 1 + YOUTH / (age * activity)
+    usual = known.move / activity
     last_digit = 1.5 * event.quantum / np.sqrt(SPANS[i]) if event.quantum < np.inf else 0.0
     beyond = abs(known.level - edge) / max(
         MARGINS[i] * caution * abs(edge - known.centre), last_digit, 1e-12 * abs(edge)
@@ -176,7 +184,7 @@ def _learn(known: np.record, i: int, age: float) -> None:
 def _end(flag: np.record, event: np.record, ranges: Array, lasting: bool) -> None:
     familiar = True
     for known in ranges:
-        high, low = max(known.new_high, known.old_high), min(known.new_low, known.old_low)
+        high, low = max(known.new_high, known.old_high, known.level), min(known.new_low, known.old_low, known.level)
         if not lasting and known.high > known.low:
             reach = GROWTH * (known.high - known.centre), GROWTH * (known.centre - known.low)
             familiar &= high <= known.centre + reach[0] and low >= known.centre - reach[1]
@@ -185,8 +193,8 @@ def _end(flag: np.record, event: np.record, ranges: Array, lasting: bool) -> Non
         if not lasting:
             known.level = min(max(known.level, (known.low + known.centre) / 2), (known.high + known.centre) / 2)
         _discard(known)
-    flag.since, flag.accepted = -1, event.step if familiar else flag.accepted
-    event.rows = event.brief = 0
+    flag.since, flag.accepted = -1, event.step if familiar and flag.since >= 0 else flag.accepted
+    event.rows = event.brief = event.told = 0
 
 
 @kernel

@@ -15,7 +15,7 @@ from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.ledger import Description, Moment
 from streamforecast.monitor.signals import WILDEST
-from streamforecast.monitor.table import SIGNAL, records
+from streamforecast.monitor.table import SIGNAL, SUSPECT, records
 
 SLOTS, FEWEST_SLOTS, DAYS = 48, 12, 28
 KEPT = (DAYS + 1) * SLOTS
@@ -28,11 +28,11 @@ FLOOR, NOISE_FLOOR, STILL_FLOOR = 0.1, 0.5, 0.02  # Of the channel's usual devia
 UNUSUAL_INPUT = 0.15  # Of those limits.
 # How far a slot is from yesterday's, over how far it is from eight hours before. Beyond the first the limits on the
 # level widen; beyond the second a season that the model found is no routine, and beyond the third neither is the day.
-REGULAR, NO_SEASON, NO_ROUTINE, WIDENING = 0.5, 0.6, 1.0, 3.0
+REGULAR, NO_SEASON, NO_ROUTINE, WIDENING = 0.5, 0.6, 0.9, 3.0
 ACCEPT_DAYS = 5
 REPEATS, REPEAT_DAYS = 3, 16  # So many like episodes in so many days are a habit.
 LEVEL, MOVES = range(2)
-NORMAL, HIGH, LOW, STILL = range(4)
+NORMAL, HIGH, LOW, STILL, SHIFTED = range(5)
 SEASON_EVERY = 16  # Steps between looks at the model's seasons.
 
 
@@ -123,7 +123,10 @@ def _step(
         if judged[c]:
             if _slot_ended(days, c, day or _cycle(days.stats[c], seasons[c]), position):
                 regular = days.stats[c].misfit < (NO_ROUTINE if day else NO_SEASON) * days.stats[c].contrast
-                _judge(flags[c], days, c, dated, excused or not regular, step)
+                shifted = table[SUSPECT, c] == 1  # That has its alert.
+                _judge(flags[c], days, c, dated, excused or shifted or not regular, step)
+                if shifted and not days.stats[c].wrong:
+                    days.marks[c, int(days.stats[c].slot) % KEPT] = SHIFTED
             _take(days, c, table[SIGNAL, c], position)
             flags[c].value = flags[c].value if np.isnan(table[SIGNAL, c]) else table[SIGNAL, c]
             flags[c].since = flags[c].since if days.stats[c].wrong else -1
@@ -209,8 +212,9 @@ def _compare(days: Slots, c: int, share: float, feature: int, dated: bool) -> tu
     """The latest window, and the lowest, median and highest of those on like days; NaN if they are too few."""
     stat, past, count = days.stats[c], days.scratch, 0
     slot, slots, width = int(stat.slot), int(stat.slots), _width(stat, share)
+    working = dated and _on_weekdays(slot, width, slots)
     for back in range(1, DAYS + 1):
-        if dated and _is_weekend(slot // slots - back) and not _is_weekend(slot // slots):
+        if working and not _on_weekdays(slot - back * slots, width, slots):
             continue
         value, at = _window(days, c, slot - back * slots, width, feature, False), count
         if not np.isnan(value):
@@ -230,8 +234,8 @@ def _width(stat: np.record, share: float) -> int:
 
 
 @kernel
-def _is_weekend(day: int) -> bool:
-    return (day + 3) % 7 >= 5  # Day 0 was a Thursday.
+def _on_weekdays(last: int, width: int, slots: int) -> bool:
+    return (last // slots + 3) % 7 < 5 and ((last - width) // slots + 3) % 7 < 5  # Day 0 was a Thursday.
 
 
 @kernel
@@ -274,9 +278,8 @@ def _judge(flag: np.record, days: Slots, c: int, dated: bool, excused: bool, ste
     flag.excess, side = excess, 1 if stat.wrong == HIGH else -1
     now, low, usual, high = _compare(days, c, SHORT, MOVES if stat.wrong == STILL else LEVEL, dated)
     edge = high if side > 0 else low
-    if side * (stat.fault - (usual + edge) / 2) > 0 and side * (stat.fault - usual) > FLOOR * stat.deviation * (
-        stat.wrong != STILL
-    ):
+    clear = STILL_LIMIT if stat.wrong == STILL else FLOOR * stat.deviation
+    if side * (stat.fault - usual) > max(side * (edge - usual) / 2, clear):
         back = side * (now - edge) <= 0 and abs(now - usual) < abs(now - stat.fault)
         stat.calm = stat.calm + 1 if back or side * (now - usual) < 0 else 0
     lasting = slot - stat.opened > ACCEPT_DAYS * slots

@@ -28,7 +28,7 @@ class ShiftDetector(Detector):
 
     def accept(self) -> None:
         """Also where a change has begun that would raise the flag in a few rows. What recurs becomes a habit."""
-        for c in np.flatnonzero(self.episodes["rows"] + (self.banks["excess"].max(1) > charts.NEAR)):
+        for c in np.flatnonzero(self.episodes["rows"] + (self.banks["excess"].max(1) > charts.NEAR / 2)):
             flag, episode = self.flags[c], self.episodes[c]
             recurs = bool(episode["rows"] and episode["repeats"])
             self.moved[c] += charts.end(flag, episode, self.banks[c], True, recurs)

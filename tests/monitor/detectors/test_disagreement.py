@@ -65,8 +65,8 @@ def test_the_estimate_goes_on_after_a_disagreement_is_accepted():
 
 
 def test_a_slow_drift_is_caught_and_in_the_end_accepted():
-    values = related(6000)
-    values[1000:, 2] += np.minimum(np.arange(5000) / 100, 8)
+    values = related(3500)
+    values[1000:, 2] += np.minimum(np.arange(2500) / 100, 8)
     alerts = changes(monitor_for("abc"), values)
     assert story(alerts) == [("disagreement", "c", None), ("disagreement", "c", "accepted")]
     assert alerts[0].since < 1400

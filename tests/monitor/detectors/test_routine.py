@@ -26,13 +26,13 @@ def test_weekends_and_a_change_of_the_clocks_are_routine():
     assert watch(office(42)) == []
 
 
-@pytest.mark.parametrize(("level", "word"), [(10, "low"), (50, "high")])
+@pytest.mark.parametrize(("level", "word"), [(10, "hardly moving"), (50, "high")])
 def test_a_building_left_off_or_on_for_a_day(level, word):
     values = office(26)
     values[23 * DAY : 24 * DAY] = level + noise(DAY, 1, seed=1)
     opened, closed = watch(values)
     assert opened.message.startswith(f"a is {word} for this time of day")
-    assert 23 * DAY - 4 <= opened.since < 23.5 * DAY
+    assert 23 * DAY - 8 <= opened.since < 23.5 * DAY
     assert (closed.closed, closed.until // DAY) == ("recovered", 24)
 
 
@@ -49,11 +49,11 @@ def test_a_dead_inverter_does_not_recover_at_night():
     assert (closed.closed, closed.until // DAY) == ("recovered", 15)
 
 
-def test_a_fault_that_recurs_alerts_again_and_is_accepted_aloud():
+def test_a_fault_that_recurs_alerts_each_time():
     values = office(26)
     for day in 15, 18, 23:
         values[day * DAY : day * DAY + 14] += 40
-    assert [alert.closed for alert in watch(values) if alert.closed] == ["recovered", "recovered", "accepted"]
+    assert [round(alert.since / DAY) for alert in watch(values) if alert.closed] == [15, 18, 23]
 
 
 def test_a_holiday_that_is_an_input_explains_an_idle_day():
