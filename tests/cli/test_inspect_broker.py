@@ -88,6 +88,18 @@ def test_the_starter_config_runs_and_holds_no_password(make_mosquitto, inspect, 
         assert list(json.loads(listener.wait_for()[0])["channels"]) == ['a"b']
 
 
+def test_an_alarm_contact_is_offered_and_takes_one_line(mosquitto, inspect, tmp_path):
+    config, dry, wet = tmp_path / "site.toml", '{"water_leak": false, "battery": 90}', '{"water_leak": true}'
+    text = inspect(mosquitto, "--write-config", config, traffic=[("zigbee2mqtt/cellar", dry)])
+    assert 'zigbee2mqtt/cellar  alarms = ["water_leak"]' in text
+    config.write_text(config.read_text().replace("# alarms = ", "alarms = "))
+    client = mosquitto.client("streamforecast/alert/zigbee2mqtt/cellar")
+    with Daemon.from_config(config, state_dir=tmp_path / "state", experts=["last"]) as daemon:
+        daemon.wait_ready()
+        client.publish("zigbee2mqtt/cellar", wet)
+        assert json.loads(client.wait_for()[0])["kind"] == "alarm"
+
+
 def test_it_ends_by_itself_and_publishes_nothing(mosquitto):
     listener = mosquitto.client("#")
     result = CliRunner().invoke(main, ["inspect", mosquitto.url, "--seconds", "0.1", "--json"])

@@ -5,6 +5,7 @@ import json
 import textwrap
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,11 @@ def _as_text(facts: dict[str, Any]) -> str:
     streams = facts["streams"]
     parts = [f"{_count(facts['messages'], 'message')} in {facts['seconds']:.0f} s: {_count(len(streams), 'stream')}."]
     parts += map(_stream_text, streams)
+    if facts["alarms"]:
+        rows = [(f"  {name}", f"alarms = {_toml(contacts)}") for name, contacts in facts["alarms"].items()]
+        parts.append(
+            "Alarm contacts. For an alert while one is on, put its line in the stream's table\n" + table(rows, "<<")
+        )
     if facts["ignored"]:
         rows = [
             (f"  {some['messages']:,}", some["reason"], _some(some["topics"], _MOST_TOPICS))
@@ -119,14 +125,21 @@ def _starter_config(
         lines += ["", "[mqtt]", *(f"{key} = {_toml(value)}" for key, value in access.items())]
     if broker.password and "password_file" not in files:
         lines.append(f"# The password comes from {PASSWORD_VARIABLE}, or from a password_file.")
-    for stream in facts["streams"][:_MOST_TABLES]:
-        if 0 < len(name := stream["stream"]) <= MAX_NAME_LENGTH and STREAM not in name:
-            lines += ["", "[[streams]]", f"name = {_toml(name)}", f"# channels = {_toml(stream['channels'])}"]
-            lines.append(f"# limits = {{ {_toml(stream['channels'][0])} = {{ high = 100 }} }}")
-            if optional := [field for field, reason in stream["skipped"].items() if "does not name" in reason]:
-                note = f"Taken only if listed in channels: {_some([_toml(field) for field in optional])}"
-                lines += textwrap.wrap(note, 120, initial_indent="# ", subsequent_indent="# ")
+    streams = {stream["stream"]: stream for stream in facts["streams"]}
+    for name in list(facts["alarms"] | streams)[:_MOST_TABLES]:
+        if 0 < len(name) <= MAX_NAME_LENGTH and STREAM not in name:
+            lines += ["", "[[streams]]", f"name = {_toml(name)}"]
+            lines += [f"# alarms = {_toml(facts['alarms'][name])}"] if name in facts["alarms"] else []
+            lines += _channel_lines(streams[name]) if name in streams else []
     return "\n".join(lines) + "\n"
+
+
+def _channel_lines(stream: dict[str, Any]) -> Iterator[str]:
+    yield f"# channels = {_toml(stream['channels'])}"
+    yield f"# limits = {{ {_toml(stream['channels'][0])} = {{ high = 100 }} }}"
+    if optional := [field for field, reason in stream["skipped"].items() if "does not name" in reason]:
+        note = f"Taken only if listed in channels: {_some([_toml(field) for field in optional])}"
+        yield from textwrap.wrap(note, 120, initial_indent="# ", subsequent_indent="# ")
 
 
 def _toml(value: object) -> str:

@@ -39,6 +39,7 @@ class Survey:
         self._router, self._capacity = Router(config), config.capacity
         self._streams: dict[str, _SurveyedStream] = {}
         self._ignored: defaultdict[str, _Ignored] = defaultdict(_Ignored)
+        self._alarms: defaultdict[str, set[str]] = defaultdict(set)  # by stream
         self.messages = 0
 
     def __len__(self) -> int:
@@ -49,6 +50,9 @@ class Survey:
         decoded, readings = self._router.route(message.topic, message.payload, message.retained, message.arrival)
         if decoded.ignored:
             self._ignore(decoded.ignored, message.topic)
+        for name, contact in decoded.alarms if len(self._alarms) < self._capacity.streams else ():
+            if len(self._alarms[name]) < MAX_SKIPPED:
+                self._alarms[name].add(contact)
         for routed in readings:
             if stream := self._add(routed, message):
                 stream.qos = min(stream.qos, message.qos)
@@ -60,6 +64,7 @@ class Survey:
         return {
             "messages": self.messages,
             "streams": [self._describe(name, seconds) for name in sorted(self._streams)],
+            "alarms": {name: sorted(self._alarms[name]) for name in sorted(self._alarms)},
             "ignored": [{"reason": why, "messages": some.messages, "topics": some.topics} for why, some in ignored],
         }
 

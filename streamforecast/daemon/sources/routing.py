@@ -84,8 +84,8 @@ class Router:
         for target in targets:
             named = self._named(topic, target.stream or stream_of(topic), target.label, target.listed)
             decoded = decode(named)
-            if target.stream is None and decoded.readings:  # The device's own table may name more.
-                more = self._named(topic, decoded.readings[0].stream, "", target.listed)
+            if target.stream is None and (found := decoded.readings or decoded.alarms):
+                more = self._named(topic, found[0][0], "", target.listed)  # The device's own table may name more.
                 if more != named:
                     decoded = decode(more)
             if not decoded.readings and len(self._units) < _CACHED:
