@@ -256,7 +256,7 @@ const Charts = (() => {
    * Readings with forecasts over them.
    *   readings   What happened; `spread` ({lower, upper}) is its range where a point stands for many rows.
    *   past       {point, lower, upper, name}: what had been forecast for each x.
-   *   future     {x, point, lower, upper}: the newest forecast.
+   *   future     {x, point, lower, upper, name}: the newest forecast, or a plan.
    *   limits     Values to rule a line at.    spans   [{from, to}], shaded as alerts.    level   Of the bands.
    */
   function forecast(element, data) {
@@ -276,7 +276,7 @@ const Charts = (() => {
       const series = [
         past && { name: past.name ?? "past forecast", x, ...predicted(past, 1.4) },
         { name: "reading", x, y: readings, ...spread, band: "range of readings", fill: colour("spread"), line: { color: colour("ink"), width: 1.1 } },
-        future && { name: "newest forecast", x: future.x, ...predicted(future, 2.6) },
+        future && { name: future.name ?? "newest forecast", x: future.x, ...predicted(future, 2.6) },
       ];
       return { series: series.filter(Boolean), range, limits, spans };
     });

@@ -1,11 +1,13 @@
 """How each stream stands now, whether or not its model is in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import orjson
 
 from streamforecast.daemon.sinks.base import Json
+from streamforecast.daemon.sinks.web.trail import Trail
 from streamforecast.daemon.storage.alert_log import AlertLog, Trouble
 from streamforecast.daemon.workers.stream import Phase, Stream
 
@@ -14,8 +16,9 @@ if TYPE_CHECKING:
 
 
 class Board:
-    def __init__(self, service: "Service", log: AlertLog) -> None:
-        self._service, self._log = service, log
+    def __init__(self, service: "Service", log: AlertLog, trails: Mapping[str, Trail]) -> None:
+        self._service, self._log, self._trails = service, log, trails
+        self._troubles: dict[int, Trouble] = {}
         self._headlines: dict[Stream, tuple[bytes | None, Json]] = {}  # so that each forecast is decoded once
 
     def forecasts(self) -> Iterator[tuple[str, bytes]]:
@@ -25,8 +28,11 @@ class Board:
     def summaries(self, seconds: float) -> list[Json]:
         """Alerts that closed within this many seconds count as recent."""
         now = self._service.clock.now()
-        troubles = self._log.troubles(now - seconds)
-        return [self._summary(one, troubles.get(one.id) or Trouble(), now) for one in self._service.scheduler.all()]
+        with suppress(OSError):  # Health tells of a damaged journal, and the list and the metrics must go on.
+            self._troubles = self._log.troubles(now - seconds)
+        return [
+            self._summary(one, self._troubles.get(one.id) or Trouble(), now) for one in self._service.scheduler.all()
+        ]
 
     def _summary(self, stream: Stream, trouble: Trouble, now: float) -> Json:
         forecast, time, muted_until, _ = stream.last_known
@@ -43,7 +49,7 @@ class Board:
             "last_closed": trouble.last_closed,
             "muted_until": muted_until if muted else None,
             "age_seconds": None if time is None else round(max(now - time, 0), 1),
-            "changes": stream.unsaved.changes,
+            "changes": [stream.unsaved.changes, (trail := self._trails.get(stream.name)) and trail.newest],
             **known[1],
         }
 

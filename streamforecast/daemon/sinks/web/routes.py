@@ -44,7 +44,7 @@ class Routes:
             ThreadPoolExecutor(1, "streamforecast-page"),
         )
         log = AlertLog(self._journal, self._journal)
-        self._board, self._details = Board(service, log), Details(self._journal, log)
+        self._board, self._details = Board(service, log, trails), Details(self._journal, log)
         self._files = {path.name: path for path in [*STATIC.iterdir(), *assets.STATIC.glob("charts.*")]}
         self._no_charts = None
         try:

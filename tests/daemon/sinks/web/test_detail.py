@@ -1,8 +1,11 @@
 """What the page is given to draw, through restarts, crashes and changes of the config."""
 
+import shutil
+
 from streamforecast.daemon.sinks.web.trail import ROWS
 from streamforecast.daemon.workers import scheduler
-from tests.fixtures.daemons import START, crash_copy, feed
+from tests.daemon.test_format_1 import FOLDER, JOURNALLED, KEYS
+from tests.fixtures.daemons import START, crash_copy, feed, wave
 
 
 def chart(daemon, name="b", **query):
@@ -15,7 +18,7 @@ def test_every_row_is_there_once_while_snapshots_are_taken(serve, monkeypatch):
     monkeypatch.setattr(scheduler, "SNAPSHOT_SECONDS", 0)
     daemon = serve(period=60)
     for end in range(20, 301, 20):
-        feed(daemon, range(end - 20, end))
+        daemon.feed([("s", wave(step), START + 60 * step) for step in range(end - 20, end)])
         daemon.flush()
         assert chart(daemon, last="all")[1]["readings"] == list(range(end))
     assert daemon.count("snapshots") > 3
@@ -61,3 +64,15 @@ def test_renamed_late_and_paged_channels_keep_their_rows(serve):
     daemon.flush()
     readings = chart(daemon, "new")[1]["readings"]
     assert (readings[:4], 7 in readings) == ([0, 1, 2, 3], True)
+
+
+def test_a_state_folder_of_the_first_release_is_shown(serve, tmp_path):
+    shutil.copytree(FOLDER / "state", tmp_path / "state")
+    daemon = serve(**KEYS)
+    daemon.flush()
+    assert [stream["health"] for stream in daemon.get("streams")["streams"]] == ["alert", "muted"]
+    stream, b = chart(daemon, last="all")
+    assert b["readings"] == list(range(JOURNALLED))
+    assert (START + 60 * 51, None, ["b"]) in [
+        (span["start"], span["end"], span["channels"]) for span in stream["spans"]
+    ]

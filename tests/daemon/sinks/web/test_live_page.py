@@ -129,7 +129,7 @@ def test_an_open_alert_shows_its_present_state_and_all_its_channels(page, serve)
     assert "above its limit of 8.5" in limit.inner_text()
     assert "likely" not in limit.inner_text()
     expect(page.locator(".channel.alerting h2")).to_have_text(["p", "q"])
-    expect(page.locator("#stream .open .alert", has_text="anomaly")).to_contain_text("also q")
+    expect(page.locator("#stream .open .alert", has_text="anomaly")).to_contain_text("on p, q")
 
 
 def test_acknowledge_accept_and_mute(page, serve):
@@ -226,6 +226,19 @@ def test_digits_a_week_of_silence_and_the_forecast_under_the_mouse(page, serve):
     assert re.fullmatch(r"newest forecast [\d.]+ \([\d.]+ to [\d.]+\)", "".join(readout(page, 1, 2)[1:]))
     low, high = page.evaluate("document.querySelectorAll('.chart-plot')[2].layout.yaxis.range")
     assert 19 < low < high < 23
+
+
+def test_inputs_plans_and_totals(page, serve):
+    daemon = serve(period="1h", timezone="UTC", inputs=["outside"], totals=["tomorrow"], units={"power": "kW"})
+    feed(daemon, "s", [{"outside": 5, "power": 2}] * 59, LAST_NIGHT, 3600)
+    daemon.plan("s", {"outside": [-7] * 100}, [LAST_NIGHT + 3600 * hour for hour in range(59, 159)])
+    feed(daemon, "s", [{"outside": 5, "power": 2}], LAST_NIGHT + 3600 * 59)
+    visit(page, daemon, stream="s")
+    page.wait_for_selector("#weights .trace", state="attached")
+    assert page.locator(".channel .head").all_inner_texts() == ["power\n2 kW", "outside\n5"]
+    assert page.inner_text(".totals").startswith("Tomorrow: 48 kWh (")
+    assert page.locator(".about").last.inner_text() == "input, with its plan"
+    assert [readout(page, share, 1)[1:] for share in (0, 1)] == [["reading 5"], ["plan -7"]]
 
 
 def test_firefox_lists_draws_zooms_and_mutes(firefox, serve):

@@ -29,7 +29,7 @@ function confirm({ verb, stream, text, field, send }) {
 /** Alerts of one stream. */
 export const acknowledge = (...alerts) => confirm({
   verb: "Acknowledge", stream: alerts[0].stream, field: "note",
-  text: alerts.length > 1 ? `The ${alerts.length} alerts that are listed and not yet acknowledged.` : alerts[0].message,
+  text: alerts.length > 1 ? `The ${alerts.length} newest alerts that are not yet acknowledged.` : alerts[0].message,
   async send({ note }) {
     for (const { stream, id } of alerts) await tell("acknowledge", { stream, id, note });
   },

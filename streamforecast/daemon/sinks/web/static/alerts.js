@@ -4,19 +4,22 @@ import { linkTo, variant, view } from "./address.js";
 import { $, fill, write } from "./dom.js";
 import { duration, moment, number, percent, phrases, stretch } from "./words.js";
 
-const ALERTS_AT_FIRST = 50, MOST_ALERTS = 10000, SEVERITIES = ["info", "warning", "critical"];
+const ALERTS_AT_FIRST = 20, MOST_ALERTS = 10000, SEVERITIES = ["info", "warning", "critical"];
 const gravity = ({ closed, severity }) => (closed ? 0 : SEVERITIES.indexOf(severity ?? "warning"));
 
-export const alertLimit = () => Math.min(parseInt(view.alerts) || ALERTS_AT_FIRST, MOST_ALERTS);
+const listed = () => parseInt(view.alerts) || ALERTS_AT_FIRST;
+
+/** The log gives the open alerts first, and all are needed to find the gravest. */
+export const alertLimit = (open) => Math.min(open + listed(), MOST_ALERTS);
 
 /** An alert's message is of the moment when it opened. This is what has come of it. */
-function present({ kind, closed, value, worst, seen, steps_ahead, probability, crossing_time, channels, message }) {
-  const joined = channels.filter((name) => !message.includes(name)), warns = !closed && kind === "limit" && steps_ahead > 0;
+function present({ kind, closed, value, worst, seen, steps_ahead, probability, crossing_time, channels }) {
+  const warns = !closed && kind === "limit" && steps_ahead > 0;
   return phrases(
     !closed && value != null && `now ${number(value)}`,
     !warns && worst != null && worst !== (closed ? seen : value) && `worst ${number(worst)}`,
     warns && `${percent(probability)} likely${crossing_time ? `, about ${moment(crossing_time)}` : ""}`,
-    joined.length && `also ${joined.slice(0, 5).join(", ")}${joined.length > 5 ? ` and ${joined.length - 5} more` : ""}`,
+    channels.length > 1 && `on ${channels.slice(0, 5).join(", ")}${channels.length > 5 ? ` and ${channels.length - 5} more` : ""}`,
   );
 }
 
@@ -43,12 +46,12 @@ function showAlert(element, alert) {
 
 export function showAlerts(pane, { alerts, more }) {
   for (const state of ["open", "closed"]) {
-    const section = $(`.${state}`, pane), listed = alerts.filter((alert) => alert.state === state).sort((a, b) => gravity(b) - gravity(a));
-    section.hidden = !listed.length;
-    fill($("div", section), "#alert-template", listed, showAlert);
+    const section = $(`.${state}`, pane), found = alerts.filter((alert) => alert.state === state).sort((a, b) => gravity(b) - gravity(a));
+    section.hidden = !found.length;
+    fill($("div", section), "#alert-template", found.slice(0, listed()), showAlert);
+    Object.assign($(".more", section), {
+      hidden: found.length <= listed() && !(more && state === "closed" && alerts.length < MOST_ALERTS),
+      onclick: () => location.replace(variant({ alerts: 5 * listed() })),
+    });
   }
-  Object.assign($(".more-alerts", pane), {
-    hidden: !more || alertLimit() === MOST_ALERTS,
-    onclick: () => location.replace(variant({ alerts: 4 * alertLimit() })),
-  });
 }

@@ -8,10 +8,10 @@ import { days, showList, showOverview } from "./site.js";
 import { drawCharts, showChannels, showState } from "./stream.js";
 import { LOCAL_ZONE, zone } from "./words.js";
 
-const PAUSE_MS = 1000, LONGEST_PAUSE_MS = 5000;
+const PAUSE_MS = 1000, LONGEST_PAUSE_MS = 5000, REDRAW_MS = 30000;
 let plotly, drawn = {}, place, arriving = !location.hash;
 
-// It is large, so the list and the overview do not wait for it.
+// It is large, so the list and the overview are shown first.
 const loadPlotly = () => (plotly ??= new Promise((resolve, reject) => {
   const onerror = () => ((plotly = null), reject(new Error("the charts' script did not load")));
   document.head.append(Object.assign(document.createElement("script"), { src: "static/plotly.js", onload: resolve, onerror }));
@@ -38,8 +38,10 @@ function scrollToPlace() {
 
 async function refreshStream(summary, charted) {
   const asked = view, charts = charted && loadPlotly();
-  const log = await ask("alerts", { stream: asked.stream, limit: alertLimit() });
-  const picture = JSON.stringify([asked, summary.changes, log.alerts.map(({ id, state, channels }) => [id, state, channels])]);
+  const log = await ask("alerts", { stream: asked.stream, limit: alertLimit(summary.alerts.length) });
+  // Charts are redrawn when they have changed, and now and then in case of an import or a restart.
+  const alerts = log.alerts.map(({ id, state, channels }) => [id, state, channels]);
+  const picture = JSON.stringify([asked, summary.changes, alerts, Math.floor(Date.now() / REDRAW_MS)]);
   const [stream] = await Promise.all([picture === drawn.picture ? drawn.stream : ask("stream", asked), charts]);
   if (asked !== view) return;
   showPane("stream");
@@ -64,11 +66,12 @@ async function refresh() {
     write($("#missing p"), `This daemon has no stream called “${view.stream}”. Check the spelling, or choose one from the list.`);
     showPane("missing");
   } else {
-    const log = await ask("alerts", { since: `${days()}d`, limit: alertLimit() });
+    const log = await ask("alerts", { since: `${days()}d`, limit: alertLimit(streams.flatMap(({ alerts }) => alerts).length) });
     showPane("overview");
     allowActions(log.can_act);
     showOverview(streams, log);
     scrollToPlace();
+    if (!noCharts) loadPlotly().catch(() => {}); // A stream's view tries again, and tells of a failure.
   }
   showDaemon(...(problems.length ? ["alert", "needs attention"] : ["watching", "live"]), [...problems, noCharts]);
 }

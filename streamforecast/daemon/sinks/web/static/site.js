@@ -4,7 +4,7 @@ import { showAlerts } from "./alerts.js";
 import { $, fill, offer, write } from "./dom.js";
 import { HEALTH, count, moment, percent, phrases } from "./words.js";
 
-const STREAMS_AT_FIRST = 60, MOST_TROUBLED = 8, USUAL_DAYS = 7;
+const STREAMS_AT_FIRST = 60, MOST_TROUBLED = 8, USUAL_DAYS = 7, FAR_FUTURE = 1e11;
 const RANKS = ["stopped", "alert", "silent", "recovered", "muted"];
 const collator = new Intl.Collator([], { numeric: true });
 
@@ -13,7 +13,7 @@ const lately = (days) => `the last ${days === 1 ? "24 hours" : count(days, "day"
 const alertCount = ({ alerts, recent }) => alerts.length + recent;
 
 export function state({ health, alerts, recent, last_closed: last, muted_until: until }) {
-  if (health === "muted") return until ? `muted until ${moment(Math.round(until / 60) * 60000)}` : "muted";
+  if (health === "muted") return until && until < FAR_FUTURE ? `muted until ${moment(Math.round(until / 60) * 60000)}` : "muted";
   if (health === "recovered") return `${count(recent, "alert")}, until ${moment(1000 * last)}`;
   return [...new Set(alerts)].join(", ") || HEALTH[health];
 }

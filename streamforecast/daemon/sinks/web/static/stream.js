@@ -11,6 +11,7 @@ const TIME_RANGES = [["Hour", HOUR], ["Day", DAY], ["Week", 7 * DAY], ["Month", 
 const STEP_RANGES = [["1,000 steps", 1000], ["10,000", 10000]];
 const WHOLE = { from: null, to: null, alert: null, last: null };
 
+const planned = ({ future }) => future?.plan?.some((value) => value != null);
 const zoom = () => (view.from && view.to ? [+view.from, +view.to].sort((a, b) => a - b) : null);
 
 export function showState(summary, log) {
@@ -48,6 +49,12 @@ function showTools({ timed, reach: [first, last], period_seconds: period, page, 
   write($("#key .band"), level ? `${+(level * 100).toFixed(1)}% interval` : "interval");
 }
 
+function total([window, { point, lower, upper, so_far: soFar, unit, method }]) {
+  const name = `${/^\d/.test(window) ? "next " : ""}${window}${method === "mean" ? ", mean" : ""}`;
+  const sum = point == null ? "not known yet" : `${number(point)}${unit ? ` ${unit}` : ""} (${number(lower)} to ${number(upper)})`;
+  return phrases(`${name}: ${sum}`, soFar && `${number(soFar)} so far`);
+}
+
 function showChannel(card, channel, alerts) {
   const { name, unit, value, estimate, crossing_probability: chance } = channel;
   const standsIn = value != null && value === estimate && value !== channel.reading;
@@ -60,10 +67,12 @@ function showChannel(card, channel, alerts) {
   write($(".linked", card), own.find(({ id }) => String(id) === view.alert)?.message ?? "");
   write($(".value", card), `${standsIn ? "≈ " : ""}${number(value)}${unit ? ` ${unit}` : ""}`);
   write($(".about", card), phrases(
-    channel.rate && "increase in each step", scores(channel) || "not scored yet",
+    channel.rate && "increase in each step",
+    channel.input ? `input, ${planned(channel) ? "with its plan" : "not forecast"}` : scores(channel) || "not scored yet",
     estimate != null && `virtual sensor ${number(estimate)}`,
     chance != null && (channel.crossing_steps === 0 ? "past its limit" : `${percent(chance)} chance of crossing a limit`),
   ));
+  fill($(".totals", card), "#total-template", Object.entries(channel.totals ?? {}).map(total), write);
 }
 
 export function showChannels(stream, log) {
@@ -89,8 +98,8 @@ export async function drawCharts(stream, log) {
   const onZoom = (range) => adjust({ from: range && +range[0].toFixed(3), to: range && +range[1].toFixed(3) });
   const shared = () => ({ x, reach, zone: stream.timed ? zone() : null, xTitle: "step", zoom: zoom(), onZoom });
   for (const [i, channel] of stream.channels.entries()) {
-    const { name, readings, spread, past, limits } = channel, tail = (part) => channel[part].slice(-ahead.length);
-    const future = ahead.length && channel.point ? { x: ahead, point: tail("point"), lower: tail("lower"), upper: tail("upper") } : null;
+    const { name, readings, spread, past, limits, future: { point, lower, upper, plan } } = channel;
+    const future = plan ? { x: ahead, point: plan, name: "plan" } : point && { x: ahead, point, lower, upper };
     await Charts.forecast($(".chart", $("#channels").children[i]), {
       ...shared(), readings, spread, past, future, limits, level, legend: false, spans: spansOf(name, stream, log),
     });
