@@ -7,6 +7,8 @@ from click.testing import CliRunner
 from streamforecast import Forecaster
 from streamforecast.cli import main
 from streamforecast.daemon.workers.history import read_history
+from streamforecast.daemon.workers.scheduler import Scheduler
+from streamforecast.daemon.workers.stream import Request
 from tests.fixtures.daemons import START, crash_copy, feed, wave
 from tests.fixtures.mosquitto import wait_until
 
@@ -169,3 +171,25 @@ def test_a_value_that_is_declared_missing_is_no_reading(make_daemon, tmp_path):
     with make_daemon(missing={"b": [3, 5]}) as daemon:
         feed(daemon, range(7))
     np.testing.assert_array_equal(stored(tmp_path), [0, 1, 2, np.nan, 4, np.nan, 6])
+
+
+@pytest.mark.parametrize("request_", [Request.SAVE, Request.UNLOAD])
+def test_a_save_that_falls_due_as_an_import_begins_is_made(make_daemon, import_file, monkeypatch, request_):
+    finish, asked = Scheduler.finish, []
+
+    def ask_between_turns(self, turn, outcome):
+        finish(self, turn, outcome)
+        if outcome.wants_past and not asked:
+            asked.append(turn)
+            self.request([turn.stream], request_)
+
+    monkeypatch.setattr(Scheduler, "finish", ask_between_turns)
+    with make_daemon() as daemon:
+        feed(daemon, range(100, 130))
+        daemon.flush()
+        import_file(range(100))
+        wait_until(lambda: daemon.count("snapshots"))
+        feed(daemon, [130, 131])
+        assert daemon.flush(30)
+    assert asked
+    assert daemon.forecasts[-1]["steps_seen"] == 132

@@ -32,8 +32,11 @@ def repair_journal(path: Path, health: Health) -> None:
         try:
             [(version,)] = old.execute("PRAGMA user_version")
             old.execute("SELECT * FROM sqlite_master").fetchall()
-        except sqlite3.DatabaseError:
+        except sqlite3.OperationalError:
             return  # Opening it will say so.
+        except sqlite3.DatabaseError as error:
+            cure = "restore it, or move it away to go on from the snapshots"
+            raise OSError(f"the journal {path} is damaged beyond repair ({error}): {cure}") from error
         if not 1 <= version <= FORMAT or (not marker.exists() and _is_sound(old)):
             return
         try:

@@ -4,6 +4,7 @@ The snapshot is a file. Its records (settings, counts, baselines, alerts) and th
 journal, so that a damaged file costs only what can be learned again.
 """
 
+import errno
 import io
 import zipfile
 from pathlib import Path
@@ -20,6 +21,7 @@ from streamforecast.streams import Block
 from streamforecast.streams.past import by_step
 
 _ROWS, _ROW_STEPS = "rows", "row_steps"  # where a Forecaster's state has its rows
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # They pass, and say nothing about the file.
 
 
 class Snapshot(NamedTuple):
@@ -45,7 +47,9 @@ def load_state(folder: StateFolder, journal: Journal, stream: int, entry: int) -
     """A pipeline's state, and whether its snapshot was damaged. Raises NewerFormat."""
     try:
         state = archive.load(folder.snapshot(stream, entry))
-    except (archive.DamagedArchive, OSError):
+    except (archive.DamagedArchive, OSError) as error:
+        if getattr(error, "errno", None) in _SHORTAGES:
+            raise
         state = archive.loads(journal.records(stream))
         if model := find_model(state):
             _put_back_rows(state, model, stored_blocks(journal, stream))

@@ -71,7 +71,8 @@ class Dispatcher:
             most = max(1, values // max(1, len(stream.channels)))
             entries = job.entries[:most] or self._store.reader.entries(stream.id, job.after, most)
             job.entries = until_import(entries)
-            job.past = stored_blocks(self._store.reader, stream.id) if stream.wants_past else None
+        if stream.wants_past and (job.save or not job.release):  # It cannot be saved half-way through relearning.
+            job.past = stored_blocks(self._store.reader, stream.id)
 
     def _load(self, stream: Stream) -> Start:
         """Raises ValueError if the stream cannot start."""

@@ -223,7 +223,7 @@ class Worker:
         except MemoryError:
             raise
         except Exception as error:
-            del self._streams[job.stream]
+            self._streams.pop(job.stream, None)
             return Outcome(failure=describe_error(error))
         outcome = stream.take(job.entries, job.told)
         outcome.relearned, stream.relearned = stream.relearned, False

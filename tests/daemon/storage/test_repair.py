@@ -1,5 +1,6 @@
 """A state folder with damage in it."""
 
+import errno
 import random
 import shutil
 import sqlite3
@@ -7,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from streamforecast.daemon.storage import repair
+from streamforecast.daemon.storage import repair, snapshots
 from streamforecast.daemon.workers import scheduler
 from streamforecast.daemon.workers.history import read_history
 from tests.fixtures.daemons import START, Collecting, crash_copy, wave
@@ -62,6 +63,7 @@ def test_whichever_page_is_zeroed_every_stream_goes_on_and_is_saved(make_daemon,
             daemon.start()
         except OSError as error:  # SQLite's list of tables
             assert "move it away" in str(error)
+            assert "restart" not in str(error)
             (folder / "journal.sqlite").rename(tmp_path / "away")
             daemon.start()
         feed_all(daemon, [JOURNALLED])
@@ -125,3 +127,18 @@ def test_a_journal_from_an_older_backup_takes_up_the_newer_snapshots(make_daemon
     with make_daemon() as daemon:
         feed_all(daemon, [100])
     assert steps_seen(daemon) == dict.fromkeys(NAMES, 101)
+
+
+def test_a_snapshot_is_not_given_up_for_lack_of_file_handles(make_daemon, journal, monkeypatch):
+    def exhausted(path):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    daemon = make_daemon()
+    monkeypatch.setattr(scheduler, "SUSPENDED_SECONDS", 0.1)
+    with monkeypatch.context() as shortage:
+        shortage.setattr(snapshots.archive, "load", exhausted)
+        daemon.start()
+        wait_until(lambda: "Too many open files" in str(daemon.status()["problems"]), 20)
+    feed_all(daemon, [JOURNALLED])
+    assert daemon.flush(30)
+    assert daemon.count("rebuilt_snapshots") == 0
