@@ -122,7 +122,7 @@ class LoadedStream:
     def take(self, entries: list[JournalEntry], told: int) -> Outcome:
         outcome, ticks_work = Outcome(), True
         assembler = self.pipeline.assembler
-        step, time = None, None
+        forecast, time = None, None
         counts, missed = dict(assembler.counts), assembler.missed
         for entry in entries:
             self.position = entry.id
@@ -131,12 +131,13 @@ class LoadedStream:
                 outcome.rows += len(result.steps)
                 append_rows(self.chunks, result)
                 append_rows(outcome.chunks, result)
-                if result.steps:
-                    step, time = result.steps[-1], entry.time
                 if not self._announced:
                     outcome.alerts += [(entry.id, alert_message(event)) for event in result.alerts]
                 if entry.id > told:
                     outcome.forecasts += map(forecast_json, result.steps)
+                if result.steps:  # One that went out before a crash is made again, for the page.
+                    forecast = outcome.forecasts[-1] if entry.id > told else forecast_json(result.steps[-1])
+                    time = entry.time
             except MemoryError:
                 raise
             except Exception as error:  # The same entry fails again after a restart, so recovery stays exact.
@@ -158,7 +159,6 @@ class LoadedStream:
                 outcome.lengthened = self._lengthened = lengthened
             known = {(channel, value) for channel, values in self.pipeline.error_values.items() for value in values}
             outcome.error_values, self._error_values = sorted(known - self._error_values), known
-        forecast = outcome.forecasts[-1] if outcome.forecasts else step and forecast_json(step)
         outcome.last_known = LastKnown(forecast, time, self.pipeline.muted_until, self.pipeline.renames)
         outcome.open_alerts = None if self._announced else self.pipeline.alerts
         outcome.deadline = self.pipeline.deadline if ticks_work else None

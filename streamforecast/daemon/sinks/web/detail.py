@@ -103,7 +103,7 @@ def _page(names: list[str], asked: Selection) -> tuple[int, int, tuple[str, ...]
 
 def _window(series: Series, asked: Selection, spans: list[Span], latest_rows: int) -> Series:
     if asked.start is not None and asked.end is not None:
-        return series.between(*sorted((asked.start, asked.end)))
+        return series.between(min(asked.start, asked.end), max(asked.start, asked.end))
     if span := next((span for span in spans if span.id == asked.alert), None):
         rows = len(series.between(span.start, span.end).x)
         return series.between(span.start, span.end, max(ALERT_MARGIN_ROWS, rows // 2))

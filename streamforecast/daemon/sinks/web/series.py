@@ -80,23 +80,23 @@ def points(series: Series) -> Points:
     size = 1 if len(x) <= MOST_ROWS else math.ceil(len(x) / BUCKETS)
     gaps = 1 + np.flatnonzero(missed[1:] >= size)
     if size == 1:
-        return _broken(Points(x, steps, values.T), gaps, x[gaps - 1] + (x[gaps] - x[gaps - 1]) / (1 + missed[gaps]))
-    gaps = np.sort(gaps[np.argsort(missed[gaps])[-MOST_GAPS:]])
-    # The rows at the end and before a gap stand alone, so that the line stops where the readings did.
-    starts = np.unique(np.concatenate([np.arange(0, len(x), size), gaps - 1, gaps, [len(x) - 1]]))
+        starts, parts = np.arange(len(x)), [values]
+    else:
+        gaps = np.sort(gaps[np.argsort(missed[gaps])[-MOST_GAPS:]])
+        # The rows at the end and before a gap stand alone, so that the line stops where the readings did.
+        starts = np.unique(np.concatenate([np.arange(0, len(x), size), gaps - 1, gaps, [len(x) - 1]]))
+        steps, parts = np.full(len(starts), np.nan), _summaries(values, starts)
+    before, first_missed = np.searchsorted(starts, gaps), x[gaps - 1] + (x[gaps] - x[gaps - 1]) / (1 + missed[gaps])
+    broken = (np.ascontiguousarray(np.insert(part, before, np.nan, axis=0).T) for part in (steps, *parts))
+    return Points(np.insert(x[starts], before, first_missed), *broken)
+
+
+def _summaries(values: NDArray, starts: NDArray) -> list[NDArray]:
+    """The mean, the least and the most of each run of rows."""
     known = np.isfinite(values)
     with np.errstate(invalid="ignore", over="ignore"):
         mean = np.add.reduceat(np.where(known, values, 0), starts) / np.add.reduceat(known, starts, dtype=int)
-    lower, upper = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
-    summed = Points(x[starts], np.full(len(starts), np.nan), mean.T, lower.T, upper.T)
-    return _broken(summed, np.searchsorted(starts, gaps), x[gaps - 1] + (x[gaps] - x[gaps - 1]) / (1 + missed[gaps]))
-
-
-def _broken(whole: Points, before: NDArray, x: NDArray) -> Points:
-    def insert(part: NDArray, value: NDArray | float = np.nan) -> NDArray:
-        return np.ascontiguousarray(np.insert(part, before, value, axis=-1))
-
-    return Points(insert(whole.x, x), *(None if part is None else insert(part) for part in whole[1:]))  # type: ignore[arg-type]
+    return [mean, np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)]
 
 
 def _by_step(table: NDArray) -> NDArray:

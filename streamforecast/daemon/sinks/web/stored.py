@@ -37,7 +37,8 @@ class StoredChannels:
         if block is None:
             return None
         eras = Eras(self._stream.setup.settings.rename)
-        eras.renames = [*self._stream.last_known.renames, *eras.renames * (block.era + 1)]
+        # An era that is not on record yet has the present names.
+        eras.renames = [*map(dict, self._stream.last_known.renames), *eras.renames * (block.era + 1)]
         table = np.full((len(block.table), 2 + len(self._channels)), np.nan)
         table[:, :2] = block.table[:, :2]
         for column, stored in enumerate(block.channels, 2):

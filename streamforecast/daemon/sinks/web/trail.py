@@ -42,9 +42,9 @@ class Trail:
         if names[: len(self._channels)] != self._channels:
             self._rows = deque(maxlen=ROWS)
         self._channels = names
-        ends = (_pack([channel[part][end] for channel in channels for part in PARTS]) for end in (0, -1))
-        inside = _pack(message["sources"] or []), _pack(list(message["weights"].values()))
-        self._rows.append(TrailRow(message["row"], len(next(iter(channels))["point"]), *ends, *inside))
+        first, last = (_pack([channel[part][end] for channel in channels for part in PARTS]) for end in (0, -1))
+        sources, weights = _pack(message["sources"] or []), _pack(list(message["weights"].values()))
+        self._rows.append(TrailRow(message["row"], len(next(iter(channels))["point"]), first, last, sources, weights))
 
     def forecasts(self, channel: str, lead: str, steps: NDArray) -> dict[str, NDArray] | None:
         """Those for these steps. `lead` is "next" or "last"."""
