@@ -1,9 +1,10 @@
-"""paho's client, with fewer hand-overs between threads.
+"""paho's client, with fewer hand-overs between threads and less work for each message.
 
 All use of paho's private parts is in this file. pyproject.toml bounds its version, and test_client.py checks each use.
 """
 
 import socket
+import struct
 import threading
 from typing import Any
 
@@ -11,6 +12,8 @@ import paho.mqtt.client as paho
 from paho.mqtt.enums import MQTTErrorCode
 
 _READ_BYTES = 1 << 16
+_PUBACK = struct.Struct("!BBH")  # its type, the length of the rest, and the packet id
+_NO_PROPERTIES = b"\0"
 
 
 def tcp_socket(stream: Any) -> socket.socket:
@@ -19,10 +22,13 @@ def tcp_socket(stream: Any) -> socket.socket:
 
 
 class Client(paho.Client):
+    """For `manual_ack` only."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.unread = memoryview(b"")
         self._using_socket = threading.RLock()  # Neither TLS nor a half-written packet allows two threads.
+        self._writing = threading.RLock()  # The other is held in callbacks, which may be waiting for an `ack`.
 
     def write_now(self) -> None:
         """Send what is queued from this thread, unless the one in `loop` is at work and so about to."""
@@ -32,17 +38,39 @@ class Client(paho.Client):
             finally:
                 self._using_socket.release()
 
+    def ack(self, mid: int, qos: int) -> MQTTErrorCode:
+        """Acknowledgements in a row go out together. paho makes two system calls for each."""
+        with self._writing:
+            if qos == 1 and self._out_packet and (last := self._out_packet[-1])["command"] == paho.PUBACK:
+                last["packet"] += _PUBACK.pack(paho.PUBACK, 2, mid)
+                last["to_process"] += _PUBACK.size
+                return paho.MQTT_ERR_SUCCESS
+            return super().ack(mid, qos)
+
     def loop_read(self, max_packets: int = 1) -> MQTTErrorCode:
         with self._using_socket:
             return super().loop_read(max_packets)
 
     def loop_write(self) -> MQTTErrorCode:
-        with self._using_socket:
+        with self._using_socket, self._writing:
             return super().loop_write()
 
     def loop_misc(self) -> MQTTErrorCode:
         with self._using_socket:
             return super().loop_misc()
+
+    def _handle_publish(self) -> MQTTErrorCode:
+        """Most messages have no properties, and paho spends half of its time on making an empty set of them."""
+        flags, packet = self._in_packet["command"], self._in_packet["packet"]
+        qos, topic_end = flags >> 1 & 3, 2 + int.from_bytes(packet[:2])
+        id_end = topic_end + 2 * qos
+        if self._protocol != paho.MQTTv5 or qos > 1 or packet[id_end : id_end + 1] != _NO_PROPERTIES:
+            return super()._handle_publish()
+        message = paho.MQTTMessage(int.from_bytes(packet[topic_end:id_end]), bytes(packet[2:topic_end]))
+        message.dup, message.qos, message.retain = bool(flags & 8), qos, bool(flags & 1)
+        message.payload = bytes(packet[id_end + 1 :])
+        self._handle_on_message(message)
+        return paho.MQTT_ERR_SUCCESS
 
     def _sock_recv(self, bufsize: int) -> bytes:
         """Read ahead. paho makes three system calls for each packet, and each hands the GIL to another thread."""

@@ -25,7 +25,6 @@ ANSWER_SECONDS = 20
 MQTT5_ANSWER_SECONDS = 5  # An older broker may misread the greeting, and wait for the rest of it.
 SESSION_EXPIRY_SECONDS = 30 * 86_400
 RECEIVE_WINDOW = 1000
-SEND_WINDOW = 100
 SMALLEST_WINDOW = 10  # Every broker sends this many messages before it waits for an acknowledgement.
 
 _BAD_PROTOCOL, _BAD_CLIENT_ID, _BAD_LOGIN, _NOT_AUTHORIZED, _BANNED = 132, 133, 134, 135, 138

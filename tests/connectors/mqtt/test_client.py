@@ -5,6 +5,7 @@ import socket
 import paho.mqtt.client as paho
 import pytest
 from streamforecast_connectors.mqtt import Broker, Connection
+from streamforecast_connectors.mqtt.client import Client
 
 from tests.fixtures.mosquitto import wait_until
 
@@ -41,3 +42,34 @@ def test_a_packet_of_which_nothing_could_be_sent_is_sent_later(mosquitto, monkey
 def test_small_packets_are_sent_at_once(make_mosquitto, websockets):
     with Connection(Broker.from_url(make_mosquitto(websockets=websockets).url)) as connection:
         assert connection._session._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
+@pytest.mark.parametrize("websockets", [False, True])
+def test_acknowledgements_in_a_row_are_sent_together(make_mosquitto, monkeypatch, websockets):
+    broker, got, sent, send = make_mosquitto(websockets=websockets), [], [], paho.Client._sock_send
+    with Connection(Broker.from_url(broker.url), ["in"], got.append, client_id="us") as connection:
+        with Connection(Broker.from_url(broker.url)) as device:
+            for _ in range(3):
+                device.deliver("in", "1")
+        wait_until(lambda: len(got) == 3)
+        monkeypatch.setattr(paho.Client, "_sock_send", lambda client, data: sent.append(data) or send(client, data))
+        with connection._session.client._writing:
+            for message in got:
+                message.ack()
+        wait_until(lambda: sent)
+        assert sent == [b"".join(b"\x40\2" + message.packet_id.to_bytes(2) for message in got)]
+
+
+@pytest.mark.parametrize("flags", [0x30, 0x31, 0x32, 0x3B])
+@pytest.mark.parametrize("rest", [b"\0", b"\0\0payload", b"\2\x0b\7payload"])
+def test_a_message_is_read_as_paho_reads_it(flags, rest):
+    def read(kind):
+        client, got = kind(paho.CallbackAPIVersion.VERSION2, protocol=paho.MQTTv5, manual_ack=True), []
+        client.on_message = lambda _client, _data, message: got.append(message)
+        client._in_packet |= {"command": flags, "packet": bytearray(b"\0\3a/b" + b"\1\2" * (flags >> 1 & 1) + rest)}
+        client._handle_publish()
+        [message] = got
+        number = getattr(message.properties, "SubscriptionIdentifier", None)
+        return message.topic, message.payload, message.mid, message.qos, message.dup, message.retain, number
+
+    assert read(Client) == read(paho.Client)

@@ -347,7 +347,7 @@ def test_a_forbidden_topic_waits_while_others_pass(make_strict_broker, connect, 
     assert (server.published, connection.held_topics) == ([("open", b"1"), ("open", b"3")], ["closed"])
     assert "hangs up on 'closed'" in caplog.text
     server.forbids = lambda topic: False
-    connection._quarantine.held["closed"] = time.monotonic()
+    connection._sender.quarantine.held["closed"] = time.monotonic()
     wait_until(lambda: server.published[2:] == [("closed", b"0"), ("closed", b"2")])
 
 
