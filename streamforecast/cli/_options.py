@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -200,3 +201,24 @@ login_options = _group(
     _option("--key-file", type=_FILE, help="The client certificate's key."),
 )
 """Passes `login`: keyword arguments for `Broker.from_url`."""
+
+
+def fleet_options(command: Command) -> Command:
+    """Passes `workers` and `scheduler`, each None unless given."""
+    workers = click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="Use N local processes.")
+    scheduler = click.option("--scheduler", metavar="ADDRESS", help="Use the workers of a Dask cluster.")
+    return workers(scheduler(command))
+
+
+def state_options(command: Command) -> Command:
+    """Passes `state_dir`: the one given, or that of the config, or the default."""
+
+    @click.option("--state-dir", metavar="DIR", help="The daemon's state folder.  [default: your state folder]")
+    @click.option("--config", metavar="FILE", help="The daemon's config, to find its state folder.")
+    @wraps(command)
+    def find(state_dir: str | None, config: str | None, **values: Any) -> Any:
+        from streamforecast.daemon.config import load_config
+
+        return command(state_dir=Path(state_dir).expanduser() if state_dir else load_config(config).state_dir, **values)
+
+    return find

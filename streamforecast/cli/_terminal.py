@@ -7,6 +7,7 @@ import click
 from rich.cells import cell_len
 from streamforecast_connectors.files import Recording
 from streamforecast_connectors.reading import Reading
+from streamforecast_connectors.text.words import printable
 
 
 def with_progress(recording: Recording) -> Generator[Reading, None, None]:
@@ -30,11 +31,6 @@ def with_progress(recording: Recording) -> Generator[Reading, None, None]:
 def print_notes(notes: Iterable[str]) -> None:
     for note in notes:
         click.echo(f"Note: {printable(note)}.", err=True)
-
-
-def printable(text: str) -> str:
-    """A file's text must not drive the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from streamforecast.cli._state import state_options
+from streamforecast.cli._options import state_options
 from streamforecast.cli._terminal import printable
 
 

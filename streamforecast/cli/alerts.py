@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from streamforecast.cli._state import state_options
+from streamforecast.cli._options import state_options
 from streamforecast.cli._terminal import table
 
 

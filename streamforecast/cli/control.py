@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from streamforecast.cli._errors import Mistake
-from streamforecast.cli._state import state_options
+from streamforecast.cli._options import state_options
 from streamforecast.cli._terminal import printable
 
 _PATIENCE_SECONDS = 3

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from streamforecast.cli._errors import Mistake
-from streamforecast.cli._state import state_options
+from streamforecast.cli._options import state_options
 from streamforecast.cli._terminal import printable
 
 if TYPE_CHECKING:

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamforecast.cli._errors import Mistake
-from streamforecast.cli._fleet import fleet_options
-from streamforecast.cli._options import missing_option, model_options
+from streamforecast.cli._options import fleet_options, missing_option, model_options
 from streamforecast.daemon.systemd import notify
 
 if TYPE_CHECKING:

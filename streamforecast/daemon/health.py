@@ -5,6 +5,8 @@ import threading
 import time
 from collections import Counter
 
+from streamforecast_connectors.text.words import printable
+
 log = logging.getLogger("streamforecast.daemon")
 
 QUIET_SECONDS = 600
@@ -80,7 +82,7 @@ class Health:
                 return
             said.add(key)
         trace = exc_info.splitlines() if isinstance(exc_info, str) else []
-        log.warning("%s", "\n  ".join(map(printable, [text, *trace])), exc_info=exc_info is True)
+        log.warning("%s", "\n  ".join(map(one_line, [text, *trace])), exc_info=exc_info is True)
 
     def summarise(self) -> None:
         """Call this often. Every ten minutes it says how much was kept out of the log."""
@@ -96,7 +98,7 @@ class Health:
         with self._lock:
             before = self._problems.pop(subject, None)
             if text:
-                self._problems[subject] = text = printable(text)
+                self._problems[subject] = text = one_line(text)
         if text and not before:
             log.warning("%s", text, exc_info=exc_info)
         elif before and not text:
@@ -107,7 +109,5 @@ def describe_error(error: Exception) -> str:
     return "the daemon is out of memory" if isinstance(error, MemoryError) else str(error) or repr(error)
 
 
-def printable(text: str) -> str:
-    """Topics and names come from outside, and must not forge lines or steer a terminal."""
-    short = text if len(text) <= _MAX_LINE else f"{text[: _MAX_LINE // 2]}...{text[-_MAX_LINE // 2 :]}"
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in short)
+def one_line(text: str) -> str:
+    return printable(text if len(text) <= _MAX_LINE else f"{text[: _MAX_LINE // 2]}...{text[-_MAX_LINE // 2 :]}")

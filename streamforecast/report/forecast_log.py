@@ -8,12 +8,10 @@ import pandas as pd
 from streamforecast.core.kernel import Array
 from streamforecast.report.baselines import widened
 from streamforecast.report.screening import ScreenedRow
-from streamforecast.streams import target_times
 
 
 class ForecastLog:
-    def __init__(self, timezone: str | None) -> None:
-        self._timezone = timezone
+    def __init__(self) -> None:
         self._rows: list[int] = []
         self._values: list[Array] = []
         self._times: list[Array] = []  # The row's, and then its targets'.
@@ -21,17 +19,11 @@ class ForecastLog:
 
     def add(self, row: ScreenedRow) -> None:
         step, values, _ = row
-        forecast, time = step.forecast, step.time
-        times = np.full(1 + len(forecast.point), np.nan if time is None else time)
-        times[1:] = (
-            target_times(time, step.period, len(times) - 1, self._timezone)
-            if step.period and time is not None
-            else np.nan
-        )
+        forecast = step.forecast
         self._channels = step.channels
         self._rows.append(step.row)
         self._values.append(values)
-        self._times.append(times)
+        self._times.append(np.array([step.time, *(step.times or [None] * len(forecast.point))], float))
         self._bands.append(np.array([forecast.point, forecast.lower, forecast.upper]))
 
     def to_frame(self, warm_up: int, like: Any) -> pd.DataFrame:

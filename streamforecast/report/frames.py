@@ -50,7 +50,7 @@ def backtest(
     _check_names(stream, list(frame.columns))
     dated = isinstance(times, pd.DatetimeIndex)
     run = Backtest("data", stream, (lambda time: _iso(time, zone)) if dated else float, warm_up)
-    trace, log = Trace(), ForecastLog(stream.timezone)
+    trace, log = Trace(), ForecastLog()
     observers = [trace.add] * (report is not None) + [log.add] * return_forecasts
     run.run(_readings(frame, times, sentinels := SentinelCounter()), *observers)
     notes += [
@@ -78,10 +78,9 @@ def backtest(
 
 def _check_names(settings: StreamSettings, columns: list[str]) -> None:
     """A stream waits for a channel that its settings name. A table has all its channels, so that is a mistake."""
-    renamed = [settings.rename.get(name, name) for name in columns]
-    for key, name in (*settings.unmatched(columns), *(("inputs", name) for name in settings.inputs)):
-        if key != "inputs" or name not in renamed:
-            raise ValueError(f"{key}: there is no channel {name!r}; there are {', '.join(renamed):.300}")
+    lacking = [("inputs", name) for name in settings.inputs if settings.source_of(name) not in columns]
+    for key, name in (*settings.unmatched(columns), *lacking):
+        raise ValueError(f"{key}: there is no channel {name!r}; there are {', '.join(columns):.300}")
 
 
 def _readings(frame: pd.DataFrame, times: Any, sentinels: SentinelCounter) -> Iterator[Reading]:

@@ -64,12 +64,12 @@ def forecast_json(step: Step, **replaced: Any) -> bytes:
         channels[name]["alerts"].append(kind)
     for name, totals in (step.totals or {}).items():
         channels[name]["totals"] = {
-            window: total._asdict() | {"start": _iso(total.start), "end": _iso(total.end)}
+            window: total._asdict() | {"start": iso_time(total.start), "end": iso_time(total.end)}
             for window, total in totals.items()
         }
     message = {
         "stream": step.stream,
-        "time": _iso(step.time),
+        "time": iso_time(step.time),
         "times": _moments(step.times),
         "row": step.row,
         "steps_seen": step.steps_seen,
@@ -93,11 +93,11 @@ def alert_message(event: AlertEvent) -> dict[str, Any]:
     alert = event.alert
     return {
         "stream": event.stream,
-        "time": _iso(event.time),
+        "time": iso_time(event.time),
         "row": event.row,
         "state": "closed" if alert.closed else "open",
         **alert.as_dict(),
-        **{key: _iso(getattr(alert, key)) for key in _TIMES},
+        **{key: iso_time(getattr(alert, key)) for key in _TIMES},
     }
 
 
@@ -107,7 +107,7 @@ def present_fields(alert: "Alert") -> dict[str, Any]:
     return {
         "channels": list(alert.channels),
         **{key: number if number is not None and isfinite(number) else None for key, number in numbers.items()},
-        **{key: _iso(getattr(alert, key)) for key in ("crossing_time", "earliest_time", "latest_time")},
+        **{key: iso_time(getattr(alert, key)) for key in ("crossing_time", "earliest_time", "latest_time")},
     }
 
 
@@ -116,7 +116,7 @@ def alert_state(message: dict[str, Any]) -> dict[str, Any]:
     return message | {key: datetime.fromisoformat(message[key]).timestamp() for key in _TIMES if message.get(key)}
 
 
-def _iso(time: float | None) -> str | None:
+def iso_time(time: float | None) -> str | None:
     try:
         return None if time is None else (_EPOCH + timedelta(seconds=time)).isoformat()
     except OverflowError:
@@ -124,7 +124,7 @@ def _iso(time: float | None) -> str | None:
 
 
 def _moments(times: list[float] | None) -> np.ndarray | None:
-    """orjson spells these as `_iso` does, ten times as fast."""
+    """orjson spells these as `iso_time` does, ten times as fast."""
     if times is None or not (times[0] > _FIRST_DATE and times[-1] < _LAST_DATE):
         return None
     return np.array([round(time * 1e6) for time in times], "datetime64[us]")

@@ -65,10 +65,6 @@ class AlertEvent(NamedTuple):
     row: int
     alert: Alert
 
-    @property
-    def since(self) -> float | None:
-        return self.alert.since_time
-
 
 class Result(NamedTuple):
     steps: list[Step]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, tee
 from math import inf, isfinite
@@ -48,7 +48,7 @@ class Pipeline:
         self.stream, self._recorded = stream, recorded
         self._trainer = Trainer(settings, model, recorded)
         self._silence = Silence(settings.silent_after)
-        self._muted_until: float | None = None
+        self.muted_until: float | None = None
         self._units: dict[str, str] = {}  # As the source gives them, and by its names.
 
     @property
@@ -85,10 +85,6 @@ class Pipeline:
         return self.assembler.period
 
     @property
-    def steps_seen(self) -> int:
-        return self.model.steps_seen if self.model else 0
-
-    @property
     def alerts(self) -> tuple[Alert, ...]:
         return self.monitor.alerts if self.monitor else ()
 
@@ -104,10 +100,6 @@ class Pipeline:
         return [name for name in self.model.channels if name not in heard] if self.model and heard else []
 
     @property
-    def muted_until(self) -> float | None:
-        return self._muted_until
-
-    @property
     def renames(self) -> Sequence[Mapping[str, str]]:
         """Of each era."""
         return self._trainer.eras.renames
@@ -118,13 +110,9 @@ class Pipeline:
         return self._trainer.unplanned
 
     @property
-    def counts(self) -> Counter[str]:
-        return self.assembler.counts
-
-    @property
     def deadline(self) -> float | None:
         """When `tick` is next needed."""
-        deadlines = (self.assembler.deadline, self._muted_until or self._silent_at())
+        deadlines = (self.assembler.deadline, self.muted_until or self._silent_at())
         return min((deadline for deadline in deadlines if deadline is not None and deadline < inf), default=None)
 
     def take(
@@ -242,7 +230,7 @@ class Pipeline:
             "stream": self.stream,
             "recorded": self._recorded,
             "silence": self._silence.state(),
-            "muted_until": self._muted_until,
+            "muted_until": self.muted_until,
             "units": self._units,
         }
 
@@ -299,10 +287,10 @@ class Pipeline:
         return step
 
     def _mute_until(self, time: float | None) -> None:
-        self._muted_until, self._trainer.learner.muted = time, time is not None
+        self.muted_until, self._trainer.learner.muted = time, time is not None
 
     def _unmute_by(self, now: float) -> None:
-        if self._muted_until is not None and now >= self._muted_until:
+        if self.muted_until is not None and now >= self.muted_until:
             self._mute_until(None)
             if self.monitor:
                 self.monitor.unmute()
@@ -313,7 +301,7 @@ class Pipeline:
 
     def _check_silence(self, now: float) -> list[AlertEvent]:
         deadline = self._silent_at()
-        if deadline is None or now < deadline or self._muted_until or not self.monitor:
+        if deadline is None or now < deadline or self.muted_until or not self.monitor:
             return []
         self._silence.raised = True
         return self._events(self.monitor.silence(self._silence.last), deadline)

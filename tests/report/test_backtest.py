@@ -135,6 +135,8 @@ def test_what_is_left_out_or_suspect_is_warned_of():
         ("plant.csv", {}, "DataFrame or an array"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), {}, "named twice"),
         ({"flow": [1]}, {"limits": {"flw": (0, 1)}}, "no channel 'flw'"),
+        ({"flow": [1]}, {"alarms": ["leak"]}, "no channel 'leak'"),
+        ({"flow": [1]}, {"inputs": ["sun"]}, "no channel 'sun'"),
     ],
 )
 def test_mistakes_are_named(data, settings, words):

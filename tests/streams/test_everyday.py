@@ -58,7 +58,7 @@ def test_no_mishap_shifts_the_time_of_day(mishap):
     assert [step.row for step in steps] == [round((step.time - MIDNIGHT) / 1800) for step in steps]
     errors = [step.forecast.point[-1, 0] - office(step.time - MIDNIGHT + 4 * 1800) for step in steps[-200:]]
     assert np.abs(errors).mean() < 0.5
-    assert stream.steps_seen == len(set(order))
+    assert stream.model.steps_seen == len(set(order))
 
 
 @pytest.mark.parametrize("gap", [0, 11, 24 * 40 + 5])

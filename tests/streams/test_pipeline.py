@@ -135,7 +135,7 @@ def test_a_late_channel_gets_its_own_settings_and_the_devices_hint():
     pipeline = restarted(pipeline)
     feed(pipeline, [[1, 2, 3]], first=21, names=["a", "b", "kwh"])
     assert pipeline.model.kinds == {"b": "angle", "energy": "counter"}
-    assert (pipeline.monitor.limits, pipeline.steps_seen) == ({"b": (None, 300)}, 22)
+    assert (pipeline.monitor.limits, pipeline.model.steps_seen) == ({"b": (None, 300)}, 22)
 
 
 def test_a_stream_goes_on_from_a_saved_model_in_that_models_order():

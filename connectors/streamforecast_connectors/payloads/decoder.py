@@ -13,7 +13,7 @@ from .devices import Device, DeviceTable
 from .formats import FORMATS
 from .plans import LOOKS_AHEAD, is_forecast
 from .record import BARE, MAX_PAYLOAD_BYTES, MAX_TOPIC_LENGTH, MAX_UNIT_LENGTH, Record, Unreadable
-from .selection import TEXT, Decoded, Selection
+from .selection import TEXT, Decoded, FieldSelector
 from .signatures import name_format
 from .sparkplug import NAMESPACE, Nodes, Update
 from .values import as_label
@@ -70,7 +70,7 @@ class Decoder:
             return Decoded(ignored=rules.ignore)
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise Unreadable(f"a payload larger than {MAX_PAYLOAD_BYTES >> 20} MiB")
-        selection = Selection(self._table, self._zone, topic, retained, arrival, named, self.first_device)
+        selection = FieldSelector(self._table, self._zone, topic, retained, arrival, named, self.first_device)
         if topic.startswith(_SPARKPLUG):
             return _from_sparkplug(self.nodes.read(topic, payload, retained, arrival), selection)
         text = _as_text(payload)
@@ -96,7 +96,7 @@ def _may_look_ahead(text: str, records: list[Record], now: float) -> bool:
     return any(record.time is None or record.time > now + LOOKS_AHEAD for record in records)
 
 
-def _from_sparkplug(update: Update, selection: Selection) -> Decoded:
+def _from_sparkplug(update: Update, selection: FieldSelector) -> Decoded:
     if update.records:
         decoded = selection.run(update.records, update.stream)
     elif update.died:

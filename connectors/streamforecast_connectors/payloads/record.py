@@ -6,10 +6,10 @@ from typing import NamedTuple
 MAX_PAYLOAD_BYTES = 1 << 20
 MAX_TOPIC_LENGTH = 1024
 MAX_DEPTH = 16
-MAX_NAME_LENGTH = 256
+MAX_FIELD_LENGTH = 256
 MAX_UNIT_LENGTH = 32
-MAX_CHANNELS = 1024
-MAX_NAMES = 4 * MAX_CHANNELS
+MAX_MESSAGE_CHANNELS = 1024
+MAX_NAMES = 4 * MAX_MESSAGE_CHANNELS
 MAX_VALUES = 50_000
 
 BARE = "value"  # The name of a value that came with none.
@@ -35,8 +35,8 @@ class Record(NamedTuple):
 
 
 def checked_name(name: str) -> str:
-    if len(name) > MAX_NAME_LENGTH:
-        raise Unreadable(f"a field's name is longer than {MAX_NAME_LENGTH} characters")
+    if len(name) > MAX_FIELD_LENGTH:
+        raise Unreadable(f"a field's name is longer than {MAX_FIELD_LENGTH} characters")
     return name
 
 

@@ -8,7 +8,7 @@ from datetime import UTC, tzinfo
 from ..reading import Reading
 from ..text.words import STATES
 from .devices import DIAGNOSTIC, POSITION, TIME, DeviceRules, DeviceTable, topic_label
-from .record import BARE, MAX_CHANNELS, MAX_NAMES, MAX_UNIT_LENGTH, Record, Unreadable, Value, checked_name
+from .record import BARE, MAX_MESSAGE_CHANNELS, MAX_NAMES, MAX_UNIT_LENGTH, Record, Unreadable, Value, checked_name
 from .times import read_time
 from .values import as_label, is_serial_number, read_quantity
 
@@ -35,7 +35,7 @@ class Decoded:
 
 
 @dataclass(slots=True)
-class Selection:
+class FieldSelector:
     """The work on one message."""
 
     table: DeviceTable
@@ -69,7 +69,7 @@ class Selection:
                 reason = "retained with no timestamp, so of unknown age"
             else:
                 readings.append(Reading(stream, values, self.arrival - record.age if record.age else time))
-        _check_width((reading.values for reading in readings), MAX_CHANNELS, "channels")
+        _check_width((reading.values for reading in readings), MAX_MESSAGE_CHANNELS, "channels")
         return self._finish(self._merged(readings) if len(readings) > 1 else readings, reason)
 
     def _later_device(self, rules: DeviceRules, fields: Mapping[str, object]) -> list[object]:

@@ -1,4 +1,4 @@
-"""Words that stand where a number would: for no reading, and for on and off."""
+"""Words that stand where a number would: for no reading, and for on and off. And text as it may be shown."""
 
 import re
 
@@ -13,3 +13,8 @@ _MISSING = re.compile(
 
 def is_missing(text: str) -> bool:
     return _MISSING.fullmatch(text) is not None
+
+
+def printable(text: str) -> str:
+    """Names and cells come from outside, and must not forge lines or steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

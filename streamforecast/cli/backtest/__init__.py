@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from streamforecast.cli._errors import Mistake
-from streamforecast.cli._fleet import fleet_options
-from streamforecast.cli._options import file_options, model_options
+from streamforecast.cli._options import file_options, fleet_options, model_options
 
 if TYPE_CHECKING:
     from streamforecast_connectors.files import FileOptions

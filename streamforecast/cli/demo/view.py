@@ -15,6 +15,7 @@ from rich.text import Text
 
 from streamforecast.cli._terminal import table
 from streamforecast.cli.demo.scoreboard import AHEAD, ChannelHistory, Scoreboard
+from streamforecast.report.wording import counted
 
 HAPPENED, FORECAST, BAND = "default", "bold cyan", "dim cyan"
 _LABEL_WIDTH, _ALERT_LINES, _OTHER_LINES = 25, 3, 5
@@ -93,7 +94,7 @@ class DemoView:
 
 def summary(board: Scoreboard) -> RenderableType:
     opened = sum(not alert["closed"] for alert in board.alerts)
-    parts: list[RenderableType] = [f"\n{board.rows:,} forecasts and {opened} alert{'s' * (opened != 1)}."]
+    parts: list[RenderableType] = [f"\n{board.rows:,} forecasts and {counted(opened, 'alert')}."]
     latest = {name: track.forecasts[-1] for name, track in board.tracks.items()}
     rows = [[name, f"{c['skill']:.0%}", f"{c['coverage']:.0%}"] for name, c in latest.items() if c["skill"] is not None]
     if rows:

@@ -18,6 +18,7 @@ from streamforecast.cli._terminal import printable, table
 from streamforecast.cli.inspect.survey import Survey
 from streamforecast.daemon.config import MAX_NAME_LENGTH, load_config
 from streamforecast.daemon.sources.patterns import STREAM
+from streamforecast.report.wording import counted
 from streamforecast.streams import format_duration
 
 _MOST_NAMES, _MOST_TOPICS, _MOST_TABLES = 12, 3, 200
@@ -57,14 +58,16 @@ def _listen(survey: Survey, broker: Broker, seconds: float) -> float:
     began = time.monotonic()
     with contextlib.suppress(KeyboardInterrupt), Console(stderr=True).status("") as status:
         while (left := began + seconds - time.monotonic()) > 0:
-            status.update(f"{_count(survey.messages, 'message')}, {_count(len(survey), 'stream')}; {left:.0f} s to go")
+            status.update(
+                f"{counted(survey.messages, 'message')}, {counted(len(survey), 'stream')}; {left:.0f} s to go"
+            )
             time.sleep(min(left, 0.25))
     return time.monotonic() - began
 
 
 def _as_text(facts: dict[str, Any]) -> str:
     streams = facts["streams"]
-    parts = [f"{_count(facts['messages'], 'message')} in {facts['seconds']:.0f} s: {_count(len(streams), 'stream')}."]
+    parts = [f"{counted(facts['messages'], 'message')} in {facts['seconds']:.0f} s: {counted(len(streams), 'stream')}."]
     parts += map(_stream_text, streams)
     if facts["alarms"]:
         rows = [(f"  {name}", f"alarms = {_toml(contacts)}") for name, contacts in facts["alarms"].items()]
@@ -83,7 +86,7 @@ def _as_text(facts: dict[str, Any]) -> str:
     ]
     if unsafe := sum(not stream["qos"] for stream in streams):
         notes.append(
-            f"{_count(unsafe, 'stream')} came at QoS 0, which the broker does not keep while a daemon is down."
+            f"{counted(unsafe, 'stream')} came at QoS 0, which the broker does not keep while a daemon is down."
         )
     return "\n\n".join([*parts, *notes])
 
@@ -101,7 +104,7 @@ def _stream_text(stream: dict[str, Any]) -> str:
         skipped[reason].append(name)
     rows = [
         ("  Channels", _some(channels)),
-        ("  Rate", f"{_count(stream['readings'], 'reading')}, {pace}"),
+        ("  Rate", f"{counted(stream['readings'], 'reading')}, {pace}"),
         ("  Clock", f"{stream['clock']}, with {times}"),
         *(("  Skipped", f"{_some(names)}: {reason}") for reason, names in skipped.items()),
         *(("  Set aside", note) for note in stream["set_aside"]),
@@ -149,7 +152,3 @@ def _toml(value: object) -> str:
 
 def _some(names: list[str], most: int = _MOST_NAMES) -> str:
     return ", ".join(names[:most]) + " and more" * (len(names) > most)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

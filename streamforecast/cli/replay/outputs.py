@@ -14,7 +14,7 @@ from streamforecast_connectors.files import Recording
 from streamforecast_connectors.files.io.writers import ForecastCsv, RecordWriter, format_of
 
 from streamforecast.cli._errors import Mistake
-from streamforecast.streams import Result, Step, StreamSettings, alert_message, forecast_json, target_times
+from streamforecast.streams import Result, Step, StreamSettings, alert_message, forecast_json
 from streamforecast.streams.settings import MAX_HORIZON
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class OutputFiles(ExitStack):
         self, recording: Recording, settings: StreamSettings, output: str | None, alerts: str | None, format: str | None
     ) -> None:
         super().__init__()
-        self._recording, self._timezone = recording, settings.timezone
+        self._recording = recording
         # Each time is first a target, many times over.
         self._time_cell = lru_cache(maxsize=2 * MAX_HORIZON)(self._spell)
         formats = [(format or format_of(path)) if path else None for path in (output, alerts)]
@@ -97,7 +97,7 @@ class OutputFiles(ExitStack):
             for event in result.alerts:
                 times: dict[str, Any] = {
                     "time": event.time,
-                    "since_time": event.since,
+                    "since_time": event.alert.since_time,
                     "until_time": event.alert.until_time,
                 }
                 if isinstance(self._alerts, RecordWriter):
@@ -115,9 +115,7 @@ class OutputFiles(ExitStack):
             self._file.flush()
 
     def _write_lines(self, lines: "ForecastCsv | ForecastParquet", step: Step) -> None:
-        forecast, time, period = step.forecast, step.time, step.period
-        horizon = len(forecast.point)
-        times = target_times(time, period, horizon, self._timezone) if time is not None and period else [None] * horizon
+        forecast, time, times = step.forecast, step.time, step.times or [None] * len(step.forecast.point)
         bands = (forecast.point, forecast.lower, forecast.upper)
         if isinstance(lines, ForecastCsv):
             lines.write(step.row, self._time_cell(time), forecast.channels, list(map(self._time_cell, times)), *bands)

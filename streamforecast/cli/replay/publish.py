@@ -5,7 +5,6 @@ import logging
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import click
@@ -15,6 +14,8 @@ from streamforecast_connectors.reading import Reading
 
 from streamforecast.cli._errors import Failure
 from streamforecast.cli._terminal import with_progress
+from streamforecast.report.wording import counted
+from streamforecast.streams.messages import iso_time
 
 MAX_IN_FLIGHT = 200  # messages that may await the broker's confirmation
 TIMEOUT_SECONDS = 60
@@ -36,7 +37,7 @@ def publish_recording(
             _wait_for_broker(connection, MAX_IN_FLIGHT)
             count += 1
         _wait_for_broker(connection, 0)
-    click.echo(f"Published {count:,} message{'s' * (count != 1)} to {topic}.")
+    click.echo(f"Published {counted(count, 'message')} to {topic}.")
 
 
 def topic_for(recording: Recording) -> str:
@@ -46,7 +47,7 @@ def topic_for(recording: Recording) -> str:
 def payload_for(values: Mapping[str, float], moment: float | None) -> str:
     message: dict[str, object] = {name: value if math.isfinite(value) else None for name, value in values.items()}
     if moment is not None:
-        message = {"timestamp": (datetime.fromtimestamp(0, UTC) + timedelta(seconds=moment)).isoformat()} | message
+        message = {"timestamp": iso_time(moment)} | message
     return json.dumps(message, ensure_ascii=False)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from streamforecast_connectors.mqtt import filter_pattern
 from streamforecast_connectors.payloads import Decoded, Decoder
+from streamforecast_connectors.payloads.record import BARE
 from streamforecast_connectors.payloads.sparkplug import address, data_topic, stream_of
 from streamforecast_connectors.reading import Reading
 
@@ -14,7 +15,6 @@ from streamforecast.daemon.config import MAX_NAME_LENGTH, Config, StreamTable
 from streamforecast.daemon.sources.patterns import STREAM, Pattern
 from streamforecast.streams import StreamSettings
 
-BARE = "value"  # the channel of a payload that is just a value
 _CACHED = 20_000
 _MOST_OFFERS = 50_000
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from streamforecast.daemon.storage.schema import FORMAT, MIGRATIONS, SETUP
+from streamforecast.daemon.storage.schema import JOURNAL_FORMAT, MIGRATIONS, SETUP
 
 ENTRY_BYTES = 60  # what an entry takes on disk besides its data
 _ROWS_A_STATEMENT = 32
@@ -89,9 +89,9 @@ class Journal:
 
     def _check_format(self, upgrade: bool) -> None:
         [(version,)] = self.query("PRAGMA user_version")
-        if version > FORMAT:
+        if version > JOURNAL_FORMAT:
             raise ValueError(
-                f"{self.path} has format {version} and this release reads {FORMAT}: upgrade streamforecast"
+                f"{self.path} has format {version} and this release reads {JOURNAL_FORMAT}: upgrade streamforecast"
             )
         if version < 1 and (not upgrade or self.query("SELECT 1 FROM sqlite_master")):
             raise ValueError(f"{self.path} is not a streamforecast journal; give another --state-dir")

@@ -12,7 +12,7 @@ from streamforecast.core import archive
 from streamforecast.daemon.health import Health
 from streamforecast.daemon.storage.folder import StateFolder
 from streamforecast.daemon.storage.journal import UNKNOWN, Journal, damage_marker
-from streamforecast.daemon.storage.schema import FORMAT, MIGRATIONS, SETUP
+from streamforecast.daemon.storage.schema import JOURNAL_FORMAT, MIGRATIONS, SETUP
 from streamforecast.daemon.storage.snapshots import take_snapshot
 
 CHECKED_BYTES = 256 << 20  # A larger journal takes too long to read, and is checked only once damage has been met.
@@ -37,7 +37,7 @@ def repair_journal(path: Path, health: Health) -> None:
         except sqlite3.DatabaseError as error:
             cure = "restore it, or move it away to go on from the snapshots"
             raise OSError(f"the journal {path} is damaged beyond repair ({error}): {cure}") from error
-        if not 1 <= version <= FORMAT or (not marker.exists() and _is_sound(old)):
+        if not 1 <= version <= JOURNAL_FORMAT or (not marker.exists() and _is_sound(old)):
             return
         try:
             lost = _salvage(old, copy, version)

@@ -72,4 +72,4 @@ CREATE TABLE last_known (
 """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2 + alert_log_table())
-FORMAT = len(MIGRATIONS)
+JOURNAL_FORMAT = len(MIGRATIONS)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
-from streamforecast.daemon.health import printable
+from streamforecast.daemon.health import one_line
 from streamforecast.daemon.sinks.base import Json
 from streamforecast.monitor.alerts import SEVERITIES
 
@@ -53,7 +53,7 @@ def _subject(alerts: list[Json]) -> str:
 
 
 def _line(alert: Json, zone: tzinfo | None) -> str:
-    line = f"{printable(alert['stream'])}: {printable(alert['message'])}"
+    line = f"{one_line(alert['stream'])}: {one_line(alert['message'])}"
     with suppress(TypeError, ValueError, OverflowError):  # It has no time, or one that no calendar holds.
         line += f" ({datetime.fromisoformat(alert['time']).astimezone(zone):%d %b %H:%M %Z})"
     return line.replace("@", "@\N{ZERO WIDTH SPACE}")  # A chat would take @everyone as a call, even in plain text.

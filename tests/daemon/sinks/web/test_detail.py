@@ -4,7 +4,7 @@ import shutil
 
 from streamforecast.daemon.sinks.web.trail import ROWS
 from streamforecast.daemon.workers import scheduler
-from tests.daemon.test_format_1 import FOLDER, JOURNALLED, KEYS
+from tests.daemon.storage.test_format_1 import FOLDER, JOURNALLED, KEYS
 from tests.fixtures.daemons import START, crash_copy, feed, wave
 
 

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 from streamforecast.cli import main
 from streamforecast.daemon.storage import outbox
-from tests.daemon.test_format_1 import FOLDER, KEYS
+from tests.daemon.storage.test_format_1 import FOLDER, KEYS
 from tests.fixtures.daemons import crash_copy
 from tests.fixtures.mosquitto import wait_until
 
