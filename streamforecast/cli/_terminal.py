@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Generator, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import click
-from rich.cells import cell_len
-from streamforecast_connectors.files import Recording
 from streamforecast_connectors.reading import Reading
 from streamforecast_connectors.text.words import printable
 
+if TYPE_CHECKING:
+    from streamforecast_connectors.files import Recording
 
-def with_progress(recording: Recording) -> Generator[Reading, None, None]:
+
+def with_progress(recording: "Recording") -> Generator[Reading, None, None]:
     """The readings, with a progress bar if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield from recording
@@ -35,6 +37,8 @@ def print_notes(notes: Iterable[str]) -> None:
 
 def table(rows: Sequence[Sequence[str]], align: str) -> str:
     """`align` has a < or a > for each column."""
+    from rich.cells import cell_len
+
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
 

@@ -1,7 +1,7 @@
 """What the first release stored must open in every later one.
 
-`python -m tests.daemon.storage.test_format_1` wrote format_1/. Once format 1 is released, never write it again: a new format
-gets a folder and a test of its own.
+`python -m tests.daemon.storage.test_format_1` wrote format_1/. Once format 1 is released, never write it again:
+a new format gets a folder and a test of its own.
 """
 
 import json
