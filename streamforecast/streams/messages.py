@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _FIRST_DATE, _LAST_DATE = ((datetime(year, 1, 1, tzinfo=UTC) - _EPOCH).total_seconds() for year in (1, 9999))
-_TIMES = ("since_time", "until_time", "crossing_time", "earliest_time", "latest_time")
+ALERT_TIMES = ("since_time", "until_time", "crossing_time", "earliest_time", "latest_time")
 
 
 def forecast_message(step: Step) -> dict[str, Any]:
@@ -97,7 +97,7 @@ def alert_message(event: AlertEvent) -> dict[str, Any]:
         "row": event.row,
         "state": "closed" if alert.closed else "open",
         **alert.as_dict(),
-        **{key: iso_time(getattr(alert, key)) for key in _TIMES},
+        **{key: iso_time(getattr(alert, key)) for key in ALERT_TIMES},
     }
 
 
@@ -113,7 +113,7 @@ def present_fields(alert: "Alert") -> dict[str, Any]:
 
 def alert_state(message: dict[str, Any]) -> dict[str, Any]:
     """The message of an open alert, as a monitor stores it."""
-    return message | {key: datetime.fromisoformat(message[key]).timestamp() for key in _TIMES if message.get(key)}
+    return message | {key: datetime.fromisoformat(message[key]).timestamp() for key in ALERT_TIMES if message.get(key)}
 
 
 def iso_time(time: float | None) -> str | None:

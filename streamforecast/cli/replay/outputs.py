@@ -15,6 +15,7 @@ from streamforecast_connectors.files.io.writers import ForecastCsv, RecordWriter
 
 from streamforecast.cli._errors import Mistake
 from streamforecast.streams import Result, Step, StreamSettings, alert_message, forecast_json
+from streamforecast.streams.messages import ALERT_TIMES
 from streamforecast.streams.settings import MAX_HORIZON
 
 if TYPE_CHECKING:
@@ -95,11 +96,7 @@ class OutputFiles(ExitStack):
     def write(self, result: Result) -> None:
         if self._alerts:
             for event in result.alerts:
-                times: dict[str, Any] = {
-                    "time": event.time,
-                    "since_time": event.alert.since_time,
-                    "until_time": event.alert.until_time,
-                }
+                times: dict[str, Any] = {"time": event.time} | {key: getattr(event.alert, key) for key in ALERT_TIMES}
                 if isinstance(self._alerts, RecordWriter):
                     times = {key: self._time_value(at) for key, at in times.items()}
                 self._alerts.write(alert_message(event) | times)
