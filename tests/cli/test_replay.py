@@ -71,7 +71,7 @@ def test_parquet_holds_what_csv_does(tmp_path):
     rows = ROWS + np.outer(np.arange(80) > 60, [1000, 0])
     for kind in ("csv", "parquet"):
         replay(write(tmp_path / "in.csv", rows), "-o", f"out.{kind}", "--limit", "a=:500", "--alerts", f"alerts.{kind}")
-    for name, times in (("out", ["time", "target_time"]), ("alerts", ["time", "since_time"])):
+    for name, times in (("out", ["time", "target_time"]), ("alerts", ["time", "since_time", "crossing_time"])):
         text = pd.read_csv(f"{name}.csv", parse_dates=times)
         typed = pd.read_parquet(f"{name}.parquet")
         assert list(typed) == list(text) and len(text)
