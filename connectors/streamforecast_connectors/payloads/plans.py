@@ -20,7 +20,7 @@ from .record import BARE, MAX_DEPTH, MAX_PAYLOAD_BYTES, Unreadable, checked_name
 from .times import TIME_NAMES, read_time
 from .values import read_quantity
 
-MAX_TIMES, MAX_FIELDS = 10_000, 256
+MAX_TIMES, MAX_FIELDS, MAX_CELLS = 10_000, 256, 200_000
 LOOKS_AHEAD = 15 * 3600  # Further than a time in the wrong zone does.
 
 _TOO_LONG, _TOO_WIDE = f"a plan of more than {MAX_TIMES:,} times", f"a plan of more than {MAX_FIELDS} fields"
@@ -122,6 +122,8 @@ def _columns(node: dict[str, Any] | list[Any]) -> dict[str, list[Any]]:
     rows = [_flat(row) for row in node]
     if len(names := dict.fromkeys(name for row in rows for name in row)) > MAX_FIELDS:
         raise Unreadable(_TOO_WIDE)
+    if len(names) * len(rows) > MAX_CELLS:
+        raise Unreadable(f"a plan of more than {MAX_CELLS:,} values")
     return {name: [row.get(name) for row in rows] for name in names}
 
 

@@ -84,6 +84,7 @@ def test_local_times_run_on_through_the_hour_that_repeats():
         ({"a": {"time": [NOON, NOON + 9], "t": [1, 2]}, "b": {"time": [NOON], "t": [2]}}, None),
         ([[NOON + n, 1] for n in range(10_001)], "more than 10,000 times"),
         ([{"time": NOON} | {str(n): 1 for n in range(300)}], "more than 256 fields"),
+        ([{"time": NOON + n, str(n % 200): 1} for n in range(1000)], "more than 200,000 values"),
         (json.loads("[" * 20 + "1" + "]" * 20), "nested"),
     ],
 )
