@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from math import isfinite
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,8 @@ class InputGains:
 
     def _start(self, step: Step, model: Forecaster) -> None:
         self._scores = {name: Scores(self._warm_up) for name in (None, *step.inputs)}
-        settings = asdict(model.settings) | {"channels": step.channels, "horizon": len(step.forecast.point)}
+        settings: dict[str, Any] = asdict(model.settings)
+        settings |= {"channels": step.channels, "horizon": len(step.forecast.point)}
         settings |= _known_of(model, step.channels) | {"experts": model.experts}
         # A model that has a head start, as a saved one has, is no fair match for twins that start now.
         for name in self._scores if step.steps_seen > 1 else step.inputs:
@@ -77,10 +79,10 @@ def _follow(twin: Forecaster, step: Step, model: Forecaster) -> Forecast:
     return twin.update(np.r_[step.forecast.row, np.compress(kept, list(step.inputs.values()))], step.plan[:, kept])
 
 
-def _known_of(model: Forecaster, channels: tuple[str, ...]) -> dict:
-    by_key = {"kinds": model.kinds, "bounds": model.bounds}
+def _known_of(model: Forecaster, channels: tuple[str, ...]) -> dict[str, Any]:
+    by_key: dict[str, Any] = {"kinds": model.kinds, "bounds": model.bounds}
     return {key: {name: own[name] for name in channels if name in own} for key, own in by_key.items()}
 
 
-def _saved(error: float, without: float) -> float | None:
+def _saved(error: Any, without: Any) -> float | None:
     return float(1 - error / without) if isfinite(error) and without > 0 else None

@@ -106,7 +106,7 @@ class OutputFiles(ExitStack):
             if self._lines:
                 self._write_lines(self._lines, step)
             else:
-                ahead = step.times and list(map(self._time_value, step.times))
+                ahead = list(map(self._time_value, step.times or ())) or None
                 self._file.write(forecast_json(step, time=self._time_value(step.time), times=ahead) + b"\n")
         if self._recording.source.piped:
             self._file.flush()
