@@ -42,11 +42,11 @@ def test_python_examples_run(page, tmp_path):
 def test_commands_on_files_run_and_the_others_parse(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("replay_data").mkdir()
-    recording = "".join((ROOT / "replay_data/plant.csv").read_text().splitlines(keepends=True)[:100])
     for line in find(COMMAND, page):
         name, *arguments = shlex.split(line, comments=True)
         if name in ("replay", "backtest", "inspect") and "://" not in line and arguments[0] != "-":
-            Path(arguments[0]).write_text(recording)
+            source = ROOT / arguments[0] if "--input" in arguments else ROOT / "replay_data/plant.csv"
+            Path(arguments[0]).write_text("".join(source.read_text().splitlines(keepends=True)[:100]))
             result = CliRunner().invoke(main, [name, *arguments])
             assert result.exit_code == 0, (line, result.stderr)
         else:

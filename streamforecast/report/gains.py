@@ -58,7 +58,8 @@ class InputGains:
         settings |= _known_of(model, step.channels) | {"experts": model.experts}
         # A model that has a head start, as a saved one has, is no fair match for twins that start now.
         for name in self._scores if step.steps_seen > 1 else step.inputs:
-            self._twins[name] = Forecaster(**settings | {"inputs": [other for other in step.inputs if other != name]})
+            settings["inputs"] = [other for other in step.inputs if other != name]
+            self._twins[name] = Forecaster(**settings)
 
 
 def gain_rows(gains: Gains) -> Iterator[list[str]]:

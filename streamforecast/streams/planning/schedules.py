@@ -37,7 +37,7 @@ class Schedules:
             switch = knots[0, 0] - INSTANT
             first = np.searchsorted(old[0], min(switch, switch if now is None else now) - KEPT_PAST)
             before = old[:, max(first - 1, 0) : np.searchsorted(old[0], switch)][:, -2 * MAX_TIMES :]
-            knots = np.column_stack([before, (switch, np.interp(switch, *old, np.nan, np.nan)), knots])
+            knots = np.column_stack([before, (switch, _course(old, switch)), knots])
         self._knots[name] = knots
         return True
 
@@ -47,7 +47,7 @@ class Schedules:
         moments = np.add.outer(times, span * _WITHIN_STEP if span else [0.0])
         for column, name in zip(table.T, names, strict=True):
             if name in self._knots:
-                values = np.interp(moments, *self._knots[name], np.nan, np.nan)
+                values = _course(self._knots[name], moments)
                 known = np.isfinite(values).sum(1)
                 np.divide(np.nansum(values, 1), known, out=column, where=2 * known >= moments.shape[1])
                 column[:] = column.round() if methods.get(name) == "state" else column
@@ -61,6 +61,10 @@ class Schedules:
 
     def restore(self, state: State, name_now: Callable[[str], str]) -> None:
         self._knots = {name_now(name): state["knots"][str(n)] for n, name in enumerate(state.get("names", ()))}
+
+
+def _course(knots: NDArray, times: NDArray) -> NDArray:
+    return np.interp(times, knots[0], knots[1], np.nan, np.nan)
 
 
 def _knots(plan: Plan) -> NDArray:

@@ -1,13 +1,20 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pytest
 from streamforecast_connectors.reading import Reading
 
+from streamforecast.model import Expert
 from streamforecast.streams import Pipeline, StreamSettings, forecast_message
 from streamforecast.streams.planning.totals import measure
 
 MIDNIGHT = datetime(2026, 3, 26, tzinfo=ZoneInfo("Europe/Berlin")).timestamp()  # The 29th has 23 hours.
+
+
+class Steady(Expert):
+    def step(self, history, out):
+        out[:] = history.recent(1) + 1000 * np.arange(1, out.shape[1] + 1)
 
 
 def totals_after(hours, every, values, first=0, **keys):
@@ -36,11 +43,10 @@ def test_a_counters_total_is_its_increase_whatever_it_misreads(kind, every):
     def meter(hour):
         return {"energy": 0 if hour == 51.75 or (hour, every) == (51, 1) else 5e6 + 1000 * hour}
 
-    energy = totals_after(
-        58, every, meter, first=-96, experts=None, period="1h", kinds={"energy": kind}, units={"energy": "Wh"}
-    )["energy"]
+    keys = {"experts": [Steady if kind == "counter" else "last"], "kinds": {"energy": kind}, "units": {"energy": "Wh"}}
+    energy = totals_after(58, every, meter, first=40, period="1h", **keys)["energy"]
     assert energy["today"]["so_far"] == pytest.approx(10, abs=0.01) and energy["today"]["method"] == "increase"
-    assert [energy["today"]["point"], energy["tomorrow"]["point"]] == pytest.approx([24, 23], rel=0.03)
+    assert [energy["today"]["point"], energy["tomorrow"]["point"]] == pytest.approx([24, 23], abs=0.01)
 
 
 def test_the_first_day_counts_from_the_first_row_and_a_temperature_has_a_mean():
