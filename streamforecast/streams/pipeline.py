@@ -122,8 +122,15 @@ class Pipeline:
         kinds: Mapping[str, str] | None = None,
         on_change: bool = False,
         units: Mapping[str, str] | None = None,
+        historical: bool = False,
     ) -> Result:
-        """`kinds`, `on_change` and `units` are what the payload's format suggests; the settings come first."""
+        """`kinds`, `on_change` and `units` are what the payload's format suggests; the settings come first.
+
+        A `historical` reading can only fill a gap.
+        """
+        if historical:
+            self.assembler.fill(reading, arrival)
+            return self._run()
         if units:
             self._units.update(units)
         if kinds:

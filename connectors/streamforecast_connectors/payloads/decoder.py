@@ -1,6 +1,7 @@
 """From one MQTT message to the readings in it."""
 
 import contextlib
+import dataclasses
 import json
 import math
 import re
@@ -103,6 +104,9 @@ def _from_sparkplug(update: Update, selection: FieldSelector) -> Decoded:
         decoded = Decoded(ignored="availability", offline=update.stream)
     else:
         decoded = Decoded(ignored=update.left_out or "no number in it")
+    if update.history:
+        decoded.history = dataclasses.replace(selection, decoded=Decoded()).run(update.history, update.stream).readings
+        decoded.ignored = None if decoded.readings else "historical values, which only fill gaps"
     decoded.doubt = (update.node, update.doubt) if update.doubt else None
     return decoded
 

@@ -23,6 +23,7 @@ class Decoded:
 
     readings: tuple[Reading, ...] = ()  # Each has a value; oldest first.
     missing: tuple[Reading, ...] = ()  # These hold only NaN: news for a stream that exists, no reason to start one.
+    history: tuple[Reading, ...] = ()  # Sent as old values: they may fill a gap, but are never the present.
     ignored: str | None = None  # Why there are no readings.
     bad: bool = False  # Whether that is a fault, and not routine traffic.
     offline: str | None = None  # The devices at or below this topic have gone offline.

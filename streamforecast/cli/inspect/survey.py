@@ -54,7 +54,7 @@ class Survey:
             if len(self._alarms[name]) < MAX_SKIPPED:
                 self._alarms[name].add(contact)
         for routed in readings:
-            if stream := self._add(routed, message):
+            if not routed.historical and (stream := self._add(routed, message)):
                 stream.qos = min(stream.qos, message.qos)
                 if len(stream.skipped) < MAX_SKIPPED:
                     stream.skipped |= {name: why for name, why in decoded.skipped.items() if why != TIME}

@@ -4,19 +4,19 @@ import base64
 import bisect
 import functools
 import http.client
-import itertools
 import re
 import ssl
 import threading
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
 from streamforecast.daemon.config import InfluxDb
+from streamforecast.daemon.sinks.backlog import Backlog
 from streamforecast.daemon.sinks.base import Json, Sink
 from streamforecast.streams import target_times
 
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 WRITE_SECONDS, LAST_RETRY_SECONDS, PATIENCE_SECONDS = 1.0, 30.0, 4.0
 BATCH_LINES, BACKLOG_CHARACTERS = 5000, 32 << 20
-_BACKLOG = "lines for InfluxDB"
 _BAD_POINTS = (400, 413, 422)  # Sending these again would not help.
 _PATH = ("point", "lower", "upper")
 # Line protocol has no spelling for a line break, and its versions disagree about backslashes.
@@ -43,17 +42,15 @@ class InfluxDbSink(Sink):
     def __init__(self, service: "Service") -> None:
         super().__init__(service)
         assert service.config.influxdb
-        self._client, self._journal = _WriteApi(service.config.influxdb), service.store.journal
+        self._client = _WriteApi(service.config.influxdb)
         self._latest: dict[str, _Path] = {}
         self._unwritten: set[str] = set()  # the streams whose latest path is still to be queued
-        self._backlog: deque[str] = deque()
-        self._size = 0
+        self._backlog = Backlog(Path(f"{service.store.journal.path}-for-influxdb"), BACKLOG_CHARACTERS)
         self._due = self._retry_seconds = 0.0
         self._writing = threading.Lock()
 
     def start(self) -> None:
-        self._queue(self._journal.fact(_BACKLOG, ()))
-        self._journal.set_fact(_BACKLOG, None)
+        self._backlog.load()
 
     def forecast(self, message: Json) -> None:
         if not message["time"]:
@@ -71,18 +68,26 @@ class InfluxDbSink(Sink):
         self._queue(_lasting_lines(path, now))
 
     def tick(self) -> None:
-        if time.monotonic() >= self._due:
-            with self._writing:
+        with self._writing:
+            if is_due := time.monotonic() >= self._due:
                 self._write()
+            if is_due or self._retry_seconds:
+                self._save()
 
     def close(self) -> None:
         """What InfluxDB has not taken, it gets after the next start."""
-        if self._writing.acquire(blocking=False):
+        if self._writing.acquire(timeout=PATIENCE_SECONDS):
             if not self._retry_seconds:
                 self._write()
             self._queue_paths()
-        with suppress(OSError):
-            self._journal.set_fact(_BACKLOG, list(self._backlog) or None)
+            self._save()
+
+    def _save(self) -> None:
+        """While InfluxDB keeps up, nothing goes to our disk."""
+        try:
+            self._backlog.save()
+        except OSError as error:
+            self.service.health.warn("sink_errors", f"cannot store what waits for InfluxDB: {error}", key="backlog")
 
     def _write(self) -> None:
         """It keeps its own time between tries, since forecasts must go on being taken."""
@@ -91,10 +96,10 @@ class InfluxDbSink(Sink):
         health, until = self.service.health, time.monotonic() + WRITE_SECONDS
         try:
             while self._backlog and time.monotonic() < until:
-                batch = list(itertools.islice(self._backlog, BATCH_LINES))
+                batch = self._backlog.first(BATCH_LINES)
                 if refusal := self._client.write("".join(batch)):
                     health.warn("sink_errors", f"InfluxDB refused some points: {refusal}", key="InfluxDB")
-                self._size -= sum(len(self._backlog.popleft()) for _ in batch)
+                self._backlog.remove(len(batch))
             self._retry_seconds = 0.0
             health.set_problem("InfluxDB", None)
         except OSError as error:
@@ -107,14 +112,7 @@ class InfluxDbSink(Sink):
             self._queue(_path_lines(self._latest[self._unwritten.pop()]))
 
     def _queue(self, lines: Iterable[str]) -> None:
-        for line in filter(None, lines):
-            self._backlog.append(line)
-            self._size += len(line)
-        dropped = 0
-        while self._size > BACKLOG_CHARACTERS:
-            self._size -= len(self._backlog.popleft())
-            dropped += 1
-        if dropped:
+        if dropped := self._backlog.add(filter(None, lines)):
             self.service.health.warn(
                 "dropped_points", "too much waits for InfluxDB, so the oldest goes", amount=dropped
             )

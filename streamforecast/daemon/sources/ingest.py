@@ -173,6 +173,8 @@ class Ingest:
         for key in routed.units.keys() & values:  # A unit may become known later than its channel.
             stream.channels[key]["unit"] = routed.units[key]
         data: dict[str, Any] = {"values": values} if stamp is None else {"values": values, "time": stamp}
+        if routed.historical:
+            data["historical"] = True
         if routed.kinds or routed.on_change:
             data |= {"kinds": routed.kinds, "on_change": routed.on_change}
         if routed.units and stream.setup.settings.totals:

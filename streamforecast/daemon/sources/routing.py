@@ -28,6 +28,7 @@ class Routed(NamedTuple):
     kinds: Mapping[str, str] = {}
     units: Mapping[str, str] = {}
     on_change: bool = False
+    historical: bool = False
 
 
 class RoutedMessage(NamedTuple):
@@ -104,25 +105,30 @@ class Router:
         return any(target.makes(stream, topic) for target in self._targets(topic))
 
     def _place(self, topic: str, target: _Target, decoded: Decoded) -> Iterator[Routed]:
-        for device, values, time in (*decoded.readings, *decoded.missing):
-            stream = target.stream or device
-            chosen = self.setup(stream, topic).settings.channels
-            names = {field: target.channel(field, device.removeprefix(stream_of(topic))) for field in values}
-            if chosen is not None:
+        present, root = (*decoded.readings, *decoded.missing), stream_of(topic)
+        for number, (device, values, time) in enumerate((*present, *decoded.history)):
+            stream, below = target.stream or device, device.removeprefix(root)
+            names = {field: target.channel(field, below) if target.stream else field for field in values}
+            if (chosen := self.setup(stream, topic).settings.channels) is not None:
                 self.note_offered(stream, names.values())
-            if names := {field: name for field, name in names.items() if chosen is None or name in chosen}:
-                units = {name: self._unit(decoded, (device, field)) for field, name in names.items()}
+                names = {field: name for field, name in names.items() if name in chosen}
+            if names:
                 yield Routed(
                     Reading(stream, {name: values[field] for field, name in names.items()}, time),
                     topic,
                     device,
                     {names[field]: kind for field, kind in decoded.kinds.items() if field in names},
-                    {name: unit for name, unit in units.items() if unit},
+                    self._units_of(decoded, device, names) if decoded.units or self._units else {},
                     decoded.on_change,
+                    historical=number >= len(present),
                 )
 
-    def _unit(self, decoded: Decoded, channel: tuple[str, str]) -> str | None:
-        return decoded.units.get(channel) or self._units.get(channel)
+    def _units_of(self, decoded: Decoded, device: str, names: Mapping[str, str]) -> dict[str, str]:
+        units = (
+            (name, decoded.units.get((device, field)) or self._units.get((device, field)))
+            for field, name in names.items()
+        )
+        return {name: unit for name, unit in units if unit}
 
     def _find_targets(self, topic: str) -> list[_Target]:
         if topic in self.plan_topics or any(pattern.match(topic) for pattern in self._ignored):

@@ -164,6 +164,15 @@ class Assembler(Stateful):
             self._end_preview()
         return self._rows()
 
+    def fill(self, reading: Reading, arrival: float | None) -> None:
+        """Take a reading that its sender marks as old. It says nothing of the present, or of the device's clock."""
+        self._events = []
+        values = {name: value for name, value in self._select(reading.values).items() if name in self.grid.holds.habits}
+        if values and reading.time is not None and self.grid.lacks(time := reading.time - self.timeline.shift):
+            self._place_behind(Placed(values, time, late=True), arrival, timely=False)
+        else:
+            self.counts["late"] += 1
+
     def tick(self, now: float) -> list[Row]:
         self._events = []
         self._tick(now)

@@ -207,6 +207,7 @@ class Grid(Stateful):
         """An empty grid with the same steps and channels, open at this time."""
         twin = Grid(self._settings, self._pace, self._methods, Counter())
         twin._lattice, twin.summarises = self._lattice, self.summarises
+        twin.holds.on_change = self.holds.on_change
         twin.screen.restore(self.screen.state())
         twin._open(self.step_at(time))
         for name in self.holds.habits:

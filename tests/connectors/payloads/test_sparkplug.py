@@ -75,9 +75,13 @@ def test_nulls_and_bad_quality_are_missing(node, options):
 
 
 def test_a_historical_value_is_never_the_present(node):
-    assert "historical" in flow(node, historical=True).ignored
-    old, new = metric(value=9.0, alias=2, historical=True), metric(value=3, datatype=sp.INT16, alias=3)
-    assert node.say("DDATA", "pump", old, new).readings == ((PUMP, {"lift": 3}, NOW),)
+    assert flow(node, historical=True).history == ()  # It has no time of its own.
+    old, new = metric(value=9.0, alias=2, historical=True, time=NOW - 60), metric(value=3, datatype=sp.INT16, alias=3)
+    decoded = node.say("DDATA", "pump", old, new)
+    assert (decoded.readings, decoded.history) == (((PUMP, {"lift": 3}, NOW),), ((PUMP, {"flow": 9}, NOW - 60),))
+    instance = metric("M1", [metric("rpm", 2.0)], sp.TEMPLATE, historical=True, time=NOW - 60)
+    decoded = node.say("NDATA", None, instance)
+    assert (decoded.readings, decoded.history) == ((), (("plant/edge", {"M1/rpm": 2}, NOW - 60),))
 
 
 def test_the_members_of_a_template_are_channels(node):

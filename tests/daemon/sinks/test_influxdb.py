@@ -9,6 +9,7 @@ import pytest
 
 from streamforecast.daemon.config import INFLUXDB_TOKEN_VARIABLE, load_config
 from streamforecast.daemon.sinks import influxdb as sink
+from streamforecast.daemon.sinks.backlog import Backlog
 from tests.fixtures.daemons import START, feed
 from tests.fixtures.mosquitto import wait_until
 
@@ -114,6 +115,30 @@ def test_an_outage_keeps_the_newest_points_in_bounded_space(make_daemon, server,
         assert daemon.count("dropped_points") > 0
         server.status = 200
     assert max(len(body) for _, _, body in server.requests) <= 5000
+
+
+def test_an_outage_is_on_the_disk_before_any_stop_and_leaves_nothing_there(make_daemon, server):
+    server.status = 503
+    with make_daemon(influxdb=server.settings) as daemon:
+        feed(daemon, range(3))
+        path = Path(daemon.config.state_dir) / "journal.sqlite-for-influxdb"
+        wait_until(lambda: path.exists() and path.read_text().count("reading=") >= 3)
+        server.status = 200
+        wait_until(lambda: not path.exists())
+
+
+def test_a_backlog_outlasts_a_crash_in_a_file_of_bounded_size(tmp_path):
+    path = tmp_path / "lines"
+    before, after = Backlog(path, 12), Backlog(path, 12)
+    for number in range(100, 200):
+        before.add([f"{number}\n"])
+        before.save()
+        assert path.stat().st_size <= 24
+    path.write_text(path.read_text() + "20")
+    after.load()
+    after.add(["201\n"])
+    after.save()
+    assert path.read_text() == "198\n199\n201\n"
 
 
 def test_off_a_grid_each_forecast_replaces_the_last_ones_points():

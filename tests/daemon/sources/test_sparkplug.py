@@ -2,6 +2,7 @@
 
 import pytest
 
+from streamforecast.daemon.workers.history import read_history
 from tests.fixtures.daemons import START, parsed
 from tests.fixtures.mosquitto import wait_until
 from tests.fixtures.sparkplug import INT16, EdgeNode, metric
@@ -81,3 +82,23 @@ def test_a_rebirth_is_asked_for_if_the_config_allows_and_only_once(make_daemon, 
         assert daemon.count("sparkplug_unknown_metrics") == 3
     node.client.wait_for("streamforecast/status", 2)
     assert len(node.client.payloads(COMMANDS)) == 1
+
+
+def test_history_fills_the_gap_of_a_death_and_moves_no_clock(make_daemon, mosquitto, node, tmp_path):
+    with make_daemon(broker=mosquitto.url, topics="spBv1.0/#", period="1m") as daemon:
+        daemon.wait_ready(60)
+        be_born(node, alias=1)
+        report(node, range(1, 21), alias=1)
+        node.death()
+        died, node.time = node.time, node.time + 40 * 60
+        be_born(node, alias=1)
+        report(node, [50, 50], alias=1)
+        for minute in (-5, *range(4, 38, 2), 90):  # It changed every second minute. The first and last fit no gap.
+            old = metric(value=100 + minute, datatype=INT16, alias=1, historical=True, time=died + 60 * minute)
+            node.say("DDATA", "pump", old)
+        report(node, [51, 52, 52], alias=1)
+        wait_until(lambda: latest(node) == {"lift": 52, "flow": 7.5})
+        assert max(message["channels"]["lift"]["reading"] for message in parsed(node.client.payloads(PUMP))) == 52
+    names, table, _, _ = read_history(tmp_path / "state", "plant/edge/pump").past
+    lifts = {round((row[1] - died) / 60): row[2 + names.index("lift")] for row in table}
+    assert [lifts[minute] for minute in (-5, *range(4, 37), 41)] == [15, *(100 + m - m % 2 for m in range(4, 37)), 50]

@@ -22,6 +22,8 @@ _FIELDS_OF_TYPE = {
 _GOOD_QUALITY = range(192, 256)
 _NO_NUMBER = "no number"  # stands for text, dates, files, tables and arrays
 
+_Sample = tuple[str, Value, int]  # with its name, and its time in milliseconds
+
 
 class Definition(NamedTuple):
     name: str
@@ -60,13 +62,13 @@ class MetricReader:
 
     def __init__(self, birth: Birth) -> None:
         self._birth = birth
-        self._samples: list[tuple[str, Value, int]] = []
+        self._samples: list[_Sample] = []
         self.unknown = False  # whether there was a metric that the birth does not explain
-        self.historical = False
+        self._historical: list[_Sample] = []
 
     def records(self, payload: Any, *, is_birth: bool) -> list[Record]:
         self._read(payload.metrics, "", payload.timestamp)
-        check_count(len(self._samples))
+        check_count(len(self._samples) + len(self._historical))
         fields = {name: value for name, value, _ in self._samples}
         if not fields:
             return []
@@ -76,7 +78,12 @@ class MetricReader:
             return [Record(fields, from_epoch(stamp), self._birth.units)]
         return [Record({name: value}, from_epoch(stamp), self._birth.units) for name, value, stamp in self._samples]
 
-    def _read(self, metrics: Iterable[Any], prefix: str, sent: int) -> None:
+    def history(self) -> list[Record]:
+        """What `records` found marked as historical. Only a value's own time can place it."""
+        dated = ((name, value, from_epoch(stamp)) for name, value, stamp in self._historical)
+        return [Record({name: value}, time, self._birth.units) for name, value, time in dated if time]
+
+    def _read(self, metrics: Iterable[Any], prefix: str, sent: int, in_past: bool = False) -> None:
         for metric in metrics:
             if metric.name:
                 name = _name(metric, prefix)
@@ -87,16 +94,17 @@ class MetricReader:
                 self.unknown = True
                 continue
             field = metric.WhichOneof("value")
-            if metric.is_historical:
-                self.historical = True
-            elif field == "template_value":
-                if not metric.template_value.is_definition:
-                    self._read(metric.template_value.metrics, f"{name}/", metric.timestamp or sent)
-            else:
+            past = in_past or metric.is_historical
+            stamp = metric.timestamp or (sent if past == in_past else 0)  # History is older than its message.
+            if field != "template_value":
                 datatype = (known and known.datatype) or metric.datatype or _TYPE_OF_FIELD.get(field, 0)
-                self._take(metric, name, datatype, field, metric.timestamp or sent)
+                self._take(metric, name, datatype, field, stamp, self._historical if past else self._samples)
+            elif not metric.template_value.is_definition:
+                self._read(metric.template_value.metrics, f"{name}/", stamp, past)
 
-    def _take(self, metric: Any, name: str, datatype: int, field: str | None, stamp: int) -> None:
+    def _take(
+        self, metric: Any, name: str, datatype: int, field: str | None, stamp: int, samples: list[_Sample]
+    ) -> None:
         value: Value
         if datatype > BOOLEAN:
             value = _NO_NUMBER
@@ -107,7 +115,7 @@ class MetricReader:
         else:  # An integer that may or may not be signed, or an alias that now stands for another metric.
             self.unknown = True
             return
-        self._samples.append((name, value, stamp))
+        samples.append((name, value, stamp))
 
 
 def _number(raw: Any, datatype: int, field: str) -> float | bool:

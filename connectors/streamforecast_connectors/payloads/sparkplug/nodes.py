@@ -24,6 +24,7 @@ class Update(NamedTuple):
 
     stream: str
     records: Sequence[Record] = ()
+    history: Sequence[Record] = ()
     left_out: str | None = None  # why some of it is not used
     died: bool = False
     node: str = ""
@@ -89,10 +90,10 @@ class Nodes:
             return Update(stream, died=True, node=sender.node, doubt=doubt)
         reader = MetricReader(node.births.get(stream, _NO_BIRTH))
         records = reader.records(payload, is_birth=action == "BIRTH")
-        left_out = "a historical value, which is not the present" if reader.historical else None
+        left_out = None
         if reader.unknown and action == "DATA":
             doubt, left_out = NO_BIRTH, "Sparkplug data that waits for its node's next birth"
-        return Update(stream, records, left_out, node=sender.node, doubt=doubt)
+        return Update(stream, records, reader.history(), left_out, node=sender.node, doubt=doubt)
 
     def _count(self, node: _Node, payload: Any) -> str | None:
         before, node.sequence = node.sequence, payload.seq if payload.HasField("seq") else None
