@@ -81,6 +81,8 @@ class Engine(Stateful):
         self.row, self.present = row[: len(self.row)], row[len(self.row) :]
         fills = gaps.fills(settings.fill, history, self.expected)
         signals, any_reading = self.signals.encode(self.row, history, fills)
+        if self.signals.was_reset:
+            self.signals.date_resets(lambda step: self._times.at(step, settings.period), settings.period)
         history.push(signals, fills)
         gaps.repair(settings.fill, history)
         self.seasons.step(history)

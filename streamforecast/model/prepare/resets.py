@@ -1,7 +1,12 @@
 """Learns when a counter goes back to zero, if it does so on a schedule."""
 
-import numpy as np
+from collections.abc import Callable
+from datetime import datetime, timedelta
 
+import numpy as np
+from dateutil.relativedelta import relativedelta
+
+from streamforecast.core.durations import DAY, MONTH
 from streamforecast.core.kernel import kernel
 
 HOURS_A_DAY, DAYS_A_WEEK = 24, 7
@@ -9,6 +14,7 @@ LEEWAY = 0.05  # The share of a cycle by which a reset may be early or late, as 
 MISSES = 2  # So many resets that fail to come end a schedule.
 JUST = 0.01  # Of a step.
 INERTIA = 8  # The first estimate of a cycle counts for so many resets.
+MONTHLY = 3  # Resets in a row on one date of the month, which prove it even after others that were not.
 
 # Times are in steps. They have fractions, since an hour need not be a whole number of them.
 SCHEDULE = np.dtype(
@@ -21,6 +27,8 @@ SCHEDULE = np.dtype(
         ("last_step", "i8"),
         ("last_wait", "i8"),  # The steps without a reading in which the last reset may have happened.
         ("interval", "i8"),
+        ("monthly", "i8"),  # The latest intervals that were whole months.
+        ("noted", "?"),  # A reset that `follow_calendar` has yet to see.
     ],
     align=True,
 )
@@ -48,7 +56,27 @@ def note_reset(schedule: np.record, step: int, waited: int, reading: float, day:
     if waited == 1:
         schedule.start = reading if schedule.resets == 0 else min(reading, (schedule.start + reading) / 2)
     schedule.resets, schedule.interval = schedule.resets + 1, interval
-    schedule.last_step, schedule.last_wait = step, waited
+    schedule.last_step, schedule.last_wait, schedule.noted = step, waited, True
+
+
+def follow_calendar(schedule: np.record, time_of: Callable[[int], datetime | None], period: float | None) -> None:
+    """Date the next reset by the local calendar, whose months and days are not all of one length."""
+    step, interval, schedule["noted"] = int(schedule["last_step"]), int(schedule["interval"]), False
+    if not (period and schedule["resets"] > 1 and (time := time_of(step)) and (before := time_of(step - interval))):
+        return
+    months, days = round(interval * period / MONTH), schedule["cycle"] * period / DAY
+    schedule["monthly"] = schedule["monthly"] + 1 if months and time.day == before.day else 0
+    at_midnight = 3600 * time.hour + 60 * time.minute <= period and schedule["last_wait"] == 1
+    if schedule["monthly"] >= min(schedule["resets"] - 1, MONTHLY):
+        schedule["cycle"], schedule["misses"] = schedule["cycle"] or interval, 0
+        following = time + relativedelta(months=months)
+    elif at_midnight and days and abs(days - round(days)) < JUST < round(days):
+        following = time + timedelta(days=round(days))
+        if following.utcoffset() == time.utcoffset():
+            return
+    else:
+        return
+    schedule["due"] = step + round((following.timestamp() - time.timestamp()) / period)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Readings become plain signals for the experts, and their forecasts become readings again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from streamforecast.model.prepare.counters import Counters, count, counts_like_o
 from streamforecast.model.prepare.glitches import Screen, new_screen, screen_row
 from streamforecast.model.prepare.history import History
 from streamforecast.model.prepare.kinds import ANGLE, COUNTER, GAUGE, KINDS, NEVER, RATE, STATE, TURN, Verdicts
+from streamforecast.model.prepare.resets import follow_calendar
 from streamforecast.model.prepare.sleep import (
     has_habit,
     is_asleep,
@@ -49,16 +51,23 @@ class Signals(Stateful):
         self.verdicts = np.zeros((len(Verdicts._fields), n), np.int64)
         self._verdicts = Verdicts(*self.verdicts)
         self._verdicts.retracted_from[:] = NEVER
+        self.was_reset = False
 
     def encode(self, row: Array, history: History, fills: Array) -> tuple[Array, bool]:
         """The row's signals, and whether it held any reading. Infinities in `row` become NaN; `fills` may change."""
         signals, step = np.empty(len(row)), history.steps
         if screen_row(self.screen, self._declared, self._verdicts, step, row, signals):
             self._revise(history)
-        return signals, _encode(
+        any_reading, self.was_reset = _encode(
             self.channels, self.screen, self.counters, self._verdicts, self._declared, step, history.day, row, fills,
             signals,
         )  # fmt: skip
+        return signals, any_reading
+
+    def date_resets(self, time_of: Callable[[int], datetime | None], period: float | None) -> None:
+        """Call this after a row at which a counter `was_reset`."""
+        for c in np.flatnonzero(self.counters.schedules["noted"]):
+            follow_calendar(self.counters.schedules[c], time_of, period)
 
     def _revise(self, history: History) -> None:
         """Hand over the readings in doubt that have proved real, and forget first readings that have not."""
@@ -124,9 +133,9 @@ def _encode(
     row: Array,
     fills: Array,
     signals: Array,
-) -> bool:
-    """`signals` holds the trusted readings at first."""
-    any_reading = False
+) -> tuple[bool, bool]:
+    """Whether there was any reading, and any reset. `signals` holds the trusted readings at first."""
+    any_reading = any_reset = False
     for c in range(len(row)):
         reading, sleeper, missing = signals[c], channels.sleep[c], np.isnan(row[c])
         any_reading |= not missing
@@ -145,6 +154,7 @@ def _encode(
         if kind in (COUNTER, RATE):
             pace, counter = count(counters, screen, verdicts, c, step, day, reading), counters.channels[c]
             channels.last[c], signals[c] = counter.last, pace
+            any_reset |= counters.schedules[c].noted
             if kind == COUNTER and not np.isnan(counter.last):
                 channels.offset[c] = counter.total - counter.last
                 signals[c] = np.nan if np.isnan(reading) else counter.total
@@ -159,7 +169,7 @@ def _encode(
         doubt, channels.shift[c] = screen.channels[c], 0.0
         if doubt.doubt_from != NEVER and doubt.followed and kind != RATE:
             channels.shift[c] = _signal(kind, doubt.doubted, channels.last[c], channels.offset[c]) - fills[c]
-    return any_reading
+    return any_reading, any_reset
 
 
 @kernel

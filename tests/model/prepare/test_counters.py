@@ -147,3 +147,22 @@ def test_a_gauge_that_was_taken_for_a_counter_may_fall_again():
     level = np.concatenate([np.linspace(0, 50, 100), np.linspace(0, 50, 100), np.linspace(50, 20, 200)])
     _, point, _, _ = run(level, "gauge", experts=QUICK)
     assert abs(point[-13, -1] - level[-1]) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("cycle_of", "period", "days"),
+    [
+        (lambda times: 12 * times.year + times.month, "1d", 400),
+        (lambda times: (times - pd.Timedelta(days=14.5)).month, "12h", 100),
+        (lambda times: np.arange(len(times)) // 30, "1d", 400),
+        (lambda times: times.day_of_year, "1h", 40),
+        (lambda times: times.isocalendar().week.to_numpy(), "1h", 40),
+    ],
+    ids=["monthly", "mid-month", "30 days", "daily", "weekly"],
+)
+def test_resets_follow_the_calendar_through_short_months_and_daylight_saving(cycle_of, period, days):
+    start = pd.Timestamp("2026-04-02" if period == "12h" else "2026-03-02", tz="Europe/Berlin")
+    times = pd.date_range(start, start + pd.Timedelta(days=days), freq=period.replace("d", "D"))
+    series = resetting(np.asarray(cycle_of(times)), increases(len(times)))
+    _, point, _, _ = run(series, period=period, start=start.to_pydatetime(), experts=QUICK)
+    assert np.nanmax(np.abs(point - following(series))[len(series) * 6 // 10 :]) < 0.2
