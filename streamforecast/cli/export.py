@@ -74,6 +74,7 @@ def _replay_flags(history: "StreamHistory") -> list[str]:
         "--horizon": settings.horizon and model.horizon,
         "--level": settings.level,
         "--period": model.period,
+        "--timezone": model.time and model.time.tzinfo,
         "--window": settings.window,
         "--holidays": settings.holidays,
         "--experts": ",".join(settings.experts or ()),

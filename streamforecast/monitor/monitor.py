@@ -67,6 +67,7 @@ class Monitor:
         self._ledger = Ledger()
         self._muted_until: float = 0
         self._silent_since: int | None = None
+        self.awaits_reading = False  # While this is set, no row ends a silence.
         self._started = model.steps_seen
         self._build({})
 
@@ -124,7 +125,7 @@ class Monitor:
             np.fromiter(forecast.inputs.values(), float) if model.inputs else NO_INPUTS,
         )
         table, raised = self._stages.step(forecast.row, inputs, held, step, clock, period, model.time, forecast)
-        if self._silent_since is not None and np.isfinite(table[READING, ~held]).any():
+        if self._silent_since is not None and not self.awaits_reading and np.isfinite(table[READING, ~held]).any():
             self._silent_since = None
 
         events: tuple[Alert, ...] = ()
@@ -157,6 +158,13 @@ class Monitor:
         now = self._latest(time)
         self._silent_since = now.step if self._silent_since is None else self._silent_since
         return self._settle(["silent"], now, self._stages.of_kinds(["silent"]))
+
+    def end_silence(self, time: Time = None) -> tuple[Alert, ...]:
+        """Say that a reading has come, ahead of its row."""
+        if self._silent_since is None:
+            return ()
+        self._silent_since = None
+        return self._settle(["silent"], self._latest(time), self._stages.of_kinds(["silent"]))
 
     def accept(self, time: Time = None) -> tuple[Alert, ...]:
         """Take the present as normal, and return the alerts that this closes. Rules stay as they were set."""

@@ -38,7 +38,9 @@ class FileBacktest:
                 label = recording.format_time if recording.dated else lambda seconds: round(seconds, 6)
                 backtest, trace = Backtest(recording.name, stream, label, self.warm_up), Trace(self.charted or 1)
                 backtest.run(read(recording), *[trace.add] * bool(self.charted))
-                summary = backtest.summary(recording.warnings(), () if recording.long else recording.value_columns)
+                warnings = recording.warnings(backtest.glitch_counts)
+                columns = () if recording.long else recording.value_columns
+                summary = backtest.summary(warnings, columns, recording.sentinels())
                 check_names(stream, [*summary["channels"], *summary["input_gains"]])
                 return Charted(summary, trace.charts(stream) if self.charted else {})
         except (ValueError, OSError) as error:

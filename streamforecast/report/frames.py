@@ -55,7 +55,7 @@ def backtest(
     run.run(_readings(frame, times, sentinels := SentinelCounter()), *observers)
     notes += [
         f"{value:g} in {', '.join(channels)} looks like a code for a missing value: if so, replace it with NaN"
-        for value, channels in sentinels.likely().items()
+        for value, channels in sentinels.likely(run.glitch_counts).items()
     ]
 
     summary = run.summary(notes, [stream.rename.get(name, name) for name in stream.channels or frame.columns])

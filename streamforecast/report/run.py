@@ -13,7 +13,7 @@ from streamforecast.core.kernel import Array
 from streamforecast.report.baselines import widened
 from streamforecast.report.gains import InputGains
 from streamforecast.report.scores import Scores, expert_measures, measures
-from streamforecast.report.screening import GlitchFilter, ScreenedRow, glitch_notes
+from streamforecast.report.screening import GlitchFilter, ScreenedRow, Sentinels, glitch_notes
 from streamforecast.report.verdicts import Verdict, best_baseline, judge, p_values
 from streamforecast.streams import AlertEvent, Pipeline, StreamSettings
 
@@ -50,7 +50,11 @@ class Backtest:
         if not self._rows:
             raise ValueError("there are no rows to forecast")
 
-    def summary(self, warnings: list[str], columns: Iterable[str] = ()) -> Summary:
+    @property
+    def glitch_counts(self) -> Mapping[str, int]:
+        return self._pipeline.glitch_counts
+
+    def summary(self, warnings: list[str], columns: Iterable[str] = (), sentinels: Sentinels | None = None) -> Summary:
         """Strict JSON values. Those of `columns` that never had a reading are named in a warning."""
         pipeline, newest = self._pipeline, self._newest
         channels = {name: self._channel(c) for c, name in enumerate(newest.channels)}
@@ -77,7 +81,7 @@ class Backtest:
             "input_gains": self._gains.by_input(),
             "alert_counts": dict(self._alert_counts),
             "alerts": [self._alert(event) for event in self._alerts.values()],
-            "warnings": [*warnings, *pipeline.assembler.notes(), *self._notes(columns)],
+            "warnings": [*warnings, *pipeline.assembler.notes(), *self._notes(columns, sentinels)],
         }
 
     def _screened(self, readings: Iterable[Reading]) -> Iterator[ScreenedRow]:
@@ -137,11 +141,10 @@ class Backtest:
             return Verdict(False, 0, f"{stop}; until then, {verdict.verdict}")
         return verdict
 
-    def _notes(self, columns: Iterable[str]) -> Iterator[str]:
+    def _notes(self, columns: Iterable[str], sentinels: Sentinels | None) -> Iterator[str]:
         if empty := [name for name in columns if name not in (*self._newest.channels, *self._newest.inputs)]:
             yield f"left out, as they have no readings: {', '.join(empty)}"
-        if model := self._pipeline.model:
-            yield from glitch_notes(model)
+        yield from glitch_notes(self._pipeline, sentinels)
         if (stride := self._scores.stride) > 1:
             yield f"one forecast in {stride} was scored, to bound memory at this horizon"
 

@@ -1,14 +1,15 @@
 """Holds rows back until the model has said which of their readings were glitches."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from streamforecast.core.kernel import Array
-from streamforecast.model import Forecaster
-from streamforecast.streams import Step
+from streamforecast.streams import Pipeline, Step
+
+Sentinels = Mapping[float, Mapping[str, int]]
 
 DELAY = 40  # Rows. The model decides sooner than that.
 
@@ -37,11 +38,15 @@ class GlitchFilter:
         return self.held.popleft() if len(self.held) > DELAY else None
 
 
-def glitch_notes(model: Forecaster) -> Iterator[str]:
-    error_values = model.error_values
-    for name, count in model.glitch_counts.items():
-        codes = " and ".join(f"{value:.10g}" for value in error_values.get(name, ()))
+def glitch_notes(pipeline: Pipeline, sentinels: Sentinels | None = None) -> Iterator[str]:
+    """One note for each channel. It also names those of a file's `sentinels` that were left out."""
+    error_values = pipeline.error_values
+    for name, count in pipeline.glitch_counts.items():
+        seen = [value for value, counts in (sentinels or {}).items() if 0 < counts.get(name, 0) <= count]
+        codes = " and ".join(f"{value:.10g}" for value in sorted({*error_values.get(name, ()), *seen}))
+        flags = " ".join(f"--missing {value:.10g}" for value in seen)
         readings = (
             "1 reading was left out as a glitch" if count == 1 else f"{count:,} readings were left out as glitches"
         )
-        yield f"{name}: {readings}" + (f"; it sends {codes} as an error value" if codes else "")
+        named = f"; it sends {codes} as an error value" if codes else ""
+        yield f"{name}: {readings}{named}" + (f" (`{flags}` declares that)" if flags else "")

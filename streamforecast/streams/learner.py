@@ -1,6 +1,7 @@
 """A stream's model and monitor, kept in line with its settings, channels and period."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import repeat
 from math import nan
@@ -14,7 +15,7 @@ from streamforecast.core.durations import DAY
 from streamforecast.core.state import State
 from streamforecast.model import Forecaster
 from streamforecast.model.plans import Plan
-from streamforecast.monitor import Monitor, Report
+from streamforecast.monitor import Alert, Monitor, Report
 from streamforecast.streams.past import Block
 from streamforecast.streams.planning.hindsight import as_known_then
 from streamforecast.streams.settings import MAX_HORIZON, StreamSettings
@@ -166,7 +167,7 @@ class Learner:
         monitor.accept()
         monitor.unmute()
         if old:
-            monitor.adopt_alerts(old.alerts, old.issued)
+            monitor.adopt_alerts([_renamed(alert, name_now) for alert in old.alerts], old.issued)
         self.monitor, self.amended, self._fitted, self._next_time = monitor, False, None, None
 
     def _new_model(self, columns: Sequence[str], period: float | None, pace: float | None) -> Forecaster:
@@ -222,6 +223,11 @@ class Learner:
             "kinds": _among({**base["kinds"], **settings.kinds}, channels),
             "bounds": _pairs(_among({**base["bounds"], **settings.bounds}, channels)),
         }
+
+
+def _renamed(alert: Alert, name_now: Callable[[str], str]) -> Alert:
+    channel = alert.channel and name_now(alert.channel)
+    return replace(alert, channel=channel, channels=tuple(map(name_now, alert.channels)))
 
 
 def _choices(model: Forecaster) -> State:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice, tee
 from math import inf, isfinite
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.core.archive import NewerFormat
+from streamforecast.core.durations import DAY
 from streamforecast.core.state import State
 from streamforecast.streams import upgrades
 from streamforecast.streams.messages import alert_state
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 VERSION = 2
 COMMANDS = ("accept", "mute", "reset")
 EARLY_READINGS = 8  # A file's channel that starts within these is there from the first row.
+LONGEST_SLEEP = DAY
 
 
 class Pipeline:
@@ -94,6 +96,11 @@ class Pipeline:
         return self._trainer.error_values
 
     @property
+    def glitch_counts(self) -> Counter[str]:
+        """By channel, the readings that were left out as error values or misreads."""
+        return Counter(self.assembler.grid.screen.counts) + Counter(self.model.glitch_counts if self.model else {})
+
+    @property
     def unheard(self) -> list[str]:
         """The channels that the model has learned elsewhere, and that no reading has had."""
         heard = self.assembler.timeline.heard
@@ -131,6 +138,7 @@ class Pipeline:
         if historical:
             self.assembler.fill(reading, arrival)
             return self._run()
+        self._trainer.follow_slower_device()
         if units:
             self._units.update(units)
         if kinds:
@@ -268,6 +276,8 @@ class Pipeline:
         if trainer.eras.outdated:
             deque(trainer.relearn(), 0)
         if isinstance(event, Row):
+            if self.monitor:  # A long step's row may be made of readings from before the silence.
+                self.monitor.awaits_reading = self._silence.raised and self.assembler.grid.summarises
             if report := trainer.learn(event):
                 result.steps.append(self._step(event, report))
                 if report.events:
@@ -276,6 +286,8 @@ class Pipeline:
             if not (live or event.late):
                 result.alerts.extend(self._check_silence(event.time))
                 self._silence.hear(event.time)
+            if self.assembler.grid.summarises and self.monitor and (closed := self.monitor.end_silence(event.time)):
+                result.alerts.extend(self._events(closed, event.time))
             if trainer.settings.rules.judge_readings and (alerts := trainer.judge(event)):
                 result.alerts.extend(self._events(alerts, event.time))
         else:
@@ -303,11 +315,21 @@ class Pipeline:
                 self.monitor.unmute()
 
     def _silent_at(self) -> float | None:
-        on_change = self.clock == "grid" and self.assembler.grid.holds.may_pause
-        return self._silence.deadline(self.period, on_change) if self.monitor else None
+        grid = self.assembler.grid
+        interval = self.assembler.pace.beat if grid.summarises else self.period
+        return self._silence.deadline(interval, self.clock == "grid" and grid.holds.may_pause) if self.monitor else None
+
+    def _is_asleep(self, now: float) -> bool:
+        """Whether it is the habit of every channel to have no reading at this time of day."""
+        model, grid, timeline = self.model, self.assembler.grid, self.assembler.timeline
+        if not (model and grid.lattice) or self.settings.silent_after:
+            return False
+        steps = grid.step_at(now - timeline.lag) - self.assembler.next_number + 1
+        return 0 <= steps <= LONGEST_SLEEP / grid.lattice.period and bool(model.asleep(steps).all())
 
     def _check_silence(self, now: float) -> list[AlertEvent]:
-        deadline = self._silent_at()
+        while (deadline := self._silent_at()) is not None and now >= deadline and self._is_asleep(deadline):
+            self._silence.asleep_at = deadline
         if deadline is None or now < deadline or self.muted_until or not self.monitor:
             return []
         self._silence.raised = True

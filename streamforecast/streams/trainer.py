@@ -26,6 +26,7 @@ from streamforecast.streams.timing.assembler import Assembler
 from streamforecast.streams.timing.clock import SHORTEST_PACE
 from streamforecast.streams.timing.grid import Row
 from streamforecast.streams.timing.lattice import Lattice, target_times
+from streamforecast.streams.timing.pace import NEW_PACE
 from streamforecast.streams.timing.timeline import Placed
 
 
@@ -51,6 +52,20 @@ class Trainer:
         fits = (given.horizon_steps(inherited) or 0) <= MAX_HORIZON
         self.settings = replace(given, period=given.period or (inherited if fits else None))
         self.assembler = self._new_assembler()
+
+    def _inherit(self, period: float | None) -> None:
+        self.learner.base["period"], state = period, self.assembler.state()
+        self._build()
+        self.assembler.restore(state)
+
+    def follow_slower_device(self) -> None:
+        """Give up an inherited period once the device shows that it would leave most steps empty."""
+        pace, period = self.assembler.pace, self.settings.period
+        if period and not self._given.period and pace.known and pace.steady and (pace.found or 0) > NEW_PACE * period:
+            self._inherit(None)
+            self.assembler.lay_anew()
+            self._lattice = self.assembler.grid.lattice
+            self.eras.begin()
 
     def _new_assembler(self) -> Assembler:
         assembler = Assembler(self.settings, self._recorded)
@@ -171,9 +186,7 @@ class Trainer:
         """Learn anew from stored and imported rows, or else from the model's own. Yields the share that is done."""
         blocks, learner, eras = self._own_rows() if stored is None else list(stored), self.learner, self.eras
         if (imported := [block for block in blocks if block.imported]) and not self.assembler.period:
-            learner.base["period"], state = past.period_of(*imported[-1].table[:, :2].T), self.assembler.state()
-            self._build()
-            self.assembler.restore(state)
+            self._inherit(past.period_of(*imported[-1].table[:, :2].T))
         rows = self.past(blocks)
         known = [eras.name_now(name, eras.learned) for name in self.model.channels] if self.model else []
         wanted = dict.fromkeys(

@@ -70,7 +70,7 @@ def rename_channels(assembler: State, name_now: Callable[[str], str | None]) -> 
         "grid": update(grid, "reported", "fresh", "previous")
         | {
             "screen": update(grid.get("screen", {}), "ranges", "runs", "sightings", "counts"),
-            "holds": update(grid["holds"], "habits", "awaited"),
+            "holds": update(grid["holds"], "habits", "outages", "awaited"),
             "summary": update(grid["summary"], "latest", "tallies", "means", "since"),
         },
     }

@@ -179,6 +179,14 @@ def test_a_likely_sentinel_is_warned_of(tmp_path):
     assert "`--missing -200`" in replay(write(tmp_path / "in.csv", rows)).stderr
 
 
+@pytest.mark.parametrize("flags", [[], ["--period", "1h"]])
+def test_an_error_value_that_was_left_out_has_one_note(tmp_path, flags):
+    lines = (f"{1_750_000_000 + 300 * row},{20 + row % 9 / 10 if row % 70 < 69 else -127}" for row in range(300))
+    (path := tmp_path / "in.csv").write_text("\n".join(["time,temp", *lines]))
+    (note,) = [line for line in replay(path, *flags).stderr.splitlines() if "-127" in line]
+    assert "temp: 4 readings were left out as glitches; it sends -127 as an error value" in note
+
+
 def test_a_live_pipe_is_answered_row_by_row_and_ctrl_c_saves_the_model():
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [*COMMAND, "-", "-o", "-", "--horizon", "1", "--save", "model"]

@@ -123,13 +123,13 @@ def test_a_mistake_gets_one_line(arguments, cause, tmp_path):
 def test_export_then_replay_reproduces_the_live_forecasts(make_daemon, tmp_path, timed):
     steps = [step for step in range(150) if not 60 <= step < 70]
     for part in (steps[:100], steps[100:]):
-        with make_daemon(experts=None, kinds={"=b": "counter"}) as daemon:
+        with make_daemon(experts=None, kinds={"=b": "counter"}, timezone="Asia/Kolkata") as daemon:
             for step in part:
                 row = {"a": None if step == 30 else wave(step)["a"], "=b": step}
                 daemon.feed("s", row, START + 60 * step + step % 3 if timed else None)
             result = command("export", "s", "--state-dir", tmp_path / "state", "--output", tmp_path / "rows.csv")
     flags = result.stderr.split(": ")[1].split()
-    clock = {"--time=1", "--period=60.0"} if timed else {"--time=none"}
+    clock = {"--time=1", "--period=60.0", "--timezone=Asia/Kolkata"} if timed else {"--time=none"}
     assert set(flags) == clock | {"--horizon=2", "--kind==b=counter", "--channel=a", "--channel==b"}
     assert command("replay", tmp_path / "rows.csv", *flags, "--output", tmp_path / "out.csv").exit_code == 0
     with (tmp_path / "out.csv").open() as file:

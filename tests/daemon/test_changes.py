@@ -50,6 +50,18 @@ def test_an_import_is_the_past_of_a_new_stream_or_of_one_that_has_begun(
     assert stored(tmp_path) == [*range(800), *range(900, 901 + live)]
 
 
+def test_a_stream_goes_over_from_the_period_of_its_import_to_that_of_a_slower_device(
+    make_daemon, import_file, tmp_path
+):
+    import_file(range(800))
+    with make_daemon() as daemon:
+        feed(daemon, range(900, 1300, 10))
+    rows = [message["row"] for message in daemon.forecasts]
+    assert (daemon.forecasts[-1]["period_seconds"], set(np.diff(rows[-20:]))) == (600, {1})
+    assert min(np.diff(rows)) > 0
+    assert stored(tmp_path) == pytest.approx([*range(0, 801, 10), *range(900, 1300, 10)], abs=5)
+
+
 def test_an_import_fills_an_outage_and_leaves_the_streams_own_rows(make_daemon, import_file, tmp_path):
     with make_daemon() as daemon:
         for step in [*range(50), *range(70, 100)]:

@@ -1,6 +1,7 @@
 """An account of how a file was read, so that nothing is dropped or guessed in silence."""
 
 import shlex
+from collections.abc import Mapping
 from typing import Any
 
 from .columns.schema import Schema
@@ -46,7 +47,9 @@ def describe(
     }
 
 
-def warnings(schema: Schema, source: TextSource, skips: SkipLog, sentinels: SentinelCounter) -> list[str]:
+def warnings(
+    schema: Schema, source: TextSource, skips: SkipLog, sentinels: SentinelCounter, glitches: Mapping[str, int] | None
+) -> list[str]:
     layout = schema.layout
     asked_for = schema.options.channels or schema.options.ignore
     left_out = [
@@ -61,7 +64,7 @@ def warnings(schema: Schema, source: TextSource, skips: SkipLog, sentinels: Sent
     notes += [entry[0].upper() + entry[1:] for entry in entries[:_MOST_SHOWN]]
     if len(entries) > _MOST_SHOWN:
         notes.append(f"{len(entries) - _MOST_SHOWN} more such notes: `streamforecast inspect` lists them")
-    return notes + _doubts(schema, source, sentinels)
+    return notes + _doubts(schema, source, sentinels, glitches)
 
 
 def _column(schema: Schema, index: int) -> dict[str, Any]:
@@ -76,9 +79,11 @@ def _column(schema: Schema, index: int) -> dict[str, Any]:
     return {"number": index + 1, "name": schema.layout.title(index), "role": role, "detail": detail}
 
 
-def _doubts(schema: Schema, source: TextSource, sentinels: SentinelCounter) -> list[str]:
+def _doubts(
+    schema: Schema, source: TextSource, sentinels: SentinelCounter, glitches: Mapping[str, int] | None = None
+) -> list[str]:
     doubts = []
-    for value, counts in sentinels.likely().items():
+    for value, counts in sentinels.likely(glitches).items():
         shared = sentinels.is_ordinary_somewhere(value)
         flags = [f"--missing {shlex.quote(f'{name}={value:.10g}')}" for name in counts] if shared else []
         doubts.append(

@@ -1,7 +1,7 @@
 """A recording: a table in a file or on a pipe, as readings."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import tzinfo
 from pathlib import Path
 from typing import Any, Self
@@ -91,9 +91,13 @@ class Recording:
         """How the file was read, as JSON values. Complete once the readings have been taken."""
         return description.describe(self._schema, self.source, self._skips, self._sentinels, sorted_by_time=self.sorted)
 
-    def warnings(self) -> list[str]:
-        """Whatever was left out or may have been misread, in plain words."""
-        return description.warnings(self._schema, self.source, self._skips, self._sentinels)
+    def sentinels(self) -> dict[float, dict[str, int]]:
+        """The numbers that probably stand for no reading, with how often each channel has held them so far."""
+        return self._sentinels.likely()
+
+    def warnings(self, glitches: Mapping[str, int] | None = None) -> list[str]:
+        """Whatever was left out or may have been misread. `glitches` counts the readings that the caller left out."""
+        return description.warnings(self._schema, self.source, self._skips, self._sentinels, glitches)
 
     def _unsorted(self) -> Iterator[Values]:
         table, schema, read_rows = (

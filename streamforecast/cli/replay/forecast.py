@@ -78,9 +78,9 @@ class _Summary:
         if self._alerts:
             counts = ", ".join(f"{count:,} {kind}" for kind, count in self._alerts.most_common())
             click.echo(f"\nAlerts: {counts}. --alerts FILE lists them.", err=err)
-        print_notes(recording.warnings() + self._pipeline.assembler.notes())
-        if model := self._pipeline.model:
-            print_notes(glitch_notes(model))
+        pipeline = self._pipeline
+        print_notes(recording.warnings(pipeline.glitch_counts) + pipeline.assembler.notes())
+        print_notes(glitch_notes(pipeline, recording.sentinels()))
 
     def _score(self, rows: Iterable[ScreenedRow]) -> None:
         for row in rows:

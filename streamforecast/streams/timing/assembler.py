@@ -81,10 +81,11 @@ class Assembler(Stateful):
     def lay_anew(self) -> None:
         """After a change of settings: keep to the period that they now give, from the last row on."""
         grid, pace = self.grid, self.pace
-        if self.clock == "grid" and (pace.known or grid.lattice) and self.choice.credible and grid.previous_time > -inf:
+        settled = self.choice.credible and (pace.known or grid.lattice or self._settings.period)
+        if self.clock == "grid" and settled and grid.previous_time > -inf:
             if grid.lattice and grid.period != pace.period:
                 grid.abandon()
-            if grid.outdated:
+            if grid.outdated or not grid.lattice:
                 grid.lay(grid.previous_time)
 
     @property
@@ -315,7 +316,7 @@ class Assembler(Stateful):
         """Newer readings have overtaken this one, or its step has gone at its deadline."""
         values, time, overtaken, _ = placed
         lagging = not overtaken and time < self.timeline.last - (self.grid.period or inf)  # Behind other topics.
-        if fills := lagging or self.grid.lacks(time):
+        if fills := lagging or self.grid.lacks(time, values):
             self._emit(self.backfill.add(values, time, arrival))
         if fills or not overtaken or (arrival is not None and abs(arrival - time) < CURRENT):
             self._events.append(placed._replace(late=overtaken or time < self.timeline.last))

@@ -1,7 +1,7 @@
 """Readings in order of time in, one row for each step out."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from math import floor, inf, nan
 from typing import NamedTuple
 
@@ -196,11 +196,13 @@ class Grid(Stateful):
     def has_passed(self, time: float) -> bool:
         return self._lattice is not None and time < self.time - self._lattice.period * (not self.summarises)
 
-    def lacks(self, time: float) -> bool:
-        """Whether the step of this time has passed with no reading."""
-        if not (self._lattice and self.gaps) or time < self._lattice.time(self.gaps[0][0] - 1):
+    def lacks(self, time: float, channels: Collection[str] = ()) -> bool:
+        """Whether the step of this time has passed with no reading, or with none of these channels."""
+        if self._lattice is None or time < self._lattice.time(0) - self._lattice.period:
             return False
         step = self.step_at(time)
+        if channels and step < self.number and all(self.holds.was_out(name, step) for name in channels):
+            return True
         return any(first <= step <= last for first, last in reversed(self.gaps))
 
     def twin(self, time: float) -> "Grid":

@@ -21,6 +21,7 @@ class Holds(Stateful):
     def __init__(self, settings: StreamSettings, pace: Pace) -> None:
         self._settings, self._pace = settings, pace
         self.habits: dict[str, list[float]] = {}
+        self.outages: dict[str, list[int]] = {}  # The first and last step of each channel's latest.
         self.awaited: set[str] = set()  # A row is complete once these have reported.
         self.turns = 0  # Steps in which any channel reported.
         self.regular_until = -inf  # While every channel reports in each step, only this is kept up to date.
@@ -48,6 +49,8 @@ class Holds(Stateful):
             habit = self.habits[name]
             habit[INTERVALS] += 1
             if habit[INTERVALS] and (step - habit[STEP] > 1 or habit[SKIPPING] or habit[LONGEST]):
+                if step - habit[STEP] > (2 * habit[LONGEST] if self._skips(name) else 1):
+                    self.outages[name] = [int(habit[STEP]) + 1, step - 1]
                 habit[SKIPPING] += ((turn - habit[TURN] > 1) - habit[SKIPPING]) / min(habit[INTERVALS], MEMORY)
                 habit[LONGEST] = max(step - habit[STEP], 0.99 * habit[LONGEST])
             habit[STEP], habit[TURN] = step, turn
@@ -65,6 +68,11 @@ class Holds(Stateful):
             if not all(map(self._skips, heard)):
                 return False  # A channel that always reports has not: the device is out.
         return any(self._stands(name, latest, False) for name in self._not_stale(step))
+
+    def was_out(self, name: str, step: int) -> bool:
+        """Whether a channel missed this step, which has passed, in its present or its latest outage."""
+        first, last = self.outages.get(name, (0, -1))
+        return first <= step <= last or step > max(self.habits[name][STEP], self.regular_until)
 
     def is_held(self, name: str, others_reported: bool = False) -> bool:
         hold = self._settings.hold

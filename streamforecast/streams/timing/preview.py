@@ -53,7 +53,7 @@ class Preview(Stateful):
 def _beat(readings: Sequence[Waiting]) -> tuple[Beat, list[float]] | None:
     """That of the channel which is quickest at the end, and its first times."""
     pace = Pace(StreamSettings())
-    timeline, placed = Timeline(pace, Counter(), lambda time: False), []
+    timeline, placed = Timeline(pace, Counter(), lambda time, channels: False), []
     for values, stamp in readings:
         for reading in timeline.take(values, stamp, None) if values and stamp is not None else ():
             if not reading.late:

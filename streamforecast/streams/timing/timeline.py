@@ -33,10 +33,10 @@ class Timeline(Stateful):
     """Places readings on a line of time that only runs forward: the device's clock, less `shift` while that is wrong.
 
     On a live stream the arrival times show what a clock has done. Elsewhere, doubtful readings wait for the next ones.
-    `lacks` says whether a time lies in a gap.
+    `lacks` says whether a time lies in a gap of these channels.
     """
 
-    def __init__(self, pace: Pace, counts: Counter[str], lacks: Callable[[float], bool]) -> None:
+    def __init__(self, pace: Pace, counts: Counter[str], lacks: Callable[[float, Values], bool]) -> None:
         self._pace, self._counts, self._lacks = pace, counts, lacks
         self.first: float | None = None
         self.last = -inf
@@ -208,7 +208,7 @@ class Timeline(Stateful):
         if self.behind and not (0 <= stamp - self.behind[-1][1] <= self._reach and len(self.behind) < MOST_DOUBTED):
             self._discard_behind()
         self.behind.append(reading)
-        if self._lacks(time):
+        if self._lacks(time, values):
             self.recent.append(fingerprint)
         if not self._was_set_back(live):
             return [Placed(values, time, late=True)]
@@ -239,16 +239,17 @@ class Timeline(Stateful):
             return own_pace and not (span and self._is_now(newest) and back <= ZONES_APART)
         if not span or len(self.behind) < min(PROOF + 2 * self.stride, MOST_DOUBTED):
             return False
-        within = first[1] - self.shift >= (self.first or 0.0) and not self._lacks(first[1] - self.shift)
+        time = first[1] - self.shift  # A buffer may begin in a long step that has some readings already.
+        fills = self._lacks(time, first[0]) or self._lacks(time + (self._pace.period or 0.0), first[0])
+        within = time >= (self.first or 0.0) and not fills
         return abs(first[1]) < ELAPSED or (back > ZONES_APART and within)
 
     def _fit_behind(self, resumed: float) -> list[Placed]:
         """The clock has carried on at `resumed`. Keep the run before if it is just what the gap lacks."""
         first, newest = self.behind[0], self.behind[-1]
         move = self.last + self._period - first[1]
-        if 0.5 * self._period < resumed - newest[1] - move < 1.5 * self._period and not self._lacks(
-            first[1] - self.shift
-        ):
+        fits = 0.5 * self._period < resumed - newest[1] - move < 1.5 * self._period
+        if fits and not self._lacks(first[1] - self.shift, first[0]):
             behind, self.behind = self.behind, []
             self._counts["redated"] += len(behind)
             return self._release([(values, stamp + move + self.shift, arrival) for values, stamp, arrival in behind])
@@ -259,7 +260,7 @@ class Timeline(Stateful):
         behind, self.behind = self.behind, []
         for reading in behind:
             time = reading[1] - self.shift
-            if not self._lacks(time):
+            if not self._lacks(time, reading[0]):
                 same = time == self.heard.get(next(iter(reading[0])))
                 self._counts[
                     cause or ("impossible_time" if self._wild(reading) else "same_time" if same else "late")

@@ -153,3 +153,29 @@ def test_a_backlog_with_an_outage_in_it_is_no_clock_step(driver):
     for step in [*range(50, 60), *range(400, 500)]:
         stream.send(step, 10 * step, 5000 + step / 1000)
     assert stream.numbers == [*range(60), *range(400, 500)]
+
+
+@pytest.mark.parametrize("newer", [1, 20])
+def test_a_buffer_of_days_that_begins_within_a_long_step_is_no_step_of_the_clock(driver, newer):
+    order = [*range(601), *range(1400, 1400 + newer), *range(601, 1400), *range(1400 + newer, 1500)]
+    made = driver(recorded=True, period="4h")
+    for index in order:
+        made.send(300 * index, 300 * index)
+    rows = made.flush().rows + made.amended
+    assert "clock_step" not in made.assembler.counts
+    assert {row.number for row in rows} == set(range(made.numbers[-1] + 1))
+    assert all(0 <= row.values[0] + EPOCH - row.time < 4 * 3600 for row in rows)
+
+
+@pytest.mark.parametrize("after", [5, 30, 200])
+def test_a_late_buffer_of_one_joined_topic_fills_its_own_gap(driver, after):
+    sent = [(60 * step + 7 * k, name) for step in range(120) for k, name in enumerate("abc")]
+    buffered = {(time, name) for time, name in sent if name == "b" and 3000 < time < 4800}
+    arrivals = {
+        message: 4800 + after + 2.5 + message[0] / 1e5 if message in buffered else message[0] for message in sent
+    }
+    made = driver(joined=True)
+    for time, name in sorted(sent, key=arrivals.get):
+        made.send({name: time}, time, arrivals[time, name])
+    assert [row.values[1] for row in made.amended] == sorted(time for time, _ in buffered)
+    assert all(abs(row.values[1] + EPOCH - row.time) < 30 for row in made.amended)

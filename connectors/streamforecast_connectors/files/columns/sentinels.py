@@ -35,10 +35,11 @@ class SentinelCounter:
                     if len(sample) > 2 * _KEPT:
                         del sample[::2]
 
-    def likely(self) -> dict[float, dict[str, int]]:
-        """For each likely sentinel, how often each channel holds it."""
-        standing_out = {value for (channel, value), count in self._counts.items() if self._apart(channel, value, count)}
-        found = [(key, count) for key, count in self._counts.items() if not self._is_ordinary(*key)]
+    def likely(self, left_out: Mapping[str, int] | None = None) -> dict[float, dict[str, int]]:
+        """For each likely sentinel, how often each channel holds it, unless that many readings were `left_out`."""
+        counts = [(key, count) for key, count in self._counts.items() if count > (left_out or {}).get(key[0], 0)]
+        standing_out = {value for (channel, value), count in counts if self._apart(channel, value, count)}
+        found = [(key, count) for key, count in counts if not self._is_ordinary(*key)]
         return {
             sentinel: {channel: count for (channel, value), count in found if value == sentinel}
             for sentinel in sorted(standing_out)
