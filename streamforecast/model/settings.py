@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from streamforecast.core.durations import DAY, parse_duration
+from streamforecast.core.limits import MAX_CHANNELS, MAX_HORIZON, MAX_INPUTS
 from streamforecast.model.prepare.calendar import public_holidays
 from streamforecast.model.prepare.gaps import FILLS
 from streamforecast.model.prepare.history import LONGEST_SEASON
 from streamforecast.model.prepare.kinds import KINDS
 
-MAX_CHANNELS, MAX_INPUTS, MAX_HORIZON = 1024, 32, 1000
 CALENDAR, RECENT_PAST = "calendar", "recent past"  # Beside the inputs, in a forecast's contributions.
 MIN_WINDOW, MAX_WINDOW = 8, 4096
 

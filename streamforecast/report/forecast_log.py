@@ -23,7 +23,7 @@ class ForecastLog:
         self._channels = step.channels
         self._rows.append(step.row)
         self._values.append(values)
-        self._times.append(np.array([step.time, *(step.times or [None] * len(forecast.point))], float))
+        self._times.append(np.array([step.time, *(step.times or [np.nan] * len(forecast.point))], float))
         self._bands.append(np.array([forecast.point, forecast.lower, forecast.upper]))
 
     def to_frame(self, warm_up: int, like: Any) -> pd.DataFrame:

@@ -12,13 +12,14 @@ import numpy as np
 import tzlocal
 
 from streamforecast.core.durations import DAY
+from streamforecast.core.limits import MAX_HORIZON
 from streamforecast.core.state import State
 from streamforecast.model import Forecaster
 from streamforecast.model.plans import Plan
 from streamforecast.monitor import Alert, Monitor, Report
 from streamforecast.streams.past import Block
 from streamforecast.streams.planning.hindsight import as_known_then
-from streamforecast.streams.settings import MAX_HORIZON, StreamSettings
+from streamforecast.streams.settings import StreamSettings
 from streamforecast.streams.timing.grid import Row
 from streamforecast.streams.timing.pace import REVIEW
 from streamforecast.streams.timing.timeline import ELAPSED

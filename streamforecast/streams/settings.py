@@ -12,11 +12,10 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from streamforecast.core.durations import format_duration, parse_duration
+from streamforecast.core.limits import MAX_CHANNELS, MAX_HORIZON, MAX_INPUTS
 from streamforecast.monitor import Rules
 from streamforecast.streams.planning.totals import reach
 
-# The model's own limits, repeated so that reading the settings does not wait for Numba.
-MAX_CHANNELS, MAX_INPUTS, MAX_HORIZON = 1024, 32, 1000
 MAX_TOTALS = 8
 CLOCKS = ("sequence", "grid")
 _BY_SOURCE = ("channels", "rename")  # Keys that name channels as the source does,

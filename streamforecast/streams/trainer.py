@@ -12,6 +12,7 @@ from streamforecast_connectors.reading import Reading
 
 from streamforecast.core.error_codes import ERROR_CODES
 from streamforecast.core.kernel import Array
+from streamforecast.core.limits import MAX_HORIZON
 from streamforecast.core.state import State
 from streamforecast.model import Forecaster
 from streamforecast.monitor import Alert, Monitor, Report
@@ -21,7 +22,7 @@ from streamforecast.streams.learner import Learner
 from streamforecast.streams.past import Block
 from streamforecast.streams.planning.hindsight import LookAhead
 from streamforecast.streams.planning.schedules import Schedules
-from streamforecast.streams.settings import MAX_HORIZON, StreamSettings, stored_settings
+from streamforecast.streams.settings import StreamSettings, stored_settings
 from streamforecast.streams.timing.assembler import Assembler
 from streamforecast.streams.timing.clock import SHORTEST_PACE
 from streamforecast.streams.timing.grid import Row

@@ -200,7 +200,7 @@ def test_a_save_that_falls_due_as_an_import_begins_is_made(make_daemon, import_f
         feed(daemon, range(100, 130))
         daemon.flush()
         import_file(range(100))
-        wait_until(lambda: daemon.count("snapshots"))
+        wait_until(lambda: daemon.count("snapshots"), 30)
         feed(daemon, [130, 131])
         assert daemon.flush(30)
     assert asked

@@ -5,8 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from streamforecast.model import settings as model_settings
-from streamforecast.streams import StreamSettings, format_duration, parse_duration, settings, target_times
+from streamforecast.streams import StreamSettings, format_duration, parse_duration, target_times
 
 
 @pytest.mark.parametrize(
@@ -81,7 +80,3 @@ def test_a_mistake_names_its_key(wrong):
 def test_settings_pass_through_json():
     chosen = StreamSettings("30m", period="10s", limits={"a": (float("-inf"), 5)}, hold=["a"], channels=["a"])
     assert StreamSettings(**json.loads(json.dumps(asdict(chosen), allow_nan=False))) == chosen
-
-
-def test_the_limits_are_the_models():
-    assert (settings.MAX_CHANNELS, settings.MAX_HORIZON) == (model_settings.MAX_CHANNELS, model_settings.MAX_HORIZON)

@@ -70,9 +70,9 @@ def _as_text(facts: dict[str, Any]) -> str:
     parts = [f"{counted(facts['messages'], 'message')} in {facts['seconds']:.0f} s: {counted(len(streams), 'stream')}."]
     parts += map(_stream_text, streams)
     if facts["alarms"]:
-        rows = [(f"  {name}", f"alarms = {_toml(contacts)}") for name, contacts in facts["alarms"].items()]
+        lines = [(f"  {name}", f"alarms = {_toml(contacts)}") for name, contacts in facts["alarms"].items()]
         parts.append(
-            "Alarm contacts. For an alert while one is on, put its line in the stream's table\n" + table(rows, "<<")
+            "Alarm contacts. For an alert while one is on, put its line in the stream's table\n" + table(lines, "<<")
         )
     if facts["ignored"]:
         rows = [

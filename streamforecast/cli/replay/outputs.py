@@ -4,6 +4,7 @@ import gzip
 import os
 import stat
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import lru_cache
 from importlib.util import find_spec
@@ -14,9 +15,9 @@ from streamforecast_connectors.files import Recording
 from streamforecast_connectors.files.io.writers import ForecastCsv, RecordWriter, format_of
 
 from streamforecast.cli._errors import Mistake
+from streamforecast.core.limits import MAX_HORIZON
 from streamforecast.streams import Result, Step, StreamSettings, alert_message, forecast_json
 from streamforecast.streams.messages import ALERT_TIMES
-from streamforecast.streams.settings import MAX_HORIZON
 
 if TYPE_CHECKING:
     from streamforecast_connectors.files.io.parquet_writer import ForecastParquet, RecordParquet
@@ -112,7 +113,8 @@ class OutputFiles(ExitStack):
             self._file.flush()
 
     def _write_lines(self, lines: "ForecastCsv | ForecastParquet", step: Step) -> None:
-        forecast, time, times = step.forecast, step.time, step.times or [None] * len(step.forecast.point)
+        forecast, time = step.forecast, step.time
+        times: Sequence[float | None] = [None] * len(forecast.point) if (ahead := step.times) is None else ahead
         bands = (forecast.point, forecast.lower, forecast.upper)
         if isinstance(lines, ForecastCsv):
             lines.write(step.row, self._time_cell(time), forecast.channels, list(map(self._time_cell, times)), *bands)

@@ -20,6 +20,7 @@ ADVICE_GATE = 0.3  # How far a unit of output moves an adviser's share.
 LOSS_SHARPNESS = 20.0  # The absolute error is rounded off within the inverse of this.
 MOST_WEIGHT = 3.0  # Of a sample.
 TARGET_SIZE_MEMORY, LARGEST_OUTCOME = 300, 6.0
+PRIOR_SAMPLES, LEAST_SIZE, MOST_SIZE = 6, 0.01, 1000.0  # What the first guess at a size counts for, and its bounds.
 
 
 class Pooled(Expert):
@@ -60,9 +61,9 @@ def _resize(outcomes: Array, ahead: Array, age: Array, size: Array) -> None:
     for c in range(len(size)):
         for a in range(len(ahead)):
             if not np.isnan(outcomes[c, a]):
-                memory = min(age[c] - ahead[a] + 6, TARGET_SIZE_MEMORY)
+                memory = min(age[c] - ahead[a] + PRIOR_SAMPLES, TARGET_SIZE_MEMORY)
                 growth = (min(abs(outcomes[c, a]), LARGEST_OUTCOME) - 1) / memory
-                size[c, a] = min(max(size[c, a] * (1 + growth), 0.01), 1000.0)
+                size[c, a] = min(max(size[c, a] * (1 + growth), LEAST_SIZE), MOST_SIZE)
 
 
 @entry_kernel

@@ -10,6 +10,7 @@ PHASE_BINS = 1024  # A longer season shares each bin among several rows.
 SEASONS_REMEMBERED = (12.0, 7.0)
 SHRINKAGE = (0.5, 2.0)  # Imaginary seasons in which nothing changed.
 PERIOD_SETTLED = 16  # Until this row a live stream may only be guessing its period, and a replay must not differ.
+LARGEST_MOVES = 10  # A change counts as this many usual moves at most.
 MEAN, VISITS = range(2)
 
 
@@ -38,7 +39,7 @@ def _step(past: HistoryView, day: int, lengths: Array, unit: Array, bins: Array,
         second = 7 * day if 7 * day > LONGEST_SEASON or seasons[c, 1] == 0 else seasons[c, 1]
         if not 1e-6 < past.scale[c] / unit[c] < 1e6:  # The bins were filled on quite another scale.
             unit[c], lengths[c, 0], lengths[c, 1] = past.scale[c], 0, 0
-        left = clip(values[c, end - 1] - values[c, end - 2], 10 * past.move[c]) / unit[c]
+        left = clip(values[c, end - 1] - values[c, end - 2], LARGEST_MOVES * past.move[c]) / unit[c]
         for h in range(out.shape[1]):
             out[c, h] = values[c, end - 1]
         for rank in range(2):

@@ -10,6 +10,7 @@ from streamforecast.model.prepare.history import CAPACITY, FARTHEST, History, Hi
 MOST_SEASONS = 48
 NUDGES_IN_SEASON, NUDGED = 48, 0.4  # How far beside the same phase other moments are taken, and their weight.
 COMPARED = 16  # Rows over which a past season is compared with the present.
+LEVEL_GAP_WEIGHT, LEAST_DISTANCE = 0.15, 0.05  # The second is relative, and bounds the weight of an exact match.
 SEASON_FADE = 0.96  # A season's weight relative to the one after it.
 SECOND_SEASON = 3.0  # The extra weight of one that is in phase with the second season too.
 
@@ -48,7 +49,7 @@ def _forecast(past: HistoryView, lags: Array, weights: Array, distances: Array, 
             if count == MOST_SEASONS:
                 break
         for k in range(count):
-            weights[k] /= (distances[k] * count / total + 0.05) ** 3
+            weights[k] /= (distances[k] * count / total + LEAST_DISTANCE) ** 3
         median_outcome(past, c, lags[:count], weights, outcomes, out[c])
 
 
@@ -58,4 +59,4 @@ def _distance(present: Array, earlier: Array, unit: float) -> float:
     apart, distance = present[COMPARED - 1] - earlier[COMPARED - 1], 0.0
     for t in range(COMPARED):
         distance += min(abs(present[t] - earlier[t] - apart), FARTHEST * unit) * (t + 4)
-    return (distance / (COMPARED * (COMPARED + 7) / 2) + 0.15 * abs(clip(apart, FARTHEST * unit))) / unit
+    return (distance / (COMPARED * (COMPARED + 7) / 2) + LEVEL_GAP_WEIGHT * abs(clip(apart, FARTHEST * unit))) / unit

@@ -12,7 +12,7 @@ HEIGHT, TO_HIGHEST, TO_LOWEST, UPRIGHT, ODD_CONTEXT = range(BOXES + LATEST_CHANG
 # It leaves the even ones: two harmonics of each of two seasons, and these.
 CONSTANT, LOG_JITTER, LOG_VOLATILITY, EVEN_CONTEXT = range(8, 12)
 VOLATILITY_ROWS, CALM_LAG = 24, 8
-VOLATILITY_FLOOR = 0.4
+VOLATILITY_FLOOR, LEAST_JITTER, HARMONIC_SIZE = 0.4, 0.1, 0.7
 
 
 @kernel
@@ -38,8 +38,8 @@ def describe_context(past: HistoryView, c: int, odd: Array, even: Array) -> floa
     for rank in range(2):
         season = past.seasons[c, rank]
         angle = f32(2 * np.pi * (past.steps % max(season, 1)) / max(season, 1))
-        sine, cosine, on = np.sin(angle), np.cos(angle), 0.7 * (season > 0)
+        sine, cosine, on = np.sin(angle), np.cos(angle), HARMONIC_SIZE * (season > 0)
         even[4 * rank], even[4 * rank + 1] = on * sine, on * cosine
         even[4 * rank + 2], even[4 * rank + 3] = on * 2 * sine * cosine, on * (1 - 2 * sine * sine)
-    even[CONSTANT], even[LOG_JITTER], even[LOG_VOLATILITY] = 1, np.log(f32(jitter + 0.1)), np.log(f32(factor))
+    even[CONSTANT], even[LOG_JITTER], even[LOG_VOLATILITY] = 1, np.log(f32(jitter + LEAST_JITTER)), np.log(f32(factor))
     return factor

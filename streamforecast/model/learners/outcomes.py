@@ -10,6 +10,8 @@ from streamforecast.model.prepare.history import FARTHEST, HistoryView
 
 SLOPE_PRECISION = 20.0  # The inverse of a slope's variance before any evidence.
 STEEPEST = 0.5
+LEAST_NOISE = 0.02  # The share of the variance that no slope is believed to explain.
+MEDIAN_SOFTNESS = 0.3  # In mean distances from the median; nearer values weigh about alike.
 PULSE_UNITS = 20  # A recurring pulse is at most this many units high, so that it is never clipped.
 
 
@@ -82,7 +84,7 @@ def _height_slope(heights: Array, changes: Array, weights: Array) -> Vector:
         weight, dx, dy = load(weights[k], 0), heights[k] - x, load(changes[k], 0) - y
         xx, xy, yy = xx + weight * dx * dx, xy + weight * dx * dy, yy + weight * dy * dy
     xx += 1e-6 * mass
-    noise, spare_samples = max(1.02 * yy - xy / xx * xy, 0), max(mass / squares * mass - 2, 0.01)
+    noise, spare_samples = max((1 + LEAST_NOISE) * yy - xy / xx * xy, 0), max(mass / squares * mass - 2, 0.01)
     return min(max(xy / (xx + SLOPE_PRECISION * noise / spare_samples), -1), STEEPEST)
 
 
@@ -100,7 +102,7 @@ def weighted_median(values: Array, weights: Array, summary: Array) -> None:
             below, above = below - weight * min(offset, 0), above + weight * max(offset, 0)
         if reweighting == 2:
             break
-        softness, weighted, divisor = 0.3 * (below + above) / mass + 1e-9, filled(0), filled(1e-20)
+        softness, weighted, divisor = MEDIAN_SOFTNESS * (below + above) / mass + 1e-9, filled(0), filled(1e-20)
         for k in range(len(values)):
             value = load(values[k], 0)
             weight = load(weights[k], 0) / (max(value - middle, middle - value) + softness)

@@ -14,6 +14,8 @@ f32 = np.float32
 COORDINATES = 8  # Weights solved for in one row; the rest wait their turn.
 INPUT_SIGMAS = 8.0
 DRIFT_MEMORY, TYPICAL_ERROR_MEMORY = 50, 300.0
+OUTLYING, ERROR_SLACK = 10, 0.1  # An error counts as at most so many typical ones, plus this.
+LEAST_SQUARE, PRIOR_SAMPLES = 0.002, 10  # Of an input: one that has hardly moved yet may be about to.
 LEAST_SURPRISE = 0.2  # Added to a sample's relative error, whose inverse is its weight.
 
 
@@ -77,7 +79,8 @@ def _learn(past: HistoryView, state: RidgeState, memory: int, ahead: Array, targ
             if past.measured[c, origin + ahead[a]]:
                 target = clip((past.values[c, origin + ahead[a]] - forecast[a]) / forecast[-1], FARTHEST)
                 error, typical = abs(target - targets[a]), state.typical_error[c, a]
-                typical += (min(error, 10 * typical + 0.1) - typical) / min(state.samples[c] + 1, TYPICAL_ERROR_MEMORY)
+                counted = min(error, OUTLYING * typical + ERROR_SLACK)
+                typical += (counted - typical) / min(state.samples[c] + 1, TYPICAL_ERROR_MEMORY)
                 targets[a], state.typical_error[c, a] = target, typical
                 surprise += error / (typical + 1e-3)
                 known += 1
@@ -106,8 +109,8 @@ def _solve(state: RidgeState, penalty: float, turn: int) -> None:
     for k in range(COORDINATES):
         i = (turn + k) % gram.shape[1]
         for c in range(len(gram)):  # Innermost, so that no turn has to wait for the one before.
-            age = state.samples[c] + 10
-            least = 0.002 + 10 / (age * np.sqrt(age))  # An input that has hardly moved yet may be about to.
+            age = state.samples[c] + PRIOR_SAMPLES
+            least = LEAST_SQUARE + PRIOR_SAMPLES / (age * np.sqrt(age))
             damping = penalty * (gram[c, i, i] + least * state.mass[c]) / (state.samples[c] + 1e-9) + 1e-6
             for a in range(0, moments.shape[2], LANES):
                 weight = load(weights[c, i], a)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.core.durations import format_duration
+from streamforecast.core.limits import MAX_CHANNELS
 from streamforecast.core.state import State, Stateful
-from streamforecast.streams.settings import MAX_CHANNELS, StreamSettings
+from streamforecast.streams.settings import StreamSettings
 from streamforecast.streams.timing.arrivals import Arrivals
 from streamforecast.streams.timing.backfill import Backfill
 from streamforecast.streams.timing.clock import ClockChoice

@@ -9,8 +9,9 @@ from statistics import fmean, median_low
 from typing import NamedTuple
 
 from streamforecast.core.durations import DAY, HOUR, MONTH, parse_duration
+from streamforecast.core.limits import MAX_HORIZON
 from streamforecast.core.state import State, Stateful
-from streamforecast.streams.settings import MAX_HORIZON, StreamSettings
+from streamforecast.streams.settings import StreamSettings
 
 FIRST_FEW = 12  # Intervals from which the clock and the period are chosen.
 REVIEW = 64  # Intervals between later looks at the period.

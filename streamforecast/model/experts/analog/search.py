@@ -19,6 +19,7 @@ ANALOGS = 32
 SHAPE_MEMORY = 14  # The memory of the comparison, in rows.
 LEVEL_WEIGHT, LATEST_WEIGHT = 0.05, 0.2  # What a difference in level, and in the newest row, add to that in shape.
 GROUP_SHARE = 0.7  # How much of a distance is that of the whole group of channels.
+EDGE_FACTOR, EDGE_MARGIN = 1.02, 0.1  # Weights reach zero this far beyond the furthest neighbour.
 # A score is a rounded distance with its candidate in the low bits, so one minimum finds both.
 INDEX_BITS, RESOLUTION, EXCLUDED = 13, 2**16, 2**18 - 1
 
@@ -103,7 +104,7 @@ def choose(best: Array, lags: Array, weights: Array) -> None:
         if place < ANALOGS:
             distance = best[bucket] >> INDEX_BITS
             lags[place], weights[place] = OLDEST - best[bucket] % 2**INDEX_BITS, distance
-            edge = max(edge, min(1.02 * distance + 0.1, EXCLUDED)) if distance < EXCLUDED else edge
+            edge = max(edge, min(EDGE_FACTOR * distance + EDGE_MARGIN, EXCLUDED)) if distance < EXCLUDED else edge
     for k in range(ANALOGS):
         weights[k] = max(edge - weights[k], 0.0) ** 2
         total += weights[k]
