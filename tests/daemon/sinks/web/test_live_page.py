@@ -1,4 +1,4 @@
-"""The page in a browser. Digits, gaps, far limits and the autumn hour are in tests/report/test_charts.py too."""
+"""The page in a browser."""
 
 import re
 import time
@@ -23,7 +23,7 @@ expect.set_options(timeout=60_000)
 def no_script_errors(request):
     browser = request.getfixturevalue("firefox" if "firefox" in request.fixturenames else "page")
     yield
-    assert [problem for problem in browser.problems if "ERR_CONNECTION" not in problem] == []
+    assert [problem for problem in browser.problems if not re.search("ERR_CONNECTION|403", problem)] == []
 
 
 def feed(daemon, stream, rows, start=START, period=60):
@@ -163,6 +163,12 @@ def test_acknowledge_accept_and_mute(page, serve):
     expect(framed.locator("footer")).to_contain_text("a tab of its own")
     assert not framed.locator("#mute").is_visible()
 
+    page.goto("about:blank")  # Another origin, in a browser that remembers the password.
+    page.set_content(f"""<form method=post enctype=text/plain action={daemon.page_url}api/control>
+        <button name='{{"stream": "s", "action": "reset", "for": "' value='"}}'></button></form>""")
+    page.click("button")
+    page.get_by_text("Another site may not make changes here").wait_for()
+
 
 def test_a_pinch_fetches_finer_rows_and_survives_new_rows_and_a_reload(page, serve):
     daemon = serve(period=60)
@@ -213,7 +219,7 @@ def test_like_names_can_be_told_apart_and_the_search_is_in_the_address(page, ser
     expect(page.locator("#streams .name")).to_have_text([names[277]])
 
 
-def test_digits_a_week_of_silence_and_the_forecast_under_the_mouse(page, serve):
+def test_digits_a_week_of_silence_the_readout_and_the_autumn_hour(page, serve):
     daemon = serve(period=60, horizon=12, limits={"room": [0, 100]})
     rows = [{"count": 1_234_567 + step, "air": 101_325.25 + step % 2, "room": 20.5 + step % 2} for step in range(100)]
     feed(daemon, "s", rows[:50])
@@ -226,6 +232,12 @@ def test_digits_a_week_of_silence_and_the_forecast_under_the_mouse(page, serve):
     assert re.fullmatch(r"newest forecast [\d.]+ \([\d.]+ to [\d.]+\)", "".join(readout(page, 1, 2)[1:]))
     low, high = page.evaluate("document.querySelectorAll('.chart-plot')[2].layout.yaxis.range")
     assert 19 < low < high < 23
+
+    feed(daemon, "autumn", rows[:89], datetime(2024, 10, 27, 0, 10, tzinfo=UTC).timestamp())
+    visit(page, daemon, stream="autumn", zone="Europe/Berlin")
+    until(page, f"{READINGS}.length == 89")
+    hours = [readout(page, share)[0][11:] for share in (0, 0.6)]
+    assert hours == ["02:10:00 UTC+02:00", "02:10:00 UTC+01:00"]
 
 
 def test_inputs_plans_and_totals(page, serve):
