@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -31,7 +30,7 @@ class _DeviceState:
 
 
 class Discovery:
-    """Takes the daemon's forecast and alert messages, from any thread.
+    """Takes the daemon's forecast and alert messages, all on one thread.
 
     Call `announce()` after each connection and when BIRTH_TOPIC says `online`, and `tick()` every few seconds.
     `remember(stream, channels)` returns these channels and all that the stream had before, also in earlier runs.
@@ -48,62 +47,56 @@ class Discovery:
         self._remember = remember
         self._streams: dict[str, _DeviceState] = {}
         self._held: dict[str, Mapping[str, Any]] = {}
-        self._lock = threading.Lock()
 
     def forecast(self, message: Mapping[str, Any], units: Mapping[str, str] | None = None) -> None:
         """`units` are by channel, and are remembered."""
-        with self._lock:
-            stream = self._stream(message["stream"])
-            known = {name: (units or {}).get(name) or stream.units.get(name) for name in message["channels"]}
-            totals = {title: total["unit"] for title, total in _totals(message).items()}
-            if (known, totals) != (stream.units, stream.totals):
-                shown = [*known, *totals]
-                stream.gone = [name for name in self._remember(stream.name, shown) if name not in shown]
-                stream.units, stream.totals, stream.shown_at = known, totals, -THROTTLE_SECONDS
-                self._describe(stream)
-            if stream.open_kinds != (kinds := sorted(message["alerts"])):
-                stream.open_kinds = kinds
-                self._show_alerts(stream)
-            self._held[stream.name] = message
-            self._show_forecast(stream)
+        stream = self._stream(message["stream"])
+        known = {name: (units or {}).get(name) or stream.units.get(name) for name in message["channels"]}
+        totals = {title: total["unit"] for title, total in _totals(message).items()}
+        if (known, totals) != (stream.units, stream.totals):
+            shown = [*known, *totals]
+            stream.gone = [name for name in self._remember(stream.name, shown) if name not in shown]
+            stream.units, stream.totals, stream.shown_at = known, totals, -THROTTLE_SECONDS
+            self._describe(stream)
+        if stream.open_kinds != (kinds := sorted(message["alerts"])):
+            stream.open_kinds = kinds
+            self._show_alerts(stream)
+        self._held[stream.name] = message
+        self._show_forecast(stream)
 
     def alert(self, message: Mapping[str, Any]) -> None:
         """Alerts are never throttled."""
-        with self._lock:
-            stream, kind = self._stream(message["stream"]), message["kind"]
-            if message["closed"]:
-                stream.open_alerts.pop(message["id"], None)
-            else:
-                stream.open_alerts[message["id"]] = (kind, message["message"][:MAX_TEXT])
-            others = set(stream.open_kinds or ()) - {kind}
-            stream.open_kinds = sorted(others | {kind for kind, _ in stream.open_alerts.values()})
-            self._show_alerts(stream)
+        stream, kind = self._stream(message["stream"]), message["kind"]
+        if message["closed"]:
+            stream.open_alerts.pop(message["id"], None)
+        else:
+            stream.open_alerts[message["id"]] = (kind, message["message"][:MAX_TEXT])
+        others = set(stream.open_kinds or ()) - {kind}
+        stream.open_kinds = sorted(others | {kind for kind, _ in stream.open_alerts.values()})
+        self._show_alerts(stream)
 
     def tick(self) -> None:
         """Show the forecasts that the throttle has held for long enough."""
-        with self._lock:
-            for name in list(self._held):
-                self._show_forecast(self._streams[name])
+        for name in list(self._held):
+            self._show_forecast(self._streams[name])
 
     def announce(self) -> None:
         """Say everything again, for a broker or a Home Assistant that has forgotten it."""
-        with self._lock:
-            for stream in self._streams.values():
-                stream.shown_at = -THROTTLE_SECONDS
-                if stream.units:
-                    self._describe(stream)
-                self._show_alerts(stream)
+        for stream in self._streams.values():
+            stream.shown_at = -THROTTLE_SECONDS
+            if stream.units:
+                self._describe(stream)
+            self._show_alerts(stream)
 
     def remove(self, name: str, on_removed: Callable[[], object]) -> None:
         """Clear what the broker retains of a stream, upon which Home Assistant removes its device."""
-        with self._lock:
-            stream = self._stream(name)
-            del self._streams[name]
-            self._held.pop(name, None)
-            # The device goes first, or its templates would log errors about the empty states.
-            self._connection.deliver(_CONFIG_TOPIC.format(stream.id), b"", retain=True)
-            self._connection.deliver(self._topic(stream, "forecasts"), b"", retain=True)
-            self._connection.deliver(self._topic(stream, "alerts"), b"", on_removed, retain=True)
+        stream = self._stream(name)
+        del self._streams[name]
+        self._held.pop(name, None)
+        # The device goes first, or its templates would log errors about the empty states.
+        self._connection.deliver(_CONFIG_TOPIC.format(stream.id), b"", retain=True)
+        self._connection.deliver(self._topic(stream, "forecasts"), b"", retain=True)
+        self._connection.deliver(self._topic(stream, "alerts"), b"", on_removed, retain=True)
 
     def _stream(self, name: str) -> _DeviceState:
         if name not in self._streams:

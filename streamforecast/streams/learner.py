@@ -6,10 +6,9 @@ from datetime import datetime
 from itertools import repeat
 from math import nan
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
-import tzlocal
+from streamforecast_connectors.files.times.zones import find_zone
 
 from streamforecast.core.durations import DAY
 from streamforecast.core.limits import MAX_HORIZON
@@ -40,7 +39,7 @@ class Learner:
 
     def __init__(self, settings: StreamSettings, model: Forecaster | None = None) -> None:
         self._settings = settings
-        self._zone = ZoneInfo(settings.timezone) if settings.timezone else tzlocal.get_localzone()
+        self._zone = find_zone(settings.timezone)
         self.monitor = None if model is None else Monitor(model)
         self.base = dict(_DEFAULTS)
         if model is not None:

@@ -1,5 +1,6 @@
 import json
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfoNotFoundError
 
 import numpy as np
 import pytest
@@ -230,3 +231,13 @@ def test_a_forecast_message_names_the_open_alerts_of_each_channel():
     message = forecast_message(feed(cheap(limits={"b": (None, 5)}), waves(40) + 10)[-1])
     assert [message["channels"][name]["alerts"] for name in "ab"] == [[], ["limit"]]
     assert message["weights"] == {"last": 1}
+
+
+def test_a_machine_whose_zone_is_a_posix_rule_can_forecast(monkeypatch):
+    def unnamed():
+        raise ZoneInfoNotFoundError("CET-1CEST,M3.5.0,M10.5.0/3")
+
+    monkeypatch.setattr("tzlocal.get_localzone", unnamed)
+    pipeline = Pipeline("s", StreamSettings(period="1m", experts=["last"]))
+    [step] = pipeline.take(Reading("s", {"x": 1.0}, 1_750_000_020)).steps
+    assert step.forecast.time.timestamp() == 1_750_000_020
