@@ -10,7 +10,7 @@ import numpy as np
 
 from streamforecast.core.durations import advance
 from streamforecast.core.kernel import Array
-from streamforecast.model.combine.distribution import DRAWS, ErrorShape
+from streamforecast.model.combine.distribution import ErrorShape
 from streamforecast.model.planning.planner import Outlook
 from streamforecast.model.planning.stacking import BLEND, MEMBERS
 from streamforecast.model.prepare.kinds import NEVER, Verdicts
@@ -147,13 +147,13 @@ class Forecast:
         total = band[:, first] if first == last else self._workings.shape.total(band, slice(first, last + 1))
         for c, name in enumerate(self.channels):
             if self._workings.settings.kinds.get(name) == "counter":
-                total[:, c] = self._counted(c, first, last)
+                total[:, c] = self._counted(band, c, first, last)
         return Total(*total)
 
-    def _counted(self, counter: int, first: int, last: int) -> tuple[float, float, float]:
+    def _counted(self, band: Array, counter: int, first: int, last: int) -> tuple[float, float, float]:
         """Its error is that of the last step, less that of the step before the first."""
-        shape, steps = self._workings.shape, slice(max(first - 1, 0), last + 1)
-        errors = (self._values(shape.draw(4 * DRAWS, 0, steps), steps) - self.point[steps])[..., counter]
+        shape = self._workings.shape
+        errors = shape.drawn_errors(band, [first - 1, last])[..., counter]
         shares = [0.5 - shape.level / 2, 0.5 + shape.level / 2]
         below, above = np.quantile(errors[:, -1] - (errors[:, 0] if first else 0), shares)
         rise = self._increases(counter)[first : last + 1].sum()
@@ -195,8 +195,8 @@ class Forecast:
         check_count("count", count, 1, 100_000)
         return self._values(self._workings.shape.draw(count, seed, assumed=assumed))
 
-    def _values(self, scores: Array, steps: slice = slice(None)) -> Array:
-        values = self._workings.shape.values(np.array([self.point, self.lower, self.upper])[:, steps], scores)
+    def _values(self, scores: Array) -> Array:
+        values = self._workings.shape.values(np.array([self.point, self.lower, self.upper]), scores)
         states = [self._workings.settings.kinds.get(name) == "state" for name in self.channels]
         values[..., states] = np.rint(values[..., states])
         return values

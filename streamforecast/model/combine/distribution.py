@@ -1,5 +1,6 @@
 """A forecast's whole distribution, from its interval and the shape of past errors: quantiles, and joint paths."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -36,15 +37,39 @@ class ErrorShape:
 
     def values(self, band: Array, scores: Array) -> Array:
         """What normal `scores`, (n, steps, channels), stand for around a point, lower and upper."""
+        return self._around(band, self._sizes(scores))
+
+    def _sizes(self, scores: Array) -> Array:
+        """Of errors, each over the interval's width on its side."""
         from scipy.special import ndtri  # It takes a while to import, which a first forecast should not wait for.
 
-        point, edge = band[0], ndtri(0.5 + self.level / 2)
-        grid = np.union1d(SCORES, edge)
-        sizes = np.empty(np.broadcast_shapes(scores.shape, point.shape))
+        grid = np.union1d(SCORES, ndtri(0.5 + self.level / 2))
+        sizes = np.empty((*scores.shape[:-1], len(self.errors)))
         for c, (below, above) in enumerate(self._tables):
             own = scores[..., min(c, scores.shape[-1] - 1)]
             sizes[..., c] = np.interp(own, np.r_[-grid[::-1], grid], np.r_[-below[::-1], above])
-        return self._around(band, sizes)
+        return sizes
+
+    @cached_property
+    def _drawn(self) -> Array:
+        """The sizes of the paths behind every total, (channels, horizon, paths). They serve a horizon's rows."""
+        scores = self.draw(DRAWS, 0)
+        return np.ascontiguousarray(self._sizes(np.concatenate([scores, -scores])).T, np.float32)
+
+    def _drawn_sums(self, band: Array, steps: slice) -> Iterator[Array]:
+        """For each channel, the sums of `_around` over the drawn paths, in a fifth of the time."""
+        for c, (low, high) in enumerate(self.limits):
+            point, lower, upper = band[..., c]
+            below, above = point - lower, upper - point
+            with np.errstate(over="ignore"):
+                room = np.array([np.fmin(low, lower), np.fmax(high, upper)]) - point
+                ends = (room / (np.array([below, above]) + 1e-300)).astype(np.float32)
+            sizes = np.minimum(np.maximum(self._drawn[c, steps], ends[0, :, None]), ends[1, :, None])
+            yield point.sum() + below @ np.minimum(sizes, 0) + above @ np.maximum(sizes, 0)
+
+    def drawn_errors(self, band: Array, steps: list[int]) -> Array:
+        """Those of the drawn paths at some steps, (paths, steps, channels)."""
+        return self._around(band[:, steps], self._drawn[:, steps].T) - band[0, steps]
 
     def _around(self, band: Array, sizes: Array) -> Array:
         point, lower, upper = band
@@ -58,8 +83,7 @@ class ErrorShape:
         come together.
         """
         band, shares = band[:, steps], [0.5, 0.5 - self.level / 2, 0.5 + self.level / 2]
-        scores = self.draw(DRAWS, 0, steps)
-        total = np.quantile(self.values(band, np.concatenate([scores, -scores])).sum(1), shares, axis=0)
+        total = np.quantile(list(self._drawn_sums(band, steps)), shares, axis=1)
         sums = self._around(band, self.errors[..., steps].transpose(1, 2, 0)).sum(1)
         for c, whole in enumerate((self.widths[..., steps] > 0).mean(2) > WHOLE):
             if count := whole.sum():
@@ -108,17 +132,17 @@ class ErrorShape:
             own[known] = ndtri(ranks / (2 * max(len(ordered), 1)))
         return scores.transpose(1, 2, 0)
 
-    def draw(self, count: int, seed: int, steps: slice = slice(None), assumed: Array | None = None) -> Array:
-        """Normal scores, (count, steps, channels), that run together across steps and channels as past errors did.
+    def draw(self, count: int, seed: int, assumed: Array | None = None) -> Array:
+        """Normal scores, (count, horizon, channels), that run together across steps and channels as past errors did.
 
         They are random sums of past paths, and for the rest `assumed` ones, of unit variance.
         """
-        random, past = np.random.default_rng(seed), self._scores[:, steps]
+        random, past = np.random.default_rng(seed), self._scores
         if assumed is None:
             horizon = self.errors.shape[2]
             walk, noise = random.standard_normal((2, count, horizon, 1))
             walk = walk.cumsum(1) / np.sqrt(np.arange(1, horizon + 1))[:, None]
-            assumed = (np.sqrt(WALK_SHARE) * walk + np.sqrt(1 - WALK_SHARE) * noise)[:, steps]
+            assumed = np.sqrt(WALK_SHARE) * walk + np.sqrt(1 - WALK_SHARE) * noise
         power = np.square(past).sum(0)
         trust = self._trust * (power > 0)
         recalled = np.tensordot(random.standard_normal((count, len(past)), np.float32), past, 1)

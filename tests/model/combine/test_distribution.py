@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from streamforecast import Forecaster
+from streamforecast.model.combine.distribution import DRAWS, ErrorShape
 from tests.model.planning.houses import START
 
 RANDOM = np.random.default_rng(0)
@@ -74,3 +75,13 @@ def test_scenarios_agree_with_the_intervals_and_the_total(run):
     np.testing.assert_allclose((paths < forecast.lower).mean(0)[:, :2], 0.05, atol=0.015)
     np.testing.assert_allclose((paths > forecast.upper).mean(0), 0.05, atol=0.015)
     np.testing.assert_allclose(((total.lower < paths.sum(1)) & (paths.sum(1) < total.upper)).mean(0), 0.9, atol=0.04)
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1, 1e60])
+def test_the_sums_behind_a_total_are_those_of_the_drawn_paths(scale):
+    errors, widths = np.random.default_rng(0).normal(size=(2, 2, 40, 9))
+    shape = ErrorShape(errors, abs(widths), np.array([[0, 1.5 * scale], [-np.inf, np.inf]]), 0.9)
+    band = scale * (1 + np.array([0, -0.9, 0.4])[:, None, None] * np.linspace(0, 1, 18).reshape(9, 2))
+    scores = shape.draw(DRAWS, 0)
+    paths = shape.values(band, np.concatenate([scores, -scores]))
+    np.testing.assert_allclose(list(shape._drawn_sums(band[:, :7], slice(7))), paths[:, :7].sum(1).T, 1e-4)
