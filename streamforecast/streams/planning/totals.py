@@ -82,6 +82,7 @@ def totals(
     time, kinds = model.time.timestamp(), model.kinds
     ahead = np.array(target_times(time, period, model.horizon + 1, settings.timezone))
     age, now = model.steps - int(model.row_steps()[0]), ahead[0] if summarises else time
+    signals = model.signals(min(age, ceil(reach("today") / period) + 1) + 1 if "today" in settings.totals else 1)
     found: dict[str, dict[str, WindowTotal]] = {}
     for name in settings.totals:
         start, end = _window(name, now, period, settings.timezone)
@@ -100,17 +101,26 @@ def totals(
                 continue
             if (first, stop) not in sums:
                 sums[first, stop] = np.array(
-                    forecast.total(first, stop - 1) if stop > first else 0 * forecast.point[:1]
+                    forecast.total(first, stop - 1) if stop > first else [0 * forecast.point[0]] * 3
                 )
-            recent = model.signals(known + 1)[:, c]
+            recent = signals[-known - 1 :, c]
             so_far = float(recent[-1] - recent[0] if kind == "counter" else recent[1:].sum())
             factor *= {"integral": period / HOUR, "mean": 1 / (known + stop - first)}.get(method, 1.0)
-            point, lower, upper = np.broadcast_to(factor * (so_far + sums[first, stop][:, c]), 3).tolist()
+            rest = sums[first, stop][:, c]
+            if method != "mean" and age * period < min(end - start, DAY):
+                rest = _widened(rest, 1 - age * period / min(end - start, DAY))
+            point, lower, upper = (factor * (so_far + rest)).tolist()
             found.setdefault(channel, {})[name] = WindowTotal(
                 point, lower, upper, None if method == "mean" else factor * so_far, unit, method,
                 start + (past - known) * period, end,
             )  # fmt: skip
     return found
+
+
+def _widened(total: np.ndarray, unseen: float) -> np.ndarray:
+    """The hours of the day that a new stream has yet to see may hold anything from nothing to twice as much."""
+    point, lower, upper = total
+    return np.array([point, min(lower, point - unseen * abs(point)), max(upper, point + unseen * abs(point))])
 
 
 def _window(name: str, now: float, period: float, zone: str | None) -> tuple[float, float]:

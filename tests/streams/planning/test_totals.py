@@ -53,6 +53,8 @@ def test_the_first_day_counts_from_the_first_row_and_a_temperature_has_a_mean():
     found = totals_after(23, 1, lambda hour: {"power": 1000, "air": 20}, first=14, units={"air": "°C"})
     today = found["power"]["today"]
     assert (today["point"], today["so_far"], today["start"]) == (10, 10, "2026-03-26T13:00:00+00:00")
+    tomorrow = found["power"]["tomorrow"]  # It has seen 10 hours of the 24, all alike.
+    assert [tomorrow[end] for end in ("lower", "point", "upper")] == pytest.approx([10, 24, 38])
     assert found["air"]["tomorrow"]["point"] == pytest.approx(20)
 
 
