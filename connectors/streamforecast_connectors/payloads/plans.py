@@ -28,8 +28,10 @@ _STARTS = ("period_start", "start", "start_time", "starttime", "starts_at", "sta
 _ENDS = ("period_end", "end", "end_time", "endtime", "ends_at", "endsat", "end_timestamp", "till", "to")
 _OFFSET = "utc_offset_seconds"  # It holds for every time in the message, also past a change of the clocks.
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
-# Beside that offset, as Open-Meteo has it, these are means or sums over the time before their stamp.
-_OF_THE_TIME_BEFORE = re.compile(r"(?!.*instant).*(radiation|irradiance|precipitation|rain|showers|snowfall|sunshine)")
+# Beside that offset, as Open-Meteo has it, these are means, sums or peaks of the time before their stamp.
+_OF_THE_TIME_BEFORE = re.compile(
+    r"(?!.*(instant|height)).*(radiation|irradiance|precipitation|rain|showers|snowfall|sunshine|gusts|transpiration)"
+)
 _SYNONYMS = dict.fromkeys(("outside", "outdoor", "temp"), "temperature")
 
 

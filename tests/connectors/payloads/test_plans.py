@@ -18,7 +18,7 @@ OPEN_METEO = {
         "time": ["2026-03-28T13:00", "2026-03-28T14:00", "2026-03-29T14:00", "2026-03-29T15:00"],
         "temperature_2m": [4, 5.5, None, 7],
         "apparent_temperature": [1, 2, 3, 4],
-        "shortwave_radiation": [100, 200, 300, 400],
+        **dict.fromkeys(["shortwave_radiation", "wind_gusts_10m", "snowfall_height"], (100, 200, 300, 400)),
     },
     "daily": {"time": ["2026-03-28", "2026-03-29"], "temperature_2m_max": [8, 9]},
 }
@@ -52,6 +52,8 @@ def read(document, name="outside", field=None, zone="Asia/Tokyo"):
     [
         (OPEN_METEO, "outside", None, ([0, 1, 25, 26], [4, 5.5, nan, 7], None)),  # One offset, past daylight saving.
         (OPEN_METEO, "sun", "shortwave_radiation", ([-1, 0, 1, 24, 25, 26], [100, 200, nan, 300, 400, nan], True)),
+        (OPEN_METEO, "wind", None, ([-1, 0, 1, 24, 25, 26], [100, 200, nan, 300, 400, nan], True)),
+        (OPEN_METEO, "snowfall_height", None, ([0, 1, 25, 26], [100, 200, 300, 400], None)),
         (OPEN_METEO, "temperature_2m_max", None, ([-13, 11, 35], [8, 9, nan], True)),
         (HOME_ASSISTANT, "outdoor_temp", None, ([0, 1], [4, 5], None)),
         (HOME_ASSISTANT, "humidity", None, ([0, 1], [80, nan], None)),
