@@ -25,7 +25,7 @@ LIMITS = {"level": {"high": 100}}
 
 
 class Webhook(ThreadingHTTPServer):
-    """`status` is its answer, or None to hang."""
+    """`status` is its answer, or None to hang, or "trickle"."""
 
     def __init__(self, status):
         super().__init__(("127.0.0.1", 0), Hook)
@@ -45,6 +45,11 @@ class Hook(BaseHTTPRequestHandler):
         server.tried.append(sent := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         if status is None:
             server.released.wait(PATIENCE)
+            return
+        if status == "trickle":
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nPadding: ")
+            while not server.released.wait(0.02):
+                self.wfile.write(b"x")
             return
         server.taken += [sent] * (status == 200)
         self.send_response(status)
@@ -192,9 +197,10 @@ def test_a_hanging_server_delays_nothing_else_and_loses_nothing(make_daemon, web
     assert crash or len(sound.taken) == 2
 
 
-def test_a_server_that_never_answers_is_given_up_on_and_asked_again(make_daemon, webhook):
-    server = webhook(None)
-    with make_daemon(limits=LIMITS, notify=[to(server, url=f"{server.url}?rto=0.2")]) as daemon:
+@pytest.mark.parametrize("status", [None, "trickle"])
+def test_a_server_that_never_answers_is_given_up_on_and_asked_again(make_daemon, webhook, status):
+    server = webhook(status)
+    with make_daemon(limits=LIMITS, notify=[to(server, url=f"{server.url}?rto=0.2&cto=0.2")]) as daemon:
         overflow(daemon, "tank")
         wait_until(lambda: daemon.status()["problems"])
         server.status = 200

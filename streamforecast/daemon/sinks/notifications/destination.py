@@ -2,8 +2,10 @@
 
 import logging
 import re
+import threading
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
@@ -18,6 +20,7 @@ except ImportError:
 
 # After Apprise's own 4 s, a slow server may still deliver the message, and would then get it again and again.
 ANSWER_SECONDS = 20.0
+MOST_UNFINISHED = 4  # Tries that were given up on. Their threads cannot be ended, and may never return.
 _TYPES = {"info": "info", "warning": "warning", "critical": "failure", "closed": "success"}
 _LIBRARIES = ("apprise", "urllib3", "requests", "requests_oauthlib", "oauthlib")
 _withheld: ContextVar[list[str] | None] = ContextVar("withheld", default=None)
@@ -40,15 +43,31 @@ class Destination:
         self.name = str(service.service_name)
         self.room = int(service.body_maxlen)  # in characters
         self._apprise = apprise.Apprise([service], asset)
+        # Those timeouts are for each silence, so they never end an answer that trickles.
+        self._patience = 2 * (service.socket_connect_timeout + service.socket_read_timeout) * max(len(service), 1)
+        self._tries: list[Future[str | None]] = []
 
     def send(self, title: str, body: str, mood: str = "info") -> None:
         """`mood` is a severity, or "closed". Raises OSError unless the service took the message."""
+        self._tries = [earlier for earlier in self._tries if not earlier.done()]
+        if len(self._tries) < MOST_UNFINISHED:
+            failure: Future[str | None] = Future()
+            threading.Thread(target=lambda: failure.set_result(self._notify(title, body, mood)), daemon=True).start()
+            self._tries.append(failure)
+            if wait([failure], self._patience).done:
+                if reason := failure.result():
+                    raise OSError(reason)
+                return
+        raise OSError("the service does not finish its answer")
+
+    def _notify(self, title: str, body: str, mood: str) -> str | None:
+        """What went wrong, if anything."""
         with _withholding_logs() as said, suppress(Exception):
             if self._apprise.notify(body, title, _TYPES[mood], body_format=apprise.NotifyFormat.TEXT):
-                return
+                return None
         if status := re.search(r"error=([1-5]\d\d)\b", " ".join(said)):
-            raise OSError(f"the service answered with status {status[1]}")
-        raise OSError("the service could not be reached, did not answer, or turned us down")
+            return f"the service answered with status {status[1]}"
+        return "the service could not be reached, did not answer, or turned us down"
 
 
 def destinations(config: Config) -> list[Destination]:
