@@ -110,7 +110,8 @@ def _doubts(
         )
     layout = schema.layout
     unnamed = not all(layout.names[index] for index in schema.values)
-    if layout.header_line and not schema.options.header and (unnamed or may_be_title(layout.names, layout.separator)):
+    titled = may_be_title(layout.names, layout.separator, schema.time_columns)
+    if layout.header_line and not schema.options.header and (unnamed or titled):
         flaw = "does not name every channel" if unnamed else "reads like a title"
         doubts.append(
             f"Line {layout.header_line} was taken as the header, though it {flaw}: "

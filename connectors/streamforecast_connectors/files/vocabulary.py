@@ -42,17 +42,20 @@ _WHEN = r"\b(ts|dt|clock|epoc|when|start|created|updated|received|logged)\b"
 TIME_HINT = re.compile(f"time|stamp|epoch|date|datum|month|period|yyyy|^{TIME.pattern}$|{_WHEN}")
 TIME_PARTS = {
     "year": _one_of("year yr yy yyyy jahr année año anno ano rok jaar"),
-    "month": _one_of("month mo mon mm monat mois mes mese maand"),
-    "day": _one_of("day dd dy da tag jour día dia giorno dag"),
-    "day of year": _one_of("doy day_of_year julian_day jday jd"),
+    "month": _one_of("month mo mon mm monat mois mes mese maand miesiąc månad"),
+    "day": _one_of("day dd dy da tag jour día dia giorno dag dzień"),
+    "day of year": _one_of("do_y day_of_year julian_day jday jd"),
     "hour": _one_of(
         "hour hr hh hour_ending stunde heure hora ora godzina uur hhmm hhmmss hour_minute hr_mi?n utc gmt [ecmph]st"
     ),
-    "minute": _one_of("minute min mi mn mm"),
-    "second": _one_of("second sec ss sekunde"),
+    "minute": _one_of("minute min mi mn mm minut[oa]? minuut"),
+    "second": _one_of("second sec ss sekund[ea]? seconde segundo"),
 }
+END = re.compile(r"\b(end(ing|e)?|until|to|stop|bis|fin|tot|hasta)\b")
 SLOT = _one_of("(settlement_|trading_|time_)?(period|interval|slot)(_(id|no|number))? ptu isp mtu hours? stunde")
-CALENDAR = _one_of("year month day hour minute hour_minute second doy jday julian_day weekday day_of_(week|year|month)")
+CALENDAR = _one_of(
+    "year month day hour minute hour_minute second do_y jday julian_day weekday day_of_(week|year|month)"
+)
 INDEX = _one_of(
     r"# n no nr num number id idx index row row_(id|no|number) line record rec recnbr record_(id|no|number) "
     r"entry entry_id seq sequence sample sample_(no|number|index) scan step unnamed_\d+ sr_no s_no "
@@ -70,7 +73,11 @@ PLACE = _one_of(
     "source type"
 )
 NUMBERED = re.compile(r"(.*\s|\w{4,})?(id|no|number|name)|serial|address")
-LABEL = _one_of("(record|row|array)_(type|indicator) interval(_(length|size))? resolution granularity")
+LABEL = _one_of(
+    "(record|row|array)_(type|indicator) interval(_(length|size))? intervall[eo]? intervalo r[eé]solution auflösung "
+    "granularity satzart"
+)
+SERIAL = re.compile(r"(.*\s)?(serial|ean|mpan|nmi|nr|no|number)|.*nummer")
 VAGUE = _one_of("name type source key item")
 REMARK = _one_of("units? uom unit_of_measurement quality status flags? comments? notes? result")
 QUALITY = _one_of("(opc_?)?quality(_(detail|code))? validity data_integrity status(_code)?")

@@ -20,8 +20,9 @@ _CACHED = 8192
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _NAMELESS = re.compile(rf"{BARE}|val|v|state|[0-9]+")
+_COORDINATES = re.compile(r"(?<![\d.])\d{1,3}\.\d{2,}[NSEW\\]?[,;/ \\]{1,4}[-+]?\d{1,3}\.\d{2,}(?![\d.])")
 _POSITION = re.compile(
-    r"(?<![a-z])(?:(?:gps|geo)?(?:lat|lon|lng|latlon|latlng)|easting|northing|geohash)(?![a-z])[^.]*(?:\.(?:\d+|va?l?|value))?$"
+    r"(?<![a-z])(?:(?:gps|geo)?(?:lat|lon|lng|latlon|latlng)|easting|northing|geohash|s2_cell_id)(?![a-z])[^.]*(?:\.(?:\d+|va?l?|value))?$"
     r"|(?:latitude|longitude)|(?<![a-z])(?:gps)?long$"
     r"|(?<![a-z])(?:coordinates?|coords?|location|loc|geo|gps|gnss|position|pos)(?:\.value)?(?:\.\d+)+$"
     r"|(?<![a-z])(?:location|geo|gps|gnss)\.[xy]$"
@@ -79,6 +80,11 @@ def is_position(name: str) -> bool:
     return bool(_POSITION.search(plain(name)))
 
 
+def tells_position(name: str, value: object) -> bool:
+    """For a tag, whose value would become part of a published name."""
+    return is_position(name) or (isinstance(value, str) and bool(_COORDINATES.search(value)))
+
+
 def _field_matcher(patterns: Iterable[str]) -> Callable[[str], object]:
     """A pattern matches a whole name, or the end of one from a dot on."""
     choices = "|".join(fnmatch.translate(plain(pattern)) for pattern in patterns)
@@ -113,7 +119,11 @@ class DeviceRules:
     def key_of(self, fields: Mapping[str, object]) -> list[object]:
         """The values that tell this device from others on its topic. Names are published, so a position is None."""
         names = [name for key in self.keys for name in (sorted(fnmatch.filter(fields, key)) if "*" in key else [key])]
-        return [None if is_position(name) else fields[name] for name in names if fields.get(name) is not None]
+        return [
+            None if tells_position(name, fields[name]) else fields[name]
+            for name in names
+            if fields.get(name) is not None
+        ]
 
     def role(self, name: str, label: str, series: str) -> FieldRole:
         """`label` is what the topic calls a value that has no name of its own. `series` is as in a Record."""

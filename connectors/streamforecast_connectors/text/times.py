@@ -61,7 +61,7 @@ Stamp = tuple[str, float | None, int | None]
 
 
 def split_stamp(text: str) -> Stamp:
-    text = text.strip(" '[]")
+    text = text.strip(" '[]").partition("/P")[0]  # ISO 8601 may give an interval as its start and its length.
     if len(ends := _INTERVAL.split(text)) == 2 and all(":" in end for end in ends):  # it counts from its start
         text = ends[0]
     if not text.isascii():

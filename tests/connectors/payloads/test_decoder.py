@@ -357,6 +357,9 @@ def test_telegraf_keeps_series_apart_and_positions_out_of_their_names():
         ("tg/air/shop", {"fields.co2": 2}, NOW),
         ("tg/air", {"fields.co2": 3}, NOW),
     )
+    assert decode(batch["metrics"], "tg").readings == decode(batch, "tg").readings
+    assert decode(point(5, where="52.1234,4.3456", s2_cell_id="47c5"), "tg").readings[0].stream == "tg/air"
+    assert decode(r"air,where=52.1234\,-4.3456,fw=1.20.3 co2=5").readings[0].values == {"air,fw=1.20.3.co2": 5}
     assert decode(point(4, host="pi"), "tg/pi/air").readings[0].stream == "tg/pi/air"
 
 

@@ -10,10 +10,14 @@ from ..vocabulary import VALUE, words_of
 
 _NAME = re.compile(
     r"(?P<subject>.+? )??(?:(?:data|value|opc|is) ?)?"
-    r"(?:(?P<validity>valid(?:ity|e)?|gültig(?:keit)?)|quality|integrity|qualität|status|qc|q)(?: code| flag)?(?: \d+)?"
+    r"(?:(?P<validity>valid(?:ity|e|ité|ez|o|ità)?|válido|gültig(?:keit)?|geldig|(?<=is )good)"
+    r"|(?P<fault>invalid|ungültig|(?<=is )bad)"
+    r"|(?P<quality>quality|integrity|qualit(?:ät|é|à)|calidad|kwaliteit)|status|qc|q)(?: code| flag)?(?: \d+)?"
 )
-_INVALID = ("0", "0.0", "false", "no", "n", "invalid")
-_VALID = ("1", "1.0", "true", "yes", "y", "valid")
+_NO = ("0", "0.0", "false", "no", "n", "falsch", "nein", "faux", "non", "falso", "nee")
+_YES = ("1", "1.0", "true", "yes", "y", "wahr", "ja", "vrai", "oui", "verdadero", "sí", "si")
+_BAD = ("bad", "invalid", "schlecht", "ungültig", "mauvais", "mala", "malo", "slecht")
+_NOT_BAD = ("good", "ok", "valid", "uncertain", "gut", "gültig", "bon", "buen", "goed")
 _OPC_GOOD = ("192", "192.0", "128")
 _OPC_UNCERTAIN = 64  # lower codes are bad
 _UA_BAD = 0x8000_0000
@@ -39,14 +43,15 @@ def find_quality(layout: Layout, index: int) -> QualityColumn | None:
     def mostly(test: Callable[[str], object]) -> bool:
         return 2 * sum(map(bool, map(test, cells))) > len(cells)
 
-    if name["validity"]:
-        known = mostly((*_VALID, *_INVALID).count) and not set(_VALID).isdisjoint(cells)
-        return QualityColumn(index, _INVALID.__contains__, subjects) if known else None
+    if name["validity"] or name["fault"]:
+        good, bad = ((*_YES, "valid"), (*_NO, "invalid")) if name["validity"] else (_NO, _YES)
+        known = mostly((*good, *bad).count) and not set(good).isdisjoint(cells)
+        return QualityColumn(index, bad.__contains__, subjects) if known else None
     # Beside channels with names of their own, a lone "good" or "bad" may judge the product, not the reading.
     of_readings = subjects or any(map(VALUE.fullmatch, names)) or sum(bool(_NAME.fullmatch(n)) for n in names) > 1
-    if of_readings and mostly(re.compile("good|bad|uncertain|(in)?valid").match):
-        return QualityColumn(index, lambda cell: cell.startswith(("bad", "invalid")), subjects)
-    if re.search("quality|integrity", words) and mostly(_OPC_GOOD.count):
+    if of_readings and mostly(lambda cell: cell.startswith(_BAD + _NOT_BAD)):
+        return QualityColumn(index, lambda cell: cell.startswith(_BAD), subjects)
+    if name["quality"] and mostly(_OPC_GOOD.count):
         return QualityColumn(index, lambda cell: _code(cell) < _OPC_UNCERTAIN, subjects)
     if of_readings and words == "status code" and mostly(("0", "0x00000000").count):
         return QualityColumn(index, lambda cell: _UA_BAD <= _code(cell) < 2 * _UA_BAD, subjects)

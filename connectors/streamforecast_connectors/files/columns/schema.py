@@ -19,7 +19,7 @@ from ..vocabulary import names_entity, names_quantity, words_of
 from .entities import Entities, candidates, find_entities, polled_in_rounds
 from .quality import QualityColumn, find_quality, judged_by
 
-_SPAN = re.compile(r"(?i)[1-9]\d* ?(s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|d|days?|st|nd|rd|th)")
+_SPAN = re.compile(r"(?i)[1-9]\d* ?(s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|d|days?|st|nd|rd|th)\.?")
 _DIGITS_OF_SERIAL = 12
 _REASONS = {
     Cell.EMPTY: "empty",
@@ -181,7 +181,8 @@ class Schema:
         if len(cells) != 1 or not (cell := cells.pop()).isdecimal():
             return False
         name = self.layout.names[index]
-        return names_entity(name) or name in self.layout.dialect.entity or len(cell) >= _DIGITS_OF_SERIAL
+        named = names_entity(name) or name in self.layout.dialect.entity or vocabulary.SERIAL.fullmatch(words_of(name))
+        return bool(named) or len(cell) >= _DIGITS_OF_SERIAL
 
     def _value_column(self, free: list[int]) -> int | None:
         named = [index for index in free if vocabulary.VALUE.fullmatch(words_of(self.layout.names[index]))]

@@ -28,7 +28,8 @@ class ParquetRows:
     def __init__(self, file: IO[bytes]) -> None:
         with _checked():
             metadata = pq.read_metadata(file)
-            self._fields = list(metadata.schema.to_arrow_schema())
+            fields = metadata.schema.to_arrow_schema()  # pandas stores its index last, but writes it first in a CSV.
+            self._fields = sorted(fields, key=lambda field: not field.name.startswith("__index_level_"))
             self._wanted = [field.name for field in self._fields if not _is_opaque(field.type)]
             # Text stays in its dictionary until it is cut to length, since one long entry can fill every row.
             self._file = pq.ParquetFile(

@@ -14,7 +14,9 @@ from .table import Layout, NoTable
 
 SLOTS_A_DAY = (24, 48, 96, 144, 288)
 _CLOCK = re.compile(r"\D{0,20}?(\d\d?:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?)(?: ?[-–] ?\d\d?:\d\d.*|\D*)")
-_NUMBERED = re.compile(r"(?i)(?:h|he|hh|hr|hour|hour ending|period|interval|)[ _]?(\d+)")
+_NUMBERED = re.compile(
+    r"(?i)(?:h|he|hh|hr|hour|hour ending|stunde|period|interval|)[ _]?(\d+)(?: ?[-–] ?\d+)?(?: ?(?:h|uhr))?"
+)
 _LEAST_CLOCKS, _ROWS_JUDGED, _SAMPLE_ROWS = 3, 20, 2000
 
 

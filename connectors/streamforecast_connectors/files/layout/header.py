@@ -1,7 +1,8 @@
 """Which line names the columns, and what it calls them."""
 
 import re
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 from ...text.numbers import NumberReader, label_of
 from .. import vocabulary
@@ -12,6 +13,7 @@ from ..vocabulary import names_time, words_of
 from .cells import TYPED, Cell, is_blank, kind_of, used_width
 
 _COMMENT_MARK = re.compile(r"^\s*(?:#+|//|%|;)\s*(?=\w)")
+_PROPER_NAME = re.compile(r"[A-Z][a-z]{2,}(?: [A-Za-z]+)*")
 _SENTENCE = re.compile(r"[A-Z][a-z]{2,}[,:]? [a-z]{3,}\b")
 
 
@@ -45,7 +47,8 @@ def choose_header(above: list[Record], kinds: list[Cell], separator: str, given:
             for name in names
         )
         timed = any(names_time(name) and not is_unit(name) for name in (*names, cells[0]))
-        return len(names) - 0.6 * weak + 2 * timed - bool(re.match(r"#[a-z]+ ", cells[0]))
+        misnames_time = not timed and kinds[0] is Cell.TIME and cells[0] in names and not _hints_at_time(cells[:1])
+        return len(names) - misnames_time - 0.6 * weak + 2 * timed - bool(re.match(r"#[a-z]+ ", cells[0]))
 
     return max((record for record in reversed(above) if worth(record)), key=worth, default=None)
 
@@ -67,10 +70,19 @@ def _is_title(cells: list[str], kinds: list[Cell], separator: str) -> bool:
     return len(names) == 1 and (padded or bool(STATUS.search(line)))
 
 
-def may_be_title(names: list[str], separator: str) -> bool:
-    """Whether a header that fits the table reads as prose, as "Boiler house" does over two columns."""
+def may_be_title(names: list[str], separator: str, time_columns: Sequence[int]) -> bool:
+    """Whether a header that fits the table reads as prose or as proper names, as "Boiler house" and "Acme,North" do."""
     phrase = len(names) > 1 and (separator == SPACES or (" " in names[0] and names[1].islower()))
-    return phrase and _SENTENCE.match(" ".join(names)) is not None and not _names_a_time(names)
+    if phrase and _SENTENCE.match(" ".join(names)) and not _names_a_time(names):
+        return True
+    proper = all(map(_PROPER_NAME.fullmatch, names))
+    return proper and bool(time_columns) and not _hints_at_time([names[index] for index in time_columns])
+
+
+def _hints_at_time(names: list[str]) -> bool:
+    patterns = (vocabulary.SLOT, vocabulary.END, *vocabulary.TIME_PARTS.values())
+    words = [words_of(name) for name in names]
+    return any(vocabulary.TIME_HINT.search(word) or any(one.fullmatch(word) for one in patterns) for word in words)
 
 
 def _names_a_time(names: list[str]) -> bool:
@@ -91,12 +103,21 @@ def late_header(rows: list[Record], kinds: list[Cell], separator: str) -> Record
     return next((record for record in rows if heads(record[1]) and not _is_title(record[1], kinds, separator)), None)
 
 
-def told_apart(names: list[str], above: list[str]) -> list[str]:
-    """Where names repeat, the line above may hold their first halves: "Hi" and "Low" over "Temp" and "Temp"."""
+def told_apart(names: list[str], above: list[str], below: list[str]) -> list[str]:
+    """Where names repeat, a line beside them may hold their other halves: "Hi" and "Low" over "Temp" and "Temp".
+
+    A name above may span the blank cells to its right, as a merged cell does.
+    """
     named = [name for name in names if name]
-    whole = [f"{first.strip()} {name}".strip() if name else "" for first, name in zip(above, names, strict=False)]
-    better = len(set(whole) - {""}) == len(named) > len(set(named))
-    return whole if better and not any(map(names_time, set(names) - set(whole))) else names
+    spanned = list(accumulate((above + [""] * len(names))[: len(names)], lambda left, cell: cell.strip() or left))
+    spanned = spanned if len(set(spanned) - {""}) > 1 else []  # One alone is a title.
+    for firsts, seconds in ((above, names), (spanned, names), (names, below)):
+        halves = zip(firsts, seconds, names, strict=False)
+        whole = [f"{first.strip()} {second.strip()}".strip() if name else "" for first, second, name in halves]
+        better = len(set(whole) - {""}) == len(named) > len(set(named))
+        if better and not any(map(names_time, set(names) - set(whole))):
+            return whole
+    return names
 
 
 def stacked(names: list[str], line: str, above: str) -> list[str]:

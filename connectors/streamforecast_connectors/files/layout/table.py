@@ -97,7 +97,9 @@ def find_layout(lines: list[str], options: FileOptions) -> Layout:
     names = header_names(header[1] if header else [], separator)
     if header and separator == SPACES and header[0] > 1:
         names = stacked(names, lines[header[0] - 1], lines[header[0] - 2])
-    names = told_apart(names, split.get(header[0] - 1, []) if header else [])
+    if header:
+        under = split.get(header[0] + 1, []) if header[0] + 1 < first_line else []
+        names = told_apart(names, split.get(header[0] - 1, []), [] if any(map(is_unit, under)) else under)
     widths = sorted(map(used_width, body))
     names = aligned(names, max(widths[len(widths) * 9 // 10], len(names)), body, kinds)
     lengths = Counter(map(len, body))

@@ -17,6 +17,7 @@ from .counts import count_format, unit_in
 from .joined import DAY_ZERO
 from .parts import (
     by_pattern,
+    from_parts,
     hour_digits,
     in_parts,
     in_slots,
@@ -48,7 +49,7 @@ class TimeFinder:
             self._columns = [index for index in range(len(kinds)) if index not in spoken_for]
 
     def find(self, later_rows: Iterable[list[str]]) -> TimeFormat | None:
-        found = self._written(later_rows) or self._in_parts() or self._counted()
+        found = self._written(later_rows) or self._in_parts(later_rows) or self._counted()
         for index in self._columns if found is None else ():
             cell = self._cell(index)
             unread = self._kinds[index] is Cell.TEXT and names_time(self._name(index)) and re.search(r"\d\D+\d", cell)
@@ -87,7 +88,7 @@ class TimeFinder:
     def _written(self, later_rows: Iterable[list[str]]) -> TimeFormat | None:
         if self._given and "%" in self._given:
             numeric = self._chosen and all(self._kinds[index] is Cell.NUMBER for index in self._columns)
-            if numeric and (found := by_pattern(self._given, self._columns)):
+            if numeric and (found := by_pattern(self._given, self._columns, later_rows)):
                 return found
             texts = [i for i in self._columns if self._kinds[i] is Cell.TIME or names_time(self._name(i))]
             columns = self._columns if self._chosen else texts[: 2 if self._is_split(texts) else 1]
@@ -101,7 +102,7 @@ class TimeFinder:
         if date is None:
             if not clocks or self._counted():
                 return None
-            return self._in_parts(clocks[0]) or self._format(clocks[:1], later_rows)
+            return self._in_parts(later_rows, clocks[0]) or self._format(clocks[:1], later_rows)
         columns = [date]
         if not split_stamp(self._cell(date))[1] or self._distinct(columns) == 1:
             columns += self._clock_beside(date, clocks)
@@ -116,9 +117,11 @@ class TimeFinder:
             return in_parts({"millisecond": after}, 2, self._format(columns, later_rows))
         return None if self._has_finer_count(columns) else self._format(columns, later_rows)
 
-    def _merit(self, index: int) -> tuple[int, bool, bool]:
+    def _merit(self, index: int) -> tuple[float, bool, bool]:
+        """An interval counts from its start, though its end may reach one more day."""
         name = self._name(index)
-        return self._distinct([index]), zone_in(name) is not None, names_time(name)
+        is_end = vocabulary.END.search(words_of(name)) is not None
+        return self._distinct([index]) - 1.5 * is_end, zone_in(name) is not None, names_time(name)
 
     def _clock_beside(self, date: int, clocks: list[int]) -> list[int]:
         """A day's sunrise is not its time; 18.30 in a column called Time is."""
@@ -199,8 +202,19 @@ class TimeFinder:
         return all(int(old[hour]) < int(new[hour]) for old, new in pairs if old[date] == new[date])
 
     def _hour_digits(self, index: int) -> int:
+        if self._has_fractions(index):
+            return 2
         longest = max(map(len, self._layout.column(index)))
         return 2 if max(self._decimals.numbers(index)) <= 24 and longest != 4 else 4 if longest <= 4 else 6
+
+    def _has_fractions(self, index: int) -> bool:
+        return any(value % 1 for value in self._decimals.numbers(index))
+
+    def _fits(self, part: str, index: int) -> bool:
+        """Hours may have decimals, unless those could be minutes: 18.30."""
+        if part in ("second", "day of year") or not self._has_fractions(index):
+            return True
+        return part == "hour" and not all(map(_HOUR_DOT_MINUTE.fullmatch, self._layout.column(index)))
 
     def _parts(self, parts: dict[str, int], *wanted: tuple[str, ...]) -> dict[str, int]:
         """Add the columns that are named as parts of a time: each counts only after the one before it."""
@@ -212,7 +226,7 @@ class TimeFinder:
                 if index not in parts.values()
                 if self._kinds[index] is Cell.NUMBER or month_number(self._layout.rows[0][index])
                 if vocabulary.TIME_PARTS[part].fullmatch(words_of(self._name(index)))
-                if part == "second" or all(value % 1 == 0 for value in self._decimals.numbers(index))
+                if self._fits(part, index)
             ]
             if choices == ("day",) and "day of year" in parts:
                 continue
@@ -221,9 +235,11 @@ class TimeFinder:
             if not found:
                 break
             parts.update(found[:1])
+            if self._has_fractions(found[0][1]):  # They hold the smaller parts.
+                break
         return parts
 
-    def _in_parts(self, clock: int | None = None) -> TimeFormat | None:
+    def _in_parts(self, later_rows: Iterable[list[str]], clock: int | None = None) -> TimeFormat | None:
         """Columns for the year, the month and so on, or for the hour and the minute alone."""
         of_day = (("hour",), ("minute",), ("second",))
         parts = self._parts({}, ("year",), ("month", "day of year"), ("day",), *of_day)
@@ -243,8 +259,8 @@ class TimeFinder:
             return None
         digits = self._hour_digits(parts["hour"]) if "hour" in parts else 2
         if clock is not None and "hour" not in parts:
-            return in_parts(parts | {"time of day": clock}, digits) if len(parts) > 1 else None
-        return in_parts(parts, digits)
+            return from_parts(parts | {"time of day": clock}, digits, later_rows) if len(parts) > 1 else None
+        return from_parts(parts, digits, later_rows)
 
     def _counted(self) -> TimeFormat | None:
         chosen = self._chosen and len(self._columns) == 1

@@ -1,7 +1,7 @@
 """A time that is spread over columns of numbers: year, month, day, hour and so on."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import timedelta, tzinfo
 from functools import lru_cache
@@ -11,6 +11,7 @@ from ..layout.days import SLOTS_A_DAY
 from ..layout.table import Layout
 from .axis import TimeFormat
 from .written import checked, time_of_day
+from .yearless import LEAP_YEAR, with_a_year
 from .zones import offset_at
 
 Parts = dict[str, int]
@@ -22,28 +23,34 @@ _SLOT = re.compile(r"(\d{1,3})(?: ?- ?\d\d?)?")
 _PACKED = re.compile(r"[0-2]?\d([0-5]\d){0,2}")
 
 
-def in_parts(parts: Parts, hour_digits: int, stamp: TimeFormat | None = None) -> TimeFormat:
-    """The parts add to `stamp`, if given. The hour may be packed: 18, 1800 or 180000."""
+def in_parts(parts: Parts, hour_digits: int, stamp: TimeFormat | None = None, year: int = LEAP_YEAR) -> TimeFormat:
+    """The parts add to `stamp`, if given. The hour may be packed: 18, 1800 or 180000. `year` is for parts with none."""
 
     def parse(cells: list[str]) -> tuple[float, float | None]:
         value = {part: _number(cells[index]) for part, index in parts.items()}
-        start, offset = stamp.parse(cells) if stamp else (_start_of_day(value), None) if dated else (0, 0)
+        start, offset = stamp.parse(cells) if stamp else (_start_of_day(value, year), None) if dated else (0, 0)
         clock = _packed_clock(value.get("hour", 0), hour_digits) + value.get("minute", 0) * 60 + value.get("second", 0)
         return checked(start + value.get("time of day", clock) + value.get("millisecond", 0) / 1000), offset
 
     dated = stamp.dated if stamp else not parts.keys().isdisjoint(("year", "month", "day of year"))
-    wraps = DAY if not dated else 0 if stamp or "year" in parts else 365 * DAY
     description = f"{stamp.description}, with " if stamp else "a time in parts: "
     columns = (*(stamp.columns if stamp else ()), *parts.values())
-    return TimeFormat(columns, description + ", ".join(parts), parse, dated, wraps)
+    return TimeFormat(columns, description + ", ".join(parts), parse, dated, 0 if dated else DAY)
 
 
-def by_pattern(pattern: str, columns: list[int]) -> TimeFormat | None:
+def from_parts(parts: Parts, hour_digits: int, rows: Iterable[list[str]]) -> TimeFormat:
+    """As `in_parts`, with a year that suits the rows if the parts are a date with none."""
+    if "year" in parts or parts.keys().isdisjoint(("month", "day of year")):
+        return in_parts(parts, hour_digits)
+    return with_a_year(lambda year: in_parts(parts, hour_digits, year=year), rows)
+
+
+def by_pattern(pattern: str, columns: list[int], rows: Iterable[list[str]]) -> TimeFormat | None:
     """For a strptime format that has a number for each column. strptime itself would read 130 as 13:00."""
     codes = re.findall(r"(?:%\w)+", pattern)
     parts = dict(zip(("hour" if code in _HOUR_DIGITS else _PART_OF.get(code, "") for code in codes), columns))  # noqa: B905
     if len(codes) == len(parts) == len(columns) > 1 and "" not in parts:
-        return in_parts(parts, max(_HOUR_DIGITS.get(code, 2) for code in codes))
+        return from_parts(parts, max(_HOUR_DIGITS.get(code, 2) for code in codes), rows)
     return None
 
 
@@ -98,8 +105,8 @@ def _number(cell: str) -> float:
     return time_of_day(cell)[0] if ":" in cell else month_number(cell) or float(cell.replace(",", "."))
 
 
-def _start_of_day(value: dict[str, float]) -> float:
-    year = f"{value.get('year', 1900):02.0f}"
+def _start_of_day(value: dict[str, float], usual_year: int) -> float:
+    year = f"{value.get('year', usual_year):02.0f}"
     dated = midnight(f"{year}-{value.get('month', 1):.0f}-{value.get('day', 1):.0f}", "ymd")
     if dated is None:
         raise ValueError(value)

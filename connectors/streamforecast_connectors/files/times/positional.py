@@ -64,7 +64,20 @@ def suspects(layout: Layout, columns: list[int]) -> list[int]:
         for found in () if name else _readings(layout, _run_from(start, columns), use_all=False):
             if len(found.columns) > 2 and _is_regular(found, layout.rows):
                 return list(found.columns)
+        if not name and start + 1 in columns and _is_day_and_clock(layout, start):
+            return [start, start + 1]
     return []
+
+
+def _is_day_and_clock(layout: Layout, index: int) -> bool:
+    """Whether a day of the year and HHMM go steadily over the end of an hour, as no plain count would."""
+    days, clocks = whole_numbers(layout, index), whole_numbers(layout, index + 1)
+    if not 1 <= min(days) <= max(days) <= 366 or hour_digits(layout, index + 1) != 4:
+        return False
+    carries = len(set(days)) > 1 or (
+        len({clock // 100 for clock in clocks}) > 1 and any(clock % 100 for clock in clocks)
+    )
+    return carries and _is_regular(in_parts({"day of year": index, "hour": index + 1}, 4), layout.rows)
 
 
 def flags_for(columns: Sequence[int]) -> str:

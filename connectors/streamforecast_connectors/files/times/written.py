@@ -12,6 +12,7 @@ from ..options import FileError
 from .axis import Parse, TimeFormat
 from .date_order import ambiguous, check_year, find_orders
 from .joined import Text, stamp_text
+from .yearless import with_a_year
 
 _YEAR_1000, _YEAR_3000 = -3.06e10, 3.25e10
 _MINUTES = re.compile(r":[\d:.]+")
@@ -29,8 +30,12 @@ def written(
     """Dates, times of day or both, as text in one column or in several. `heading` is what stands above them."""
     text = stamp_text(columns, rows)
     if given and "%" in given:
-        wraps = 0 if re.search("%[YyGcx]", given) else 365 * DAY if re.search("%[dj]", given) else 0
-        return TimeFormat(columns, f"a time like {given}", lambda cells: _strptime(text(cells), given), wraps=wraps)
+
+        def in_year(year: int | None) -> TimeFormat:
+            return TimeFormat(columns, f"a time like {given}", lambda cells: _strptime(text(cells), given, year))
+
+        has_no_year = re.search("%[dj]", given) and not re.search("%[YyGcx]", given)
+        return with_a_year(in_year, later_rows) if has_no_year else in_year(None)
 
     stamps = list(_stamps(rows, text))
     clocks = {clock for _, clock, _ in stamps}
@@ -71,7 +76,7 @@ def _wall(moment: datetime) -> tuple[float, float | None]:
     return checked(moment.timestamp() + offset.total_seconds()), offset.total_seconds()
 
 
-def _strptime(text: str, pattern: str) -> tuple[float, float | None]:
+def _strptime(text: str, pattern: str, year: int | None) -> tuple[float, float | None]:
     """As strptime, but 24:00 ends a day, and 130 is half past one."""
     text = text.strip()
     if packed := re.search(r" %H%M(%S)?$", pattern):
@@ -79,7 +84,8 @@ def _strptime(text: str, pattern: str) -> tuple[float, float | None]:
         text = f"{day} {clock.zfill(len(packed[0]) - 1)}"
     text, ends = _END_OF_DAY.subn("00", text) if "%H" in pattern else (text, 0)
     try:
-        return _wall(datetime.strptime(text, pattern) + timedelta(days=ends))
+        moment = datetime.strptime(f"{year} {text}", f"%Y {pattern}") if year else datetime.strptime(text, pattern)
+        return _wall(moment + timedelta(days=ends))
     except re.error:
         raise FileError(f"--time-format {pattern} names a field twice: minutes are %M, and months %m") from None
 

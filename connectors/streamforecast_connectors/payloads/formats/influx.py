@@ -2,7 +2,7 @@
 
 import re
 
-from ..devices import is_position
+from ..devices import tells_position
 from ..record import Record, Unreadable, Value, check_count, checked_name
 from ..times import from_epoch
 
@@ -29,7 +29,7 @@ def _read_line(line: str) -> Record:
     if not (series := _SERIES.match(line)):
         raise Unreadable("malformed InfluxDB line protocol")
     # Names go out with the forecasts, so a position must not become part of one.
-    tags = sorted(tag for tag in _TAG.findall(series[2]) if not is_position(tag[1:].partition("=")[0]))
+    tags = sorted(tag for tag in _TAG.findall(series[2]) if not tells_position(*tag[1:].split("=", 1)))
     prefix = checked_name(_ESCAPE.sub(r"\1", series[1] + "".join(tags)))
     fields: dict[str, Value] = {}
     position, more = series.end(), True

@@ -1,17 +1,17 @@
-"""Telegraf's JSON: `{"name": "cpu", "tags": {…}, "fields": {…}, "timestamp": …}`, alone or in a list of `metrics`."""
+"""Telegraf's JSON: `{"name": "cpu", "tags": {…}, "fields": {…}, "timestamp": …}`, alone or in a list."""
 
 from typing import Any
 
-from ..devices import is_position
+from ..devices import tells_position
 from ..record import Record, check_count, checked_name
 from .json_document import parse
 
 
 def read(text: str) -> list[Record] | None:
-    if text[0] != "{" or '"fields"' not in text:
+    if text[0] not in "{[" or '"fields"' not in text:
         return None
     document = parse(text)
-    metrics = document.get("metrics", [document])
+    metrics = document if isinstance(document, list) else document.get("metrics", [document])
     if not isinstance(metrics, list) or not metrics or not all(map(_is_metric, metrics)):
         return None
     check_count(sum(len(metric["fields"]) + len(metric["tags"]) for metric in metrics))
@@ -30,5 +30,7 @@ def _is_metric(node: Any) -> bool:
 
 def _record(metric: dict[str, Any]) -> Record:
     fields = {checked_name(f"fields.{name}"): value for name, value in metric["fields"].items()}
-    tags = [None if is_position(checked_name(name)) else value for name, value in sorted(metric["tags"].items())]
+    tags = [
+        None if tells_position(checked_name(name), value) else value for name, value in sorted(metric["tags"].items())
+    ]
     return Record(fields | {"timestamp": metric["timestamp"]}, key=(metric["name"], *tags))

@@ -18,6 +18,13 @@ def table_of(header, good, bad=None):
         ("tag,value,OPCQuality", "x,{m}.5,192", "x,0,24", [None]),
         ("tag,value,Quality", "x,{m}.5,192", "x,7,64", [7]),
         ("tag,value,StatusCode", "x,{m}.5,0", "x,0,2147483648", [None]),
+        ("tag,value,Qualität", "x,{m}.5,Gut", "x,0,Schlecht", [None]),
+        ("tag,value,Calidad", "x,{m}.5,192", "x,0,0", [None]),
+        ("tag,value,Validité", "x,{m}.5,VRAI", "x,0,FAUX", [None]),
+        ("tag,value,Status", "x,{m}.5,OK", "x,0,Bad", [None]),
+        ("tag,value,IsGood", "x,{m}.5,True", "x,0,False", [None]),
+        ("tag,value,Invalid", "x,{m}.5,0", "x,0,1", [None]),
+        ("a,good", "{m}.5,1", "1,0", [1, 0]),
         ("a,b,valid", "{m}.5,7,true", "0,0,false", [None, None]),
         ("a,Quality,b,Quality", "{m}.5,Good,7,Good", "1,Good,0,Bad", [1, None]),
         ("a,b,a_valid", "{m}.5,7,1", "0,7,0", [None, 7]),
@@ -37,7 +44,18 @@ def test_a_loggers_markers_are_no_sensors(read_table):
     assert read_table("\n".join(["VarName;TimeString;VarValue;Validity", *rows])).channels == ["x", "y"]
 
 
-@pytest.mark.parametrize(("name", "cell"), [("span", "15min"), ("Interval", "15"), ("RecordType", "300"), ("x", "2nd")])
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("span", "15min"),
+        ("Interval", "15"),
+        ("RecordType", "300"),
+        ("x", "2nd"),
+        ("x", "15 Min."),
+        ("Satzart", "300"),
+        ("Zählernummer", "1234"),
+    ],
+)
 def test_a_constant_label_is_no_channel(read_table, name, cell):
     assert read_table(table_of(f"a,{name},power", f"{{m}}.5,{cell},0 W")).channels == ["a", "power"]
 

@@ -131,3 +131,7 @@ def test_forecasts_as_parquet():
     assert [at and at.timestamp() for at in lines["target_time"]] == [None, None, 120, 180, 120, 180]
     assert (lines["channel"], lines["step"]) == (list("aaaabb"), [1, 2] * 3)
     assert (lines["row"], lines["upper"]) == ([0, 0, 1, 1, 1, 1], [1, 3, 2, 4, 3, None])
+
+
+def test_the_row_numbers_of_a_filtered_frame_are_no_channel(read_table):
+    assert read_table(FRAMES["wide"].iloc[[1, 2, 5, 6, 7, 9, 12, 13, 20]].to_parquet()).channels == ["a", "b"]

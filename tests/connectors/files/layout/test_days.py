@@ -17,6 +17,7 @@ def days(slots, before="2024-02-0{day}", after="", offset=0):
         ([f"{hour}:00 - {hour + 1}:00" for hour in range(24)], "00:00"),
         ([f"{(hour + 1) % 24:02}:00" for hour in range(24)], "01:00"),
         ([f"HE{hour + 1}" for hour in range(24)], "00:00"),
+        ([f"{hour}-{hour + 1}" for hour in range(24)], "00:00"),
     ],
 )
 def test_hours_along_the_header(read_table, names, first):

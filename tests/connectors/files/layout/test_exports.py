@@ -252,6 +252,17 @@ def test_a_header_that_may_be_a_title_is_warned_of(read_table, head, row):
     assert (table.channels, table.rows) == (["column_1", "column_2"], VALUES)
 
 
+def test_proper_names_over_a_time_are_warned_of_or_give_way_to_a_header(read_table):
+    assert "like a title" in read_table(export("Acme,Hillside,North", "10:0{m},{a},{b}")).warnings
+    assert not read_table(export("Clock,Hillside,North", "10:0{m},{a},{b}")).warnings
+    assert read_table(export("Acme,Hillside,North\n,a,b", "10:0{m},{a},{b}")).channels == ["a", "b"]
+
+
+@pytest.mark.parametrize("head", [",Pump,,Fan,\nTime,In,Out,In,Out", "Time,Pump,Pump,Fan,Fan\n,In,Out,In,Out"])
+def test_a_group_above_repeated_names_is_part_of_them(read_table, head):
+    assert read_table(export(head, "10:0{m},{a},{b},{a},{b}")).channels == ["Pump In", "Pump Out", "Fan In", "Fan Out"]
+
+
 def test_a_header_that_leaves_a_channel_unnamed_is_warned_of(read_table):
     assert "--header 0" in read_table("Kitchen\n21.5,40\n21.4,41\n21.6,40\n").warnings
 

@@ -46,6 +46,8 @@ def steps(table):
         ("Year,Mes,Dia,Hs,Mins,a", "%Y,%m,%d,%H,%M"),
         ("an,mois,jour,heure,mn,a", "%Y,%m,%d,%H,%M"),
         ("time,a", "%Y-%m-%dT%H:%M:00/%Y-%m-%dT%H:%M:59"),
+        ("time,a", "%Y-%m-%dT%H:%M:00/PT5M"),
+        ("End,Start,a", "%Y-%m-%d %H:%M:59,%Y-%m-%d %H:%M"),
         ("Record type,Date,MST,a", "300,%Y-%m-%d,%H%M"),
     ],
 )
@@ -76,6 +78,29 @@ def test_numbered_intervals_run_through_daylight_saving(read_table, options):
     rows = (f"{day},{slot + 1},{slot}.5" for day, slots in days.items() for slot in range(slots))
     table = read_table("\n".join(["Date,Period,a", *rows]), timezone="Europe/London", **options)
     assert (steps(table), table.times[-1], table.channels) == ({1800}, "2024-04-01T23:30:00+01:00", ["a"])
+
+
+@pytest.mark.parametrize("start", ["1904-02-27", "1903-12-30"])
+@pytest.mark.parametrize(
+    ("header", "pattern", "options"),
+    [("Month,Day,Hour,a", "%m,%d,%H", {}), ("time,a", "%m/%d %H:%M", {"time_format": "%m/%d %H:%M"})],
+)
+def test_dates_with_no_year_keep_their_leap_day(read_table, start, header, pattern, options):
+    table = read_table(table_of(header, pattern, times := moments(start, 1600, 60)), **options)
+    assert walls(table) == times and "no year" in table.warnings
+
+
+def test_a_day_or_an_hour_may_have_decimals(read_table):
+    for header, spelling in (("Year,DoY,Hour,a", "2021,200,{hour:g}"), ("Year,DOY,a", "2021,{day}")):
+        rows = (spelling.format(hour=1.5 * row, day=200 + row / 16) + f",{row % 7}.5" for row in range(16))
+        assert walls(read_table("\n".join([header, *rows]))) == moments("2021-07-19", 16, 90)
+
+
+def test_an_unnamed_day_and_clock_with_no_year_are_named_with_their_flag(read_table):
+    text = table_of("", "101,%j,%H%M", times := moments("1900-07-19 08:50", 24, 5))
+    assert "`--time 2 --time 3`" in read_table(text).warnings
+    table = read_table(text, time=("2", "3"), time_format="%j %H%M")
+    assert (walls(table), table.channels) == (times, ["column_4"])
 
 
 def test_hours_as_intervals(read_table):
