@@ -79,6 +79,7 @@ def forecasts(daemon: Daemon, made: queue.SimpleQueue, name: str, first_step: in
 def measure(folder: Path) -> None:
     made: queue.SimpleQueue = queue.SimpleQueue()
     with open_daemon(folder) as daemon, sync_playwright() as playwright:
+        daemon.flush()
         daemon.on_forecast(lambda message: message["stream"] == "long" or made.put(message))
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--no-proxy-server"])
         tab, url = browser.new_page(), daemon.page_url
