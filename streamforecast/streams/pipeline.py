@@ -321,11 +321,11 @@ class Pipeline:
 
     def _is_asleep(self, now: float) -> bool:
         """Whether it is the habit of every channel to have no reading at this time of day."""
-        model, grid, timeline = self.model, self.assembler.grid, self.assembler.timeline
-        if not (model and grid.lattice) or self.settings.silent_after:
+        model = self.model
+        if self.settings.silent_after or not (model and model.period and (last := model.time)):
             return False
-        steps = grid.step_at(now - timeline.lag) - self.assembler.next_number + 1
-        return 0 <= steps <= LONGEST_SLEEP / grid.lattice.period and bool(model.asleep(steps).all())
+        elapsed = now - self.assembler.timeline.lag - last.timestamp()
+        return 0 <= elapsed <= LONGEST_SLEEP and bool(model.asleep(round(elapsed / model.period)).all())
 
     def _check_silence(self, now: float) -> list[AlertEvent]:
         while (deadline := self._silent_at()) is not None and now >= deadline and self._is_asleep(deadline):

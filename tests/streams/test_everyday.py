@@ -96,33 +96,36 @@ def test_a_backlog_after_a_restart_is_judged_reading_by_reading(timed, settings)
     assert [event.alert.seen for event in alerts if event.alert.kind == "limit" and not event.alert.closed] == [12]
 
 
-def live(stream, seconds, values, name="x"):
-    """Each alert's kind, ending and second."""
-    results = []
-    for time, value in zip((MIDNIGHT + seconds).tolist(), values.tolist(), strict=True):
-        while (deadline := stream.deadline) and deadline <= time:
-            results.append(stream.tick(deadline))
-        results.append(stream.take(Reading("s", {name: value}, time), time))
-    return [(e.alert.kind, e.alert.closed, e.time - MIDNIGHT) for result in results for e in result.alerts]
+def alerts_of(stream, seconds, values, recorded=False):
+    """Each one's kind, ending and second."""
+    if recorded:
+        events = replay(stream, seconds, values)[1]
+    else:
+        events = []
+        for time, value in zip((MIDNIGHT + seconds).tolist(), values.tolist(), strict=True):
+            while (deadline := stream.deadline) and deadline <= time:
+                events += stream.tick(deadline).alerts
+            events += stream.take(Reading("s", {"x": value}, time), time).alerts
+    return [(event.alert.kind, event.alert.closed, event.time - MIDNIGHT) for event in events]
 
 
 @pytest.mark.parametrize("recorded", [False, True])
 def test_long_steps_delay_neither_end_of_a_silence(recorded):
     seconds = np.r_[np.arange(0, 5 * HOUR + 1201, 60), np.arange(9 * HOUR + 300, 11 * HOUR, 60)]
     stream = pipeline(recorded=recorded, period="1h", experts=["last"])
-    if recorded:
-        alerts = [(e.alert.kind, e.alert.closed, e.time - MIDNIGHT) for e in replay(stream, seconds, seconds % 7)[1]]
-    else:
-        alerts = live(stream, seconds, seconds % 7)
+    alerts = alerts_of(stream, seconds, seconds % 7, recorded)
     assert alerts == [("silent", None, 5 * HOUR + 1800), ("silent", "recovered", 9 * HOUR + 300)]
 
 
 @pytest.mark.parametrize("period", [None, "1h"])
-def test_a_night_is_no_silence_once_it_is_a_habit_but_a_missing_dawn_is(period):
+@pytest.mark.parametrize("recorded", [False, True])
+def test_a_night_is_no_silence_once_it_is_a_habit_but_a_missing_dawn_is(period, recorded):
     seconds = np.arange(0, 9 * DAY, 300)
     power = (4000 * np.sin((seconds / HOUR % 24 - 6) * np.pi / 12)).round()
     sent = (power > 0) & (seconds // DAY != 7)
-    alerts = live(pipeline(period=period, experts=["last"]), seconds[sent], power[sent])
+    alerts = alerts_of(
+        pipeline(recorded=recorded, period=period, experts=["last"]), seconds[sent], power[sent], recorded
+    )
     (opened,) = [time for kind, closed, time in alerts if kind == "silent" and not closed and time > 2 * DAY]
     assert 6 < opened / HOUR - 7 * 24 < 14
 
@@ -131,8 +134,8 @@ def test_an_open_alert_goes_on_under_its_channels_new_name():
     seconds = 60 * np.arange(60)
     values = np.where(seconds > 1200, 9.0, 1.0)
     before = pipeline(experts=["last"], limits={"x": (None, 5)})
-    live(before, seconds[:40], values[:40])
+    alerts_of(before, seconds[:40], values[:40])
     settings = StreamSettings(experts=["last"], rename={"x": "bar"}, limits={"bar": (None, 5)})
     after = Pipeline.from_state(archive.loads(archive.dumps(before.state())), settings)
-    assert live(after, seconds[40:], values[40:]) == []
+    assert alerts_of(after, seconds[40:], values[40:]) == []
     assert [(alert.id, alert.channel) for alert in after.alerts] == [(1, "bar")]

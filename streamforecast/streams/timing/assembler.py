@@ -170,7 +170,7 @@ class Assembler(Stateful):
         """Take a reading that its sender marks as old. It says nothing of the present, or of the device's clock."""
         self._events = []
         values = {name: value for name, value in self._select(reading.values).items() if name in self.grid.holds.habits}
-        if values and reading.time is not None and self.grid.lacks(time := reading.time - self.timeline.shift):
+        if values and reading.time is not None and self.grid.lacks(time := reading.time - self.timeline.shift, values):
             self._place_behind(Placed(values, time, late=True), arrival, timely=False)
         else:
             self.counts["late"] += 1
@@ -269,6 +269,8 @@ class Assembler(Stateful):
         if not choice.called_for:
             choice.consider(values.keys(), self.timeline.heard, stamp is not None, arrival is not None)
         if stamp is not None and choice.on_grid:
+            if self.grid.holds.untimed and not choice.credible:
+                self.pace.forget()  # It is that of an untimed burst.
             choice.timestamped, self.grid.holds.untimed = True, False
             believed = self.timeline.take(values, stamp, arrival)
             if len(believed) > 1 and self.backfill.waiting:
@@ -326,7 +328,8 @@ class Assembler(Stateful):
 
     def _enter(self, placed: Placed, timely: bool) -> None:
         values, time, pace = placed.values, placed.time, self.pace
-        pace.hear(values, time, timely)
+        tied = self.choice.timestamped and time - (pace.heard or -inf) <= TIED  # Both were placed by one arrival time.
+        pace.hear(values, time, timely and not tied)
         if not self.next_number and isinstance(self._settings.horizon, str) and self._must_wait():
             self.early.append((values, time))
             return

@@ -4,7 +4,7 @@ from collections.abc import Collection, Set
 
 from streamforecast.core.state import Stateful
 from streamforecast.streams.settings import StreamSettings
-from streamforecast.streams.timing.holds import PROOF, Holds
+from streamforecast.streams.timing.holds import LEAST_INTERVALS, Holds
 from streamforecast.streams.timing.pace import BURST, Pace
 
 SHORTEST_PACE = 0.05  # Seconds. Untimed readings that come faster are a burst, and show no pace.
@@ -46,7 +46,7 @@ class ClockChoice(Stateful):
         elif live:
             partial = not pace.known and not channels >= set(heard)
             slow = pace.known and (pace.median >= BURST or pace.lengthened)
-            sure = pace.count >= PROOF and pace.median >= (SHORTEST_PACE if pace.known else BURST)
+            sure = pace.count >= LEAST_INTERVALS and pace.median >= (SHORTEST_PACE if pace.known else BURST)
             several = sure and 2 * pace.median < (settings.period or 0)
             self.called_for = bool(partial or slow or several or self._holds.on_change or settings.hold)
 

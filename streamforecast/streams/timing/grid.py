@@ -8,7 +8,7 @@ from typing import NamedTuple
 from streamforecast.core.durations import HOUR
 from streamforecast.core.state import State, Stateful
 from streamforecast.streams.settings import StreamSettings
-from streamforecast.streams.timing.holds import PROOF, Holds
+from streamforecast.streams.timing.holds import LEAST_INTERVALS, Holds
 from streamforecast.streams.timing.lattice import Lattice
 from streamforecast.streams.timing.pace import BURST, Pace
 from streamforecast.streams.timing.screen import ReadingScreen
@@ -308,6 +308,6 @@ class Grid(Stateful):
         if self.previous_opened == -inf:
             return 0
         steps = (time - self.previous_opened) / (self._pace.period or inf)
-        plain = self._pace.count > PROOF and self._pace.steady
+        plain = self._pace.count > LEAST_INTERVALS and self._pace.steady
         exact = steps < 4.5 and abs(steps - round(steps)) < 0.005
         return round(steps) - 1 if steps > 1.75 and (plain or exact) else 0

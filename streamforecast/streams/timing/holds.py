@@ -7,7 +7,7 @@ from streamforecast.core.state import Stateful
 from streamforecast.streams.settings import StreamSettings
 from streamforecast.streams.timing.pace import Pace
 
-PROOF = 4  # Intervals from which a habit is judged.
+LEAST_INTERVALS = 4  # Intervals from which a habit is judged.
 MEMORY = 32  # Intervals over which a habit is averaged.
 SKIPS_BY_HABIT = 0.4  # The share of a channel's intervals in which it lets others report without it.
 LEAST_PATIENCE, MOST_PATIENCE = 100, 1440  # Steps that a value is held, unless `stale_after` is set.
@@ -78,7 +78,11 @@ class Holds(Stateful):
         hold = self._settings.hold
         if hold is not None:
             return name in hold if isinstance(hold, Collection) else hold
-        return self._keeps_no_beat or self._skips(name) or (others_reported and self.habits[name][INTERVALS] < PROOF)
+        return (
+            self._keeps_no_beat
+            or self._skips(name)
+            or (others_reported and self.habits[name][INTERVALS] < LEAST_INTERVALS)
+        )
 
     @property
     def may_pause(self) -> bool:
@@ -88,7 +92,7 @@ class Holds(Stateful):
     @property
     def _keeps_no_beat(self) -> bool:
         """One untimed topic is put on a grid from its start for no other reason."""
-        if self._pace.count < PROOF:
+        if self._pace.count < LEAST_INTERVALS:
             return self.on_change or (self.untimed and not self._settings.joined)
         return self.on_change or not self._pace.steady
 

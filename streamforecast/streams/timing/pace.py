@@ -141,6 +141,9 @@ class Pace(Stateful):
         self._choose()
         self.phase = typical_phase(times, self.period or beat.period, beat.jitter)
 
+    def forget(self) -> None:
+        self.restore(Pace(self._settings).state())
+
     def _in_burst(self, interval: float) -> bool:
         """A steady device's burst says nothing of its pace, until it has lasted for some beats."""
         if not (self.beat and 8 * interval < self.beat and self.steady and self.known):

@@ -7,7 +7,7 @@ from streamforecast.core.error_codes import DISCONNECTED, ERROR_CODES, POWERED_O
 from streamforecast.core.state import Stateful
 
 FAR = 2.0  # Times a channel's range so far, beyond it.
-ABSURD = 1000.0  # Times its largest reading.
+ABSURD, LEAST_ABSURD = 1000.0, 1e5  # Times its largest reading, and in itself: a kettle is 1,000 times its standby.
 LONGEST_RUN = 32  # A value that stays for more readings is real, unless no channel would stay there.
 MOST_NAMED = 6
 
@@ -42,7 +42,8 @@ class ReadingScreen(Stateful):
         low, high = ends or (value, value)
         far = max(low - value, value - high) > FAR * (high - low) if ends else value == DISCONNECTED
         code = value in ERROR_CODES
-        if far and (code or value < 0 <= low or abs(value) > ABSURD * max(abs(low), abs(high)) > 0):
+        absurd = abs(value) >= LEAST_ABSURD and abs(value) > ABSURD * max(abs(low), abs(high)) > 0
+        if far and (code or value < 0 <= low or absurd):
             length = run[1] + 1 if run else 1
             stays = not run or run[0] == value or code
             if stays and (length <= LONGEST_RUN or (code and value != POWERED_ON)):

@@ -18,7 +18,7 @@ ELAPSED = 1e8  # Seconds. Smaller times count from a logger's start, not from 19
 PRESENT = 1.8e9  # Of two dates decades apart in a recording, the one nearer this is the true one.
 PUNCTUAL = 3  # Readings in a row that take as long to arrive, from which arrival times bear witness.
 TOLERANCE = 5.0  # Seconds by which a clock may be off before it matters.
-PROOF = 8  # Readings in a row that prove a step of the clock where arrival times cannot.
+CONVINCING = 8  # Readings in a row that prove a step of the clock where arrival times cannot.
 REMEMBERED, MOST_DOUBTED = 512, 4096
 
 
@@ -71,7 +71,7 @@ class Timeline(Stateful):
             self.shift = 0.0  # The clock has been put right.
         time = stamp - self.shift
         too_soon = live and time - self._due(reading) > self._tolerance and not self._is_now(reading)
-        if too_soon or (live and self._wild(reading)):
+        if too_soon or (live and self._is_years_off(reading)):
             return self._step_clock([reading])
         if self.first is None:
             return [self._accept(reading)]
@@ -87,35 +87,35 @@ class Timeline(Stateful):
         """At the end of the input a jump ahead is believed, unless it is stray or impossible."""
         self._discard_behind()
         ahead, self.ahead = self.ahead, []
-        if ahead and not self._wild(ahead[0]) and not self.overtaken:
+        if ahead and not self._is_years_off(ahead[0]) and not self.overtaken:
             return self._release(ahead)
         self._counts.update({"impossible_time": len(ahead)} if ahead else {})
         return []
 
     @property
-    def _period(self) -> float:
+    def _beat(self) -> float:
         return self._pace.beat or self._pace.period or 0.0
 
     @property
     def _reach(self) -> float:
-        return FAR * self._period or 400 * DAY
+        return FAR * self._beat or 400 * DAY
 
     @property
     def _tolerance(self) -> float:
-        return max(TOLERANCE, self._period / 2)
+        return max(TOLERANCE, self._beat / 2)
 
     def _due(self, reading: Stamped) -> float:
         """Where the reading would lie if its clock were right."""
         if reading[2] is not None and self.punctual >= PUNCTUAL:
             return max(reading[2] - self.lag, self.last + 1e-6)
-        return self.last + (self._period or 1.0)
+        return self.last + (self._beat or 1.0)
 
     def _is_now(self, reading: Stamped) -> bool:
         """Whether the device's clock agrees with ours."""
         return reading[2] is not None and abs(reading[2] - reading[1]) < self._tolerance
 
-    def _wild(self, reading: Stamped) -> bool:
-        return abs(reading[1] - self.shift - self.last) > max(5 * YEAR, 100 * self._period)
+    def _is_years_off(self, reading: Stamped) -> bool:
+        return abs(reading[1] - self.shift - self.last) > max(5 * YEAR, 100 * self._beat)
 
     def _accept(self, reading: Stamped, jump: float = 0.0) -> Placed:
         values, stamp, arrival = reading
@@ -152,7 +152,7 @@ class Timeline(Stateful):
         """Go on from these readings as if their clock had run evenly. If it is the truer one, take its dates."""
         _, stamp, arrival = first = readings[0]
         off, present = stamp - self._due(first), PRESENT if arrival is None else arrival
-        truer = (self._wild(first) or self._is_now(first)) and abs(stamp - present) < abs(self.last - present)
+        truer = (self._is_years_off(first) or self._is_now(first)) and abs(stamp - present) < abs(self.last - present)
         self._counts["clock_step"] += 1
         self.shift = 0.0 if truer else off
         jump = off if truer and abs(off) > ZONES_APART else 0.0
@@ -163,9 +163,9 @@ class Timeline(Stateful):
 
     def _take_ahead(self, reading: Stamped) -> list[Placed]:
         _, stamp, arrival = reading
-        placed = self._fit_behind(stamp - self.shift) if self.behind else []
+        placed = self._redate_behind(stamp - self.shift) if self.behind else []
         distance = stamp - self.shift - self.last
-        borne_out = arrival is not None and not self._wild(reading) and (
+        borne_out = arrival is not None and not self._is_years_off(reading) and (
             min(abs(arrival - stamp), abs(arrival - self.lag - stamp + self.shift)) < self._reach
             or (distance <= ZONES_APART and stamp < arrival)
         )  # fmt: skip
@@ -176,20 +176,24 @@ class Timeline(Stateful):
         self.ahead.append(reading)
         self.overtaken = 0
         first = self.ahead[0]
-        long = arrival is None and distance > ZONES_APART and not self._wild(first)
-        if len({stamp for _, stamp, _ in self.ahead}) < (PROOF if long else 2) and len(self.ahead) < MOST_DOUBTED:
+        long = arrival is None and distance > ZONES_APART and not self._is_years_off(first)
+        if len({stamp for _, stamp, _ in self.ahead}) < (CONVINCING if long else 2) and len(self.ahead) < MOST_DOUBTED:
             return placed
         ahead, self.ahead = sorted(self.ahead, key=lambda reading: reading[1]), []
-        return placed + (self._step_clock(ahead) if self._wild(first) else self._release(ahead))
+        return placed + (self._step_clock(ahead) if self._is_years_off(first) else self._release(ahead))
 
     def _catch_up(self, stamp: float, always: bool = False) -> list[Placed]:
         """Readings that were far ahead are kept if the others, on reaching them, leave room for them."""
         if not self.ahead:
             return []
         self.overtaken += 1
-        if stamp < self.ahead[0][1] and self.overtaken < MOST_DOUBTED and not (always or self._wild(self.ahead[0])):
+        if (
+            stamp < self.ahead[0][1]
+            and self.overtaken < MOST_DOUBTED
+            and not (always or self._is_years_off(self.ahead[0]))
+        ):
             return []
-        room = self._period / 2
+        room = self._beat / 2
         fitting = [other for other in self.ahead if self.last + self.shift + room < other[1] < stamp - room]
         if len(fitting) < len(self.ahead):
             self._counts["impossible_time"] += len(self.ahead) - len(fitting)
@@ -221,9 +225,9 @@ class Timeline(Stateful):
     def _take_lagging(self, reading: Stamped, live: bool) -> Placed:
         """A topic that is behind the others: live and at its own pace, it is its clock that is behind."""
         placed, (name, *_), arrival = self._accept(reading), reading[0], reading[2] or 0.0
-        if self.last - placed.time <= self._period:
+        if self.last - placed.time <= self._beat:
             return placed
-        buffered = self.lagging[0] == name and arrival - self.lagging[1] < min(BURST, self._period / 2)
+        buffered = self.lagging[0] == name and arrival - self.lagging[1] < min(BURST, self._beat / 2)
         self.lagging = [name, arrival]
         return placed._replace(time=self._due(reading)) if live and not buffered else placed
 
@@ -231,24 +235,24 @@ class Timeline(Stateful):
         """Whether the run is of new readings, too many to do without, and not a resend or a buffer."""
         first, newest = self.behind[0], self.behind[-1]
         span, back = newest[1] - first[1], self.last - (first[1] - self.shift)
-        if self._wild(first):
+        if self._is_years_off(first):
             return span > 0
         if first[2] is not None and newest[2] is not None and (live or not span):
             waited = newest[2] - first[2]  # A resend or a buffer comes in a burst.
-            own_pace = waited >= max(0.75 * span, 0.75 * self._period, TOLERANCE)
+            own_pace = waited >= max(0.75 * span, 0.75 * self._beat, TOLERANCE)
             return own_pace and not (span and self._is_now(newest) and back <= ZONES_APART)
-        if not span or len(self.behind) < min(PROOF + 2 * self.stride, MOST_DOUBTED):
+        if not span or len(self.behind) < min(CONVINCING + 2 * self.stride, MOST_DOUBTED):
             return False
         time = first[1] - self.shift  # A buffer may begin in a long step that has some readings already.
         fills = self._lacks(time, first[0]) or self._lacks(time + (self._pace.period or 0.0), first[0])
         within = time >= (self.first or 0.0) and not fills
         return abs(first[1]) < ELAPSED or (back > ZONES_APART and within)
 
-    def _fit_behind(self, resumed: float) -> list[Placed]:
+    def _redate_behind(self, resumed: float) -> list[Placed]:
         """The clock has carried on at `resumed`. Keep the run before if it is just what the gap lacks."""
         first, newest = self.behind[0], self.behind[-1]
-        move = self.last + self._period - first[1]
-        fits = 0.5 * self._period < resumed - newest[1] - move < 1.5 * self._period
+        move = self.last + self._beat - first[1]
+        fits = 0.5 * self._beat < resumed - newest[1] - move < 1.5 * self._beat
         if fits and not self._lacks(first[1] - self.shift, first[0]):
             behind, self.behind = self.behind, []
             self._counts["redated"] += len(behind)
@@ -263,7 +267,7 @@ class Timeline(Stateful):
             if not self._lacks(time, reading[0]):
                 same = time == self.heard.get(next(iter(reading[0])))
                 self._counts[
-                    cause or ("impossible_time" if self._wild(reading) else "same_time" if same else "late")
+                    cause or ("impossible_time" if self._is_years_off(reading) else "same_time" if same else "late")
                 ] += 1
         # Where one topic's clock alone was set back, the others keep it from ever proving so.
         if behind and not cause and self.punctual >= PUNCTUAL and len(behind[0][0]) < len(self.heard):

@@ -298,3 +298,15 @@ def test_a_timestamped_backlog_gives_the_rows_of_an_unbroken_run(driver, setting
             broken.resume(times[up])
         broken.send(values, time, times[up] + index / 10_000 if down <= index <= up else time + 0.1)
     assert repr(broken.flush().rows) == repr(unbroken.flush().rows)
+
+
+@pytest.mark.parametrize("first_time", [0, None])
+def test_readings_that_lack_their_time_and_arrive_together_set_no_pace(driver, first_time):
+    made = driver(hold=True)
+    made.send(0, first_time, 0)
+    for value in range(20):
+        made.send(value, None, 0)
+    made.live(range(10, 300, 10))
+    assert made.assembler.period == 10
+    assert len(made.rows) < 60
+    assert (np.diff(made.times) > 0).all()

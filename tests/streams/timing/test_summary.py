@@ -103,3 +103,10 @@ def test_a_real_pulse_counts_in_a_mean(driver, pulse):
     values = np.concatenate([20 + np.arange(600) % 3, pulse, np.full(120 - len(pulse), 20), pulse, np.full(200, 20)])
     stream = send_all(driver(True, period="10m"), MIDNIGHT + 10 * np.arange(len(values)), values)
     assert stream.column()[12] == pytest.approx(values[720:780].mean())
+
+
+def test_a_kettle_is_no_error_value_however_small_its_standby(driver):
+    made = driver(period="1h")
+    for second in range(0, 5 * 3600, 60):
+        made.send(2001 if 600 <= second % 3600 < 780 else 1, second + 3200)
+    assert made.column()[1:] == pytest.approx([101] * 3)
