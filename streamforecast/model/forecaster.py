@@ -160,7 +160,14 @@ class Forecaster:
     def signals(self, steps: int) -> Array:
         """The last steps as the experts see them, (steps, channels): no gap, no glitch, and no counter's reset."""
         check_count("steps", steps, 0, CAPACITY)
-        return self._engine.history.recent(steps).T.copy()
+        signals = self._engine.history.recent(steps).T.copy()
+        for c in np.flatnonzero(self._engine.signals.channels.offset):
+            if self.kinds.get(self.channels[c], "gauge") == "gauge":  # It was taken for a counter, and carried on.
+                stored, readings = self.row_steps(), self.rows()[:, c]
+                good = np.isfinite(readings) & ~np.isin(readings, self.error_values.get(self.channels[c], ()))
+                if good.any():
+                    signals[:, c] = np.interp(np.arange(self.steps - steps, self.steps), stored[good], readings[good])
+        return signals
 
     def plans(self) -> Iterator[tuple[int, Array]]:
         """The steps of the stored rows that came with a plan, each with that plan as it was then."""
@@ -177,7 +184,7 @@ class Forecaster:
         `ahead` is the plan: the inputs' next values, as (steps, inputs) or by name. What it leaves out is unknown.
         """
         values, step = parse(row, self.settings.columns), self.steps
-        plan = None if ahead is None else parse_plan(ahead, self.inputs, self.horizon)
+        plan = None if ahead is None else self._plan_after(step, ahead)
         forecast, any_reading = self._engine.step(values, plan)
         self._rows.append(step, values)
         if plan is not None and plan.size:
@@ -193,8 +200,12 @@ class Forecaster:
         """
         from streamforecast.model import tables  # It brings in pandas.
 
-        table = tables.read_rows(data, self.settings.columns, self.period, self.time)
-        last_plan, first = parse_plan(ahead, self.inputs, self.horizon), self.steps
+        first, anchor = self.steps, self._times.anchor(self.steps)
+        table = tables.read_rows(
+            data, self.settings.columns, self.period, self.time, anchor[1].tzinfo if anchor else None
+        )
+        last_time = table.times[-1] if table.times else self.time_of(first + len(table.rows) - 1)
+        last_plan = parse_plan(tables.by_step(ahead, last_time, table.period, self.horizon), self.inputs, self.horizon)
         if table.times:
             StepTimes().set(0, table.times[0], None)  # A zone that cannot be saved is refused before any change.
             self.set_period(table.period)
@@ -202,7 +213,7 @@ class Forecaster:
             self.skip(first + step - self.steps)
             if table.times:
                 self.set_time(table.times[index])
-            plan = ahead if index == len(table.rows) - 1 else None
+            plan = last_plan if ahead is not None and index == len(table.rows) - 1 else None
             if planned and self.inputs:
                 plan = tables.later_inputs(table, index, len(self.inputs), self.horizon, last_plan)
             forecast = self.update(row, plan)
@@ -210,7 +221,14 @@ class Forecaster:
 
     def predict(self, ahead: Plan = None) -> Forecast:
         """The newest forecast again, or a what-if for another plan. It learns nothing and takes no step."""
-        return self._engine.predict(None if ahead is None else parse_plan(ahead, self.inputs, self.horizon))
+        return self._engine.predict(None if ahead is None else self._plan_after(self.steps - 1, ahead))
+
+    def _plan_after(self, step: int, ahead: Plan) -> Array:
+        if hasattr(ahead, "iloc"):
+            from streamforecast.model import tables
+
+            ahead = tables.by_step(ahead, self.time_of(step), self.period, self.horizon)
+        return parse_plan(ahead, self.inputs, self.horizon)
 
     def skip(self, steps: int) -> None:
         """Cross an outage at once, keeping the phase of the seasons."""

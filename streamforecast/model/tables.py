@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from streamforecast.core.durations import DAY, MONTH
+from streamforecast.core.durations import DAY, MONTH, advance
 from streamforecast.core.kernel import Array
 from streamforecast.extras import require_extra
 
@@ -28,8 +28,10 @@ class TimedRows(NamedTuple):
     period: float | None
 
 
-def read_rows(data: Any, columns: tuple[str, ...], period: float | None, last: datetime | None) -> TimedRows:
-    """`last` is the time of the model's last step. Raises before anything is learned."""
+def read_rows(
+    data: Any, columns: tuple[str, ...], period: float | None, last: datetime | None, zone: tzinfo | None
+) -> TimedRows:
+    """`last` is the time of the model's last step, and `zone` its calendar's. Raises before anything is learned."""
     frame = pd.DataFrame(data)
     if isinstance(frame.columns, pd.RangeIndex) or (isinstance(data, pd.Series) and len(columns) == 1):
         if frame.shape[1] != len(columns):
@@ -45,8 +47,9 @@ def read_rows(data: Any, columns: tuple[str, ...], period: float | None, last: d
     if not isinstance(index, pd.DatetimeIndex):
         return TimedRows(rows, np.arange(len(rows)), None, period)
     if index.tz is None:
-        index = index.tz_localize(last.tzinfo if last else UTC, ambiguous="infer")
-    seconds = (index - pd.Timestamp(0, tz=UTC)).total_seconds().to_numpy()
+        index = index.tz_localize(zone or UTC, ambiguous="infer")
+    index = index.tz_convert(zone or index.tz)
+    seconds = _seconds(index)
     period = period or _usual(np.diff(seconds))
     gaps = np.diff(seconds, prepend=last.timestamp() if last else seconds[0] - (period or 1)) / (period or 1)
     if not (even := (gaps > 0.5) & (np.abs(gaps - gaps.round()) <= SLACK)).all():
@@ -55,6 +58,28 @@ def read_rows(data: Any, columns: tuple[str, ...], period: float | None, last: d
             "sort and resample the frame, and leave out what the model has learned already"
         )
     return TimedRows(rows, gaps.round().astype(np.int64).cumsum() - 1, list(index.to_pydatetime()), period)
+
+
+def by_step(plan: Any, time: datetime | None, period: float | None, horizon: int) -> Any:
+    """A plan that has times, on the steps after `time`. Any other is by step already."""
+    if not (time and period and isinstance(getattr(plan, "index", None), pd.DatetimeIndex) and len(plan)):
+        return plan
+    frame = pd.DataFrame(plan).sort_index()
+    times = pd.DatetimeIndex([advance(time, period, step + 1) for step in range(horizon)])
+    given, wanted = _seconds(frame.index), _seconds(times if frame.index.tz else times.tz_localize(None))
+    covered = np.abs(wanted - wanted.clip(given[0], given[-1])) <= SLACK * period
+    if not covered.any():
+        raise ValueError(
+            f"the plan runs from {frame.index[0]} to {frame.index[-1]}, and the forecast from {times[0]} to "
+            f"{times[-1]}: to take its rows as the next steps all the same, pass plan.to_numpy()"
+        )
+    columns = frame.to_numpy(float, na_value=np.nan).T
+    columns = np.array([np.where(covered, np.interp(wanted, given, column), np.nan) for column in columns])
+    return columns[0] if plan.ndim == 1 else dict(zip(frame.columns, columns, strict=True))
+
+
+def _seconds(index: pd.DatetimeIndex) -> Array:
+    return np.asarray((index - pd.Timestamp(0, tz=UTC if index.tz else None)).total_seconds())
 
 
 def _usual(intervals: Array) -> float | None:

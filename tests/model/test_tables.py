@@ -35,6 +35,23 @@ def test_learn_is_update_with_the_times_gaps_and_later_inputs_of_the_frame():
     assert learned.times == forecast.times and learned.time == frame.index[-1]
 
 
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "UTC", None])
+def test_a_frame_keeps_the_models_zone_and_a_plan_is_read_at_its_times(zone):
+    frame = house(40).assign(outside=np.arange(40.0))
+    model = Forecaster(["load"], 3, inputs=["outside"], experts=FEW, start=frame.index[0])
+    frame = frame.tz_convert(zone) if zone else frame.tz_localize(None)
+    plan = frame[["outside"]][:33:2]
+    assert model.learn(frame[:29], ahead=plan).time.isoformat() == "2026-03-28T04:00:00+01:00"
+    model.update([0, 29], plan["outside"])
+    model.update([0, 30], plan)
+    np.testing.assert_equal(
+        [own[:, 0] for _, own in model.plans()][-3:], [[29, 30, 31], [30, 31, 32], [31, 32, np.nan]]
+    )
+    np.testing.assert_equal(model.predict(plan).point, model.predict([31, 32]).point)
+    with pytest.raises(ValueError, match="the plan runs from"):
+        model.predict(plan[:5])
+
+
 def test_learn_takes_arrays_series_and_months():
     by_row = Forecaster(["a"], experts=FEW)
     last = [by_row.update([value]) for value in WAVE[:30]][-1]
