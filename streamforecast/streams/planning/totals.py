@@ -23,6 +23,9 @@ SLACK = 0.1  # In periods. A step this much before midnight is the new day's.
 
 _POWER = re.compile(r"(m|k|M|)(W|VA|var)")
 _POWER_IN_NAME = re.compile(r".*[_ (\[](k?w)[)\]]?", re.IGNORECASE)
+_LEVEL_IN_NAME = re.compile(
+    r"(.*[\W_])?(temp|temperature|humidity|pressure|voltage|level)[\W_]*(\d+|[cf])?", re.IGNORECASE
+)
 _KILO = {"m": 1e-6, "": 1e-3, "k": 1.0, "M": 1e3}
 _PER_HOUR = {"s": 3600.0, "min": 60.0, "h": 1.0, "d": 1 / 24}
 
@@ -59,6 +62,8 @@ def measure(name: str, kind: str | None, aggregate: str | None, unit: str | None
         method = "increase" if kind in ("counter", "rate") else "sum"
         energy = unit and unit.endswith("h") and _POWER.fullmatch(unit[:-1])
         return Measure(method, f"k{energy[2]}h", _KILO[energy[1]]) if energy else Measure(method, unit)
+    if kind != "state" and not unit and _LEVEL_IN_NAME.fullmatch(name):
+        return Measure("mean", None)
     if kind == "state" or not unit:
         return Measure("integral", "h" if kind == "state" else None)
     if power := _POWER.fullmatch(unit):
@@ -82,7 +87,7 @@ def totals(
     time, kinds = model.time.timestamp(), model.kinds
     ahead = np.array(target_times(time, period, model.horizon + 1, settings.timezone))
     age, now = model.steps - int(model.row_steps()[0]), ahead[0] if summarises else time
-    signals = model.signals(min(age, ceil(reach("today") / period) + 1) + 1 if "today" in settings.totals else 1)
+    signals = model.signals(min(age, ceil(min(max(map(reach, settings.totals)), reach("today")) / period) + 1) + 1)
     found: dict[str, dict[str, WindowTotal]] = {}
     for name in settings.totals:
         start, end = _window(name, now, period, settings.timezone)
@@ -107,8 +112,10 @@ def totals(
             so_far = float(recent[-1] - recent[0] if kind == "counter" else recent[1:].sum())
             factor *= {"integral": period / HOUR, "mean": 1 / (known + stop - first)}.get(method, 1.0)
             rest = sums[first, stop][:, c]
-            if method != "mean" and age * period < min(end - start, DAY):
-                rest = _widened(rest, 1 - age * period / min(end - start, DAY))
+            if method != "mean" and (unseen := 1 - age * period / min(end - start, DAY)) > 0:
+                # The experts have yet to learn that a count keeps rising.
+                pace = (signals[-1, c] - signals[-age, c]) / max(age - 1, 1)
+                rest = _widened(rest, pace * (stop - first) if kind == "counter" else rest[0], unseen)
             point, lower, upper = (factor * (so_far + rest)).tolist()
             found.setdefault(channel, {})[name] = WindowTotal(
                 point, lower, upper, None if method == "mean" else factor * so_far, unit, method,
@@ -117,9 +124,9 @@ def totals(
     return found
 
 
-def _widened(total: np.ndarray, unseen: float) -> np.ndarray:
+def _widened(total: np.ndarray, point: float, unseen: float) -> np.ndarray:
     """The hours of the day that a new stream has yet to see may hold anything from nothing to twice as much."""
-    point, lower, upper = total
+    _, lower, upper = total
     return np.array([point, min(lower, point - unseen * abs(point)), max(upper, point + unseen * abs(point))])
 
 

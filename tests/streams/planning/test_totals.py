@@ -49,6 +49,16 @@ def test_a_counters_total_is_its_increase_whatever_it_misreads(kind, every):
     assert [energy["today"]["point"], energy["tomorrow"]["point"]] == pytest.approx([24, 23], abs=0.01)
 
 
+def test_a_new_counter_keeps_its_pace():
+    found = totals_after(20, 1, lambda hour: {"energy": 5e3 + hour}, first=16, kinds={"energy": "counter"})["energy"]
+    assert [found[name]["point"] for name in ("today", "tomorrow")] == pytest.approx([8, 24])
+
+
+def test_a_load_that_rises_and_stops_like_a_counter_adds_only_its_readings():
+    found = totals_after(23, 0.25, lambda hour: {"power": 1000 + 4 * hour if 2 <= hour < 6 else 0}, period="15m")
+    assert found["power"]["today"]["so_far"] == pytest.approx(4.062)
+
+
 def test_the_first_day_counts_from_the_first_row_and_a_temperature_has_a_mean():
     found = totals_after(23, 1, lambda hour: {"power": 1000, "air": 20}, first=14, units={"air": "°C"})
     today = found["power"]["today"]
@@ -65,6 +75,7 @@ def test_the_first_day_counts_from_the_first_row_and_a_temperature_has_a_mean():
         ("grid", None, None, "MW", ("integral", "kWh", 1000)),
         ("flow", None, None, "l/min", ("integral", "l", 60)),
         ("wind", None, None, "m/s", ("mean", "m/s", 1)),
+        ("room_temp", None, None, None, ("mean", None, 1)),
         ("rain", None, "sum", "mm", ("sum", "mm", 1)),
         ("running", "state", None, None, ("integral", "h", 1)),
     ],
