@@ -27,7 +27,7 @@ from streamforecast.streams.timing.assembler import Assembler
 from streamforecast.streams.timing.clock import SHORTEST_PACE
 from streamforecast.streams.timing.grid import Row
 from streamforecast.streams.timing.lattice import Lattice, target_times
-from streamforecast.streams.timing.pace import NEW_PACE
+from streamforecast.streams.timing.pace import NEW_PACE, SEVERAL
 from streamforecast.streams.timing.timeline import Placed
 
 
@@ -175,9 +175,11 @@ class Trainer:
         """Stored and imported rows as one table, with the present names, on the present steps."""
         blocks, assembler = list(stored), self.assembler
         lattice, period = assembler.grid.lattice, assembler.period
-        newest = max((block.table[-1, 1] for block in blocks if len(block.table)), default=nan)
-        if period and self._last_time is None and isfinite(newest) and not lattice:
-            lattice = Lattice(period, newest)
+        dated = (block.table for block in blocks if len(block.table) and isfinite(block.table[-1, 1]))
+        newest = max(dated, key=lambda table: table[-1, 1], default=None)
+        if period and self._last_time is None and newest is not None and not lattice:
+            last, several = float(newest[-1, 1]), period > SEVERAL * (past.period_of(*newest[:, :2].T) or period)
+            lattice = Lattice.round(period, last, self.settings.timezone) if several else Lattice(period, last)
         elif period and self._last_time is not None and self.on_grid and not lattice:
             lattice = Lattice(period, self._last_time, self._next_number - 1)
         summarises = assembler.grid.summarises or not assembler.grid.lattice

@@ -62,6 +62,16 @@ def test_a_stream_goes_over_from_the_period_of_its_import_to_that_of_a_slower_de
     assert stored(tmp_path) == pytest.approx([*range(0, 801, 10), *range(900, 1300, 10)], abs=5)
 
 
+def test_an_import_is_summed_up_on_round_times_when_the_stream_turns_out_to_have_longer_steps(
+    make_daemon, import_file, tmp_path
+):
+    import_file(range(800))
+    with make_daemon(period="1h", timezone="UTC") as daemon:
+        feed(daemon, range(1000, 1200))
+    assert {message["time"][14:19] for message in daemon.forecasts} == {"00:00"}
+    assert daemon.forecasts[-1]["steps_seen"] == len(stored(tmp_path))
+
+
 def test_an_import_fills_an_outage_and_leaves_the_streams_own_rows(make_daemon, import_file, tmp_path):
     with make_daemon() as daemon:
         for step in [*range(50), *range(70, 100)]:

@@ -18,6 +18,7 @@ REVIEW = 64  # Intervals between later looks at the period.
 BURST = 0.5  # Arrivals less than this many seconds apart say more about the network than about the device.
 NEW_PACE = 1.9  # A settled period gives way only to a pace that differs by this factor,
 LASTING = 4 * REVIEW  # for this many intervals in a row. Each change doubles the number.
+SEVERAL = 1.25  # A step this many times as long as the intervals sums up readings.
 ROOMY_HORIZON = 300  # Steps in a horizon at most, where the period is chosen to fit it.
 
 _ROUND = sorted(
@@ -198,5 +199,5 @@ class Pace(Stateful):
             shortest = parse_duration(settings.horizon or 0) / ROOMY_HORIZON
             period = next((float(f"{p:.6g}") for p in _ROUND if p >= shortest), math.ceil(shortest / MONTH) * MONTH)
         self.period: float | None = period
-        several = bool(period and self.beat and period > self.beat * (1.25 if self.known else 2))
+        several = bool(period and self.beat and period > self.beat * (SEVERAL if self.known else 2))
         self.summarises = several or (self.known and not self.steady)
