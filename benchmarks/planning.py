@@ -89,7 +89,8 @@ class Job(NamedTuple):
         }
         scores = {name: np.mean(np.nanmean(loss, (0, 1)) / naive) for name, loss in losses.items()}
         total, low, high = np.array([forecast.total() for forecast in made]).swapaxes(0, 1)
-        sums = truth.sum(1)
+        sums = np.where(np.isnan(truth), point, truth).sum(1)
+        sums[np.isnan(truth).mean(1) > 0.1] = np.nan
         return scores | {
             "coverage": np.mean(outside[~np.isnan(outside)] == 0),
             "totals held": np.mean(((low <= sums) & (sums <= high))[~np.isnan(sums)]),

@@ -137,7 +137,7 @@ class Forecast:
     def total(self, first: int | datetime = 0, last: int | datetime = -1) -> Total:
         """The sum over the steps `first` to `last`, both included: rows of `point`, or times.
 
-        Its point is the median of the sum. Where a channel has rare peaks, that is more than the sum of its points.
+        Its point is the sum of the points, unless the median of the sum is clearly elsewhere, as with rare peaks.
         A counter's total is its increase over those steps.
         """
         first, last = self._index(first, after=True), self._index(last, after=False)

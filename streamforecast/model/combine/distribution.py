@@ -12,6 +12,7 @@ SAMPLES, FEWEST_PATHS, MOST_PATHS, SHORTEST_STRIDE = 6144, 48, 256, 23
 PRIOR_PATHS = 3.0  # What is assumed counts for so many past forecasts.
 PRIOR_TAIL = 10.0  # And in a tail, for so many errors.
 DRAWS, DRAWN_PATHS = 256, 30  # Pairs of paths behind a total, and how many past ones they count for.
+MEDIAN_NOISE = 0.1  # As a share of the interval of a total.
 WHOLE = 0.7  # The share of its steps that a past path needs to count in a total.
 WALK_SHARE = 0.65  # Errors are assumed to be a random walk for this share of their variance, and noise for the rest.
 FURTHEST, HEAVIEST = 30.0, 3.0  # The most that an error counts for, in widths, and a width, in mean widths.
@@ -89,7 +90,12 @@ class ErrorShape:
             if count := whole.sum():
                 seen = np.quantile(sums[whole, c], shares, method="weibull")
                 total[:, c] += count / (count + DRAWN_PATHS) * (seen - total[:, c])
-        return total
+                if seen[1] <= (lowest := band[1, :, c].sum()):  # Such as no rain at all, which no drawn path has.
+                    total[1, c] = lowest
+        summed, noise = band[0].sum(0), MEDIAN_NOISE * (total[2] - total[1])
+        shift = total[0] - summed  # Only one that stands out from the noise of this estimate is worth making.
+        total[0] = summed + shift * (1 - (noise / np.maximum(np.abs(shift), noise + 1e-300)) ** 2)
+        return np.array([total[0], total.min(0), total.max(0)])
 
     @cached_property
     def _tables(self) -> Array:

@@ -54,8 +54,9 @@ class Planner(Stateful):
         span = float(day if day >= 7 else 7 * day or SPAN_WITHOUT_DAY)
         self.inputs = Inputs(len(settings.inputs), settings.horizon)
         self.response = Response(channels, len(settings.inputs), span, day, design.dated)
-        self.stacking = Stacking(channels, knots, span)
-        self.margins = Margins(channels, knots, span, settings.level)
+        self.stacking = Stacking(channels, knots, span, design.profiled)
+        # With neither inputs nor a profile, errors are much like the blend's, and its own intervals do better.
+        self.margins = Margins(channels, knots, span, settings.level) if day or settings.inputs else None
         self.until_review, horizon = 0, settings.horizon
         self._search = new_search(design.day, horizon, len(settings.inputs)) if design.day else None
         shapes = (len(MEMBERS), channels, horizon), (channels, 2, horizon), (channels, horizon), (channels,)
@@ -71,12 +72,13 @@ class Planner(Stateful):
             self.inputs.review(timeline, round(self.design.day))
         truth = np.where(history.measured[:, history.end - 1], history.values[:, history.end - 1], np.nan)
         self.stacking.learn(truth, history.steps)
-        self.margins.learn(truth, float(timeline.known[timeline.end - 1, TIME_OF_DAY]), history.steps)
+        if self.margins:
+            self.margins.learn(truth, float(timeline.known[timeline.end - 1, TIME_OF_DAY]), history.steps)
 
     def skip(self, timeline: Timeline, rows: int) -> None:
         """Cross an outage, for which the timeline has just got so many empty rows."""
         self.response.learn(timeline, rows)
-        for part in (self.inputs, self.stacking, self.margins):
+        for part in filter(None, (self.inputs, self.stacking, self.margins)):
             part.skip()
 
     def forecast(
@@ -103,8 +105,11 @@ class Planner(Stateful):
         band = np.empty_like(blend)
         weights = self.stacking.mix(members, calendar, band[0], step)
         _confine(band[:1], history.saturation)
-        situation = Situation(members, weights, blend, spread, doubt, calendar, floor, history.gap, history.calm)
-        self.margins.surround(situation, band, step)
+        if self.margins:
+            situation = Situation(members, weights, blend, spread, doubt, calendar, floor, history.gap, history.calm)
+            self.margins.surround(situation, band, step)
+        else:
+            band[1:] = blend[1:] - blend[0] + band[0]
         _confine(band, history.saturation)
         return Outlook(band, weights, parts)
 

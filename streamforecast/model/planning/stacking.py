@@ -39,12 +39,12 @@ class Stack(NamedTuple):
 
 
 class Stacking(Stateful):
-    def __init__(self, channels: int, knots: Knots, span: float) -> None:
+    def __init__(self, channels: int, knots: Knots, span: float, profiled: bool) -> None:
         self._knots, self._memory = knots, float(max(MEMORY_DAYS * span, LEAST_MEMORY))
         near, far = np.exp(-(knots.ahead - 1) / 4), np.ones(len(knots))
         priors = np.array(
             [
-                [0.4 * far + 3 * near, 0.5 * far, 1.2 * far, near, 0.8 * far],
+                [(0.4 if profiled else 2.0) * far + 3 * near, 0.5 * far, 1.2 * far, near, 0.8 * far],
                 [0 * far, 0.1 * far, 0.1 * far, 0 * far, far],
             ]
         )

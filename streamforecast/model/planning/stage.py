@@ -106,6 +106,8 @@ class SecondStage(Stateful):
             self.timeline = Timeline(len(self._kinds), self.plan.shape[1])
         if state["design"]:
             self.planner = Planner(self._settings, Design(*state["design"]))
+        if self.planner and not state["planner"]["margins"]:  # A first input calls for them, and they begin afresh.
+            state = state | {"planner": {name: part for name, part in state["planner"].items() if name != "margins"}}
         super().restore(state)
         if self.planner and self.timeline and state["plan"].shape != self.plan.shape:
             self.planner.response.review(self.timeline)

@@ -19,7 +19,7 @@ from streamforecast.model.prepare.calendar import TIME_OF_DAY
 # The hints: the blend's own width, a constant, the errors at this time of day, the spread of similar days, the members'
 # dissent, and the height above the channel's lowest values.
 BLEND_WIDTH, CONSTANT, HOUR, SPREAD, DISSENT, HEIGHT = range(6)
-FIRST_MIX = (0.1, 0.2, 0.3, 0.3, 0.15, 0.22)
+FIRST_MIX = (0.06, 0.16, 0.24, 0.24, 0.12, 0.18)  # The blend's width also gets the square of the blend's weight.
 HINTS, LARGEST_HINT, BINS = len(FIRST_MIX), 12.0, 24
 OWN_RATE, SHARED_RATE, FURTHEST_LOG = 0.02, 0.03, 2.0
 MEMORY_DAYS, LEAST_MEMORY, PROFILE_DAYS = 40, 1000, 20
@@ -59,7 +59,6 @@ class Widths(NamedTuple):
 class WidthRules(NamedTuple):
     ahead: Array
     places: Array
-    first_mix: Array
     miss: float  # The share that should fall beyond each side.
     typical: float  # The width for normal errors, in mean absolute errors.
     span: float
@@ -71,14 +70,10 @@ class WidthRules(NamedTuple):
 
 class Margins(Stateful):
     def __init__(self, channels: int, knots: Knots, span: float, level: float) -> None:
-        mix = np.tile(FIRST_MIX, (len(knots), 1))
-        mix[:, BLEND_WIDTH] += 2 * np.exp(-(knots.ahead - 1) / 2)
         miss, memory = (1 - level) / 2, float(max(MEMORY_DAYS * span, LEAST_MEMORY))
         typical = NormalDist().inv_cdf(1 - miss) * (np.pi / 2) ** 0.5
         scratch = np.empty((2, HINTS)), np.empty((2, HINTS, len(knots))), np.empty(len(knots))
-        self._rules = WidthRules(
-            knots.ahead, knots.places, mix / mix.sum(1, keepdims=True), miss, typical, span, memory, *scratch
-        )
+        self._rules = WidthRules(knots.ahead, knots.places, miss, typical, span, memory, *scratch)
         shape, slots = (channels, len(knots)), (channels, knots.horizon + 1, len(knots))
         self.widths = Widths(
             issued=np.full((*slots, 2), np.nan),
@@ -188,13 +183,14 @@ def _surround(rules: WidthRules, widths: Widths, now: Situation, band: Array, sl
             _hints(widths, now, point, c, h, hints)
             unit, usual_doubt = between(units, place), between(widths.means[c, :, HINTS], place)
             extra = min(_doubt(now, c, h) / (unit + 1e-300), 1e3) ** 2 - min(usual_doubt / (unit + 1e-300), 1e3) ** 2
-            factor = np.sqrt(max(1 + extra, NARROWEST**2))
+            factor, following = np.sqrt(max(1 + extra, NARROWEST**2)), now.weights[BLEND, c, h] ** 2
             for side in range(2):
                 width = 0.0
                 for hint in range(HINTS):
                     mean = between(widths.means[c, :, hint], place)
                     ratio = hints[side, hint] / mean if mean > 1e-100 else 1.0
-                    part = factor * between(gains[side, hint], place) * min(ratio, LARGEST_HINT)
+                    share = (1 - following) * FIRST_MIX[hint] + following * (hint == BLEND_WIDTH)
+                    part = factor * share * between(gains[side, hint], place) * min(ratio, LARGEST_HINT)
                     width += part
                     if hint == BLEND_WIDTH:
                         in_gap = factor * rules.typical * ratio
@@ -224,4 +220,4 @@ def _gains(rules: WidthRules, widths: Widths, c: int, calm: float, gains: Array,
         for side in range(2):
             for hint in range(HINTS):
                 gain = np.exp(widths.own[c, k, side, hint] + widths.shared[c, side, hint])
-                gains[side, hint, k] = rules.typical * rules.first_mix[k, hint] * gain
+                gains[side, hint, k] = rules.typical * gain
