@@ -1,6 +1,6 @@
 """The figures of docs/network.md and docs/experts.md.
 
-STREAMFORECAST_DATA=FOLDER python benchmarks/network.py accuracy|regressions|hurst|scenarios|speed|endurance
+STREAMFORECAST_DATA=FOLDER python benchmarks/network.py accuracy|regressions|hurst|speed|endurance
 """
 
 import os
@@ -87,21 +87,6 @@ def hurst() -> None:
         print(f"H = {exponent}: RMSE", ", ".join(f"{name} {error:.3f}" for name, error in errors.items()))
 
 
-def scenarios() -> None:
-    """How often the central 90% of 200 paths holds the truth."""
-    table = {}
-    for name, values in recordings().items():
-        model, held = model_for(values, "neural"), []
-        for t, row in enumerate(values[:-HORIZON]):
-            model.update(row)
-            if t >= WARM_UP and t % 41 == 0:
-                low, high = np.quantile(model.scenarios(200, seed=t), [0.05, 0.95], axis=0)
-                truth = values[t + 1 : t + 1 + HORIZON]
-                held.append(np.where(np.isnan(truth), np.nan, (low <= truth) & (truth <= high)))
-        table[name] = dict(zip(("step 1", "step 12"), np.nanmean(held, (0, 2))[[0, -1]], strict=True))
-    print(pd.DataFrame(table).T.describe().round(2).loc[["min", "mean", "max"]])
-
-
 def speed() -> None:
     """CPU time of an expert's step alone, and the size of its state."""
     values = recordings(2400)["skab_pump"]
@@ -142,6 +127,6 @@ def endurance(blocks: int = 250, rows: int = 4000) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, regressions, hurst, scenarios, speed, endurance)}
+    parts = {part.__name__: part for part in (accuracy, regressions, hurst, speed, endurance)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

@@ -16,7 +16,7 @@ from streamforecast.model.combine.shrinkage import MedianShrinkage
 from streamforecast.model.experts import Factory
 from streamforecast.model.experts.base import Setup
 from streamforecast.model.forecast import Forecast, Workings
-from streamforecast.model.planning.planner import Outlook
+from streamforecast.model.planning.planner import StackedForecast
 from streamforecast.model.planning.stage import SecondStage
 from streamforecast.model.prepare import gaps
 from streamforecast.model.prepare.history import History
@@ -64,19 +64,19 @@ class Engine(Stateful):
 
     def step(self, row: Array, plan: Array | None = None) -> tuple[Forecast, bool]:
         """The forecast after a row of channels and inputs, and whether the row held any channel's reading."""
-        outlook, any_reading = self._learn(row, plan)
-        forecast = self._forecast(outlook, *self.signals.report())
+        stacked, any_reading = self._learn(row, plan)
+        forecast = self._forecast(stacked, *self.signals.report())
         if self.history.steps >= self.error_paths.due:
-            self._follow(self.band if outlook is None else outlook.band)
+            self._follow(self.band if stacked is None else stacked.band)
         return forecast, any_reading
 
     def predict(self, plan: Array | None) -> Forecast:
         """The newest forecast, for another plan or else for the same. Nothing changes."""
         channels = self.signals.channels
-        outlook = self.second_stage.what_if(self.band, plan)
-        return self._forecast(outlook, channels.offset - channels.shift, self.signals.verdicts.copy())
+        stacked = self.second_stage.what_if(self.band, plan)
+        return self._forecast(stacked, channels.offset - channels.shift, self.signals.verdicts.copy())
 
-    def _learn(self, row: Array, plan: Array | None) -> tuple[Outlook | None, bool]:
+    def _learn(self, row: Array, plan: Array | None) -> tuple[StackedForecast | None, bool]:
         history, settings, forecasts, band = self.history, self.settings, self.forecasts, self.band
         self.row, self.present = row[: len(self.row)], row[len(self.row) :]
         fills = gaps.fills(settings.fill, history, self.expected)
@@ -101,17 +101,17 @@ class Engine(Stateful):
             self.ranges.limit(history, band)
         return self.second_stage.step(band, self.present, plan), any_reading
 
-    def _forecast(self, outlook: Outlook | None, offset: Array, verdicts: Array) -> Forecast:
+    def _forecast(self, stacked: StackedForecast | None, offset: Array, verdicts: Array) -> Forecast:
         details: dict[str, Any] = {}
         for expert in self.experts.values():
             details |= expert.details()
         step, settings = self.history.steps - 1, self.settings
-        if self.ranges and outlook:
-            self.ranges.limit(self.history, outlook.band)
-        readings = self.signals.decode(self.band if outlook is None else outlook.band, self.history)
+        if self.ranges and stacked:
+            self.ranges.limit(self.history, stacked.band)
+        readings = self.signals.decode(self.band if stacked is None else stacked.band, self.history)
         workings = Workings(
             settings, self._times.anchor(step), tuple(self.experts), self.forecasts.copy(), self.weights, offset,
-            self.present, self.error_paths.shape, outlook,
+            self.present, self.error_paths.shape, stacked,
         )  # fmt: skip
         point, lower, upper = readings[0], readings[1], readings[2]
         return Forecast(settings.channels, self.row.copy(), point, lower, upper, workings, verdicts, step, details)

@@ -11,7 +11,7 @@ import numpy as np
 from streamforecast.core.durations import advance
 from streamforecast.core.kernel import Array
 from streamforecast.model.combine.distribution import ErrorShape
-from streamforecast.model.planning.planner import Outlook
+from streamforecast.model.planning.planner import StackedForecast
 from streamforecast.model.planning.stacking import BLEND, MEMBERS
 from streamforecast.model.prepare.kinds import NEVER, Verdicts
 from streamforecast.model.settings import CALENDAR, RECENT_PAST, Settings, check_count
@@ -30,7 +30,7 @@ class Workings(NamedTuple):
     offset: Array
     inputs: Array
     shape: ErrorShape
-    outlook: Outlook | None
+    stacked: StackedForecast | None
 
 
 class Total(NamedTuple):
@@ -207,8 +207,8 @@ class Forecast:
 
         Each is (horizon, channels), and they sum to `point`.
         """
-        names, outlook = (CALENDAR, *self._workings.settings.inputs), self._workings.outlook
-        parts = np.zeros((len(names), *self.point.shape)) if outlook is None else outlook.parts.swapaxes(1, 2)
+        names, stacked = (CALENDAR, *self._workings.settings.inputs), self._workings.stacked
+        parts = np.zeros((len(names), *self.point.shape)) if stacked is None else stacked.parts.swapaxes(1, 2)
         parts = parts.copy()
         parts[1:] *= 1 - self.stage_weights[MEMBERS[BLEND]]  # The blend follows the calendar too, but no input.
         return dict(zip(names, parts, strict=True)) | {RECENT_PAST: self.point - parts.sum(0)}
@@ -216,9 +216,9 @@ class Forecast:
     @cached_property
     def stage_weights(self) -> dict[str, Array]:
         """The share of the experts' blend in `point`, and that of each forecast from the inputs and the calendar."""
-        if (outlook := self._workings.outlook) is None:
+        if (stacked := self._workings.stacked) is None:
             return {MEMBERS[BLEND]: np.ones(self.point.shape)}
-        return dict(zip(MEMBERS, outlook.weights.swapaxes(1, 2).copy(), strict=True))
+        return dict(zip(MEMBERS, stacked.weights.swapaxes(1, 2).copy(), strict=True))
 
     @cached_property
     def experts(self) -> dict[str, Array]:

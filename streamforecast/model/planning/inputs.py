@@ -8,7 +8,7 @@ from streamforecast.core.kernel import TRACE, Array, clip, entry_kernel, kernel
 from streamforecast.core.state import Stateful
 from streamforecast.model.learners.knots import Knots, between
 from streamforecast.model.planning.scaling import CENTRE, UNIT, measure
-from streamforecast.model.planning.timeline import FIRST_INPUT, WHAT_IF, Timeline
+from streamforecast.model.planning.timeline import FIRST_INPUT, WHAT_IF, PlannerTimeline
 
 STUDIED = 2048  # Rows from which an input's habits are judged.
 MEMORY, BENEFIT_OF_DOUBT = 1000, 0.02  # Rows for which a plan's record counts, and how much it may be off for free.
@@ -57,7 +57,7 @@ class Inputs(Stateful):
         paths = np.empty((3, horizon, inputs), np.float32)
         self._work = Completion(knots.ahead, knots.places, *np.empty((2, len(knots))), *paths)
 
-    def review(self, timeline: Timeline, day: int) -> None:
+    def review(self, timeline: PlannerTimeline, day: int) -> None:
         """Choose for each input between its centre, yesterday and last week, by the error half a horizon ahead."""
         ahead, habits = max(self._knots.horizon // 2, 1), self.habits
         for i, series in enumerate(timeline.known[timeline.past(STUDIED), FIRST_INPUT:].T):
@@ -82,7 +82,7 @@ class Inputs(Stateful):
     def skip(self) -> None:
         self.record.pending[:], self.expected[:] = np.nan, np.nan
 
-    def forecast(self, timeline: Timeline, plan: Array, step: int) -> tuple[Array, Array]:
+    def forecast(self, timeline: PlannerTimeline, plan: Array, step: int) -> tuple[Array, Array]:
         """Values, and the guessed ones' likely errors in standard deviations: (horizon, inputs), until the next call.
 
         `step` is the present one, or WHAT_IF to remember nothing.

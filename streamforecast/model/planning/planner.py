@@ -14,7 +14,7 @@ from streamforecast.model.planning.scaling import LOW, UNIT
 from streamforecast.model.planning.similar_days import TimelineView, new_search, recall
 from streamforecast.model.planning.stacking import BLEND, MEMBERS, SIMILAR_DAYS, Stacking
 from streamforecast.model.planning.terms import CALENDAR
-from streamforecast.model.planning.timeline import FIRST_INPUT, ROWS, Timeline
+from streamforecast.model.planning.timeline import FIRST_INPUT, ROWS, PlannerTimeline
 from streamforecast.model.planning.widths import Margins, Situation
 from streamforecast.model.prepare.calendar import TIME_OF_DAY
 from streamforecast.model.prepare.history import History
@@ -41,7 +41,7 @@ def choose_design(settings: Settings, dated: bool) -> Design | None:
     return Design(0.0, False, False) if settings.inputs else None
 
 
-class Outlook(NamedTuple):
+class StackedForecast(NamedTuple):
     band: Array  # Point, lower and upper, (3, channels, horizon).
     weights: Array  # Of the members.
     parts: Array  # Of the calendar, and then of each input.
@@ -62,7 +62,7 @@ class Planner(Stateful):
         shapes = (len(MEMBERS), channels, horizon), (channels, 2, horizon), (channels, horizon), (channels,)
         self._scratch = [np.zeros(shape) for shape in shapes]
 
-    def learn(self, timeline: Timeline, history: History) -> None:
+    def learn(self, timeline: PlannerTimeline, history: History) -> None:
         """From the row that both have just taken."""
         self.response.learn(timeline)
         self.until_review -= 1
@@ -75,15 +75,15 @@ class Planner(Stateful):
         if self.margins:
             self.margins.learn(truth, float(timeline.known[timeline.end - 1, TIME_OF_DAY]), history.steps)
 
-    def skip(self, timeline: Timeline, rows: int) -> None:
+    def skip(self, timeline: PlannerTimeline, rows: int) -> None:
         """Cross an outage, for which the timeline has just got so many empty rows."""
         self.response.learn(timeline, rows)
         for part in filter(None, (self.inputs, self.stacking, self.margins)):
             part.skip()
 
     def forecast(
-        self, timeline: Timeline, history: History, blend: Array, calendar: Array, plan: Array, step: int
-    ) -> Outlook:
+        self, timeline: PlannerTimeline, history: History, blend: Array, calendar: Array, plan: Array, step: int
+    ) -> StackedForecast:
         """Improve on the first stage's band, `blend`. `step` is the present one, or WHAT_IF to change nothing."""
         filters, members, spread, doubt, floor = self.response.filters, *self._scratch
         values, input_doubt = self.inputs.forecast(timeline, plan, step)
@@ -111,7 +111,7 @@ class Planner(Stateful):
         else:
             band[1:] = blend[1:] - blend[0] + band[0]
         _confine(band, history.saturation)
-        return Outlook(band, weights, parts)
+        return StackedForecast(band, weights, parts)
 
 
 @entry_kernel

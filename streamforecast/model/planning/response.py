@@ -10,9 +10,9 @@ import numpy as np
 
 from streamforecast.core.kernel import TRACE, Array, dot, entry_kernel, kernel
 from streamforecast.core.state import State, Stateful
-from streamforecast.model.planning.scaling import BINARY, CENTRE, HIGH, LOW, UNIT, Scaling, measure
-from streamforecast.model.planning.terms import CALENDAR, LAGS, SIZE_LAGS, Layout, Priors, design, fill_terms
-from streamforecast.model.planning.timeline import FIRST_INPUT, Timeline
+from streamforecast.model.planning.scaling import BINARY, CENTRE, HIGH, LOW, UNIT, Standardisation, measure
+from streamforecast.model.planning.terms import CALENDAR, LAGS, SIZE_LAGS, Priors, TermLayout, design, fill_terms
+from streamforecast.model.planning.timeline import FIRST_INPUT, PlannerTimeline
 
 f32 = np.float32
 PLAIN, LOGARITHMIC = FORMS = 0, 1
@@ -55,7 +55,7 @@ class Workspace(NamedTuple):
 class Response(Stateful):
     def __init__(self, channels: int, inputs: int, span: float, day: int, dated: bool) -> None:
         self._design = span, day, dated
-        self.scalings = np.zeros((inputs, len(Scaling._fields)))
+        self.scalings = np.zeros((inputs, len(Standardisation._fields)))
         self.lags = np.zeros((inputs, LAGS + SIZE_LAGS))
         self._layout, self._priors = design(*self._design, self.scalings[:, BINARY])
         size, forms = self._layout.size, (channels, len(FORMS))
@@ -64,7 +64,7 @@ class Response(Stateful):
         )
         self._diagonal = np.arange(1, size + 1).cumsum() - 1
         self.filters = Filters(
-            scalings=np.zeros((*forms, len(Scaling._fields))),
+            scalings=np.zeros((*forms, len(Standardisation._fields))),
             shift=np.zeros(channels),
             weights=np.zeros((*forms, size), f32),
             stale=np.zeros((channels, 2, len(FORMS), size), f32),
@@ -83,14 +83,14 @@ class Response(Stateful):
             super().restore(state)
             self._priors = design(*self._design, self.scalings[:, BINARY])[1]
 
-    def learn(self, timeline: Timeline, rows: int = 1) -> None:
+    def learn(self, timeline: PlannerTimeline, rows: int = 1) -> None:
         self._go_through(timeline, timeline.past(rows), self.filters.rows.nonzero()[0].copy())
 
-    def review(self, timeline: Timeline) -> None:
+    def review(self, timeline: PlannerTimeline) -> None:
         """Fit again, from the timeline, where a channel or an input has outgrown its scaling."""
         filters, past = self.filters, timeline.past(REFITTED)
         inputs = [measure(series) for series in timeline.known[past, FIRST_INPUT:].T]
-        rescaled = not all(Scaling(*old).suits(new) for old, new in zip(self.scalings, inputs, strict=True))
+        rescaled = not all(Standardisation(*old).suits(new) for old, new in zip(self.scalings, inputs, strict=True))
         if rescaled:
             self.scalings[:] = inputs
             self._priors = design(*self._design, self.scalings[:, BINARY])[1]
@@ -98,13 +98,13 @@ class Response(Stateful):
         for c, targets in enumerate(timeline.targets[:, past]):
             scaling = measure(targets)
             sound = filters.rows[c] and np.all(filters.covariance[c, self._diagonal] > 0)
-            if rescaled or not (sound and Scaling(*filters.scalings[c, PLAIN]).suits(scaling)):
+            if rescaled or not (sound and Standardisation(*filters.scalings[c, PLAIN]).suits(scaling)):
                 outdated += [c] if self._reset(c, targets, scaling) else []
         if outdated or rescaled:
             self.lags[:] = 0
             self._go_through(timeline, past, np.array(outdated, np.int64))
 
-    def _reset(self, channel: int, targets: Array, scaling: Scaling) -> bool:
+    def _reset(self, channel: int, targets: Array, scaling: Standardisation) -> bool:
         """Start a channel afresh, unless it has never varied."""
         filters = self.filters
         for array in filters:
@@ -116,7 +116,7 @@ class Response(Stateful):
             filters.covariance[channel, self._diagonal], filters.error[channel] = self._priors.variance, FIRST_ERROR
         return bool(filters.scalings[channel, LOGARITHMIC, UNIT] > 0)
 
-    def _go_through(self, timeline: Timeline, rows: slice, channels: Array) -> None:
+    def _go_through(self, timeline: PlannerTimeline, rows: slice, channels: Array) -> None:
         for start in range(rows.start, rows.stop, CHUNK):
             terms = self._terms(timeline.known[start : min(start + CHUNK, rows.stop)], self.lags)
             _learn(self._layout, self._priors, self.filters, self._scratch, channels, terms, timeline.targets, start)
@@ -140,7 +140,7 @@ class Response(Stateful):
 
 @entry_kernel
 def _learn(
-    layout: Layout,
+    layout: TermLayout,
     priors: Priors,
     filters: Filters,
     scratch: Workspace,
@@ -184,7 +184,7 @@ def _start(line: int) -> int:
 
 
 @kernel
-def _drift(layout: Layout, priors: Priors, filters: Filters, c: int) -> None:
+def _drift(layout: TermLayout, priors: Priors, filters: Filters, c: int) -> None:
     """The Kalman filter's prediction: a row passes."""
     covariance, weights, rows = filters.covariance[c], filters.weights[c], filters.rows[c]
     for i in range(layout.fading):
@@ -225,7 +225,7 @@ def _close_day(days: Array) -> float:
 
 
 @kernel
-def _observe(layout: Layout, filters: Filters, c: int, row: Array, goals: Array, gain: Array) -> None:
+def _observe(layout: TermLayout, filters: Filters, c: int, row: Array, goals: Array, gain: Array) -> None:
     """The Kalman filter's update."""
     covariance, weights, error = filters.covariance[c], filters.weights[c], filters.error[c]
     for i in range(len(row)):
@@ -251,7 +251,7 @@ def _observe(layout: Layout, filters: Filters, c: int, row: Array, goals: Array,
 
 @kernel
 def _keep_account(
-    layout: Layout, priors: Priors, filters: Filters, c: int, row: Array, goals: Array, parts: Array
+    layout: TermLayout, priors: Priors, filters: Filters, c: int, row: Array, goals: Array, parts: Array
 ) -> None:
     """Follow the usual error, the typical terms, each owner's influence, and what the trend is judged by."""
     rows, lasting, miss = filters.rows[c], layout.fading, 0.0
@@ -288,7 +288,7 @@ def _share_out(runs: Array, row: Array, typical: Array, weights: Array, parts: A
 
 @entry_kernel
 def _forecast(
-    layout: Layout, priors: Priors, filters: Filters, scratch: Workspace, terms: Array, out: Array, parts: Array
+    layout: TermLayout, priors: Priors, filters: Filters, scratch: Workspace, terms: Array, out: Array, parts: Array
 ) -> None:
     weights, shares = scratch.row, scratch.parts[0]
     for c in range(out.shape[1]):

@@ -10,14 +10,14 @@ WILD = 5.0  # A value this many times further out than nine in ten of the others
 TINY = 1e-100
 
 
-class Scaling(NamedTuple):
+class Standardisation(NamedTuple):
     centre: float
     unit: float  # 0 for a series that has not varied.
     low: float
     high: float
     binary: float  # 1 for one with only two values, whose centre is the commoner and whose unit is their distance.
 
-    def suits(self, other: "Scaling") -> bool:
+    def suits(self, other: "Standardisation") -> bool:
         """Whether a model that was fitted with this scaling can go on, now that the series has the other."""
         reach = 1.5 * self.unit
         return (
@@ -29,19 +29,19 @@ class Scaling(NamedTuple):
         )
 
 
-CENTRE, UNIT, LOW, HIGH, BINARY = range(len(Scaling._fields))
+CENTRE, UNIT, LOW, HIGH, BINARY = range(len(Standardisation._fields))
 
 
-def measure(series: Array) -> Scaling:
+def measure(series: Array) -> Standardisation:
     values = np.sort(series[~np.isnan(series)]).astype(float)
     if not len(values):
-        return Scaling(0, 0, 0, 0, 0)
+        return Standardisation(0, 0, 0, 0, 0)
     median, low, high = values[len(values) // 2], values[0], values[-1]
     if high - low < TINY:
-        return Scaling(median, 0, low, high, 0)
+        return Standardisation(median, 0, low, high, 0)
     if np.all((values == low) | (values == high)):
-        return Scaling(median, high - low, low, high, 1)
+        return Standardisation(median, high - low, low, high, 1)
     distances = np.sort(np.abs(values[values != median] - median))
     reach = WILD * distances[int(0.9 * (len(distances) - 1))]
     values = values.clip(median - reach, median + reach)
-    return Scaling(values.mean(), reach * (values / reach).std(), values[0], values[-1], 0)
+    return Standardisation(values.mean(), reach * (values / reach).std(), values[0], values[-1], 0)

@@ -4,8 +4,8 @@ import numpy as np
 
 from streamforecast.core.kernel import Array
 from streamforecast.core.state import State, Stateful
-from streamforecast.model.planning.planner import Design, Outlook, Planner, choose_design
-from streamforecast.model.planning.timeline import FIRST_INPUT, ROWS, WHAT_IF, Timeline
+from streamforecast.model.planning.planner import Design, Planner, StackedForecast, choose_design
+from streamforecast.model.planning.timeline import FIRST_INPUT, ROWS, WHAT_IF, PlannerTimeline
 from streamforecast.model.plans import single_precision
 from streamforecast.model.prepare.calendar import COLUMNS, Calendar
 from streamforecast.model.prepare.history import History
@@ -21,7 +21,7 @@ class SecondStage(Stateful):
     def __init__(self, settings: Settings, history: History, kinds: Array, times: StepTimes, wanted: bool) -> None:
         self._history, self._kinds, self._times, self._wanted = history, kinds, times, wanted
         self._calendar = Calendar(settings.holidays)
-        self.timeline: Timeline | None = None
+        self.timeline: PlannerTimeline | None = None
         self.planner: Planner | None = None
         self.plan = np.full((settings.horizon, len(settings.inputs)), np.nan, np.float32)
         self.configure(settings)
@@ -30,7 +30,7 @@ class SecondStage(Stateful):
         self._settings, wanted = settings, self._wanted or settings.inputs
         self._designs = [choose_design(settings, dated) if wanted else None for dated in (False, True)]
 
-    def step(self, blend: Array, readings: Array, plan: Array | None) -> Outlook | None:
+    def step(self, blend: Array, readings: Array, plan: Array | None) -> StackedForecast | None:
         """Take the inputs' `readings` for the history's newest row, and improve on the first stage's band."""
         if self._designs[True] is None:
             self.timeline = self.planner = None
@@ -57,7 +57,7 @@ class SecondStage(Stateful):
         self.planner.learn(timeline, history)
         return self.planner.forecast(timeline, history, blend, calendar[1:], self.plan, history.steps)
 
-    def what_if(self, blend: Array, plan: Array | None) -> Outlook | None:
+    def what_if(self, blend: Array, plan: Array | None) -> StackedForecast | None:
         """The newest forecast again, for another plan or else for the same."""
         if self.planner is None or self.timeline is None:
             return None
@@ -89,9 +89,9 @@ class SecondStage(Stateful):
             return np.zeros((count, COLUMNS), np.float32)
         return self._calendar.describe(self._times.anchor(self._history.steps - 1), self._settings.period, first, count)
 
-    def _new_timeline(self) -> Timeline:
+    def _new_timeline(self) -> PlannerTimeline:
         """With what the history knows of the rows before its newest."""
-        history, timeline = self._history, Timeline(len(self._kinds), self.plan.shape[1])
+        history, timeline = self._history, PlannerTimeline(len(self._kinds), self.plan.shape[1])
         rows = max(min(history.age.max(), history.steps - history.unbroken_from.max(), ROWS), 1)
         timeline.extend(np.full((rows, timeline.known.shape[1]), np.nan))
         timeline.copy_targets(history, self._kinds, rows)
@@ -103,7 +103,7 @@ class SecondStage(Stateful):
 
     def restore(self, state: State) -> None:
         if state["timeline"]:
-            self.timeline = Timeline(len(self._kinds), self.plan.shape[1])
+            self.timeline = PlannerTimeline(len(self._kinds), self.plan.shape[1])
         if state["design"]:
             self.planner = Planner(self._settings, Design(*state["design"]))
         if self.planner and not state["planner"]["margins"]:  # A first input calls for them, and they begin afresh.

@@ -21,7 +21,7 @@ EXTRAPOLATION = 2.0  # How far beyond its known range an input still counts, in 
 RECENT, CALENDAR = range(2)  # The owners of terms. Each input is one too, after these.
 
 
-class Layout(NamedTuple):
+class TermLayout(NamedTuple):
     """The first `fading` terms have weights that return to zero, and the first `residual` are in units of the error.
 
     `span` is the rows that count as a day in the priors. `fine` is the profile's hats, and 0 for no calendar.
@@ -45,7 +45,7 @@ class Priors(NamedTuple):
     runs: Array  # The owner, start and stop of each run of terms that have the same owner.
 
 
-def design(span: float, day: int, dated: bool, binary: Array) -> tuple[Layout, Priors]:
+def design(span: float, day: int, dated: bool, binary: Array) -> tuple[TermLayout, Priors]:
     """Terms for inputs, of which some are `binary`, and for a calendar of `day` rows unless that is 0."""
     terms: list[tuple[float, float, float, int]] = []
 
@@ -87,11 +87,11 @@ def design(span: float, day: int, dated: bool, binary: Array) -> tuple[Layout, P
     rates = 1 - np.exp(-np.array(STAGES) / span)
     starts = np.flatnonzero(np.diff(owner, prepend=-1))
     runs = np.stack([owner[starts], starts, [*starts[1:], len(terms)]], 1).astype(np.int64)
-    return Layout(span, fine, residual, level, len(terms), rates), Priors(variance, drift, keep, owner, runs)
+    return TermLayout(span, fine, residual, level, len(terms), rates), Priors(variance, drift, keep, owner, runs)
 
 
 @entry_kernel
-def fill_terms(layout: Layout, scalings: Array, known: Array, lags: Array, terms: Array) -> None:
+def fill_terms(layout: TermLayout, scalings: Array, known: Array, lags: Array, terms: Array) -> None:
     """Write the terms of consecutive steps into zeros, and carry each input's `lags` on through them."""
     for t in range(len(known)):
         row, time, at = terms[t], known[t, TIME_OF_DAY], layout.fading + 1

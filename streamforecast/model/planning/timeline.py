@@ -14,7 +14,7 @@ WHAT_IF = -1  # In place of the step, for a forecast that is not to be remembere
 REVISED = 40  # The history may yet find that one of so many rows was a glitch.
 
 
-class Timeline(Stateful):
+class PlannerTimeline(Stateful):
     """Rows `end - count` to `end` are in use. A target is NaN where nothing was measured, and so is an input before
     its first value. A counter's target is its increase, and an angle has none.
     """

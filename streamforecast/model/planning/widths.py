@@ -19,11 +19,11 @@ from streamforecast.model.prepare.calendar import TIME_OF_DAY
 # The hints: the blend's own width, a constant, the errors at this time of day, the spread of similar days, the members'
 # dissent, and the height above the channel's lowest values.
 BLEND_WIDTH, CONSTANT, HOUR, SPREAD, DISSENT, HEIGHT = range(6)
-FIRST_MIX = (0.06, 0.16, 0.24, 0.24, 0.12, 0.18)  # The blend's width also gets the square of the blend's weight.
+FIRST_MIX = (0.06, 0.18, 0.26, 0.17, 0.13, 0.2)  # The blend's width also gets the square of the blend's weight.
 HINTS, LARGEST_HINT, BINS = len(FIRST_MIX), 12.0, 24
 OWN_RATE, SHARED_RATE, FURTHEST_LOG = 0.02, 0.03, 2.0
 MEMORY_DAYS, LEAST_MEMORY, PROFILE_DAYS = 40, 1000, 20
-WILD, ALARMING = 20.0, 1.5  # In usual errors: the most that one counts for, and the most that recent ones may be.
+WILD, ALARMING = 20.0, 2.2  # In usual errors: the most that one counts for, and the most that recent ones may be.
 NARROWEST = 0.6  # The share of its usual width that an interval keeps when a plan is given for once.
 
 
