@@ -24,7 +24,7 @@ from tests.fixtures.mosquitto import wait_until
 def test_forecasts_are_those_of_the_model(make_daemon):
     with make_daemon(experts=None, period=60) as daemon:
         feed(daemon, range(40))
-    model = Forecaster(["a", "b"], 2, period=60)
+    model = Forecaster(["a", "b"], 2, period=60, start=datetime.fromisoformat(daemon.forecasts[0]["time"]))
     expected = [model.update(wave(step)).point[:, 0].tolist() for step in range(40)]
     assert [message["channels"]["a"]["point"] for message in daemon.forecasts] == expected
     assert [message["steps_seen"] for message in daemon.forecasts] == list(range(1, 41))

@@ -90,8 +90,9 @@ class ErrorShape:
             if count := whole.sum():
                 seen = np.quantile(sums[whole, c], shares, method="weibull")
                 total[:, c] += count / (count + DRAWN_PATHS) * (seen - total[:, c])
-                if seen[1] <= (lowest := band[1, :, c].sum()):  # Such as no rain at all, which no drawn path has.
-                    total[1, c] = lowest
+                lowest = band[1, :, c].sum()  # It may be common, as no rain at all is, yet no drawn path has it.
+                if seen[1] - lowest <= MEDIAN_NOISE**2 * (seen[2] - seen[1]):
+                    total[1, c] = min(total[1, c], lowest)
         summed, noise = band[0].sum(0), MEDIAN_NOISE * (total[2] - total[1])
         shift = total[0] - summed  # Only one that stands out from the noise of this estimate is worth making.
         total[0] = summed + shift * (1 - (noise / np.maximum(np.abs(shift), noise + 1e-300)) ** 2)

@@ -89,7 +89,7 @@ class Planner(Stateful):
         values, input_doubt = self.inputs.forecast(timeline, plan, step)
         known = np.concatenate([calendar[:, :FIRST_INPUT], values], axis=1)
         members[BLEND], members[SIMILAR_DAYS] = blend[0], np.nan
-        parts = self.response.forecast(known, members[BLEND + 1 : SIMILAR_DAYS])[CALENDAR:]
+        parts = self.response.forecast(known, timeline.counters, members[BLEND + 1 : SIMILAR_DAYS])[CALENDAR:]
         if self._search:
             view = TimelineView(
                 timeline.known, timeline.targets, timeline.end - timeline.count, timeline.end, self.response.scalings
@@ -103,10 +103,13 @@ class Planner(Stateful):
             members[BLEND + 1 :, c] += floor[c]
 
         band = np.empty_like(blend)
+        heard = ~np.isnan(members[BLEND + 1 :, :, -1]).all(0)
         weights = self.stacking.mix(members, calendar, band[0], step)
         _confine(band[:1], history.saturation)
         if self.margins:
-            situation = Situation(members, weights, blend, spread, doubt, calendar, floor, history.gap, history.calm)
+            situation = Situation(
+                members, weights, blend, spread, doubt, calendar, floor, heard, history.gap, history.calm
+            )
             self.margins.surround(situation, band, step)
         else:
             band[1:] = blend[1:] - blend[0] + band[0]

@@ -25,6 +25,7 @@ FLOOR = 0.1  # The logarithm is taken of the value plus this share of the mean.
 SIGNED = 10.0  # And plus this many times the lowest negative one, which leaves a signed channel nearly straight.
 RESIDUAL_KEPT = 0.9  # Through a row with no reading.
 MARGIN = 4.0  # How far beyond the known range a target or a forecast may lie, in units.
+JUMP, JUMP_ROWS = 5.0, 3  # So many usual errors, for so many rows, are a new level.
 TREND_DAYS, TREND_SIGMAS = 7, 3.5
 
 
@@ -41,6 +42,7 @@ class Filters(NamedTuple):
     rows: Array
     error: Array
     residual: Array  # Of the newest row, in each form.
+    run: Array  # Rows in a row with a large error of one sign, and negative if they lay below.
     days: Array  # For each form and recent day, the sum and count of what the inputs leave unexplained.
     slope: Array
 
@@ -74,6 +76,7 @@ class Response(Stateful):
             rows=np.zeros(channels, np.int64),
             error=np.ones(channels),
             residual=np.zeros(forms),
+            run=np.zeros(channels),
             days=np.zeros((*forms, TREND_DAYS + 1, 2)),
             slope=np.zeros(forms),
         )
@@ -126,14 +129,22 @@ class Response(Stateful):
         fill_terms(self._layout, self.scalings, known, lags, terms)
         return terms
 
-    def forecast(self, known: Array, out: Array) -> Array:
+    def forecast(self, known: Array, eager: Array, out: Array) -> Array:
         """Write both forms into `out`, and then their mean as moved to meet the newest row: (3, channels, horizon).
 
         Returns each owner's part, (owners, channels, horizon). What cannot be forecast yet is NaN, and has no parts.
+        Only `eager` channels are forecast at a time of day that they have not seen.
         """
         parts = np.zeros((self.filters.influence.shape[1], *out.shape[1:]))
         _forecast(
-            self._layout, self._priors, self.filters, self._scratch, self._terms(known, self.lags.copy()), out, parts
+            self._layout,
+            self._priors,
+            self.filters,
+            self._scratch,
+            self._terms(known, self.lags.copy()),
+            eager,
+            out,
+            parts,
         )
         return parts
 
@@ -228,13 +239,18 @@ def _close_day(days: Array) -> float:
 def _observe(layout: TermLayout, filters: Filters, c: int, row: Array, goals: Array, gain: Array) -> None:
     """The Kalman filter's update."""
     covariance, weights, error = filters.covariance[c], filters.weights[c], filters.error[c]
+    misses = goals[PLAIN] - dot(row, weights[PLAIN]), goals[LOGARITHMIC] - dot(row, weights[LOGARITHMIC])
+    surprise = (abs(misses[PLAIN]) + abs(misses[LOGARITHMIC])) / (2 * ROBUST * error)
+    stale = goals[PLAIN] - dot(row[layout.fading :], filters.stale[c, 0, PLAIN, layout.fading :])
+    side = np.sign(stale) * (abs(stale) > JUMP * error)
+    filters.run[c] = side + (filters.run[c] if side * filters.run[c] > 0 else 0.0)
+    if abs(filters.run[c]) == JUMP_ROWS:
+        covariance[_start(layout.fading + 1) - 1] += stale**2
     for i in range(len(row)):
         line, term = covariance[_start(i) : _start(i + 1)], row[i]
         gain[i] = dot(line, row)
         for j in range(i if term else 0):
             gain[j] += term * line[j]
-    misses = goals[PLAIN] - dot(row, weights[PLAIN]), goals[LOGARITHMIC] - dot(row, weights[LOGARITHMIC])
-    surprise = (abs(misses[PLAIN]) + abs(misses[LOGARITHMIC])) / (2 * ROBUST * error)
     noise = NOISE * (max(layout.span / 24, 1.0) if layout.fine else 1.0) * error**2 * max(surprise, 1.0)
     deviation = np.sqrt(max(dot(row, gain), 0.0) + noise)
     for j in range(len(row)):
@@ -288,7 +304,14 @@ def _share_out(runs: Array, row: Array, typical: Array, weights: Array, parts: A
 
 @entry_kernel
 def _forecast(
-    layout: TermLayout, priors: Priors, filters: Filters, scratch: Workspace, terms: Array, out: Array, parts: Array
+    layout: TermLayout,
+    priors: Priors,
+    filters: Filters,
+    scratch: Workspace,
+    terms: Array,
+    eager: Array,
+    out: Array,
+    parts: Array,
 ) -> None:
     weights, shares = scratch.row, scratch.parts[0]
     for c in range(out.shape[1]):
@@ -300,8 +323,10 @@ def _forecast(
                 for i in range(layout.fading):
                     weights[i] = priors.keep[i] * weights[i] + f32(1e-12)
                 weights[layout.fading] += filters.slope[c, form]
-                if filters.rows[c] == 0 or (layout.fine and filters.rows[c] + h < layout.span):
-                    out[form, c, h] = out[MOVED, c, h] = np.nan  # This time of day has not been seen.
+                if filters.rows[c] == 0 or (
+                    layout.fine and filters.rows[c] + h % layout.span < layout.span and not eager[c]
+                ):
+                    out[form, c, h] = out[MOVED, c, h] = np.nan
                     continue
                 standard = dot(terms[h], weights)
                 out[form, c, h] = value = _reading(standard, filters, c, form)

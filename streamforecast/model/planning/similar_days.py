@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamforecast.core.kernel import Array, entry_kernel, exp_negative, kernel
-from streamforecast.model.planning.response import PLAIN, Filters
+from streamforecast.model.planning.response import PLAIN, TREND_DAYS, Filters
 from streamforecast.model.planning.scaling import UNIT
 from streamforecast.model.planning.terms import CALENDAR
 from streamforecast.model.planning.timeline import FIRST_INPUT, ROWS
@@ -80,9 +80,8 @@ def recall(search: DaySearch, past: TimelineView, filters: Filters, ahead: Array
                 if row < 0 or np.isnan(past.targets[c, row]):
                     continue
                 then = past.known[row]
-                values[found] = (
-                    past.targets[c, row] + carried * offset[k] + (1 - carried) * slope * (past.end + h - row)
-                )
+                since = min(past.end + h - row, h + TREND_DAYS * day)  # The trend is known no further back.
+                values[found] = past.targets[c, row] + carried * offset[k] + (1 - carried) * slope * since
                 other_kind, other_weekday = then[DAY_OFF] != coming[DAY_OFF], then[WEEKDAY] != coming[WEEKDAY]
                 losses[found] = age[k] + present * unlike[k] + KIND * other_kind + OTHER_WEEKDAY * other_weekday
                 apart[found] = _distance(then, coming, relevance)

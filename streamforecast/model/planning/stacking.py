@@ -24,14 +24,21 @@ MEMORY_DAYS, LEAST_MEMORY, YOUTH = 30, 1000, 0.3  # The memory is at most this s
 PRIOR_ROWS, PRIOR_ROWS_A_STEP = 3.0, 0.3
 SHARED = 0.15  # How much the evidence at the neighbouring knots counts.
 SOFTNESS, WILD = 0.3, 15.0  # In usual errors.
+# After a sudden change the blend recovers in a few rows, and the weights would take days. So a member is set aside for
+# some hours once its last errors are FAILING times both its usual ones and the blend's.
+FAILING, RECENT_RATE, ASIDE_DAYS = 7.0, 0.3, 0.5
+HANDED_ON = 8  # From this step on, a knot with no errors yet takes the weights of the one before.
+FAINT = 0.03  # A share of the other members that is not worth spoiling the blend's exact value for.
 
 
 class Stack(NamedTuple):
-    """Each but the first three has the axes channel, kind of step and knot."""
+    """Each of the last four has the axes channel, kind of step and knot."""
 
     pending: Array  # (channels, horizon + 1, knots, members)
     kinds: Array  # The kind of step that each pending forecast is for.
     dissent: Array  # The ordinary distance between the blend and similar days, (channels, knots).
+    sizes: Array  # Each member's recent and usual error, (channels, knots, members, 2).
+    failure: Array  # The fading peak of their ratio, (channels, members).
     count: Array
     usual: Array
     moments: Array  # The products of the members' errors, weighted so that least squares gives least absolute error.
@@ -41,6 +48,7 @@ class Stack(NamedTuple):
 class Stacking(Stateful):
     def __init__(self, channels: int, knots: Knots, span: float, profiled: bool) -> None:
         self._knots, self._memory = knots, float(max(MEMORY_DAYS * span, LEAST_MEMORY))
+        self._kept = 1 - 1 / (ASIDE_DAYS * span + 1)
         near, far = np.exp(-(knots.ahead - 1) / 4), np.ones(len(knots))
         priors = np.array(
             [
@@ -55,6 +63,8 @@ class Stacking(Stateful):
             pending=np.full((channels, knots.horizon + 1, len(knots), members), np.nan),
             kinds=np.zeros((channels, knots.horizon + 1, len(knots)), np.int8),
             dissent=np.zeros((channels, len(knots))),
+            sizes=np.zeros((channels, len(knots), members, 2)),
+            failure=np.zeros((channels, members)),
             count=np.zeros(shape),
             usual=np.zeros(shape),
             moments=np.zeros((*shape, members, members)),
@@ -62,7 +72,7 @@ class Stacking(Stateful):
         )
 
     def learn(self, truth: Array, step: int) -> None:
-        _learn(self.stack, self._priors, self._knots.ahead, self._memory, truth, step, self._scratch)
+        _learn(self.stack, self._priors, self._knots.ahead, self._memory, self._kept, truth, step, self._scratch)
 
     def skip(self) -> None:
         self.stack.pending[:] = np.nan
@@ -70,7 +80,8 @@ class Stacking(Stateful):
     def mix(self, members: Array, calendar: Array, point: Array, step: int) -> Array:
         """Write the mix of `members`, (members, channels, horizon), into `point`, and return their weights.
 
-        The blend stands in for a member that is NaN. `step` is the present one, or WHAT_IF to remember nothing.
+        Similar days, or else the blend, stand in for a member that is NaN.
+        `step` is the present one, or WHAT_IF to remember nothing.
         """
         weights, slot = np.empty_like(members), WHAT_IF if step == WHAT_IF else step % self.stack.kinds.shape[1]
         _mix(self.stack, self._knots.ahead, self._knots.places, members, calendar, slot, point, weights)
@@ -78,9 +89,13 @@ class Stacking(Stateful):
 
 
 @entry_kernel
-def _learn(stack: Stack, priors: Array, ahead: Array, memory: float, truth: Array, step: int, scratch: Array) -> None:
+def _learn(
+    stack: Stack, priors: Array, ahead: Array, memory: float, kept: float, truth: Array, step: int, scratch: Array
+) -> None:
     errors, evidence = scratch[0], scratch[1:]
     for c in range(len(truth)):
+        for i in range(len(errors)):
+            stack.failure[c, i] = kept * stack.failure[c, i] + TRACE
         for k in range(len(ahead)):
             slot = (step - ahead[k]) % stack.kinds.shape[1]
             said, kind = stack.pending[c, slot, k], stack.kinds[c, slot, k]
@@ -97,6 +112,7 @@ def _learn(stack: Stack, priors: Array, ahead: Array, memory: float, truth: Arra
             if kind == ORDINARY:
                 apart = min(abs(said[SIMILAR_DAYS] - said[BLEND]), WILD * usual)
                 stack.dissent[c, k] += rate * (apart - stack.dissent[c, k])
+                _watch(errors, rate, stack.sizes[c, k], stack.failure[c])
             for i in range(len(errors)):
                 errors[i] /= max(usual, worst / WILD)
             weight, keep = 1 / (size / usual + SOFTNESS), 1 - 1 / min(memory, YOUTH * (count + 10))
@@ -106,6 +122,18 @@ def _learn(stack: Stack, priors: Array, ahead: Array, memory: float, truth: Arra
                     moments[k, i, j] = keep * moments[k, i, j] + weight * errors[i] * errors[j] + TRACE
                     evidence[i, j] = moments[k, i, j] + SHARED * (before[i, j] + after[i, j])
             descend(evidence, priors[kind, k], PRIOR_ROWS + PRIOR_ROWS_A_STEP * ahead[k], weights)
+            for later in range(k + 1, len(ahead) if ahead[k] >= HANDED_ON else 0):
+                for i in range(len(weights) if stack.count[c, kind, later] == 0 else 0):
+                    stack.weights[c, kind, later, i] = weights[i]
+
+
+@kernel
+def _watch(errors: Array, rate: float, sizes: Array, failure: Array) -> None:
+    for i in range(len(errors)):
+        size, recent, usual = abs(errors[i]) + TINY, sizes[i, 0], sizes[i, 1]
+        sizes[i, 0] = recent = recent + RECENT_RATE * (size - recent)
+        sizes[i, 1] = usual = usual + rate * ((size if rate > 0.05 else min(size, FAILING * usual)) - usual)
+        failure[i] = max(failure[i], min(recent / max(usual, sizes[BLEND, 0], TINY), 3 * FAILING))
 
 
 @kernel
@@ -128,22 +156,20 @@ def _mix(
     for c in range(len(point)):
         k = 0
         for h in range(len(places)):
-            blend, change, heard = members[BLEND, c, h], 0.0, False
-            apart = abs(members[SIMILAR_DAYS, c, h] - blend)
-            kind = (
-                DISPUTED
-                if calendar[h, UNUSUAL] and apart > DISPUTE * between(stack.dissent[c], places[h])
-                else ORDINARY
-            )
-            weights[BLEND, c, h] = 1.0
+            blend, days, others, change = members[BLEND, c, h], members[SIMILAR_DAYS, c, h], 0.0, 0.0
+            disputed = calendar[h, UNUSUAL] and abs(days - blend) > DISPUTE * between(stack.dissent[c], places[h])
+            kind, heard = DISPUTED if disputed else ORDINARY, False
             for i in range(BLEND + 1, len(members)):
+                members[i, c, h] = days if np.isnan(members[i, c, h]) else members[i, c, h]
                 if np.isnan(members[i, c, h]):
                     members[i, c, h], weights[i, c, h] = blend, 0.0
                 else:
-                    weights[i, c, h], heard = between(stack.weights[c, kind, :, i], places[h]), True
-                change += weights[i, c, h] * (members[i, c, h] - blend)
-                weights[BLEND, c, h] -= weights[i, c, h]
-            point[c, h] = blend + change
+                    trust, heard = 1 / (1 + (stack.failure[c, i] / FAILING) ** 6), True
+                    weights[i, c, h] = trust * between(stack.weights[c, kind, :, i], places[h])
+                others, change = others + weights[i, c, h], change + weights[i, c, h] * (members[i, c, h] - blend)
+            for i in range(BLEND + 1, len(members) if others < FAINT else 0):
+                weights[i, c, h] = others = change = 0.0
+            point[c, h], weights[BLEND, c, h] = blend + change, 1 - others
             if slot != WHAT_IF and h + 1 == ahead[k]:
                 stack.kinds[c, slot, k] = kind
                 for i in range(len(members)):

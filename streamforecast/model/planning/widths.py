@@ -24,6 +24,7 @@ HINTS, LARGEST_HINT, BINS = len(FIRST_MIX), 12.0, 24
 OWN_RATE, SHARED_RATE, FURTHEST_LOG = 0.02, 0.03, 2.0
 MEMORY_DAYS, LEAST_MEMORY, PROFILE_DAYS = 40, 1000, 20
 WILD, ALARMING = 20.0, 2.2  # In usual errors: the most that one counts for, and the most that recent ones may be.
+LEADING, KEPT_WIDTH = 0.25, 0.6  # Above this squared weight, the interval holds that much of the blend's own.
 NARROWEST = 0.6  # The share of its usual width that an interval keeps when a plan is given for once.
 
 
@@ -37,6 +38,7 @@ class Situation(NamedTuple):
     doubt: Array  # The error that guessed inputs add to the members that heed them.
     calendar: Array
     floor: Array
+    heard: Array  # Whether any member but the blend has a forecast.
     gap: Array
     calm: Array
 
@@ -157,7 +159,7 @@ def _note(rules: WidthRules, widths: Widths, now: Situation, band: Array) -> Non
     """Take the forecast that is being issued into the hints' means."""
     hints = rules.hints
     for c in range(band.shape[1]):
-        if now.gap[c] or now.weights[BLEND, c, -1] == 1:
+        if now.gap[c] or not now.heard[c]:
             continue
         widths.seen[c] += 1
         rate = 1 / min(widths.seen[c] / 4 + 0.75, rules.memory)
@@ -197,6 +199,9 @@ def _surround(rules: WidthRules, widths: Widths, now: Situation, band: Array, sl
                     if issuing:
                         widths.parts[c, slot, k, side, hint] = part
                 width = unit * (max(width, in_gap) if now.gap[c] else width) if unit else hints[side, BLEND_WIDTH]
+                if following > LEADING:  # It may be exactly right, as for a set point.
+                    least = KEPT_WIDTH * following * hints[side, BLEND_WIDTH]
+                    width = max(width, least + (2 * side - 1) * (now.blend[0, c, h] - point))
                 band[1 + side, c, h] = point + (2 * side - 1) * width
             if issuing:
                 counts = unit > 0 and not now.gap[c]
