@@ -90,6 +90,8 @@ class Engine(Stateful):
         for expert, out in self._outputs:
             expert.step(history, out)
 
+        if self.ranges:
+            self.ranges.step(history, forecasts if len(forecasts) > 1 else forecasts[:0])  # One alone is left as it is.
         self.weights = self.blend.step(history, forecasts, band[0])
         if self.shrinkage:
             self.shrinkage.step(history, self.blend.unbroken - 1, forecasts, self.weights, band[0])
@@ -97,7 +99,6 @@ class Engine(Stateful):
         self.intervals.step(history, forecasts, band)
         self.expected[:] = band[0, :, 0]
         if self.ranges:
-            self.ranges.step(history)
             self.ranges.limit(history, band)
         return self.second_stage.step(band, self.present, plan), any_reading
 

@@ -1,4 +1,4 @@
-"""Far ahead there are few errors to learn from, so intervals are also held to what the channel's range allows."""
+"""Far ahead there are few errors to learn from, so forecasts are also held to what the channel's range allows."""
 
 from statistics import NormalDist
 
@@ -20,8 +20,10 @@ class Ranges(Stateful):
         self._share = NormalDist().inv_cdf(0.5 + level / 2) / 1.6
         self.extremes = np.zeros((channels, 2))
 
-    def step(self, history: History) -> None:
+    def step(self, history: History, forecasts: Array) -> None:
+        """Take the newest row, and rein in the experts' forecasts, (experts, channels, horizon)."""
         _widen(history.values, history.end, history.age, self.extremes)
+        _rein_in(self.extremes, history.age, history.gap, forecasts)
 
     def limit(self, history: History, band: Array) -> None:
         _limit(self.extremes, history.age, history.gap, self._share, band)
@@ -35,6 +37,18 @@ def _widen(values: Array, end: int, age: Array, extremes: Array) -> None:
             extremes[c, 0] = extremes[c, 1] = values[c, end - 1]
         for value in values[c, end - (min(age[c], CAPACITY) if afresh else 2) : end]:
             extremes[c, 0], extremes[c, 1] = min(extremes[c, 0], value), max(extremes[c, 1], value)
+
+
+@kernel
+def _rein_in(extremes: Array, age: Array, gap: Array, forecasts: Array) -> None:
+    """To a range beyond the extremes, or to twice as far as a steady ramp would go."""
+    for c in range(len(age)):
+        low, high, lived = extremes[c, 0], extremes[c, 1], min(max(age[c] - gap[c], 1), CAPACITY)
+        for e in range(len(forecasts)):
+            for h in range(NEAR, forecasts.shape[2]):
+                beyond, forecast = (high - low) * max(2 * (h + 1) / lived, 1.0), forecasts[e, c, h]
+                if forecast < low - beyond or forecast > high + beyond:
+                    forecasts[e, c, h] = low - beyond if forecast < low else high + beyond
 
 
 @kernel

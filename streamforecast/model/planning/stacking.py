@@ -133,7 +133,7 @@ def _watch(errors: Array, rate: float, sizes: Array, failure: Array) -> None:
         size, recent, usual = abs(errors[i]) + TINY, sizes[i, 0], sizes[i, 1]
         sizes[i, 0] = recent = recent + RECENT_RATE * (size - recent)
         sizes[i, 1] = usual = usual + rate * ((size if rate > 0.05 else min(size, FAILING * usual)) - usual)
-        failure[i] = max(failure[i], min(recent / max(usual, sizes[BLEND, 0], TINY), 3 * FAILING))
+        failure[i] = max(failure[i], min(recent / max(usual, min(sizes[BLEND, 0], abs(errors[BLEND])), TINY), 3 * FAILING))
 
 
 @kernel

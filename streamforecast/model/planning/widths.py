@@ -24,7 +24,8 @@ HINTS, LARGEST_HINT, BINS = len(FIRST_MIX), 12.0, 24
 OWN_RATE, SHARED_RATE, FURTHEST_LOG = 0.02, 0.03, 2.0
 MEMORY_DAYS, LEAST_MEMORY, PROFILE_DAYS = 40, 1000, 20
 WILD, ALARMING = 20.0, 2.2  # In usual errors: the most that one counts for, and the most that recent ones may be.
-LEADING, KEPT_WIDTH = 0.25, 0.6  # Above this squared weight, the interval holds that much of the blend's own.
+LEADING = 0.25  # Above this squared weight, the interval holds more and more of the blend's own.
+WIDEST, PROOF = 0.6, 200  # After so many errors, a side is at most this share of the largest, times the normal width.
 NARROWEST = 0.6  # The share of its usual width that an interval keeps when a plan is given for once.
 
 
@@ -51,6 +52,7 @@ class Widths(NamedTuple):
     count: Array
     usual: Array
     recent: Array
+    largest: Array  # The fading peak of the errors.
     seen: Array
     means: Array  # Of each hint, and last of the doubt.
     own: Array  # The logarithm of each hint's gain, by side.
@@ -83,6 +85,7 @@ class Margins(Stateful):
             count=np.zeros(shape),
             usual=np.zeros(shape),
             recent=np.ones(shape),
+            largest=np.zeros(shape),
             seen=np.zeros(channels),
             means=np.zeros((*shape, HINTS + 1)),
             own=np.zeros((*shape, 2, HINTS)),
@@ -116,6 +119,7 @@ def _learn(rules: WidthRules, widths: Widths, truth: Array, hour: int, step: int
             widths.count[c, k] = count = widths.count[c, k] + 1
             size = min(abs(error), WILD * unit) + 1e-120
             widths.usual[c, k] = usual = usual + (size - usual) / min(count / 4 + 0.75, rules.memory)
+            widths.largest[c, k] = max(abs(error), widths.largest[c, k] * (1 - 1 / rules.memory))
             widths.recent[c, k] += (min(size / usual, 8.0) - widths.recent[c, k]) / (2 * ahead + 16)
             if k >= len(rules.ahead) - 3:
                 profile = widths.profile[c, hour]
@@ -186,6 +190,8 @@ def _surround(rules: WidthRules, widths: Widths, now: Situation, band: Array, sl
             unit, usual_doubt = between(units, place), between(widths.means[c, :, HINTS], place)
             extra = min(_doubt(now, c, h) / (unit + 1e-300), 1e3) ** 2 - min(usual_doubt / (unit + 1e-300), 1e3) ** 2
             factor, following = np.sqrt(max(1 + extra, NARROWEST**2)), now.weights[BLEND, c, h] ** 2
+            proven = widths.count[c, int(place)] > h + PROOF
+            most = WIDEST * rules.typical * max(between(widths.largest[c], place), unit) if proven else np.inf
             for side in range(2):
                 width = 0.0
                 for hint in range(HINTS):
@@ -198,9 +204,10 @@ def _surround(rules: WidthRules, widths: Widths, now: Situation, band: Array, sl
                         in_gap = factor * rules.typical * ratio
                     if issuing:
                         widths.parts[c, slot, k, side, hint] = part
-                width = unit * (max(width, in_gap) if now.gap[c] else width) if unit else hints[side, BLEND_WIDTH]
+                width = unit * max(width, in_gap) if now.gap[c] else min(unit * width, factor * most)
+                width = width if unit else hints[side, BLEND_WIDTH]
                 if following > LEADING:  # It may be exactly right, as for a set point.
-                    least = KEPT_WIDTH * following * hints[side, BLEND_WIDTH]
+                    least = following**2 * hints[side, BLEND_WIDTH]
                     width = max(width, least + (2 * side - 1) * (now.blend[0, c, h] - point))
                 band[1 + side, c, h] = point + (2 * side - 1) * width
             if issuing:

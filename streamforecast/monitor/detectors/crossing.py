@@ -26,6 +26,7 @@ PRIOR_VARIANCES = (1.0, 0.1, 0.1)
 FADE = 0.002  # The share of the way back to the prior's uncertainty, for each unit of evidence.
 SUREST = 12.0  # In log-odds.
 TAIL = 0.05  # The chance of being past the limit at the earliest date, and of not being at the latest.
+MOST_CHANCES = 12  # The errors over a long horizon run together, and count for no more steps than this in the union.
 SIDES = (-1.0, 1.0)
 
 
@@ -164,7 +165,8 @@ def _look_ahead(
         stat.lasting = max(stat.lasting, stay - 1)
         stat.earliest = stat.earliest or (h + 1) * (chance >= TAIL)
         stat.latest = stat.latest or (h + 1) * (chance >= 1 - TAIL)
-    features[0], features[1], features[2] = 1.0, _log_odds(largest), _log_odds(1 - inside)
+    independent = min(MOST_CHANCES / len(point), 1.0)
+    features[0], features[1], features[2] = 1.0, _log_odds(largest), _log_odds(1 - inside**independent)
     for h in range(len(point)):
         stat.steps, stat.expected = h + 1, point[h]
         if _chance(point[h], lower[h], upper[h], limit, side, edge) >= largest / 2:

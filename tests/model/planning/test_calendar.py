@@ -86,3 +86,18 @@ def test_any_period_crosses_any_outage(period):
     for steps in (0, 3, 1000, 10**14):
         model.skip(steps)
         assert np.isfinite(bands(model, waves(25))).all()
+
+
+def test_a_sudden_shift_is_followed_about_as_soon_as_without_a_calendar():
+    hours = np.arange(24 * 16)
+    rows = noisy(50 + 5 * np.sin(2 * np.pi * hours / 24) + 40 * (hours >= 24 * 14))
+    dated, plain = (
+        feed(Forecaster(["load"], 6, period="1h", start=start), rows)[24 * 14 + 3 :] for start in (START, None)
+    )
+    assert error(dated, rows) < 1.5 * error(plain, rows)
+
+
+def test_a_steady_meter_counts_on_beyond_the_steps_that_have_been_scored():
+    rows = 5e6 + 1000.0 * np.arange(110)[:, None]
+    forecasts = feed(Forecaster(["energy"], 49, period="1h", start=START, kinds={"energy": "counter"}), rows)
+    np.testing.assert_allclose([forecast.total(14, 37).point for forecast in forecasts[40::4]], 24000, rtol=0.02)
