@@ -65,15 +65,14 @@ class Engine(Stateful):
     def step(self, row: Array, plan: Array | None = None) -> tuple[Forecast, bool]:
         """The forecast after a row of channels and inputs, and whether the row held any channel's reading."""
         stacked, any_reading = self._learn(row, plan)
-        forecast = self._forecast(stacked, *self.signals.report())
         if self.history.steps >= self.error_paths.due:
             self._follow(self.band if stacked is None else stacked.band)
-        return forecast, any_reading
+        return self._forecast(stacked, *self.signals.report()), any_reading
 
     def predict(self, plan: Array | None) -> Forecast:
         """The newest forecast, for another plan or else for the same. Nothing changes."""
         channels = self.signals.channels
-        stacked = self.second_stage.what_if(self.band, plan)
+        stacked = self._limited(self.second_stage.what_if(self.band, plan))
         return self._forecast(stacked, channels.offset - channels.shift, self.signals.verdicts.copy())
 
     def _learn(self, row: Array, plan: Array | None) -> tuple[StackedForecast | None, bool]:
@@ -100,15 +99,18 @@ class Engine(Stateful):
         self.expected[:] = band[0, :, 0]
         if self.ranges:
             self.ranges.limit(history, band)
-        return self.second_stage.step(band, self.present, plan), any_reading
+        return self._limited(self.second_stage.step(band, self.present, plan)), any_reading
+
+    def _limited(self, stacked: StackedForecast | None) -> StackedForecast | None:
+        if self.ranges and stacked:
+            self.ranges.limit(self.history, stacked.band)
+        return stacked
 
     def _forecast(self, stacked: StackedForecast | None, offset: Array, verdicts: Array) -> Forecast:
         details: dict[str, Any] = {}
         for expert in self.experts.values():
             details |= expert.details()
         step, settings = self.history.steps - 1, self.settings
-        if self.ranges and stacked:
-            self.ranges.limit(self.history, stacked.band)
         readings = self.signals.decode(self.band if stacked is None else stacked.band, self.history)
         workings = Workings(
             settings, self._times.anchor(step), tuple(self.experts), self.forecasts.copy(), self.weights, offset,

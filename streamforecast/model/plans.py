@@ -52,7 +52,7 @@ def parse_plan(ahead: Any, inputs: tuple[str, ...], horizon: int) -> Array:
 def _numbers(values: Any) -> Array:
     try:
         if isinstance(values, np.ma.MaskedArray):
-            return values.astype(float).filled(np.nan)
+            return np.ma.filled(values.astype(float), np.nan)
         return np.asarray(values.to_numpy(float, na_value=np.nan) if hasattr(values, "iloc") else values, float)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(

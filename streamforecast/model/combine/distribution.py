@@ -8,7 +8,8 @@ import numpy as np
 from streamforecast.core.kernel import Array
 from streamforecast.core.state import State, Stateful
 
-SAMPLES, FEWEST_PATHS, MOST_PATHS, SHORTEST_STRIDE = 6144, 48, 256, 23
+SAMPLES, FEWEST_PATHS, MOST_PATHS = 6144, 48, 256
+STRIDES, MANY_PATHS = (23, 97), 64  # The fewest rows between paths, at first and once there are so many.
 PRIOR_PATHS = 3.0  # What is assumed counts for so many past forecasts.
 PRIOR_TAIL = 10.0  # And in a tail, for so many errors.
 DRAWS, DRAWN_PATHS = 256, 30  # Pairs of paths behind a total, and how many past ones they count for.
@@ -160,7 +161,7 @@ class ErrorPaths(Stateful):
     """Follows one forecast at a time to its end, and keeps how it erred."""
 
     def __init__(self, channels: int, horizon: int, level: float) -> None:
-        self._level, self._stride = level, max(horizon + 1, SHORTEST_STRIDE)
+        self._level, self.stride = level, horizon + 1
         paths = min(max(SAMPLES // horizon, FEWEST_PATHS), MOST_PATHS)
         self.errors, self.widths = np.zeros((2, channels, paths, horizon), np.float16)
         self.unit, self.limits = np.zeros(channels), np.tile([-np.inf, np.inf], (channels, 1))
@@ -171,15 +172,16 @@ class ErrorPaths(Stateful):
     def follow(self, step: int, point: Array, band: Array, limits: Array) -> None:
         """Begin on a forecast: its `point` as a signal, (channels, horizon), and its `band` as readings."""
         self.followed[:] = point, (band[0] - band[1]).T, (band[2] - band[0]).T
-        self.due, self.limits = step + self._stride, limits
+        self.stride = max(point.shape[1] + 1, STRIDES[self.count >= MANY_PATHS])
+        self.due, self.limits = step + self.stride, limits
         self._publish()
 
     def settle(self, values: Array, measured: Array) -> None:
         """Take the history up to the step that is due. The arrays are replaced, as earlier forecasts hold the old."""
         point, below, above = self.followed
-        rows = slice(-self._stride, point.shape[1] - self._stride)
-        errors = values[:, rows] - point
-        widths = np.where(errors < 0, below, above)
+        rows = slice(-self.stride, point.shape[1] - self.stride)
+        errors: Array = values[:, rows] - point
+        widths = np.asarray(np.where(errors < 0, below, above))
         known = measured[:, rows] & (widths > 0)
         if known.any():
             widths = np.where(known, widths, 0)

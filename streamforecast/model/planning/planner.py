@@ -78,8 +78,10 @@ class Planner(Stateful):
     def skip(self, timeline: PlannerTimeline, rows: int) -> None:
         """Cross an outage, for which the timeline has just got so many empty rows."""
         self.response.learn(timeline, rows)
-        for part in filter(None, (self.inputs, self.stacking, self.margins)):
-            part.skip()
+        self.inputs.skip()
+        self.stacking.skip()
+        if self.margins:
+            self.margins.skip()
 
     def forecast(
         self, timeline: PlannerTimeline, history: History, blend: Array, calendar: Array, plan: Array, step: int
@@ -103,7 +105,7 @@ class Planner(Stateful):
             members[BLEND + 1 :, c] += floor[c]
 
         band = np.empty_like(blend)
-        heard = ~np.isnan(members[BLEND + 1 :, :, -1]).all(0)
+        heard = ~np.isnan(np.fmax.reduce(members[BLEND + 1 :, :, -1]))
         weights = self.stacking.mix(members, calendar, band[0], step)
         _confine(band[:1], history.saturation)
         if self.margins:

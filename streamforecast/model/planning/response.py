@@ -61,9 +61,8 @@ class Response(Stateful):
         self.lags = np.zeros((inputs, LAGS + SIZE_LAGS))
         self._layout, self._priors = design(*self._design, self.scalings[:, BINARY])
         size, forms = self._layout.size, (channels, len(FORMS))
-        self._scratch = Workspace(
-            *np.empty((2, size), f32), np.empty(len(FORMS)), np.empty((len(FORMS), CALENDAR + 1 + inputs))
-        )
+        row, gain = np.empty((2, size), f32)
+        self._scratch = Workspace(row, gain, np.empty(len(FORMS)), np.empty((len(FORMS), CALENDAR + 1 + inputs)))
         self._diagonal = np.arange(1, size + 1).cumsum() - 1
         self.filters = Filters(
             scalings=np.zeros((*forms, len(Standardisation._fields))),

@@ -50,7 +50,8 @@ class TimelineView(NamedTuple):
 def new_search(day: float, horizon: int, inputs: int) -> DaySearch:
     count = min(MOST_DAYS, int(ROWS / day))
     age = AGE * np.log(1 + np.arange(count) / AGE_DAYS)
-    return DaySearch(day, age, np.empty((horizon + 1, count), np.int16), *np.empty((5, count)), np.empty(inputs))
+    rows, (unlike, offset, values, losses, apart) = np.empty((horizon + 1, count), np.int16), np.empty((5, count))
+    return DaySearch(day, age, rows, unlike, offset, values, losses, apart, np.empty(inputs))
 
 
 @entry_kernel

@@ -39,7 +39,7 @@ class Stack(NamedTuple):
     dissent: Array  # The ordinary distance between the blend and similar days, (channels, knots).
     sizes: Array  # Each member's recent and usual error, (channels, knots, members, 2).
     failure: Array  # The fading peak of their ratio, (channels, members).
-    count: Array
+    scored: Array
     usual: Array
     moments: Array  # The products of the members' errors, weighted so that least squares gives least absolute error.
     weights: Array
@@ -65,7 +65,7 @@ class Stacking(Stateful):
             dissent=np.zeros((channels, len(knots))),
             sizes=np.zeros((channels, len(knots), members, 2)),
             failure=np.zeros((channels, members)),
-            count=np.zeros(shape),
+            scored=np.zeros(shape),
             usual=np.zeros(shape),
             moments=np.zeros((*shape, members, members)),
             weights=np.tile(self._priors, (channels, 1, 1, 1)),
@@ -105,7 +105,7 @@ def _learn(
             for i in range(len(errors)):
                 errors[i] = said[i] - truth[c]
                 mixed, worst = mixed + weights[i] * errors[i], max(worst, abs(errors[i]))
-            stack.count[c, kind, k] = count = stack.count[c, kind, k] + 1
+            stack.scored[c, kind, k] = count = stack.scored[c, kind, k] + 1
             usual = stack.usual[c, kind, k]
             size, rate = min(abs(mixed), WILD * usual + worst / 100), 1 / min(count / 2 + 0.5, memory / 4)
             stack.usual[c, kind, k] = usual = max(usual + rate * (size - usual), TINY)
@@ -123,7 +123,7 @@ def _learn(
                     evidence[i, j] = moments[k, i, j] + SHARED * (before[i, j] + after[i, j])
             descend(evidence, priors[kind, k], PRIOR_ROWS + PRIOR_ROWS_A_STEP * ahead[k], weights)
             for later in range(k + 1, len(ahead) if ahead[k] >= HANDED_ON else 0):
-                for i in range(len(weights) if stack.count[c, kind, later] == 0 else 0):
+                for i in range(len(weights) if stack.scored[c, kind, later] == 0 else 0):
                     stack.weights[c, kind, later, i] = weights[i]
 
 
@@ -133,7 +133,9 @@ def _watch(errors: Array, rate: float, sizes: Array, failure: Array) -> None:
         size, recent, usual = abs(errors[i]) + TINY, sizes[i, 0], sizes[i, 1]
         sizes[i, 0] = recent = recent + RECENT_RATE * (size - recent)
         sizes[i, 1] = usual = usual + rate * ((size if rate > 0.05 else min(size, FAILING * usual)) - usual)
-        failure[i] = max(failure[i], min(recent / max(usual, min(sizes[BLEND, 0], abs(errors[BLEND])), TINY), 3 * FAILING))
+        failure[i] = max(
+            failure[i], min(recent / max(usual, min(sizes[BLEND, 0], abs(errors[BLEND])), TINY), 3 * FAILING)
+        )
 
 
 @kernel

@@ -49,7 +49,7 @@ class Widths(NamedTuple):
 
     issued: Array  # The point and the unit.
     parts: Array  # Each hint's part of each side, in that unit.
-    count: Array
+    scored: Array
     usual: Array
     recent: Array
     largest: Array  # The fading peak of the errors.
@@ -82,7 +82,7 @@ class Margins(Stateful):
         self.widths = Widths(
             issued=np.full((*slots, 2), np.nan),
             parts=np.zeros((*slots, 2, HINTS), np.float32),
-            count=np.zeros(shape),
+            scored=np.zeros(shape),
             usual=np.zeros(shape),
             recent=np.ones(shape),
             largest=np.zeros(shape),
@@ -116,7 +116,7 @@ def _learn(rules: WidthRules, widths: Widths, truth: Array, hour: int, step: int
             if np.isnan(truth[c]) or np.isnan(point):
                 continue
             error, usual = truth[c] - point, widths.usual[c, k]
-            widths.count[c, k] = count = widths.count[c, k] + 1
+            widths.scored[c, k] = count = widths.scored[c, k] + 1
             size = min(abs(error), WILD * unit) + 1e-120
             widths.usual[c, k] = usual = usual + (size - usual) / min(count / 4 + 0.75, rules.memory)
             widths.largest[c, k] = max(abs(error), widths.largest[c, k] * (1 - 1 / rules.memory))
@@ -190,7 +190,7 @@ def _surround(rules: WidthRules, widths: Widths, now: Situation, band: Array, sl
             unit, usual_doubt = between(units, place), between(widths.means[c, :, HINTS], place)
             extra = min(_doubt(now, c, h) / (unit + 1e-300), 1e3) ** 2 - min(usual_doubt / (unit + 1e-300), 1e3) ** 2
             factor, following = np.sqrt(max(1 + extra, NARROWEST**2)), now.weights[BLEND, c, h] ** 2
-            proven = widths.count[c, int(place)] > h + PROOF
+            proven = widths.scored[c, int(place)] > h + PROOF
             most = WIDEST * rules.typical * max(between(widths.largest[c], place), unit) if proven else np.inf
             for side in range(2):
                 width = 0.0
@@ -223,7 +223,7 @@ def _surround(rules: WidthRules, widths: Widths, now: Situation, band: Array, sl
 def _gains(rules: WidthRules, widths: Widths, c: int, calm: float, gains: Array, units: Array) -> None:
     """The error to expect at each knot, which is 0 if the blend has been alone so far, and each hint's gain."""
     for k in range(len(units)):
-        ahead, count = rules.ahead[k], widths.count[c, k]
+        ahead, count = rules.ahead[k], widths.scored[c, k]
         nearer = k > 0 and rules.ahead[k - 1] >= rules.span / 2  # Errors grow slowly beyond half a day.
         guess = 1.25 * units[k - 1] if nearer else widths.means[c, k, BLEND_WIDTH] / rules.typical
         doubt = (ahead / 4 + 2) / (count + ahead / 4 + 2)  # The first errors are few, and run together.
