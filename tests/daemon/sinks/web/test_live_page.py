@@ -23,7 +23,7 @@ expect.set_options(timeout=60_000)
 def no_script_errors(request):
     browser = request.getfixturevalue("firefox" if "firefox" in request.fixturenames else "page")
     yield
-    assert [problem for problem in browser.problems if not re.search("ERR_CONNECTION|403", problem)] == []
+    assert [problem for problem in browser.problems if "ERR_CONNECTION" not in problem] == []
 
 
 def feed(daemon, stream, rows, start=START, period=60):
@@ -163,11 +163,11 @@ def test_acknowledge_accept_and_mute(page, serve):
     expect(framed.locator("footer")).to_contain_text("a tab of its own")
     assert not framed.locator("#mute").is_visible()
 
-    page.goto("about:blank")  # Another origin, in a browser that remembers the password.
-    page.set_content(f"""<form method=post enctype=text/plain action={daemon.page_url}api/control>
+    other = page.context.new_page()  # Another origin, in a browser that remembers the password.
+    other.set_content(f"""<form method=post enctype=text/plain action={daemon.page_url}api/control>
         <button name='{{"stream": "s", "action": "reset", "for": "' value='"}}'></button></form>""")
-    page.click("button")
-    page.get_by_text("Another site may not make changes here").wait_for()
+    other.click("button")
+    other.get_by_text("Another site may not make changes here").wait_for()
 
 
 def test_a_pinch_fetches_finer_rows_and_survives_new_rows_and_a_reload(page, serve):
