@@ -189,10 +189,10 @@ def counts_like_one(counters: Counters, c: int, step: int, reading: float, count
     if cell.fallen or np.isnan(reading):
         return False
     drops = 0 <= reading < cell.last and reading <= GAUGE_RESET * cell.last
-    if drops and cell.moves >= GAUGE_RISES:
+    if drops and cell.moves >= GAUGE_RISES and cell.fastest <= cell.last / 2:  # A load gets there in one jump.
         return True
     if drops or np.isnan(cell.last):
-        cell.last, cell.total, cell.last_step, cell.moves = reading, reading, step, 0
+        cell.last, cell.total, cell.last_step, cell.moves, cell.fastest = reading, reading, step, 0, 0.0
     else:
         _accumulate(cell, step, reading)
     return False

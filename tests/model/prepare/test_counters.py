@@ -166,3 +166,10 @@ def test_resets_follow_the_calendar_through_short_months_and_daylight_saving(cyc
     series = resetting(np.asarray(cycle_of(times)), increases(len(times)))
     _, point, _, _ = run(series, period=period, start=start.to_pydatetime(), experts=QUICK)
     assert np.nanmax(np.abs(point - following(series))[len(series) * 6 // 10 :]) < 0.2
+
+
+def test_a_load_that_creeps_up_while_it_runs_is_no_counter():
+    series = np.r_[np.zeros(30), 900 + np.arange(14), np.zeros(10), 900 + np.arange(14), np.zeros(10)]
+    model, point, _, _ = run(series, "gauge", experts=["last"])
+    assert not model._engine.signals.channels.kinds.any()
+    assert not point[-5:].any()
