@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from ...text.numbers import NumberReader, label_of
 from .. import vocabulary
@@ -109,7 +109,9 @@ def told_apart(names: list[str], above: list[str], below: list[str]) -> list[str
     A name above may span the blank cells to its right, as a merged cell does.
     """
     named = [name for name in names if name]
-    spanned = list(accumulate((above + [""] * len(names))[: len(names)], lambda left, cell: cell.strip() or left))
+    spanned: list[str] = []
+    for cell in (above + [""] * len(names))[: len(names)]:
+        spanned.append(cell.strip() or "".join(spanned[-1:]))
     spanned = spanned if len(set(spanned) - {""}) > 1 else []  # One alone is a title.
     for firsts, seconds in ((above, names), (spanned, names), (names, below)):
         halves = zip(firsts, seconds, names, strict=False)
