@@ -49,7 +49,7 @@ def find_beat(intervals: Sequence[float]) -> Beat:
     if 2 * len(exact := _around(ordered, median, 0.05)) > count:
         return _beat(exact, steady=True)
     # No beat. Outages must not lengthen the steps, nor may bursts make nearly every step an empty one.
-    typical = max(fmean(ordered[: count - math.ceil(count / 40)]), _mean_without_longest(ordered) / 4)
+    typical = max(median, fmean(ordered[: count - math.ceil(count / 40)]), _mean_without_longest(ordered) / 4)
     return Beat(_nearest_round(typical) if typical < 21 * DAY else _rounded(typical, typical / 4), False, 0.0)
 
 
