@@ -62,8 +62,9 @@ def given_plans(values: Any, times: Any, hold: bool | None, zone: tzinfo | None)
     """Of the arguments of `Daemon.plan`."""
     if not hasattr(values, "items") or hold not in (None, True, False):
         raise TypeError("a plan maps inputs to their values, as in {'outside': [4.5, 5.0]}, and hold is True or False")
-    for name, own in values.items():
-        if hasattr(own, "items") and times is None:
+    for name, own in (values.to_frame() if hasattr(values, "to_frame") else values).items():
+        numbered = hasattr(getattr(own, "index", None), "step")  # A RangeIndex, which is not seconds from 1970.
+        if hasattr(own, "items") and times is None and not numbered:
             points = list(own.items())
         elif times is None or not hasattr(own, "__len__") or len(own) != len(times):
             raise ValueError(f"the plan of {name!r} needs a time for each value: give `times`, or {{time: value}}")

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from streamforecast.daemon.config import load_config
+from streamforecast.daemon.sources.plans import given_plans
 from streamforecast.daemon.workers.history import read_history
 from tests.fixtures.daemons import crash_copy, parsed
 from tests.fixtures.mosquitto import wait_until
@@ -123,3 +124,10 @@ def test_mistakes_are_refused(make_daemon):
     for plans in ({"outside": "weather/#"}, {"outside": {"field": "t"}}, {"calendar": "weather"}):
         with pytest.raises(ValueError, match=r"^plans"):
             load_config(plans=plans)
+
+
+def test_a_series_is_a_plan_and_row_numbers_are_no_times():
+    series = pd.Series([4.0, 5.0], pd.to_datetime(TIMES[:2], unit="s", utc=True), name="outside")
+    assert dict(given_plans(series, None, None, None)) == {"outside": (TIMES[:2], [4, 5], None)}
+    with pytest.raises(ValueError, match="needs a time for each value"):
+        dict(given_plans(pd.DataFrame({"outside": [4, 5]}), None, None, None))
