@@ -127,7 +127,7 @@ def _moments(times: list[float] | None) -> np.ndarray | None:
     """orjson spells these as `iso_time` does, ten times as fast."""
     if times is None or not (times[0] > _FIRST_DATE and times[-1] < _LAST_DATE):
         return None
-    return np.array([round(time * 1e6) for time in times], "datetime64[us]")
+    return np.rint(np.multiply(times, 1e6)).astype(np.int64).view("datetime64[us]")
 
 
 def _mean(values: list[float]) -> float | None:

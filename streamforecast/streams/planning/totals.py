@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from functools import cache
+from itertools import product
 from math import ceil, floor
 from typing import TYPE_CHECKING, NamedTuple
 from zoneinfo import ZoneInfo
@@ -84,43 +86,44 @@ def totals(
     """By channel and name, after the model's newest row. If a step `summarises`, it begins at its time."""
     if not (model.time and (period := model.period)):
         return {}
-    time, kinds = model.time.timestamp(), model.kinds
+    time, age = model.time.timestamp(), model.steps - int(model.row_steps()[0])
     ahead = np.array(target_times(time, period, model.horizon + 1, settings.timezone))
-    age, now = model.steps - int(model.row_steps()[0]), ahead[0] if summarises else time
     signals = model.signals(min(age, ceil(min(max(map(reach, settings.totals)), reach("today")) / period) + 1) + 1)
+
+    @cache
+    def forecast_sums(first: int, stop: int) -> np.ndarray:
+        return np.array(forecast.total(first, stop - 1) if stop > first else [0 * forecast.point[0]] * 3)
+
     found: dict[str, dict[str, WindowTotal]] = {}
-    for name in settings.totals:
-        start, end = _window(name, now, period, settings.timezone)
-        sums: dict[tuple[int, int], np.ndarray] = {}
-        for c, channel in enumerate(model.channels):
-            kind = kinds.get(channel)
-            method, unit, factor = measure(channel, kind, settings.aggregate.get(channel), units.get(channel))
-            # A count that is read at a step's time has risen during the step before.
+    for name, (c, channel) in product(settings.totals, enumerate(model.channels)):
+        start, end = _window(name, ahead[0] if summarises else time, period, settings.timezone)
+        kind = model.settings.kinds.get(channel)
+        method, unit, factor = measure(channel, kind, settings.aggregate.get(channel), units.get(channel))
+        # The window holds `past` steps, of which the stream has seen `known`, and those ahead from `first` to `stop`.
+        if name in DAYS:  # A count that is read at a step's time has risen during the step before.
             shift = period * (SLACK - (method == "increase" and not summarises))
             first, stop = np.searchsorted(ahead + shift, [start, end]).tolist()
             past = max(floor((time + shift - start) / period) + 1, 0)
-            if name not in DAYS:
-                first, stop, past = 0, max(ceil((end - start) / period - SLACK), 1), 0
-            known = min(past, age - (method == "increase"))
-            if kind == "angle" or stop > model.horizon or (stop == first and not known):
-                continue
-            if (first, stop) not in sums:
-                sums[first, stop] = np.array(
-                    forecast.total(first, stop - 1) if stop > first else [0 * forecast.point[0]] * 3
-                )
-            recent = signals[-known - 1 :, c]
-            so_far = float(recent[-1] - recent[0] if kind == "counter" else recent[1:].sum())
-            factor *= {"integral": period / HOUR, "mean": 1 / (known + stop - first)}.get(method, 1.0)
-            rest = sums[first, stop][:, c]
-            if method != "mean" and (unseen := 1 - age * period / min(end - start, DAY)) > 0:
-                # The experts have yet to learn that a count keeps rising.
-                pace = (signals[-1, c] - signals[-age, c]) / max(age - 1, 1)
-                rest = _widened(rest, pace * (stop - first) if kind == "counter" else rest[0], unseen)
-            point, lower, upper = (factor * (so_far + rest)).tolist()
-            found.setdefault(channel, {})[name] = WindowTotal(
-                point, lower, upper, None if method == "mean" else factor * so_far, unit, method,
-                start + (past - known) * period, end,
-            )  # fmt: skip
+        else:
+            first, stop, past = 0, max(ceil((end - start) / period - SLACK), 1), 0
+        known = min(past, age - (method == "increase"))
+        if kind == "angle" or stop > model.horizon or (stop == first and not known):
+            continue
+
+        recent, rest = signals[-known - 1 :, c], forecast_sums(first, stop)[:, c]
+        so_far = float(recent[-1] - recent[0] if kind == "counter" else recent[1:].sum())
+        if method == "mean":
+            factor /= known + stop - first
+        elif (unseen := 1 - age * period / min(end - start, DAY)) > 0:
+            pace = (signals[-1, c] - signals[-age, c]) / max(age - 1, 1)  # The experts have yet to learn a count's.
+            rest = _widened(rest, pace * (stop - first) if kind == "counter" else rest[0], unseen)
+        if method == "integral":  # Long steps share out the window, which they need not fit: a day may have 25 hours.
+            factor *= (period if period <= HOUR else (end - start) / (past + stop - first)) / HOUR
+        point, lower, upper = (factor * (so_far + rest)).tolist()
+        found.setdefault(channel, {})[name] = WindowTotal(
+            point, lower, upper, None if method == "mean" else factor * so_far, unit, method,
+            start + (past - known) * period, end,
+        )  # fmt: skip
     return found
 
 

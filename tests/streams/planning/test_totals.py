@@ -49,6 +49,11 @@ def test_a_counters_total_is_its_increase_whatever_it_misreads(kind, every):
     assert [energy["today"]["point"], energy["tomorrow"]["point"]] == pytest.approx([24, 23], abs=0.01)
 
 
+def test_long_steps_share_out_a_day_of_23_hours():
+    found = totals_after(60, 6, lambda hour: {"power": 1000}, period="6h")["power"]
+    assert [found[name]["point"] for name in ("today", "tomorrow", "3h")] == pytest.approx([24, 23, 3])
+
+
 def test_a_new_counter_keeps_its_pace():
     found = totals_after(20, 1, lambda hour: {"energy": 5e3 + hour}, first=16, kinds={"energy": "counter"})["energy"]
     assert [found[name]["point"] for name in ("today", "tomorrow")] == pytest.approx([8, 24])
