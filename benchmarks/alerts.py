@@ -1,13 +1,14 @@
 """The figures of docs/alerts.md: python benchmarks/alerts.py NAME; --help lists the names.
 
-`faults` and `recordings` read the folder in STREAMFORECAST_DATA. Only limit alerts depend on the forecast, so the
+Those on real data read the folder in STREAMFORECAST_DATA. Only limit alerts depend on the forecast, so the
 others are measured on the cheapest model.
 """
 
 import argparse
+import json
 import os
 import time
-from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -69,37 +70,122 @@ SLOW = {  # Healthy too, but the warm-up may not show what they do.
 }
 
 
+WITH_A_ROUTINE = ("dutch_substation", "solar_home", "steel_works", "tetouan_zones", "victoria_grid", "washington_bikes")
+RECORDINGS = {  # The period, and the number of inputs.
+    **dict.fromkeys(("air_quality_uci", "etth1"), (3600, 0)),
+    **{"foetal_ecg": (0.004, 0), "gas_turbine": (3600, 3), "imu_xio": (0.01, 0), "jena_weather_2024": (600, 0)},
+    **{"nab_machine_temperature": (300, 0), "occupancy_office": (60, 0), "skab_pump": (1, 0)},
+    **{"sru_refinery": (60, 5), "tetouan_power": (600, 3)},
+}
+
+
 def model_for(values, **options):
     return Forecaster([f"c{c}" for c in range(values.shape[1])], **options)
 
 
-def watch(values):
-    """The alerts that opened, and whether any was open on each row."""
-    monitor, opened, alerting = Monitor(model_for(values, horizon=1, experts=["last"])), [], []
-    for row in values:
+def watch(values, inputs=0, training=(), **options):
+    """The alerts that opened, and whether any was open on each row. The last columns are inputs.
+
+    `training` rows come first, and an outage after them. An alert's `since` is replaced by the row on which it opened.
+    """
+    given = [f"u{i}" for i in range(inputs)]
+    model = model_for(values[:, inputs:], inputs=given, horizon=1, experts=["last"], **options)
+    monitor, opened, alerting = Monitor(model), [], []
+    for row in training:
+        monitor.update(row)
+    monitor.skip(1000 * bool(len(training)))
+    for index, row in enumerate(values):
         report = monitor.update(row)
-        opened += report.opened
+        opened += [replace(alert, since=index) for alert in report.opened]
         alerting.append(bool(report.alerts))
     return opened, np.array(alerting)
 
 
-def data(folder):
-    return sorted((Path(os.environ["STREAMFORECAST_DATA"]) / folder).glob("*.csv"))
+def data(folder, pattern="*.csv"):
+    return sorted((Path(os.environ["STREAMFORECAST_DATA"]) / folder).glob(pattern))
+
+
+def by_part(results, summarise):
+    """Every third file, in order of name, was set aside before the thresholds were chosen."""
+    parts = {"tuned on": [r for i, r in enumerate(results) if i % 3 != 2], "set aside": results[2::3], "all": results}
+    return pd.DataFrame({name: {"files": len(part), **summarise(part)} for name, part in parts.items()}).T
 
 
 def faults():
     """SKAB's protocol: learn on each file's first 400 rows, then compare open alerts with the labels row by row."""
+
+    def summarise(part):
+        truth, raised = np.hstack(part)
+        return {"F1": 2 * (truth & raised).sum() / (truth.sum() + raised.sum()), "false alarms": raised[~truth].mean()}
+
     frames = [pd.read_csv(path, sep=";") for path in data("faults")]
-    truth = np.concatenate([frame["anomaly"].to_numpy()[400:] > 0 for frame in frames])
-    raised = np.concatenate([watch(frame.iloc[:, 1:9].to_numpy(float))[1][400:] for frame in frames])
-    rig = next(pd.read_csv(path) for path in data("recordings") if path.stem == "skab_pump").select_dtypes("number")
-    return {
-        "files": len(frames),
-        "F1": 2 * (truth & raised).sum() / (truth.sum() + raised.sum()),
-        "false alarms": raised[~truth].mean(),
-        "missed": 1 - raised[truth].mean(),
-        "healthy rig": np.mean([watch(part)[1][400:] for part in np.split(rig.to_numpy(float)[:8800], 8)]),
-    }
+    runs = [np.array([f["anomaly"] > 0, watch(f.iloc[:, 1:9].to_numpy(float))[1]])[:, 400:] for f in frames]
+    return by_part(runs, summarise)
+
+
+def numenta():
+    """The standard profile of NAB, where an alert's opening is a detection."""
+
+    def worth(lateness):
+        return -np.tanh(2.5 * lateness)
+
+    def score(path):
+        values, labels = pd.read_csv(path)[["value", "window"]].to_numpy(float).T
+        start = min(len(values) * 15 // 100, 750)
+        rows = sorted({alert.since for alert in watch(values[:, None])[0] if alert.since >= start})
+        windows = [np.flatnonzero(labels == label)[[0, -1]] for label in np.unique(labels[labels > 0])]
+        points, found = 0.0, 0
+        for first, last in (scored := [window for window in windows if window[1] >= start]):
+            hits = [row for row in rows if first <= row <= last]
+            points += worth((hits[0] - last - 1) / (last - first + 1)) / worth(-1) if hits else -1
+            found += bool(hits)
+        for row in (false := [row for row in rows if not labels[row]]):
+            points += 0.11 * max(
+                (worth((row - last) / (last - first)) for first, last in windows if last < row), default=-1
+            )
+        return points, len(scored), found, len(false)
+
+    def summarise(part):
+        points, events, found, false = np.sum(part, 0)
+        return {"score": 50 * (1 + points / events), "events": events, "found": found, "false": false}
+
+    return by_part([score(path) for path in data("nab")], summarise)
+
+
+def eastman():
+    """Tennessee Eastman: 500 healthy rows, then runs whose fault starts at row 160."""
+    training = pd.read_csv(data("eastman", "training.csv")[0]).to_numpy()
+    runs = [watch(pd.read_csv(path).to_numpy(), training=training)[1] for path in data("eastman", "fault*")]
+    return by_part(
+        runs, lambda part: {"faulty": np.mean(part, 0)[160:].mean(), "healthy": np.mean(part, 0)[:160].mean()}
+    )
+
+
+def routine():
+    """Homes, grids and works as recorded, and then left near their low or their high for one Wednesday in two."""
+
+    def measure(path, task):
+        frame, day = pd.read_csv(path), 86_400 // task["period"]
+        values = frame[task["channels"] + task["inputs"]].to_numpy(float, copy=True)
+        start = pd.Timestamp(frame["time"][0]).tz_convert(task["timezone"]).to_pydatetime()
+        options = {"inputs": len(task["inputs"]), "period": task["period"], "start": start}
+        opened, alerting = watch(values, **options)
+        wednesday = round((2 - start.weekday() - start.hour / 24) % 7 * day)
+        firsts = range(28 * day + wednesday, len(values) - day, 14 * day)
+        for number, first in enumerate(firsts):
+            level, faulty = (
+                np.nanquantile(values[first - 13 * day : first, 0], (0.1, 0.9)[number % 2]),
+                values[first : first + day, 0],
+            )
+            faulty[:] = level + (faulty - np.nanmean(faulty)) / 10
+        rows = np.array([alert.since for alert in watch(values, **options)[0]])
+        found = np.mean([((first <= rows) & (rows < first + day)).any() for first in firsts])
+        months = (len(values) / day - 21) / 30
+        return sum(alert.since >= 21 * day for alert in opened) / months, alerting[21 * day :].mean(), found
+
+    tasks = json.loads(data("planning", "tasks.json")[0].read_text())
+    runs = [measure(path, tasks[path.stem]) for path in data("planning") if path.stem in WITH_A_ROUTINE]
+    return by_part(runs, lambda part: dict(zip(("a month", "open", "found"), np.mean(part, 0), strict=True)))
 
 
 def healthy(feeds=3, rows=20_000):
@@ -126,14 +212,14 @@ def slow(feeds=5, young=20_000, rows=60_000):
 
 
 def recordings():
-    table = {}
+    """With their periods, and their first columns as inputs where those are."""
+    shares = {}
     for path in data("recordings"):
         values = pd.read_csv(path, nrows=12_000).select_dtypes("number").to_numpy(float)
-        opened, alerting = watch(values)
-        counts = Counter(alert.kind for alert in opened)
-        rates = {kind: counts[kind] / len(values) * 10_000 for kind in ("anomaly", "disagreement", "stuck")}
-        table[path.stem] = {"channels": values.shape[1], **rates, "rows alerting": alerting.mean()}
-    return pd.DataFrame(table).T
+        period, inputs = RECORDINGS[path.stem]
+        shares[path.stem] = watch(np.roll(values, -inputs, 1), inputs, period=period)[1].mean()
+    print(pd.Series(shares).round(2).to_string())
+    return by_part(list(shares.values()), lambda part: {"rows alerting": np.mean(part)})
 
 
 def changes(feeds=20, start=2000, length=700):
@@ -214,7 +300,10 @@ def _seconds_a_row(learner, rows):
 
 
 if __name__ == "__main__":
-    figures = {figure.__name__: figure for figure in (faults, healthy, slow, recordings, changes, crossings, cost)}
+    figures = {
+        figure.__name__: figure
+        for figure in (faults, numenta, eastman, routine, healthy, slow, recordings, changes, crossings, cost)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("figure", choices=figures)
     result = figures[parser.parse_args().figure]()

@@ -21,7 +21,7 @@ class RecentScores(Stateful):
         self.stats = records(
             len(kinds), "n", "error", "naive", "hits", step=-1, value=nan, point=nan, lower=nan, upper=nan
         )
-        self.undoubted = records(len(kinds), n=0, error=0, naive=0, hits=0)  # The scores before the readings in doubt.
+        self.undoubted = self.stats.copy()  # The scores before the readings in doubt.
 
     def step(self, table: Array, forecast: Forecast, step: int) -> None:
         band = forecast.point, forecast.lower, forecast.upper

@@ -18,8 +18,9 @@ from streamforecast.monitor.scores import RecentScores
 from streamforecast.monitor.signals import ASLEEP, Conditioner, no_verdicts
 
 # Spans of time, and the rows that stand for them where the period is unknown.
-ACCEPT_AFTER, ACCEPT_ROWS, LEAST_ACCEPT_ROWS = 7 * DAY, 1500.0, 100.0  # Whichever is sooner.
+ACCEPT_AFTER, ACCEPT_ROWS, LEAST_ACCEPT_ROWS = 4 * DAY, 1500.0, 100.0  # Whichever is sooner.
 YOUTH, YOUTH_ROWS = 7 * DAY, 10_000  # In which a machine may yet have to start for the first time.
+FIRST_DAYS, FIRST_DAYS_ROWS = 2 * DAY, 1000  # The warm-up lasts so long, if that takes no more rows than these.
 FROM_FORECASTS = ("scores", "limit", "crossing", "alarm", "finished")  # What stored rows cannot teach again.
 
 
@@ -74,6 +75,7 @@ class Stages:
         """Returns the row's table, and the detectors that have a flag raised."""
         verdicts = forecast.verdicts if forecast else self._no_verdicts
         young = self._signals.rows < (YOUTH / period if period else YOUTH_ROWS)
+        settling = self._signals.rows < FIRST_DAYS / period <= FIRST_DAYS_ROWS if period else False
         patience = min(max(ACCEPT_AFTER / period, LEAST_ACCEPT_ROWS), ACCEPT_ROWS) if period else ACCEPT_ROWS
         offset = time.utcoffset() if time else None
         local_time = None if time is None or offset is None else time.timestamp() + offset.total_seconds()
@@ -81,7 +83,7 @@ class Stages:
         table = self._signals.step(readings, verdicts, step, young)
         self._response.explain(inputs, table)
         seen = Measurement(
-            table, inputs, held, verdicts[ASLEEP], step, clock, period, local_time, young, patience, forecast
+            table, inputs, held, verdicts[ASLEEP], step, clock, period, local_time, young, settling, patience, forecast
         )
         raised = [detector for detector in self._active if detector.step(seen)]
         self._response.learn(table)

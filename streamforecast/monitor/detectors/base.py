@@ -40,6 +40,7 @@ class Measurement(NamedTuple):
     period: float | None
     local_time: float | None  # Seconds since 1970 on the local clock.
     young: bool  # Whether the stream is in its first week.
+    settling: bool  # Whether it is in its first days, which teach even what is sudden.
     patience: float  # Rows after which a lasting change is accepted.
     forecast: Forecast | None
 

@@ -26,7 +26,7 @@ NEAR = 0.6  # Of the threshold: where learning pauses, and where an episode may 
 DOUBT = 96.0  # The longest such pause.
 SPIKE = 4.0  # A reading counts as at most this many usual steps from the median of the five around it.
 GLITCH, GLITCH_SHARE, LONGEST_GLITCH = 30.0, 0.1, 8  # In the warm-up, so short a run so far away is passed over.
-LONG_GAP = 12
+LONG_GAP, PACE_MEMORY = 48.0, 64.0  # An outage, in a channel's usual gaps between readings.
 WANDERING = 4.0  # Times as slow as smoothed white noise.
 
 REMNANT = 0.2  # A deviation that has shrunk to this share of its mean is over, as machines seldom return exactly.
@@ -50,7 +50,7 @@ def episodes(channels: int) -> Array:
     """`rows` counts the open episode. `quantum` is the least step, and the fields from `repeats` on count a series."""
     series = ("repeats", "last_end", "first_calm", "longest_pause", "series_rows")
     return records(
-        channels, "seen", "step", "lowest", "skipped", "rows", "calm", *series, era=FIRST_ERA, quantum=np.inf
+        channels, "seen", "step", "lowest", "skipped", "rows", "calm", *series, pace=1, era=FIRST_ERA, quantum=np.inf
     )
 
 
@@ -67,6 +67,14 @@ def push(recent: Array, value: float, afresh: bool) -> None:
 
 
 @kernel
+def gap(track: np.record, step: int) -> float:
+    """The steps since the channel's last reading, over its usual `pace`, which this updates."""
+    steps = (step - track.step) / track.pace if track.seen else 1.0
+    track.pace *= 1 + (min(steps, LONG_GAP) - 1) / min(track.seen + 1, PACE_MEMORY)
+    return steps
+
+
+@kernel
 def median(a: float, b: float, c: float) -> float:
     return max(min(a, b), min(max(a, b), c))
 
@@ -74,7 +82,7 @@ def median(a: float, b: float, c: float) -> float:
 @kernel
 def follow(episode: np.record, bank: Array, r: Array, value: float, floor: float, judging: bool, step: int) -> float:
     """Take a value, and return the largest excess: a deviation as a multiple of its threshold."""
-    usual, resumed = bank[NOISE].baseline, step - episode.step > LONG_GAP and not episode.rows
+    usual, resumed = bank[NOISE].baseline, gap(episode, step) > LONG_GAP and not episode.rows
     far = max(GLITCH * usual, GLITCH_SHARE * abs(r[0]))
     wild = not judging and episode.seen > IGNORED and abs(value - r[0]) > far > 0
     episode.skipped, episode.step = episode.skipped + 1 if wild else 0, step

@@ -2,7 +2,7 @@
 
 The interval gives a chance of being past the limit at each step ahead. If the errors at all steps moved together, the
 chance of a crossing would be the largest of these; if they were independent, it would be their union. The regression
-starts halfway between the two, in log-odds, and so works before the first crossing. Outcomes then correct it.
+starts between the two, nearer the first the longer the horizon, and so works before any crossing. Outcomes correct it.
 """
 
 import math
@@ -21,12 +21,14 @@ OPEN_AT, CLOSE_AT = 0.6, 0.2
 OPEN_EARLY_AT = 0.9  # During the warm-up, when the model is new and often too sure.
 CALM = 12  # Rows under CLOSE_AT that end a warning.
 LEAST_READINGS = 50  # Before these, intervals are guesses.
-PRIOR_WEIGHTS = (0.0, 0.5, 0.5)  # Of a constant, the largest chance and the union.
-PRIOR_VARIANCES = (1.0, 0.1, 0.1)
+PROVEN = 10  # Horizons. Until then a warning also needs the forecast itself to cross.
+PRIOR_WEIGHTS = (0.0, 1.0, 1.5)  # Of a constant, the largest chance, and what the union adds (for a horizon of 1).
+PRIOR_VARIANCES = (2.0, 0.3, 0.1)
+MOST_ADDED = 3.0  # In log-odds.
+OVERLAP = 0.75  # A row's outcome is worth the horizon to the power of minus this.
 FADE = 0.002  # The share of the way back to the prior's uncertainty, for each unit of evidence.
 SUREST = 12.0  # In log-odds.
 TAIL = 0.05  # The chance of being past the limit at the earliest date, and of not being at the latest.
-MOST_CHANCES = 12  # The errors over a long horizon run together, and count for no more steps than this in the union.
 SIDES = (-1.0, 1.0)
 
 
@@ -49,6 +51,7 @@ class CrossingDetector(Detector):
         self.stats = records(shape, value=np.nan, seen=0, crossed=-1, blind=-1, calm=0, since=-1, **prospect)
         self.limits = self._rules["limit"].copy()
         self.weights = np.full((*shape, len(PRIOR_WEIGHTS)), PRIOR_WEIGHTS)
+        self.weights[..., 2] /= math.sqrt(model.horizon)
         self.covariance = np.full((*shape, *[len(PRIOR_WEIGHTS)] * 2), np.diag(PRIOR_VARIANCES))
         self.pending = np.full((*shape, model.horizon, len(PRIOR_WEIGHTS)), np.nan)
         self.next_step, self._used = 0, bool(self._severities)
@@ -126,13 +129,13 @@ def _step(
             features = pending[c, side, step % horizon]  # Those of a horizon ago, whose outcome is now known.
             crossed = stat.crossed > step - horizon
             if not np.isnan(features[0]) and (crossed or stat.blind <= step - horizon):
-                learn(weights[c, side], covariance[c, side], features, crossed, 1 / np.sqrt(horizon))
+                learn(weights[c, side], covariance[c, side], features, crossed, float(horizon) ** -OVERLAP)
             _look_ahead(stat, point[:, c], lower[:, c], upper[:, c], rule.limit, SIDES[side], edge, features)
             stat.chance = _sigmoid(dot(weights[c, side], features))
             if past or np.isnan(value) or stat.seen < LEAST_READINGS:
                 features[0] = np.nan
             if not np.isnan(value):
-                _flag(stat, rule, past, table[TRIPPED, c] == SIDES[side], step, period)
+                _flag(stat, rule, past, table[TRIPPED, c] == SIDES[side], step, period, horizon)
             if past or not stat.chance <= table[CROSSING, c]:
                 table[CROSSING, c], table[CROSSING_STEPS, c] = (1.0, 0.0) if past else (stat.chance, stat.steps)
             raised |= stat.since >= 0
@@ -140,7 +143,7 @@ def _step(
 
 
 @kernel
-def _flag(stat: np.record, rule: np.record, past: bool, tripped: bool, step: int, period: float) -> None:
+def _flag(stat: np.record, rule: np.record, past: bool, tripped: bool, step: int, period: float, horizon: int) -> None:
     """After a crossing the flag stays up while another is plausible, so that a hovering value has one alert."""
     stat.calm = stat.calm + 1 if stat.chance < CLOSE_AT else 0
     if tripped:
@@ -148,8 +151,10 @@ def _flag(stat: np.record, rule: np.record, past: bool, tripped: bool, step: int
         stat.since = step if holds else -1
     elif stat.calm >= CALM:
         stat.since = -1
-    elif stat.since < 0 and not past and stat.seen >= LEAST_READINGS and stat.lasting * period >= rule.delay:
-        stat.since = step if stat.chance >= (OPEN_AT if stat.seen > WARM_UP else OPEN_EARLY_AT) else -1
+    elif stat.since < 0 and not past and stat.seen >= LEAST_READINGS:
+        likely = stat.chance >= (OPEN_AT if stat.seen > WARM_UP else OPEN_EARLY_AT)
+        forecast = (stat.lasting - 1) * period >= rule.delay
+        stat.since = step if likely and (forecast or (not rule.delay and stat.seen > PROVEN * horizon)) else -1
 
 
 @kernel
@@ -162,11 +167,11 @@ def _look_ahead(
     for h in range(len(point)):
         chance = _chance(point[h], lower[h], upper[h], limit, side, edge)
         largest, inside, stay = max(largest, chance), inside * (1 - chance), stay + 1 if chance > 0.5 else 0
-        stat.lasting = max(stat.lasting, stay - 1)
+        stat.lasting = max(stat.lasting, stay)
         stat.earliest = stat.earliest or (h + 1) * (chance >= TAIL)
         stat.latest = stat.latest or (h + 1) * (chance >= 1 - TAIL)
-    independent = min(MOST_CHANCES / len(point), 1.0)
-    features[0], features[1], features[2] = 1.0, _log_odds(largest), _log_odds(1 - inside**independent)
+    features[0], features[1] = 1.0, _log_odds(largest)
+    features[2] = min(_log_odds(1 - inside) - features[1], MOST_ADDED)
     for h in range(len(point)):
         stat.steps, stat.expected = h + 1, point[h]
         if _chance(point[h], lower[h], upper[h], limit, side, edge) >= largest / 2:

@@ -9,22 +9,22 @@ import numpy as np
 from streamforecast.core.kernel import Array, clip, kernel
 from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
-from streamforecast.monitor.detectors.charts import LONG_GAP, median, push, windows
+from streamforecast.monitor.detectors.charts import LONG_GAP, gap, median, push, windows
 from streamforecast.monitor.ledger import Description, Finding, Moment
 from streamforecast.monitor.table import AGE, EXPLAINED, IGNORED, RESIDUAL, SIGNAL, SUSPECT, WARM_UP, records
 
 SPANS = (1.0, 4.0, 16.0, 1.0)  # Of the reading, its means, and the size of its jumps.
 JUMP = 3
-SUDDEN = (7.0, 5.5, 5.5, 7.0)  # In usual moves over two to four spans.
-MARGINS = (0.2, 0.12, 0.12, 0.2)  # Of the known range, by which a record must be broken.
+SUDDEN = (7.0, 5.5, 5.0, 7.0)  # In usual moves over two to four spans.
+MARGINS = (0.25, 0.12, 0.12, 0.2)  # Of the known range, by which a record must be broken.
 YOUTH = 60.0  # After so many readings both margins are still twice as wide.
 FIRST_ROWS = 32  # They set the range, whatever they hold.
-GROWTH = 1.5
-MEMORY, RANGE_MEMORY = 2000.0, 30_000.0
+GROWTH, FIRST_GROWTH = 1.5, 6.0  # The second holds in a stream's first days.
+MEMORY, RANGE_MEMORY = 2000.0, 100_000.0
 BRIEF = 3  # An event that is over after so many rows was a spike.
 CALM = 8  # Rows inside the range that end an event.
 LONGEST = 24  # After so many rows it is no event but a shift, which other detectors follow.
-JUMP_ROWS = 128  # They may not see a jump among a channel's swings, so it lasts this times the square of its excess.
+JUMP_ROWS = 40  # They may not see a jump among a channel's swings, so it lasts this times the cube of its excess.
 WILD = 3.0  # In ranges from the centre: the most that a reading counts for in a mean.
 
 
@@ -37,13 +37,25 @@ class NoveltyDetector(Detector):
         self.recent = windows(size)
         # `before` and `peak` are in the channel's units; `start` is the residual from which it made its `jump`.
         event = ("rows", "calm", "brief", "told", "jump", "patience", "start", "before", "peak")
-        self.events = records(size, "seen", "step", "resumed", "unbroken", "changes", *event, quantum=np.inf)
+        self.events = records(
+            size, "seen", "step", "gap", "resumed", "unbroken", "settling", "changes", *event, pace=1, quantum=np.inf
+        )
         # `new_` and `old_` are the extremes of the two blocks not yet learned, which began at `lagged` and `older`.
         blocks = ("rows", "new_high", "new_low", "old_high", "old_low", "lagged", "older")
         self.ranges = records((size, len(SPANS)), "level", "centre", "high", "low", "move", *blocks)
 
     def step(self, row: Measurement) -> bool:
-        return _step(self.flags, self.events, self.ranges, self.recent, self._judged, row.table, row.step, row.patience)
+        return _step(
+            self.flags,
+            self.events,
+            self.ranges,
+            self.recent,
+            self._judged,
+            row.table,
+            row.step,
+            row.patience,
+            row.settling,
+        )
 
     def findings(self) -> list[Finding]:
         spikes = {self._names[c] for c in np.flatnonzero(self.events["brief"])}
@@ -62,22 +74,31 @@ class NoveltyDetector(Detector):
 
 @kernel
 def _step(
-    flags: Array, events: Array, ranges: Array, recent: Array, judged: Array, table: Array, step: int, patience: float
+    flags: Array,
+    events: Array,
+    ranges: Array,
+    recent: Array,
+    judged: Array,
+    table: Array,
+    step: int,
+    patience: float,
+    settling: bool,
 ) -> bool:
     raised = False
     for c in range(len(flags)):
         flag, event, r, value = flags[c], events[c], recent[c], table[RESIDUAL, c]
         if judged[c] and table[AGE, c] and not np.isnan(value):
-            if step - event.step > LONG_GAP:
+            event.gap, event.settling = gap(event, step), settling
+            if event.gap > LONG_GAP:
                 event.resumed = event.seen
-            event.unbroken = event.unbroken + 1 if step - event.step <= 2 else 0
+            event.unbroken = event.unbroken + 1 if event.gap < 2.5 else 0
             push(r, value, event.resumed == event.seen)
             event.seen, event.step, flag.value = event.seen + 1, step, table[SIGNAL, c]
             event.quantum = min(event.quantum, abs(value - r[1])) if value != r[1] else event.quantum
             event.changes += ((value != r[1]) - event.changes) / min(event.seen, MEMORY)
             if event.seen > IGNORED:
                 _judge(flag, event, ranges[c], r, table[EXPLAINED, c], patience)
-        if event.rows and table[SUSPECT, c] == 1:  # It is part of a shift, which has its alert.
+        if event.rows and (event.settling or table[SUSPECT, c] == 1):  # A shift has its own alert.
             flag.since, event.told = -1, 1
         raised |= flag.since >= 0
     return raised
@@ -92,7 +113,8 @@ def _judge(flag: np.record, event: np.record, ranges: Array, r: Array, explained
         known, value = ranges[i], abs(now - before) * (event.unbroken >= len(r)) if i == JUMP else r[0]
         if SPANS[i] > 1 and reach > 0 and event.seen - event.resumed > FIRST_ROWS:
             value = centre + clip(value - centre, reach)
-        known.level += (value - known.level) / min(SPANS[i], age, event.seen - event.resumed)
+        span = min(SPANS[i] / max(event.gap, 1.0), age, event.seen - event.resumed)
+        known.level += (value - known.level) / max(span, 1.0)
         known.new_high, known.new_low = max(known.new_high, known.level), min(known.new_low, known.level)
         if age <= FIRST_ROWS:
             _start(known, age)
@@ -109,7 +131,7 @@ def _judge(flag: np.record, event: np.record, ranges: Array, r: Array, explained
     if event.rows or excess > 1:
         flag.excess = max(flag.excess, excess)
         if not event.jump and jump * flag.side > 0:
-            event.jump, event.start, event.patience = jump, before, min(JUMP_ROWS * strength**2, patience)
+            event.jump, event.start, event.patience = jump, before, min(JUMP_ROWS * strength**3, patience)
         _proceed(flag, event, ranges, now, now - before)
     elif age > FIRST_ROWS:
         for i in range(len(SPANS)):
@@ -152,7 +174,7 @@ def _excess(known: np.record, i: int, event: np.record, age: float) -> float:
     above = known.level > known.high
     if not above and (i == JUMP or known.level >= known.low):
         return 0.0
-    activity = np.sqrt(max(event.changes, 1 / MEMORY))  # What seldom moves, moves further when it does.
+    activity = np.sqrt(event.changes + 1 / MEMORY)  # What seldom moves, moves further when it does.
     edge, caution = known.high if above else known.low, 1 + YOUTH / (age * activity)
     usual = known.move / activity
     last_digit = 1.5 * event.quantum / np.sqrt(SPANS[i]) if event.quantum < np.inf else 0.0
@@ -182,11 +204,11 @@ def _learn(known: np.record, i: int, age: float) -> None:
 
 @kernel
 def _end(flag: np.record, event: np.record, ranges: Array, lasting: bool) -> None:
-    familiar = True
+    familiar, growth = True, FIRST_GROWTH if event.settling else GROWTH
     for known in ranges:
         high, low = max(known.new_high, known.old_high, known.level), min(known.new_low, known.old_low, known.level)
         if not lasting and known.high > known.low:
-            reach = GROWTH * (known.high - known.centre), GROWTH * (known.centre - known.low)
+            reach = growth * (known.high - known.centre), growth * (known.centre - known.low)
             familiar &= high <= known.centre + reach[0] and low >= known.centre - reach[1]
             high, low = min(high, known.centre + reach[0]), max(low, known.centre - reach[1])
         known.high, known.low = max(known.high, high), min(known.low, low)

@@ -24,12 +24,12 @@ SHORT, LONG, HALF = 1 / 12, 1 / 3, 1 / 2  # Of a day.
 # The distance from the range of earlier days, over that from their median to its end; and the log of a ratio of moves.
 SHORT_LIMIT, LONG_LIMIT, STILL_LIMIT = 3.0, 1.2, 1.0
 STILL_SPREAD = 0.6  # Of the first kind of distance, for moves.
-FLOOR, NOISE_FLOOR, STILL_FLOOR = 0.1, 0.5, 0.02  # Of the channel's usual deviation, and of its usual move.
+FLOOR, NOISE_FLOOR, STILL_FLOOR = 0.1, 0.7, 0.02  # Of the channel's usual deviation, and of its usual move.
 UNUSUAL_INPUT = 0.15  # Of those limits.
 # How far a slot is from yesterday's, over how far it is from eight hours before. Beyond the first the limits on the
 # level widen; beyond the second a season that the model found is no routine, and beyond the third neither is the day.
 REGULAR, NO_SEASON, NO_ROUTINE, WIDENING = 0.5, 0.6, 0.9, 3.0
-ACCEPT_DAYS = 5
+ACCEPT_DAYS = 4
 REPEATS, REPEAT_DAYS = 3, 16  # So many like episodes in so many days are a habit.
 LEVEL, MOVES = range(2)
 NORMAL, HIGH, LOW, STILL, SHIFTED = range(5)
@@ -59,7 +59,9 @@ def _days(size: int) -> Slots:
         "rival",
         "rival_rows",
     )
-    stats = records(size, *learned, "wrong", "opened", "fault", "calm", "seen", "expected", "unusual", origin=np.nan)
+    stats = records(
+        size, *learned, "wrong", "doubt", "opened", "fault", "calm", "seen", "expected", "unusual", origin=np.nan
+    )
     return Slots(stats, np.full((size, KEPT), np.nan, np.float32), np.zeros((size, KEPT), np.int8), np.zeros(DAYS))
 
 
@@ -245,7 +247,7 @@ def _examine(days: Slots, c: int, dated: bool, widened: bool) -> tuple[float, in
     if stat.filled < FEWEST_DAYS * stat.slots:
         return found
     widening = 1 + WIDENING * max(stat.misfit / (stat.contrast + 1e-300) - REGULAR, 0.0) * widened
-    for share, limit in ((SHORT, SHORT_LIMIT), (LONG, LONG_LIMIT)):
+    for share, limit in ((SHORT, SHORT_LIMIT * widening), (LONG, LONG_LIMIT)):
         now, low, usual, high = _compare(days, c, share, LEVEL, dated)
         floor = FLOOR * stat.deviation + NOISE_FLOOR * stat.move / np.sqrt(_width(stat, share)) + 1e-30
         for wrong, edge, side in ((HIGH, high, 1), (LOW, low, -1)):
@@ -264,14 +266,15 @@ def _judge(flag: np.record, days: Slots, c: int, dated: bool, excused: bool, ste
     slot, slots = int(stat.slot), int(stat.slots)
     excess, wrong, share = _examine(days, c, dated, True)
     if not stat.wrong:
-        if excess > 1 and not excused:
+        stat.doubt = stat.doubt + 1 if excess > 1 and not excused else 0
+        if stat.doubt > 1:  # For one slot it may only be early or late.
             level, _, usual, _ = _compare(days, c, share, LEVEL, dated)
             stat.seen, stat.expected = level + stat.origin, usual + stat.origin
             stat.fault = _window(days, c, slot, _width(stat, share), MOVES if wrong == STILL else LEVEL, True)
-            stat.wrong, stat.opened, stat.calm = wrong, slot, 0
+            stat.wrong, stat.opened, stat.calm, stat.doubt = wrong, slot, 0, 0
             flag.since = max(step - int(_width(stat, share) * stat.cycle / slots / 2), 0)
             flag.excess, flag.side = excess, np.sign(level - usual)
-            for back in range(_width(stat, share)):
+            for back in range(_width(stat, share) + 1):
                 marks[(slot - back) % KEPT] = wrong
         return
 

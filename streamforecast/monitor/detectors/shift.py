@@ -24,7 +24,7 @@ class ShiftDetector(Detector):
 
     def step(self, row: Measurement) -> bool:
         learned = self.episodes, self.banks, self.recent, self.explained, self.moved
-        return _step(self.flags, *learned, self._judged, row.table, row.step, row.patience, row.young)
+        return _step(self.flags, *learned, self._judged, row.table, row.step, row.patience, row.young, row.settling)
 
     def accept(self) -> None:
         """Also where a change has begun that would raise the flag in a few rows. What recurs becomes a habit."""
@@ -58,10 +58,11 @@ def _step(
     step: int,
     patience: float,
     young: bool,
+    settling: bool,
 ) -> bool:
     raised = False
     for c in range(len(flags)):
-        flag, episode, bank, judging = flags[c], episodes[c], banks[c], table[AGE, c] > WARM_UP
+        flag, episode, bank, judging = flags[c], episodes[c], banks[c], table[AGE, c] > WARM_UP and not settling
         if judged[c] and table[AGE, c] and not np.isnan(table[RESIDUAL, c]):
             flag.value, explained[c] = table[SIGNAL, c], table[EXPLAINED, c]
             excess = charts.follow(episode, bank, recent[c], table[RESIDUAL, c], 0.0, judging, step)

@@ -3,7 +3,7 @@
 Channels of kind `state` count as inputs. All channels share the regressors, and so one Cholesky factor.
 """
 
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from streamforecast.monitor.signals import WILDEST
 from streamforecast.monitor.table import ACCEPTED, EXPLAINED, RESIDUAL, SIGNAL, SUSPECT, records
 
 LAGS = (1.0, 4.0, 16.0, 80.0)  # Time constants, in rows.
-MOST_INPUTS, MOST_MULTIPLIED = 32, 4
+MOST_INPUTS, MOST_IN_PAIRS, MOST_IN_TRIPLES = 32, 4, 3  # A switch times a square is a triple.
 MEMORY = 8000.0
 RIDGE = 0.05  # In rows, on standardised regressors.
 REFIT_EVERY = 16
@@ -44,8 +44,10 @@ class InputEffects(Stateful):
         """`contacts` marks the states that are alarms, and so explain nothing away."""
         self._states, self._explained = np.flatnonzero((kinds == STATE) & ~contacts), kinds != STATE
         self.inputs = count = min(inputs + len(self._states), MOST_INPUTS)
-        pairs = combinations_with_replacement(range(count), 2) if count <= MOST_MULTIPLIED else ()
-        self._terms = np.array([*((i, -1) for i in range(count)), *pairs], np.int64).reshape(-1, 2)
+        pairs = combinations_with_replacement(range(count), 2) if count <= MOST_IN_PAIRS else ()
+        triples = [(i, i, j) for i, j in permutations(range(count), 2) if count <= MOST_IN_TRIPLES]
+        terms = [*((i, -1, -1) for i in range(count)), *((i, j, -1) for i, j in pairs), *triples]
+        self._terms = np.array(terms, np.int64).reshape(-1, 3)
         size, channels = len(self._terms) * len(LAGS), len(kinds)
         self.fit = Fit(
             records(count, "value", "missing", origin=np.nan),
@@ -80,7 +82,9 @@ def _explain(fit: Fit, terms: Array, values: Array, explained: Array, table: Arr
             source.missing += 1
         stale |= source.missing > STALE
     for t in range(len(terms)):
-        term = fit.inputs[terms[t, 0]].value * (1.0 if terms[t, 1] < 0 else fit.inputs[terms[t, 1]].value)
+        term = 1.0
+        for i in terms[t]:
+            term *= 1.0 if i < 0 else fit.inputs[i].value
         for k in range(len(LAGS)):
             j = t * len(LAGS) + k
             fit.regressors[j] += (term - fit.regressors[j]) / LAGS[k]
