@@ -201,16 +201,6 @@ def healthy(feeds=3, rows=20_000):
     return rates
 
 
-def slow(feeds=5, young=20_000, rows=60_000):
-    """Alerts in 10,000 rows, while the stream is young and later."""
-    table = {}
-    for name, make in SLOW.items():
-        runs = [watch(make(np.random.default_rng(seed), rows)[:, None])[0] for seed in range(100, 100 + feeds)]
-        counts, edges = np.histogram([alert.since for run in runs for alert in run], [0, young, rows])
-        table[name] = counts / np.diff(edges) / feeds * 10_000
-    return pd.DataFrame(table, index=["young", "later"]).T
-
-
 def recordings():
     """With their periods, and their first columns as inputs where those are."""
     shares = {}
@@ -220,22 +210,6 @@ def recordings():
         shares[path.stem] = watch(np.roll(values, -inputs, 1), inputs, period=period)[1].mean()
     print(pd.Series(shares).round(2).to_string())
     return by_part(list(shares.values()), lambda part: {"rows alerting": np.mean(part)})
-
-
-def changes(feeds=20, start=2000, length=700):
-    """A step is added to a healthy feed. Sizes are in the units of HEALTHY."""
-    cases = [("noisy: Gaussian", 2), ("noisy: Gaussian", 5), ("seasonal: 24 rows", 5), ("seasonal: 288 rows", 5)]
-    cases += [("seasonal: 288 rows", 10), ("drifting: trend", 5), ("drifting: random walk", 20)]
-    table = {}
-    for name, size in cases:
-        runs = []
-        for rng in map(np.random.default_rng, range(feeds)):
-            values = HEALTHY[name](rng, start + length)
-            values[start:] += size
-            runs.append(watch(values[:, None])[1][start:])
-        delays = [run.argmax() for run in runs if run.any()]
-        table[name, size] = {"found": len(delays) / feeds, "median delay": np.median(delays), "covered": np.mean(runs)}
-    return pd.DataFrame(table).T
 
 
 def crossing_outcomes(values, limit, **options):
@@ -252,31 +226,31 @@ def crossing_outcomes(values, limit, **options):
     return chance[rows], ahead[rows], warnings
 
 
-def crossings(rows=6000):
-    """The default model, with the limit at each feed's 90th percentile."""
-    feeds = {name: HEALTHY[name] for name in ("noisy: autocorrelated", "seasonal: 288 rows")}
-    feeds["smooth swings"] = lambda r, n: lfilter([1], [1, -1.95, 0.955], r.normal(size=n))
-    outcomes = []
-    for name, make in feeds.items():
-        runs = [make(np.random.default_rng(seed), rows) for seed in range(3)]
-        chance, crossed, warnings = map(
-            np.concatenate, zip(*(crossing_outcomes(run, np.quantile(run, 0.9)) for run in runs), strict=True)
-        )
-        outcomes.append(pd.DataFrame({"given": chance, "happened": crossed}))
-        skill = 1 - np.mean((chance - crossed) ** 2) / crossed.var()
-        print(
-            f"{name}: Brier skill {skill:.2f}; {len(warnings)} crossings, {np.mean(warnings > 0):.0%} warned of, "
-            f"by a median of {np.median(warnings[warnings > 0]):.0f} steps"
-        )
-    pooled = pd.concat(outcomes, ignore_index=True)
-    bins = pooled.groupby(pd.cut(pooled["given"], [0, 0.05, 0.2, 0.4, 0.6, 0.8, 1]), observed=True)
-    return bins.mean().assign(rows=bins.size())
+def thermostat(rng, rows):
+    room, heating, readings = 20.0, False, []
+    for draught in rng.normal(size=rows):
+        heating = room < 19.5 or (heating and room < 20.5)
+        room += (0.06 if heating else -0.035) + 0.015 * draught
+        readings.append(room)
+    return readings + 0.02 * rng.normal(size=rows)
+
+
+def crossings():
+    """The default model. `gap` is the mean distance of the probability from the frequency, in fifths of its range."""
+    rng, table = np.random.default_rng(1), {}
+    daily = sine(rng, 8000, 96) / 2 + 0.4 * autoregressive(rng, 8000, 0.97)
+    cases = [("thermostat", thermostat(rng, 3000), 12, 0.97), ("daily", daily[:3000], 12, 0.9)]
+    for name, values, horizon, share in [*cases, ("daily", daily[:5000], 96, 0.97), ("daily", daily, 672, 0.997)]:
+        chance, crossed, _ = crossing_outcomes(values, np.quantile(values, share), horizon=horizon, period=900)
+        gap = np.abs(np.bincount((5 * chance).astype(int), chance - crossed)).sum() / len(chance)
+        table[name, horizon] = {"given": chance.mean(), "happened": crossed.mean(), "gap": gap}
+    return pd.DataFrame(table).T
 
 
 def cost(warm_up=450, rounds=15, rows=10):
     """CPU time of a monitor with a limit on every channel, beside a twin of its default model, in turns."""
     table = {}
-    for channels in (1, 8, 64, 256):
+    for channels in (1, 8, 64):
         rng = np.random.default_rng(0)
         sources = lfilter([1], [1, -0.9], rng.normal(size=(warm_up + rounds * rows, channels // 4 + 1)), axis=0)
         values = sources @ rng.normal(size=(sources.shape[1], channels))
@@ -302,7 +276,7 @@ def _seconds_a_row(learner, rows):
 if __name__ == "__main__":
     figures = {
         figure.__name__: figure
-        for figure in (faults, numenta, eastman, routine, healthy, slow, recordings, changes, crossings, cost)
+        for figure in (faults, numenta, eastman, routine, healthy, recordings, crossings, cost)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("figure", choices=figures)

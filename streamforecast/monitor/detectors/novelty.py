@@ -19,7 +19,7 @@ SUDDEN = (7.0, 5.5, 5.0, 7.0)  # In usual moves over two to four spans.
 MARGINS = (0.25, 0.12, 0.12, 0.2)  # Of the known range, by which a record must be broken.
 YOUTH = 60.0  # After so many readings both margins are still twice as wide.
 FIRST_ROWS = 32  # They set the range, whatever they hold.
-GROWTH, FIRST_GROWTH = 1.5, 6.0  # The second holds in a stream's first days.
+GROWTH, FIRST_GROWTH = 1.5, 6.0  # The second holds in the warm-up.
 MEMORY, RANGE_MEMORY = 2000.0, 100_000.0
 BRIEF = 3  # An event that is over after so many rows was a spike.
 CALM = 8  # Rows inside the range that end an event.
@@ -204,7 +204,7 @@ def _learn(known: np.record, i: int, age: float) -> None:
 
 @kernel
 def _end(flag: np.record, event: np.record, ranges: Array, lasting: bool) -> None:
-    familiar, growth = True, FIRST_GROWTH if event.settling else GROWTH
+    familiar, growth = True, FIRST_GROWTH if event.settling or event.seen <= WARM_UP else GROWTH
     for known in ranges:
         high, low = max(known.new_high, known.old_high, known.level), min(known.new_low, known.old_low, known.level)
         if not lasting and known.high > known.low:
