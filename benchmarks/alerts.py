@@ -275,8 +275,7 @@ def _seconds_a_row(learner, rows):
 
 if __name__ == "__main__":
     figures = {
-        figure.__name__: figure
-        for figure in (faults, numenta, eastman, routine, healthy, recordings, crossings, cost)
+        figure.__name__: figure for figure in (faults, numenta, eastman, routine, healthy, recordings, crossings, cost)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("figure", choices=figures)

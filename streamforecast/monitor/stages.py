@@ -89,7 +89,8 @@ class Stages:
         self._response.learn(table)
         for holder in raised:  # A change is not accepted while another detector still sees it.
             for other in self._peers[holder.kind]:
-                other.flags["accepted"][holder.flags["since"] >= 0] = -1
+                if other is not holder:
+                    other.flags["accepted"][holder.flags["since"] >= 0] = -1
         if forecast:
             self._scores.step(table, forecast, step)
         self.blank = False

@@ -113,8 +113,8 @@ def _judge(flag: np.record, event: np.record, ranges: Array, r: Array, explained
         known, value = ranges[i], abs(now - before) * (event.unbroken >= len(r)) if i == JUMP else r[0]
         if SPANS[i] > 1 and reach > 0 and event.seen - event.resumed > FIRST_ROWS:
             value = centre + clip(value - centre, reach)
-        span = min(SPANS[i] / max(event.gap, 1.0), age, event.seen - event.resumed)
-        known.level += (value - known.level) / max(span, 1.0)
+        span = min(SPANS[i], max(SPANS[i] / event.gap, SPANS[1]), age, event.seen - event.resumed)
+        known.level += (value - known.level) / span  # A reading after a gap stands for the rows that it missed.
         known.new_high, known.new_low = max(known.new_high, known.level), min(known.new_low, known.level)
         if age <= FIRST_ROWS:
             _start(known, age)
@@ -144,6 +144,8 @@ def _proceed(flag: np.record, event: np.record, ranges: Array, now: float, jump:
     event.peak = flag.value if (flag.value - event.peak) * flag.side > 0 else event.peak
     if event.jump:  # A channel that swings may pass its former level by chance, with the jump still in it.
         crept_back = (now - event.start) / event.jump < 0.5 and abs(event.jump) > SUDDEN[2] * ranges[2].move
+        if crept_back and abs(event.jump) < SUDDEN[2] * ranges[2].move * np.sqrt(event.rows / SPANS[2]):
+            flag.accepted = event.step
         event.jump *= not crept_back and jump / event.jump > -0.5
     inside = ranges[0].low <= ranges[0].level <= ranges[0].high and ranges[1].low <= ranges[1].level <= ranges[1].high
     event.calm = event.calm + 1 if inside and not event.jump else 0

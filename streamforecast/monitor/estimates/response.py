@@ -22,6 +22,7 @@ REFIT_EVERY = 16
 LEAST_ROWS = 48
 UNFAMILIAR = 0.05  # The leverage, beyond three times the average, at which a prediction is an extrapolation.
 SETTLING = 16  # Rows after an extrapolation that are not judged either.
+LONGEST_WAIT = 1500  # Rows for which new inputs stay unfamiliar, since a faulty channel cannot show their effect.
 STALE = 12  # Rows for which a missing input's last value will do.
 WILD = 8.0  # An error is learned as at most so many usual ones, where the inputs are familiar.
 
@@ -52,7 +53,7 @@ class InputEffects(Stateful):
         self.fit = Fit(
             records(count, "value", "missing", origin=np.nan),
             records(channels, "mean", "offset", "error", "seen"),
-            records(1, "rows", "steps", "unsure"),
+            records(1, "rows", "steps", "unsure", "waited"),
             *(
                 np.zeros(shape)
                 for shape in (size, size, (size, size), (channels, size), (size, size), (channels, size), size)
@@ -113,6 +114,12 @@ def _leverage(fit: Fit) -> float:
 def _learn(fit: Fit, explained: Array, table: Array) -> None:
     """A channel that is missing or suspect is learned as predicted, which leaves its slopes as they are."""
     progress, deviations = fit.progress[0], fit.scratch
+    suspect = False
+    for c in range(len(explained)):
+        suspect |= table[SUSPECT, c] == 1
+    progress.waited = (progress.waited + (progress.unsure > 0)) * suspect
+    if progress.unsure and 0 < progress.waited <= LONGEST_WAIT:
+        return
     progress.rows, progress.steps = min(progress.rows + 1, MEMORY), progress.steps + 1
     rate = 1 / progress.rows
     for j in range(len(deviations)):

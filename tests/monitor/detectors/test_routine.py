@@ -26,7 +26,7 @@ def test_weekends_and_a_change_of_the_clocks_are_routine():
     assert watch(office(42)) == []
 
 
-@pytest.mark.parametrize(("level", "word"), [(10, "hardly moving"), (50, "high")])
+@pytest.mark.parametrize(("level", "word"), [(10, "low"), (50, "high")])
 def test_a_building_left_off_or_on_for_a_day(level, word):
     values = office(26)
     values[23 * DAY : 24 * DAY] = level + noise(DAY, 1, seed=1)

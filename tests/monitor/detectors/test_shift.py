@@ -78,11 +78,13 @@ def test_a_temperature_that_cools_slowly_after_a_fault_raises_no_second_alert(la
     assert story(changes(monitor_for("a"), values)) == FAULT
 
 
-def test_a_clear_jump_stays_open_on_a_channel_whose_swings_reach_back_to_normal():
+def test_a_clear_jump_does_not_recover_on_a_channel_whose_swings_reach_back_to_normal():
     for seed in range(4):
         values = benchmark.autoregressive(np.random.default_rng(seed), 4000, 0.95)
         values[2000:] += 17
-        assert story(changes(monitor_for("a"), values[:2400, None])) == FAULT[:1]
+        opened, *later = changes(monitor_for("a"), values[:2600, None])
+        assert opened.since == pytest.approx(2000, abs=20)
+        assert [alert.closed for alert in later] in ([], ["accepted"])
 
 
 @pytest.mark.parametrize("factor", [3, 6])
