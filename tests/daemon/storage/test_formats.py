@@ -1,7 +1,7 @@
-"""What the first release stored must open in every later one.
+"""What a release stored must open in every later one.
 
-`python -m tests.daemon.storage.test_format_1` wrote format_1/. Once format 1 is released, never write it again:
-a new format gets a folder and a test of its own.
+`python -m tests.daemon.storage.test_formats` writes the folder of the present format. Once that format is released,
+never write it again.
 """
 
 import json
@@ -12,22 +12,24 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from streamforecast import Forecaster
+from streamforecast.daemon.storage.schema import FORMAT
 from streamforecast.daemon.workers.history import read_history
 from tests.fixtures.daemons import START, Collecting, crash_copy, feed, wave
 
-FOLDER = Path(__file__).parent / "format_1"
+FOLDERS = [Path(__file__).parent / f"format_{number}" for number in range(1, FORMAT + 1)]
 KEYS = {"experts": ["last"], "horizon": 2, "limits": {"b": {"high": 50}}}
 SAVED, JOURNALLED = 500, 510
 
 
-def write():
+def write(folder):
     """What a crash leaves, and a saved model.
 
     `s` has a snapshot, baselines, an open alert and a tail in the journal. `untimed` has only entries, with a mute.
     """
-    shutil.rmtree(FOLDER, ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)
     with tempfile.TemporaryDirectory() as scratch:
         with Collecting(state_dir=scratch, **KEYS) as daemon:
             feed(daemon, range(SAVED))
@@ -36,18 +38,19 @@ def write():
             for step in range(3):
                 daemon.feed("untimed", {"a": None if step == 1 else step, "c": 1})
             daemon.mute("untimed", "999y")
-            crash_copy(daemon, FOLDER / "state")
-    read_history(FOLDER / "state", "s")  # Closing the journal folds its write-ahead log in.
-    (FOLDER / "state" / "lock").unlink()
+            crash_copy(daemon, folder / "state")
+    read_history(folder / "state", "s")  # Closing the journal folds its write-ahead log in.
+    (folder / "state" / "lock").unlink()
     model = Forecaster(["a", "b"], 2, period=60, kinds={"b": "counter"}, bounds={"a": (-2, None)}, experts=["last"])
     for step in range(SAVED):
         model.update(wave(step))
     model.skip(5)
-    model.save(FOLDER / "forecaster.model")
+    model.save(folder / "forecaster.model")
 
 
-def test_a_state_folder_goes_on(make_daemon, tmp_path):
-    shutil.copytree(FOLDER / "state", tmp_path / "state")
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_state_folder_goes_on(make_daemon, tmp_path, folder):
+    shutil.copytree(folder / "state", tmp_path / "state")
     with make_daemon(**KEYS) as daemon:
         assert "limit" in [alert["kind"] for alert in daemon.alerts]
         feed(daemon, [JOURNALLED])
@@ -66,7 +69,7 @@ def test_a_state_folder_goes_on(make_daemon, tmp_path):
 
 def test_alerts_that_format_1_still_owed_are_delivered(make_daemon, mosquitto, tmp_path):
     """The open alert has not reached the broker. One that was published, closed and pruned has not been called back."""
-    shutil.copytree(FOLDER / "state", tmp_path / "state")
+    shutil.copytree(FOLDERS[0] / "state", tmp_path / "state")
     with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite")) as journal, journal:
         [(number, text)] = journal.execute('SELECT id, message FROM alerts WHERE message LIKE \'%"kind": "limit%\'')
         journal.execute("UPDATE alerts SET published = 0 WHERE id = ?", [number])
@@ -78,11 +81,12 @@ def test_alerts_that_format_1_still_owed_are_delivered(make_daemon, mosquitto, t
         assert 99 not in [alert["id"] for alert in daemon.alerts]
     assert daemon.changes[0] == pruned
     with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite")) as journal:
-        assert journal.execute("PRAGMA user_version").fetchall() == [(2,)]
+        assert journal.execute("PRAGMA user_version").fetchall() == [(FORMAT,)]
 
 
-def test_a_saved_forecaster_goes_on():
-    model = Forecaster.load(FOLDER / "forecaster.model")
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_saved_forecaster_goes_on(folder):
+    model = Forecaster.load(folder / "forecaster.model")
     assert (model.channels, model.horizon, model.period, model.kinds) == (("a", "b"), 2, 60, {"b": "counter"})
     assert (model.steps, model.steps_seen) == (SAVED + 5, SAVED)
     np.testing.assert_array_equal(model.rows(), [list(wave(step).values()) for step in range(SAVED)])
@@ -90,4 +94,4 @@ def test_a_saved_forecaster_goes_on():
 
 
 if __name__ == "__main__":
-    write()
+    write(FOLDERS[-1])
