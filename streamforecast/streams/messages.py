@@ -1,10 +1,10 @@
 """Forecasts and alerts as strict JSON values, with None for NaN."""
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import orjson
 
 from streamforecast.streams.outputs import AlertEvent, Step
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from streamforecast.monitor import Alert
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_FIRST_DATE, _LAST_DATE = ((datetime(year, 1, 1, tzinfo=UTC) - _EPOCH).total_seconds() for year in (1, 9999))
 ALERT_TIMES = ("since_time", "until_time", "crossing_time", "earliest_time", "latest_time")
 
 
@@ -70,7 +69,7 @@ def forecast_json(step: Step, **replaced: Any) -> bytes:
     message = {
         "stream": step.stream,
         "time": iso_time(step.time),
-        "times": _moments(step.times),
+        "times": (times := step.times) and list(map(iso_time, times)),
         "row": step.row,
         "steps_seen": step.steps_seen,
         "period_seconds": step.period,
@@ -86,7 +85,7 @@ def forecast_json(step: Step, **replaced: Any) -> bytes:
     if step.plan is not None:
         by_input = zip(step.inputs.items(), step.plan.T.tolist(), strict=True)
         message["inputs"] = {name: {"value": value, "plan": plan} for (name, value), plan in by_input}
-    return orjson.dumps(message | replaced, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC)
+    return orjson.dumps(message | replaced, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def alert_message(event: AlertEvent) -> dict[str, Any]:
@@ -116,18 +115,12 @@ def alert_state(message: dict[str, Any]) -> dict[str, Any]:
     return message | {key: datetime.fromisoformat(message[key]).timestamp() for key in ALERT_TIMES if message.get(key)}
 
 
+@lru_cache(16_384)  # A forecast has all but one of the times of the last.
 def iso_time(time: float | None) -> str | None:
     try:
         return None if time is None else (_EPOCH + timedelta(seconds=time)).isoformat()
     except OverflowError:
         return None
-
-
-def _moments(times: list[float] | None) -> np.ndarray | None:
-    """orjson spells these as `iso_time` does, ten times as fast."""
-    if times is None or not (times[0] > _FIRST_DATE and times[-1] < _LAST_DATE):
-        return None
-    return np.rint(np.multiply(times, 1e6)).astype(np.int64).view("datetime64[us]")
 
 
 def _mean(values: list[float]) -> float | None:
