@@ -25,7 +25,7 @@ FLOOR = 0.1  # The logarithm is taken of the value plus this share of the mean.
 SIGNED = 10.0  # And plus this many times the lowest negative one, which leaves a signed channel nearly straight.
 RESIDUAL_KEPT = 0.9  # Through a row with no reading.
 MARGIN = 4.0  # How far beyond the known range a target or a forecast may lie, in units.
-JUMP, JUMP_ROWS = 5.0, 3  # So many usual errors, for so many rows, are a new level.
+JUMP, JUMP_ROWS = 8.0, 3  # So many usual errors, for so many rows, are a new level and not a new daily profile.
 TREND_DAYS, TREND_SIGMAS = 7, 3.5
 
 
@@ -243,7 +243,7 @@ def _observe(layout: TermLayout, filters: Filters, c: int, row: Array, goals: Ar
     stale = goals[PLAIN] - dot(row[layout.fading :], filters.stale[c, 0, PLAIN, layout.fading :])
     side = np.sign(stale) * (abs(stale) > JUMP * error)
     filters.run[c] = side + (filters.run[c] if side * filters.run[c] > 0 else 0.0)
-    if abs(filters.run[c]) == JUMP_ROWS:
+    if layout.fine and abs(filters.run[c]) == JUMP_ROWS:
         covariance[_start(layout.fading + 1) - 1] += stale**2
     for i in range(len(row)):
         line, term = covariance[_start(i) : _start(i + 1)], row[i]

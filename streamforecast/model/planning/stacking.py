@@ -27,6 +27,7 @@ SOFTNESS, WILD = 0.3, 15.0  # In usual errors.
 # After a sudden change the blend recovers in a few rows, and the weights would take days. So a member is set aside for
 # some hours once its last errors are FAILING times both its usual ones and the blend's.
 FAILING, RECENT_RATE, ASIDE_DAYS = 7.0, 0.3, 0.5
+GROSS = 4.0  # A failure that is so many times worse needs only one good row of the blend's to show it.
 HANDED_ON = 8  # From this step on, a knot with no errors yet takes the weights of the one before.
 FAINT = 0.03  # A share of the other members that is not worth spoiling the blend's exact value for.
 
@@ -133,9 +134,8 @@ def _watch(errors: Array, rate: float, sizes: Array, failure: Array) -> None:
         size, recent, usual = abs(errors[i]) + TINY, sizes[i, 0], sizes[i, 1]
         sizes[i, 0] = recent = recent + RECENT_RATE * (size - recent)
         sizes[i, 1] = usual = usual + rate * ((size if rate > 0.05 else min(size, FAILING * usual)) - usual)
-        failure[i] = max(
-            failure[i], min(recent / max(usual, min(sizes[BLEND, 0], abs(errors[BLEND])), TINY), 3 * FAILING)
-        )
+        excuse = min(max(usual, sizes[BLEND, 0]), max(GROSS * usual, abs(errors[BLEND])))
+        failure[i] = max(failure[i], min(recent / max(excuse, TINY), 3 * FAILING))
 
 
 @kernel
