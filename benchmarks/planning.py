@@ -24,7 +24,7 @@ DECILES = np.arange(1, 10) / 10
 MATURE = 2048
 JENA_INPUTS = ["T (degC)", "wv (m/s)", "SWDR (W/m²)"]
 
-# No setting was chosen on these. Each is a file, its channels and inputs, the period, the horizon and the first row.
+# These were set aside. Each is a file, its channels and inputs, the period, the horizon and the first row.
 UNSEEN = {
     "transformer": ("recordings/etth1", ["HUFL", "OT"], [], 3600, 24, 0),
     "air": ("recordings/air_quality_uci", ["C6H6(GT)", "NO2(GT)"], ["T", "RH"], 3600, 24, 0),

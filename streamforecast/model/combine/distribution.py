@@ -13,7 +13,7 @@ STRIDES, MANY_PATHS = (23, 97), 64  # The fewest rows between paths, at first an
 PRIOR_PATHS = 3.0  # What is assumed counts for so many past forecasts.
 PRIOR_TAIL = 10.0  # And in a tail, for so many errors.
 DRAWS, DRAWN_PATHS = 256, 30  # Pairs of paths behind a total, and how many past ones they count for.
-MEDIAN_NOISE = 0.2  # As a share of the interval of a total.
+MEDIAN_NOISE, AT_LOWEST = 0.1, 0.04  # As shares of the interval of a total.
 WHOLE = 0.7  # The share of its steps that a past path needs to count in a total.
 WALK_SHARE = 0.65  # Errors are assumed to be a random walk for this share of their variance, and noise for the rest.
 FURTHEST, HEAVIEST = 30.0, 3.0  # The most that an error counts for, in widths, and a width, in mean widths.
@@ -92,7 +92,7 @@ class ErrorShape:
                 seen = np.quantile(sums[whole, c], shares, method="weibull")
                 total[:, c] += count / (count + DRAWN_PATHS) * (seen - total[:, c])
                 lowest = band[1, :, c].sum()  # It may be common, as no rain at all is, yet no drawn path has it.
-                if seen[1] - lowest <= MEDIAN_NOISE**2 * (seen[2] - seen[1]):
+                if seen[1] - lowest <= AT_LOWEST * (seen[2] - seen[1]):
                     total[1, c] = min(total[1, c], lowest)
         summed, noise = band[0].sum(0), MEDIAN_NOISE * (total[2] - total[1])
         shift = total[0] - summed  # Only one that stands out from the noise of this estimate is worth making.
