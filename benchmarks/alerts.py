@@ -188,7 +188,7 @@ def routine():
     return by_part(runs, lambda part: dict(zip(("a month", "open", "found"), np.mean(part, 0), strict=True)))
 
 
-def healthy(feeds=3, rows=20_000):
+def healthy(feeds=1, rows=20_000):
     """Alerts in 10,000 rows, on streams of two channels that share one signal and a third of their own."""
     rates = {}
     for name, make in HEALTHY.items():

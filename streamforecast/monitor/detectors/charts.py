@@ -33,6 +33,7 @@ REMNANT = 0.2  # A deviation that has shrunk to this share of its mean is over, 
 CALM = 16.0  # Rows back at normal that end an episode, on top of a span.
 WEAKEST = 500.0  # Rows after which the weakest change is accepted. It grows with the square of the excess.
 REPEATS = 3  # Episodes that make a working cycle, if it has been there all along.
+CYCLE_CALM = 1.8  # The calm before its first episode is at most this times its longest pause.
 HABIT, LEAST_WORTH = 3000.0, 300.0  # Rows of episodes that make any fault a habit. A brief one counts as so many.
 LONGEST_PAUSE = 12_000.0  # Steps after which an episode starts a new series: over a week of minutes.
 REST = 0.05  # Of its working level: where an idle machine reads.
@@ -87,6 +88,7 @@ def follow(episode: np.record, bank: Array, r: Array, value: float, floor: float
     wild = not judging and episode.seen > IGNORED and abs(value - r[0]) > far > 0
     episode.skipped, episode.step = episode.skipped + 1 if wild else 0, step
     if 0 < episode.skipped <= LONGEST_GLITCH:
+        episode.last_end = step  # If it is the start of a cycle, the calm before the next turn counts from here.
         return 0.0
     push(r, value, resumed or not episode.seen)
     episode.seen, episode.lowest = episode.seen + 1, min(episode.lowest, value)
@@ -224,7 +226,7 @@ def is_habit(flag: np.record, episode: np.record) -> bool:
         episode.repeats = episode.longest_pause = episode.series_rows = 0
     episode.repeats += 1
     episode.series_rows += max(episode.rows, min(episode.step - episode.last_end, LEAST_WORTH))
-    cycle = episode.first_calm <= 1.5 * episode.longest_pause
+    cycle = episode.first_calm <= CYCLE_CALM * episode.longest_pause
     return episode.repeats >= REPEATS and (cycle or episode.series_rows > HABIT)
 
 
