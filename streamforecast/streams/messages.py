@@ -69,7 +69,7 @@ def forecast_json(step: Step, **replaced: Any) -> bytes:
     message = {
         "stream": step.stream,
         "time": iso_time(step.time),
-        "times": (times := step.times) and list(map(iso_time, times)),
+        "times": list(map(iso_time, times)) if (times := step.times) else None,
         "row": step.row,
         "steps_seen": step.steps_seen,
         "period_seconds": step.period,

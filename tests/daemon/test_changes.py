@@ -215,3 +215,16 @@ def test_a_save_that_falls_due_as_an_import_begins_is_made(make_daemon, import_f
         assert daemon.flush(30)
     assert asked
     assert daemon.forecasts[-1]["steps_seen"] == 132
+
+
+@pytest.mark.parametrize("period", [None, 60])
+@pytest.mark.parametrize("rows", [1, 2, 3, 20])
+def test_a_young_stream_loses_no_reading_to_a_rename(make_daemon, tmp_path, period, rows):
+    with make_daemon(period=period, rename={"b": "old"}) as daemon:
+        feed(daemon, range(rows))
+    with make_daemon(period=period, rename={"b": "new"}) as daemon:
+        feed(daemon, range(rows, rows + 3))
+    assert [(message["row"], message["channels"]["new"]["reading"]) for message in daemon.forecasts] == [
+        (step, step) for step in range(rows, rows + 3)
+    ]
+    assert stored(tmp_path, "new") == list(range(rows + 3))

@@ -28,15 +28,15 @@ def following(series):
     return np.lib.stride_tricks.sliding_window_view(np.append(series, [np.nan] * HORIZON)[1:], HORIZON)
 
 
-@pytest.mark.parametrize("kind", ["counter", "gauge"])
+SCHEDULES = [(96, 900, 2), (96, None, 3), (12, 300, 4), (168, 3600, 2), (37, 60, 3)]
+
+
 @pytest.mark.parametrize(
-    ("cycle", "period", "learned_in"),
-    [(96, 900, 2), (96, None, 3), (12, 300, 4), (168, 3600, 2), (37, 60, 3), (4, 900, 30)],
-    ids=["daily", "no period", "hourly", "weekly", "odd", "four steps"],
+    ("cycle", "period", "learned_in", "kind"),
+    # A gauge's sawtooth of four steps is left to the experts.
+    [(*schedule, kind) for schedule in SCHEDULES for kind in ("counter", "gauge")] + [(4, 900, 30, "counter")],
 )
 def test_a_counter_is_forecast_to_reset_on_its_schedule(cycle, period, learned_in, kind):
-    if kind == "gauge" and cycle < 10:
-        pytest.skip("so short a sawtooth is left to the experts")
     start = int(learned_in * cycle) + 3
     steps = np.arange(start + int(3 * cycle) + 50)
     count = resetting((steps + 1e-9) // cycle, increases(len(steps)))
