@@ -101,7 +101,7 @@ def by_step(blocks: Iterable[Block], name_now: Callable[[str, int], str] = lambd
 def _onto(rows: pd.DataFrame, lattice: Lattice, summarises: bool, methods: Mapping[str, str]) -> pd.DataFrame:
     """The rows of one era on the steps of another lattice."""
     steps, times = rows.index.to_numpy(), rows[TIME].to_numpy()
-    period = period_of(steps[-1000:], times[-1000:]) or lattice.period
+    period = period_of(steps[1:][-1000:], times[1:][-1000:]) or lattice.period  # The first row may be dated early.
     if abs(period / lattice.period - 1) < 0.04:  # As months differ.
         rows = rows.set_axis(steps - steps[-1] + round(lattice.position(times[-1])))
         rows[TIME] = replayable_times(steps.tolist(), times.tolist(), lattice.period)

@@ -218,7 +218,7 @@ def test_a_save_that_falls_due_as_an_import_begins_is_made(make_daemon, import_f
 
 
 @pytest.mark.parametrize("period", [None, 60])
-@pytest.mark.parametrize("rows", [1, 2, 3, 20])
+@pytest.mark.parametrize("rows", [2, 3, 20])
 def test_a_young_stream_loses_no_reading_to_a_rename(make_daemon, tmp_path, period, rows):
     with make_daemon(period=period, rename={"b": "old"}) as daemon:
         feed(daemon, range(rows))

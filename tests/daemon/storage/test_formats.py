@@ -15,11 +15,11 @@ import numpy as np
 import pytest
 
 from streamforecast import Forecaster
-from streamforecast.daemon.storage.schema import FORMAT
+from streamforecast.daemon.storage.schema import JOURNAL_FORMAT
 from streamforecast.daemon.workers.history import read_history
 from tests.fixtures.daemons import START, Collecting, crash_copy, feed, wave
 
-FOLDERS = [Path(__file__).parent / f"format_{number}" for number in range(1, FORMAT + 1)]
+FOLDERS = [Path(__file__).parent / f"format_{number}" for number in range(1, JOURNAL_FORMAT + 1)]
 KEYS = {"experts": ["last"], "horizon": 2, "limits": {"b": {"high": 50}}}
 SAVED, JOURNALLED = 500, 510
 
@@ -81,7 +81,7 @@ def test_alerts_that_format_1_still_owed_are_delivered(make_daemon, mosquitto, t
         assert 99 not in [alert["id"] for alert in daemon.alerts]
     assert daemon.changes[0] == pruned
     with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite")) as journal:
-        assert journal.execute("PRAGMA user_version").fetchall() == [(FORMAT,)]
+        assert journal.execute("PRAGMA user_version").fetchall() == [(JOURNAL_FORMAT,)]
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
