@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 from streamforecast.cli import main
 from streamforecast.daemon.storage import outbox
-from tests.daemon.storage.test_format_1 import FOLDER, KEYS
+from tests.daemon.storage.test_formats import FOLDERS, KEYS
 from tests.fixtures.daemons import crash_copy
 from tests.fixtures.mosquitto import wait_until
 
@@ -97,7 +97,7 @@ def test_the_log_is_bounded_but_keeps_what_is_open(make_daemon, monkeypatch):
 
 
 def test_a_folder_of_format_1_has_a_log_before_and_after_its_upgrade(make_daemon, tmp_path):
-    shutil.copytree(FOLDER / "state", tmp_path / "state")
+    shutil.copytree(FOLDERS[0] / "state", tmp_path / "state")
     daemon, journal = make_daemon(**KEYS), tmp_path / "state" / "journal.sqlite"
     before, [entry] = journal.read_bytes(), daemon.alert_log(only_open=True)
     assert journal.read_bytes() == before

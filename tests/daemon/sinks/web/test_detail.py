@@ -4,7 +4,7 @@ import shutil
 
 from streamforecast.daemon.sinks.web.trail import ROWS
 from streamforecast.daemon.workers import scheduler
-from tests.daemon.storage.test_format_1 import FOLDER, JOURNALLED, KEYS
+from tests.daemon.storage.test_formats import FOLDERS, JOURNALLED, KEYS
 from tests.fixtures.daemons import START, crash_copy, feed, wave
 
 
@@ -67,7 +67,7 @@ def test_renamed_late_and_paged_channels_keep_their_rows(serve):
 
 
 def test_a_state_folder_of_the_first_release_is_shown(serve, tmp_path):
-    shutil.copytree(FOLDER / "state", tmp_path / "state")
+    shutil.copytree(FOLDERS[0] / "state", tmp_path / "state")
     daemon = serve(**KEYS)
     daemon.flush()
     assert [stream["health"] for stream in daemon.get("streams")["streams"]] == ["alert", "muted"]
