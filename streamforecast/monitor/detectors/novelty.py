@@ -206,10 +206,16 @@ def _learn(known: np.record, i: int, age: float) -> None:
 
 @kernel
 def _end(flag: np.record, event: np.record, ranges: Array, lasting: bool) -> None:
-    familiar, growth = True, FIRST_GROWTH if event.settling or event.seen <= WARM_UP else GROWTH
+    familiar, young = True, event.settling or event.seen <= WARM_UP
+    growth = FIRST_GROWTH if young else GROWTH
+    sustained, readings = event.rows > CALM + 2 * BRIEF, ranges[0]
+    whole = lasting or (young and sustained)  # In the warm-up, what is no spike shows the range.
+    middle, wild = (readings.high + readings.low) / 2, WILD * (readings.high - readings.low)
+    rose = sustained and max(readings.new_high, readings.old_high) > middle + wild
+    fell = sustained and min(readings.new_low, readings.old_low) < middle - wild
     for known in ranges:
         high, low = max(known.new_high, known.old_high, known.level), min(known.new_low, known.old_low, known.level)
-        if not lasting and known.high > known.low:
+        if not whole and known.high > known.low:
             reach = growth * (known.high - known.centre), growth * (known.centre - known.low)
             familiar &= high <= known.centre + reach[0] and low >= known.centre - reach[1]
             high, low = min(high, known.centre + reach[0]), max(low, known.centre - reach[1])
@@ -217,6 +223,9 @@ def _end(flag: np.record, event: np.record, ranges: Array, lasting: bool) -> Non
         if not lasting:
             known.level = min(max(known.level, (known.low + known.centre) / 2), (known.high + known.centre) / 2)
         _discard(known)
+    for i in range(1, JUMP):  # The means took such readings for less than they were.
+        ranges[i].high = max(ranges[i].high, readings.high) if rose else ranges[i].high
+        ranges[i].low = min(ranges[i].low, readings.low) if fell else ranges[i].low
     flag.since, flag.accepted = -1, event.step if familiar and flag.since >= 0 else flag.accepted
     event.rows = event.brief = event.told = 0
 

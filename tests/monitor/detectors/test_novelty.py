@@ -24,3 +24,9 @@ def test_a_spike_that_keeps_coming_is_said_to_be_a_habit():
 def test_a_gradual_record_is_none():
     values = benchmark.HEALTHY["drifting: trend"](np.random.default_rng(0), 4000)
     assert changes(monitor_for("a"), values[:, None]) == []
+
+
+def test_a_burst_that_came_in_the_warm_up_is_no_novelty_later():
+    on = np.isin(np.arange(1500) // 25, [6, 19, 29, 37, 50])
+    values = 20.0 * on + np.random.default_rng(0).normal(0, 0.2, 1500)
+    assert changes(monitor_for("a"), values[:, None]) == []
