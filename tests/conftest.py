@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ settings.register_profile(
     "quick", derandomize=True, max_examples=50, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with Ctrl-C ignored.
 
 pytest_plugins = [f"tests.fixtures.{path.stem}" for path in (Path(__file__).parent / "fixtures").glob("*.py")]
 
@@ -24,7 +27,8 @@ def pytest_addoption(parser):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("--no-skips") and (DATA or NO_DATA not in str(report.longrepr)):
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    if skipped and item.config.getoption("--no-skips") and (DATA or NO_DATA not in str(report.longrepr)):
         report.outcome = "failed"
     return report
 

@@ -182,10 +182,18 @@ def test_units_do_not_matter(scale, offset):
     assert [(a.since, a.until) for a in scaled] == [(a.since, a.until) for a in plain] != []
 
 
-@pytest.mark.xfail(reason="Young streams with heavy tails or on-off loads raise more", strict=True)
-def test_healthy_feeds_raise_under_one_alert_in_ten_thousand_rows():
-    rates = benchmark.healthy(feeds=1, rows=5000)
-    assert np.mean(list(rates.values())) < 1
+@pytest.fixture(scope="module")
+def healthy_rates():
+    return benchmark.healthy(feeds=1, rows=5000)
+
+
+@pytest.mark.xfail(reason="A young stream takes the largest draws of heavy-tailed noise for spikes", strict=True)
+def test_healthy_feeds_raise_under_one_alert_in_ten_thousand_rows(healthy_rates):
+    assert np.mean(list(healthy_rates.values())) < 1
+
+
+def test_healthy_feeds_but_for_heavy_tails_raise_under_one_alert_in_ten_thousand_rows(healthy_rates):
+    assert np.mean([rate for name, rate in healthy_rates.items() if "heavy tails" not in name]) < 1
 
 
 def test_labelled_pump_faults(real_data):

@@ -36,6 +36,7 @@ def visit(page, daemon, **keys):
 
 
 def address(page):
+    page.evaluate("new Promise((done) => setTimeout(done, 500))")  # The address follows the view after a pause.
     return {key: value for key, (value,) in parse_qs(urlsplit(page.url).fragment).items()}
 
 
