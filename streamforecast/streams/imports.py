@@ -22,8 +22,7 @@ def read_past(
 
     A column may have a channel's name from before or after renaming, or be given one by `names`.
     """
-    source_of = {renamed: source for source, renamed in settings.rename.items()}
-    aliases = {renamed: source for renamed, source in source_of.items() if renamed not in settings.rename}
+    aliases = {name: settings.source_of(name) for name in settings.rename.values() if name not in settings.rename}
     aliases |= {column: aliases.get(name, name) for column, name in names.items()}
     assembler = Assembler(replace(settings, joined=False), recorded=True)
     rows: deque[Row] = deque(maxlen=most_rows)
@@ -43,6 +42,6 @@ def read_past(
     table = np.full((len(rows), 2 + len(assembler.channels)), nan)
     for line, row in zip(table, sorted(rows, key=lambda row: row.number), strict=True):
         line[: 2 + len(row.values)] = row.number, row.time if assembler.clock == "grid" else nan, *row.values
-    block = Block([source_of.get(name, name) for name in assembler.channels], table, IMPORTED)
+    block = Block(list(map(settings.source_of, assembler.channels)), table, IMPORTED)
     filled = np.isfinite(table[:, 2:]).any(0)
     return block.select([name for name, has in zip(block.channels, filled, strict=True) if has]), assembler.notes()

@@ -83,7 +83,7 @@ class Assembler(Stateful):
         """After a change of settings: keep to the period that they now give, from the last row on."""
         grid, pace = self.grid, self.pace
         settled = self.choice.credible and (pace.known or grid.lattice or self._settings.period)
-        if self.clock == "grid" and settled and grid.previous_time > -inf:
+        if self.choice.on_grid and settled and grid.previous_time > -inf:
             if grid.lattice and grid.period != pace.period:
                 grid.abandon()
             if grid.outdated or not grid.lattice:
@@ -108,7 +108,7 @@ class Assembler(Stateful):
 
     @property
     def period(self) -> float | None:
-        if self.clock == "grid":
+        if self.choice.on_grid:
             return self.grid.period
         average = self.pace.average
         return self._settings.period or (average if average and average > TIED else None)
@@ -116,12 +116,12 @@ class Assembler(Stateful):
     @property
     def held(self) -> list[str]:
         """The channels that are taken to report on change."""
-        return list(filter(self.grid.holds.is_held, self.channels)) if self.clock == "grid" else []
+        return list(filter(self.grid.holds.is_held, self.channels)) if self.choice.on_grid else []
 
     @property
     def deadline(self) -> float | None:
         """When `tick` is next needed, on the clock of the arrival times."""
-        if self.clock != "grid" or self.arrivals.waiting:
+        if not self.choice.on_grid or self.arrivals.waiting:
             return self.arrivals.deadline
         step = self.grid.deadline
         deadline = min(inf if step is None else step + self._delay, self.backfill.deadline or inf)
@@ -381,5 +381,5 @@ class Assembler(Stateful):
                 self.start = row.time
             self._events.append(row)
         grid = self.grid
-        if rows and self._settings.period and self.clock == "grid" and not (grid.lattice or grid.reported):
+        if rows and self._settings.period and self.choice.on_grid and not (grid.lattice or grid.reported):
             grid.lay(grid.previous_opened)
