@@ -30,8 +30,21 @@ Batch = Iterable[tuple[str, Values] | tuple[str, Values, Time]]
 class Daemon:
     """Forecasts and monitors streams from a broker, from `feed`, or from both, and keeps their state on disk.
 
-    The keys are those of the config file: `Daemon(broker="mqtt://localhost", topics=["plant/#"], horizon=6)`.
     It works on threads of its own, and leaves signals and logging to the program that embeds it.
+
+    Parameters
+    ----------
+    config  A config that has been loaded already. To read a file, use `from_config`.
+    keys    In its place, the keys of the config file, such as `state_dir`, `broker`, `topics`, `horizon` and `limits`.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder, Daemon(state_dir=folder, limits={"flow": (None, 5)}) as daemon:
+    ...     daemon.feed("pump", {"flow": 7.5})
+    ...     _ = daemon.flush()
+    ...     print(daemon.streams, daemon.alerts[0]["message"])
+    ['pump'] flow reads 7.5, above its limit of 5.
     """
 
     def __init__(self, config: Config | None = None, **keys: Any) -> None:

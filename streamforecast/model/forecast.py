@@ -34,7 +34,21 @@ class Workings(NamedTuple):
 
 
 class Total(NamedTuple):
-    """A sum over some steps, and its interval. Each has a number for each channel."""
+    """A sum over some steps, as `Forecast.total` returns it.
+
+    Attributes
+    ----------
+    point  The sum, with a number for each channel.
+    lower  The lower end of its interval.
+    upper  The upper end.
+
+    Examples
+    --------
+    >>> from streamforecast import Forecaster
+    >>> forecast = Forecaster(["rain"], horizon=3, experts=["last"]).update([2.0])
+    >>> forecast.total(0, 2).point.round().tolist()
+    [6.0]
+    """
 
     point: Array
     lower: Array
@@ -43,14 +57,31 @@ class Total(NamedTuple):
 
 @dataclass(eq=False)
 class Forecast:
-    """`point`, `lower` and `upper` are (horizon, channels), and row 0 is the next step. The arrays are the caller's.
+    """The next steps of every channel, as a `Forecaster` returns them. The arrays are the caller's.
 
-    `row` is the channels' part of the row, as floats with NaN for what was missing. `details` is what experts
-    show of their workings. Each is also an attribute, and these are None where their expert is not in use:
+    Attributes
+    ----------
+    channels  The names of the arrays' columns.
+    row       The channels' part of the row that was taken, as floats with NaN for what was missing.
+    point     The forecast, (horizon, channels), in which row 0 is the next step. It aims at the median.
+    lower     The lower end of its interval, in the same shape.
+    upper     The upper end.
+    details   What experts show of their workings, by name.
+
+    Each detail is also an attribute, and these are None where their expert is not in use:
 
     sources   The newest value of each separated source.
     mixing    (channels, sources), in the channels' units; `unmixing` is its inverse.
     hurst     Each channel's Hurst exponent; `delay` is the length of its network's delay line.
+
+    Examples
+    --------
+    >>> from streamforecast import Forecaster
+    >>> forecast = Forecaster(["flow"], horizon=3, experts=["last"]).update([20.0])
+    >>> forecast.point[:, 0].tolist()
+    [20.0, 20.0, 20.0]
+    >>> forecast.quantiles([0.1, 0.9]).shape
+    (2, 3, 1)
     """
 
     channels: tuple[str, ...]

@@ -9,7 +9,20 @@ from streamforecast.model.settings import check_count
 
 
 class RiverForecaster(RiverBase):
-    """Forecasts one series. `options` go to `Forecaster`, whose one channel is named "y". Features are ignored."""
+    """Forecasts one series, through river's interface. Features are ignored.
+
+    Parameters
+    ----------
+    horizon  The most steps that `forecast` may be asked for.
+    options  Further arguments of `Forecaster`, whose one channel is named "y".
+
+    Examples
+    --------
+    >>> model = RiverForecaster(horizon=3, experts=["last"])
+    >>> model.learn_one(20.0)
+    >>> model.forecast(2)
+    [20.0, 20.0]
+    """
 
     def __init__(self, horizon: int = 12, **options: Any) -> None:
         self.horizon, self.options = horizon, options

@@ -18,10 +18,31 @@ ENDINGS = {
 
 @dataclass(frozen=True)
 class Alert:
-    """`message`, `expected` and `seen` describe the row on which it opened. docs/alerts.md explains each field.
+    """Something that needs attention, as a `Monitor` reports it. Times are epoch seconds, if they are known.
 
-    `since` and `until` are steps counted from 0, and the fields that end in `_time` are epoch seconds, if known.
-    `closed` is None while the alert is open, then one of `ENDINGS`. `id` is the same at both ends.
+    Attributes
+    ----------
+    id                          Its number, which is the same when it opens and when it closes.
+    kind, severity              One of `KINDS`, and one of `SEVERITIES`.
+    message, expected, seen     A sentence and its numbers, from the row on which it opened.
+    channel, channels           The channel that it is about, and all that have joined since.
+    value, worst                That channel's present value, and its worst so far.
+    score                       The strongest evidence so far, from 0.5 to 1.
+    source                      The separated source, if one explains several channels.
+    since, since_time           The step at which it began, counted from 0, and that step's time.
+    closed                      None while it is open, then one of `ENDINGS`.
+    until, until_time           The step at which it closed, and that step's time.
+    limit, probability          For a limit: its value, and the chance of crossing it.
+    steps_ahead, crossing_time  When that is likely. 0 steps means now.
+    earliest_time, latest_time  When being past the limit is 5% and 95% likely.
+    escalated                   Whether a warning has become a crossing.
+
+    Examples
+    --------
+    >>> from streamforecast import Forecaster, Monitor
+    >>> [alert] = Monitor(Forecaster(["temp"]), limits={"temp": (None, 80)}).update([85]).opened
+    >>> alert.kind, alert.channel, alert.severity, alert.closed
+    ('limit', 'temp', 'critical', None)
     """
 
     kind: str

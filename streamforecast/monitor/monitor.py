@@ -39,12 +39,17 @@ Time = float | datetime | None
 class Monitor:
     """Feeds a model, and says when its stream needs attention. Give rows to the monitor in place of the model.
 
+    Parameters
+    ----------
+    model          The `Forecaster` to feed. If it has a past, the monitor learns from its stored rows.
     limits         {channel: (low, high)}, with None for an open end, or {channel: {"high": 80, "for": "5m"}}.
     alarms         Contacts that signal an alarm while they are not 0; or {channel: False} for one that does at 0.
     cycles         {channel: level}: say when a machine that worked above the level has finished.
     ignore_alerts  Kinds of alert to leave out; or {kind: [channels]}.
     virtual        The regression behind the virtual sensors, or None for none.
 
+    Examples
+    --------
     >>> monitor = Monitor(Forecaster(["temp"]), limits={"temp": (None, 80)})
     >>> monitor.update([85]).opened[0].message
     'temp reads 85, above its limit of 80.'

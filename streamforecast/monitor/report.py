@@ -12,13 +12,29 @@ from streamforecast.monitor.table import COVERAGE, CROSSING, CROSSING_STEPS, EST
 
 @dataclass(eq=False, slots=True)
 class Report:
-    """`alerts` are open now; `events` were closed, escalated or opened by this row. Arrays are (channels,)."""
+    """What came of one row, as `Monitor.update` returns it. The arrays among its properties are (channels,).
+
+    Attributes
+    ----------
+    forecast  The model's `Forecast`.
+    alerts    The alerts that are open now.
+    events    Those that this row closed, escalated or opened.
+    limits    (low, high) by channel.
+    mode      "warming_up", "muted" or "watching".
+
+    Examples
+    --------
+    >>> from streamforecast import Forecaster, Monitor
+    >>> report = Monitor(Forecaster(["temp"]), limits={"temp": (None, 80)}).update([85])
+    >>> report.mode, len(report.opened), report.crossing.tolist()
+    ('warming_up', 1, [1.0])
+    """
 
     forecast: Forecast
     alerts: tuple[Alert, ...]
     events: tuple[Alert, ...]
     limits: Mapping[str, Bounds]
-    mode: str  # "warming_up", "muted" or "watching"
+    mode: str
     _table: Array
 
     @property

@@ -34,11 +34,24 @@ def backtest(
 ) -> Any:
     """Forecast `data` row by row from cold, and score it: one row of the table for each channel and step ahead.
 
-    `data` is a DataFrame, a Series, or an array of shape (rows,) or (rows, channels). Times come from the index or
-    from a column of them. `settings` are a stream's, such as level, period, kinds, limits, inputs and holidays.
-    The future of `inputs` is taken as known, and the table has what each gains.
-    `report` names an HTML file to write. The table's `attrs["summary"]` holds all that `backtest --json` prints.
-    With `return_forecasts` the result is a pair: that table, and one of every forecast beside the reading that came.
+    The table's `attrs["summary"]` holds all that `backtest --json` prints.
+
+    Parameters
+    ----------
+    data              A DataFrame, a Series, or an array of shape (rows,) or (rows, channels). Times come from the index
+                      or from a column of them.
+    horizon           Steps to forecast, or a span.
+    report            An HTML file to write.
+    warm_up           Score only the forecasts made after this many rows.
+    return_forecasts  Return a pair: the table, and one of every forecast beside the reading that came.
+    settings          A stream's, such as level, period, kinds, limits, inputs and holidays. The future of `inputs` is
+                      taken as known, and the table has what each gains.
+
+    Examples
+    --------
+    >>> scores = backtest(pd.DataFrame({"level": np.arange(40.0)}), horizon=2, experts=["last"])
+    >>> scores[["step", "mae"]].to_numpy().tolist()
+    [[1.0, 1.0], [2.0, 2.0]]
     """
     if report is not None:
         plotly_script()

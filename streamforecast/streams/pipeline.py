@@ -37,9 +37,24 @@ LONGEST_SLEEP = DAY
 
 
 class Pipeline:
-    """It reads no clock and does no I/O, so the same calls give the same results. Times are epoch seconds.
+    """Puts one stream's readings on a time grid, and runs the model and the monitor on each row.
 
-    `model` is a saved one to start from. `recorded` is for files, whose first readings may wait for later ones.
+    It reads no clock and does no I/O, so the same calls give the same results. Times are epoch seconds.
+
+    Parameters
+    ----------
+    stream    The stream's name.
+    settings  Its `StreamSettings`.
+    model     A saved `Forecaster` to start from.
+    recorded  True for a file, whose first readings may wait for later ones.
+
+    Examples
+    --------
+    >>> from streamforecast_connectors.reading import Reading
+    >>> pipeline = Pipeline("pump", StreamSettings(period="10s"))
+    >>> readings = [Reading("pump", {"flow": 3.1}, 1_750_000_000 + seconds) for seconds in (0, 10, 20, 50)]
+    >>> [step.row for reading in readings for step in pipeline.take(reading).steps]
+    [0, 1, 2, 5]
     """
 
     def __init__(

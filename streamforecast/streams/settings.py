@@ -27,10 +27,32 @@ Range = tuple[float | None, float | None]
 
 @dataclass(frozen=True)
 class StreamSettings:
-    """None leaves a choice to the data, to the saved model that the stream starts from, or to the model's default.
+    """What a user chooses about one stream. docs/configuration.md explains each key.
 
+    None leaves a choice to the data, to the saved model that the stream starts from, or to the model's default.
     `channels` and the keys of `rename` are names as the source gives them; all others are names after renaming.
     Spans may be given as text, such as "10s", and are kept as seconds. A ValueError starts with the key at fault.
+
+    Parameters
+    ----------
+    channels, rename          Which values to take, and what to call them.
+    kinds, units, missing     By channel: what it measures, in what unit, and the numbers that mean no reading.
+    period, clock, timezone   The length of a step; "grid" or "sequence"; and the zone of the calendar.
+    aggregate                 By channel: how a step sums up several readings.
+    hold, stale_after         The channels that report only on change, and how long such a value stands.
+    joined                    Whether the channels come on several topics.
+    horizon, level, bounds    Steps or a span to forecast; the share that intervals hold; and (low, high) by channel.
+    experts, window           As for `Forecaster`.
+    inputs, plans, holidays   What explains the channels, the topics that give its future, and whose days off count.
+    totals                    "today", "tomorrow" or spans, over which to sum each channel.
+    limits, alarms, cycles    Rules, as for `Monitor`.
+    ignore_alerts, virtual    As for `Monitor`.
+    silent_after              How long a silence raises an alert.
+
+    Examples
+    --------
+    >>> StreamSettings(period="10m", horizon="1h").period
+    600.0
     """
 
     horizon: int | str | None = None

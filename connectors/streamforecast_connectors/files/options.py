@@ -11,29 +11,45 @@ class FileError(ValueError):
 
 @dataclass(frozen=True)
 class FileOptions:
-    """Each field is the command-line flag of the same name. Columns are given by name, or by number from 1."""
+    """What you know of a file. Each field is the command-line flag of the same name.
+
+    Columns are given by name, or by number from 1. Whatever is left unset is worked out from the file.
+
+    Parameters
+    ----------
+    encoding, separator, decimal  How the text is written, such as "cp1251", ";" and ",".
+    header       The line that holds the column names; 0 if there is none.
+    time         The column or columns that hold the time; ("none",) to take the rows as steps.
+    time_format  How times are written, such as "day-first", "epoch" or a `strptime` format.
+    timezone     The zone of times that name none.
+    missing      Numbers or words that mean no reading: "-200" in every channel, "temp=-127" in one.
+    channels     The columns to take, if not all that hold numbers.
+    ignore       Columns to leave out.
+    states       Channels of on and off to take as 1 and 0; the flag is `--kind NAME=state`.
+    entity       The columns that say which sensor a row is from; ("none",) for a wide table.
+    order        "file" to take the rows as they stand, "time" to sort them.
+    sheet        A workbook's sheet, by name or by number from 1.
+
+    Examples
+    --------
+    >>> FileOptions(time_format="day-first", missing=("temp=-127",)).missing
+    ('temp=-127',)
+    """
 
     encoding: str | None = None
     separator: str | None = None
     decimal: str | None = None
     header: int | None = None
-    """The line that holds the column names; 0 if there is none."""
     time: tuple[str, ...] = ()
-    """The column or columns that hold the time; ("none",) to take the rows as steps."""
     time_format: str | None = None
     timezone: str | None = None
     missing: tuple[str, ...] = ()
-    """Numbers or words that mean no reading: "-200" in every channel, "temp=-127" in one."""
     channels: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     states: tuple[str, ...] = ()
-    """Channels of on and off to take as 1 and 0; the flag is `--kind NAME=state`."""
     entity: tuple[str, ...] = ()
-    """The columns that say which sensor a row is from; ("none",) for a wide table."""
     order: str | None = None
-    """"file" to take the rows as they stand, "time" to sort them."""
     sheet: str | None = None
-    """A workbook's sheet, by name or by number from 1."""
 
 
 class MissingValues:

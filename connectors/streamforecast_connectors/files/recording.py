@@ -21,7 +21,20 @@ MONTH = 2_629_746  # seconds, on average
 
 
 class Recording:
-    """Iterate once for the readings, oldest first. `path` may be "-" for standard input."""
+    r"""A table as a logger exported it. Iterate once for the readings, oldest first.
+
+    Parameters
+    ----------
+    path     A text file, a workbook or a Parquet file; or "-" for standard input.
+    options  `FileOptions`, where a guess needs correcting.
+
+    Examples
+    --------
+    >>> _ = Path("boiler.csv").write_text("time;temp\n2026-03-02 06:00;61,5\n2026-03-02 06:01;61,7\n")
+    >>> with Recording("boiler.csv") as recording:
+    ...     [reading.values for reading in recording]
+    [{'temp': 61.5}, {'temp': 61.7}]
+    """
 
     def __init__(self, path: str | os.PathLike[str], options: FileOptions | None = None) -> None:
         self.options = options = options or FileOptions()

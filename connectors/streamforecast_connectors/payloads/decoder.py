@@ -26,10 +26,22 @@ _SPARKPLUG = f"{NAMESPACE}/"
 
 
 class Decoder:
-    """Times without a zone are in `timezone`, or the machine's. `devices` extends the table of device families.
+    """Turns MQTT messages into readings.
 
     `first_device(topic, id)` returns the first id ever given for the topic. Replace it to keep these on disk.
     `nodes` holds the births of Sparkplug nodes.
+
+    Parameters
+    ----------
+    timezone      The zone of times that name none; by default the machine's.
+    own_prefixes  Topics under these are a daemon's output, and are ignored.
+    devices       More rows for the table of device families.
+
+    Examples
+    --------
+    >>> decoded = Decoder().decode("zigbee2mqtt/cellar", b'{"temperature": 11.4, "linkquality": 104}')
+    >>> decoded.readings[0].values, list(decoded.skipped)
+    ({'temperature': 11.4}, ['linkquality'])
     """
 
     def __init__(

@@ -15,7 +15,25 @@ class Setup(NamedTuple):
 
 
 class Expert(Stateful):
-    """One way to forecast all channels. Subclass it, and write `step`."""
+    """One way to forecast all channels. Subclass it, write `step`, and give the class to a `Forecaster`.
+
+    Public arrays and numbers are saved with the model. Put the channel on an array's first axis, so that it is kept
+    when a channel joins.
+
+    Parameters
+    ----------
+    setup  The number of `channels` and the `horizon`. The `Forecaster` passes it.
+
+    Examples
+    --------
+    >>> from streamforecast import Forecaster
+    >>> class Midpoint(Expert):
+    ...     def step(self, history, out):
+    ...         out[:] = history.recent(2).mean(axis=1, keepdims=True)
+    >>> model = Forecaster(["flow"], horizon=2, experts=[Midpoint])
+    >>> model.learn([20.0, 22.0]).experts["Midpoint"][:, 0].tolist()
+    [21.0, 21.0]
+    """
 
     #: False if the public attributes are not the whole state. A loaded model then relearns from its stored rows.
     resumable = True

@@ -52,7 +52,18 @@ class Assembler(Stateful):
     """Turns one stream's readings into numbered rows. It reads no clock: each call is told the time.
 
     Each call returns the new rows. `events` has them in order with the amendments and the readings that were believed.
-    With `recorded`, the first readings wait until their times have shown the period.
+
+    Parameters
+    ----------
+    settings  The stream's `StreamSettings`.
+    recorded  True for a file, whose first readings wait until their times have shown the period.
+
+    Examples
+    --------
+    >>> assembler = Assembler(StreamSettings(period="10s"))
+    >>> readings = [Reading("pump", {"flow": 3.1}, 1_750_000_000 + seconds) for seconds in (0, 10, 40)]
+    >>> [row.number for reading in readings for row in assembler.take(reading)]
+    [0, 1, 4]
     """
 
     def __init__(self, settings: StreamSettings, recorded: bool = False) -> None:
