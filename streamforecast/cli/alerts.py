@@ -40,7 +40,7 @@ def _row(entry: dict[str, Any]) -> list[str]:
     text = entry["message"]
     if entry.get("value") is not None and not entry["closed"]:
         text += f" Now {entry['value']:.6g}."
-    if entry.get("worst") is not None:
+    if entry.get("worst") is not None and not entry.get("opening"):  # A closing sentence has it.
         text += f" Worst {entry['worst']:.6g}."
     if joined := [name for name in entry["channels"] if name not in entry["message"]]:
         text += f" Also {', '.join(joined)}."

@@ -7,13 +7,6 @@ from typing import Any, Self
 
 KINDS = ("limit", "anomaly", "disagreement", "stuck", "silent", "alarm", "finished")
 SEVERITIES = ("info", "warning", "critical")
-ENDINGS = {
-    "recovered": "Recovered",
-    "accepted": "Accepted as normal",
-    "ended": "Ended",
-    "muted": "Muted",
-    "reset": "Reset",
-}
 
 
 @dataclass(frozen=True)
@@ -24,13 +17,14 @@ class Alert:
     ----------
     id                          Its number, which is the same when it opens and when it closes.
     kind, severity              One of `KINDS`, and one of `SEVERITIES`.
-    message, expected, seen     A sentence and its numbers, from the row on which it opened.
+    message, expected, seen     A sentence and its numbers, from the row on which it opened or escalated.
+    opening                     That sentence, once it has closed. `message` then says how it ended.
     channel, channels           The channel that it is about, and all that have joined since.
-    value, worst                That channel's present value, and its worst so far.
+    value, worst, side          That channel's present value and its worst so far, which is `high` or `low`.
     score                       The strongest evidence so far, from 0.5 to 1.
     source                      The separated source, if one explains several channels.
     since, since_time           The step at which it began, counted from 0, and that step's time.
-    closed                      None while it is open, then one of `ENDINGS`.
+    closed                      None while it is open, then `recovered`, `accepted`, `ended`, `muted` or `reset`.
     until, until_time           The step at which it closed, and that step's time.
     limit, probability          For a limit: its value, and the chance of crossing it.
     steps_ahead, crossing_time  When that is likely. 0 steps means now.
@@ -69,6 +63,13 @@ class Alert:
     crossing_time: float | None = None
     earliest_time: float | None = None
     latest_time: float | None = None
+    side: str | None = None
+    opening: str | None = None
+
+    @property
+    def only_foreseen(self) -> bool:
+        """Whether it warns of a limit that has not been crossed."""
+        return self.kind == "limit" and self.expected is not None and bool(self.steps_ahead)
 
     def as_dict(self) -> dict[str, Any]:
         """Strict JSON values."""

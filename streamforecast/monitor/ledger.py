@@ -3,17 +3,19 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
+from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamforecast.core.state import State
 from streamforecast.model import Forecast
-from streamforecast.monitor.alerts import ENDINGS, SEVERITIES, Alert
+from streamforecast.monitor.alerts import SEVERITIES, Alert
+from streamforecast.monitor.sentences import also, closing
 
 # Channels that go wrong within so many steps have one cause, and one alert. Heat, for one, lags.
 TOGETHER = {"anomaly": 200, "disagreement": 200, "stuck": 0, "silent": 2}
-NAMED = 5  # Further channels that a message names.
+SIDES = {1: "high", -1: "low"}
 DOMINANT = 0.8  # The share of a move that one separated source must carry to be named.
 
 
@@ -67,6 +69,7 @@ class Finding(NamedTuple):
     severity: str = "warning"
     limit: float | None = None
     prospect: Prospect | None = None
+    worst: float | None = None  # If that may lie before the flag was raised.
 
     def belongs_to(self, alert: Alert) -> bool:
         named = self.channel in alert.channels or self.channel == alert.channel
@@ -90,11 +93,14 @@ class Ledger:
         self,
         findings: Iterable[Finding],
         kinds: Collection[str],
-        ending: Callable[[Alert], str],
+        ending: Callable[[Alert], tuple[str, float | None]],
         now: Moment,
         forecast: Forecast | None = None,
     ) -> list[Alert]:
-        """Bring the alerts of `kinds` in line with the findings. Returns those that close, escalate or open."""
+        """Bring the alerts of `kinds` in line with the findings. Returns those that close, escalate or open.
+
+        `ending` says how an alert that has no finding has ended, and its channel's present value if that is known.
+        """
         shares: dict[int, list[Finding]] = {alert.id: [] for alert in self.open}
         strangers: list[Finding] = []
         for finding in findings:
@@ -115,10 +121,9 @@ class Ledger:
                 kept.append(alert)
             elif shares[alert.id]:
                 kept.append(_followed(alert, shares[alert.id], now))
-                changes += [kept[-1]] * (kept[-1].escalated and kept[-1].severity != alert.severity)
+                changes += [kept[-1]] * (_stage(kept[-1]) != _stage(alert))
             else:
-                message = f"{ENDINGS[(how := ending(alert))]}: {alert.message}"
-                changes.append(replace(alert, message=message, closed=how, until=now.step, until_time=now.time))
+                changes.append(_closed(alert, *ending(alert), now))
         for group in groups:
             self.issued += 1
             kept.append(_followed(_opened(group, self.issued, now, forecast), group, now))
@@ -133,37 +138,59 @@ class Ledger:
 def _opened(group: Sequence[Finding], number: int, now: Moment, forecast: Forecast | None) -> Alert:
     """Named for the channel that is furthest out."""
     first, since = max(group, key=_gravity), min(finding.since for finding in group)
-    message, expected, seen = first.describe(now)
     channels = tuple(dict.fromkeys(finding.channel for finding in (first, *group) if finding.channel))
     source = _source(group, now, forecast) if first.kind == "anomaly" and channels[1:] else None
-    if others := channels[1:]:
-        message += f"; also {', '.join(others[:NAMED])}" + f" and {len(others) - NAMED} more" * (len(others) > NAMED)
-    message += "." if source is None else f" (mostly source {source})."
-    opening = Alert(first.kind, message, since, first.channel, channels, expected, seen, source, first.limit)
-    return replace(opening, id=number, since_time=now.time_of(since), severity=first.severity)
+    blank = Alert(first.kind, "", since, None, channels, source=source, limit=first.limit)
+    return _described(replace(blank, id=number, since_time=now.time_of(since)), first, now)
+
+
+def _described(alert: Alert, finding: Finding, now: Moment) -> Alert:
+    """The sentence and its numbers change together, so that they never contradict each other."""
+    message, expected, seen = finding.describe(now)
+    message += also([name for name in alert.channels if name != finding.channel])
+    message += "." if alert.source is None else f" (mostly source {alert.source})."
+    side = SIDES.get(int(finding.side))
+    earlier = alert.worst if (alert.channel, alert.side) == (finding.channel, side) else None
+    alert = replace(alert, message=message, expected=expected, seen=seen, severity=finding.severity)
+    return replace(alert, channel=finding.channel, side=side, worst=_worst(side, earlier, seen))
 
 
 def _followed(alert: Alert, findings: Sequence[Finding], now: Moment) -> Alert:
     """The alert with what has happened since."""
     gravest = max(findings, key=_gravity)
-    joined = (finding.channel for finding in findings if finding.channel)
+    prospect, joined = gravest.prospect, (finding.channel for finding in findings if finding.channel)
     news: dict[str, Any] = {
         "channels": tuple(dict.fromkeys((*alert.channels, *joined))),
         "score": max(alert.score or 0.0, *(finding.score for finding in findings)),
     }
+    crossed = alert.only_foreseen and prospect is not None and not prospect.steps
+    if crossed or SEVERITIES.index(gravest.severity) > SEVERITIES.index(alert.severity):
+        alert = _described(replace(alert, escalated=True, **news), gravest, now)
     if own := max((each for each in findings if each.channel == alert.channel), key=_gravity, default=None):
-        news["value"] = own.value
-        if own.side and own.value is not None and (alert.worst is None or own.side * (own.value - alert.worst) > 0):
-            news["worst"] = own.value
-    if prospect := gravest.prospect:
+        side = alert.side or SIDES.get(int(own.side))
+        news |= {"value": own.value, "side": side, "worst": _worst(side, alert.worst, own.value, own.worst)}
+    if prospect:
         news |= {"probability": prospect.probability, "steps_ahead": prospect.steps}
         dates = {"crossing_time": prospect.steps, "earliest_time": prospect.earliest, "latest_time": prospect.latest}
         if prospect.steps or alert.steps_ahead != 0:  # A crossing that has happened keeps its date.
             news |= {name: None if steps is None else now.time_of(now.step + steps) for name, steps in dates.items()}
-    if SEVERITIES.index(gravest.severity) > SEVERITIES.index(alert.severity):
-        message, news["expected"], news["seen"] = gravest.describe(now)
-        news |= {"message": f"{message}.", "severity": gravest.severity, "escalated": True}
     return replace(alert, **news)
+
+
+def _closed(alert: Alert, how: str, value: float | None, now: Moment) -> Alert:
+    alert = replace(alert, closed=how, until=now.step, until_time=now.time, opening=alert.message)
+    if value is not None:
+        alert = replace(alert, value=value)
+    return replace(alert, message=closing(alert, value))
+
+
+def _stage(alert: Alert) -> tuple[bool, str]:
+    return alert.escalated, alert.severity
+
+
+def _worst(side: str | None, *values: float | None) -> float | None:
+    known = [value for value in values if value is not None and isfinite(value)]
+    return (max if side == "high" else min)(known) if side and known else None
 
 
 def _gravity(finding: Finding) -> tuple[int, float]:

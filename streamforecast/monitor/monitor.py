@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -135,7 +136,8 @@ class Monitor:
 
         events: tuple[Alert, ...] = ()
         if (raised or self.alerts) and step >= self._muted_until:
-            events = self._settle(_ALL_KINDS, self._moment(step, time, period), raised, forecast)
+            values = partial(self._stages.present, table, inputs)
+            events = self._settle(_ALL_KINDS, self._moment(step, time, period), raised, values, forecast)
         self._orphans.clear()
         mode = "muted" if step < self._muted_until else "warming_up" if self.warming_up else "watching"
         return Report(forecast, self.alerts, events, self.limits, mode, table)
@@ -150,7 +152,9 @@ class Monitor:
             touched |= rule.judge(values, clock, step)
         if not touched or self.muted:
             return ()
-        return self._settle(RULED, self._moment(step, time), self._stages.of_kinds(RULED))
+        return self._settle(
+            RULED, self._moment(step, time), self._stages.of_kinds(RULED), lambda a: values.get(a.channel)
+        )
 
     def skip(self, steps: int) -> None:
         """Cross an outage. Open alerts stay open."""
@@ -272,10 +276,19 @@ class Monitor:
         self._orphans = {alert.id for alert in self.alerts if not any(each.belongs_to(alert) for each in found)}
 
     def _settle(
-        self, kinds: Collection[str], now: Moment, detectors: Iterable[Detector], forecast: Forecast | None = None
+        self,
+        kinds: Collection[str],
+        now: Moment,
+        detectors: Iterable[Detector],
+        present: Callable[[Any], float | None] = lambda _: None,
+        forecast: Forecast | None = None,
     ) -> tuple[Alert, ...]:
+        def ending(alert: Alert) -> tuple[str, float | None]:
+            value = present(alert)
+            return self._ending(alert), float(value) if value is not None and math.isfinite(value) else None
+
         found = [finding for finding in self._findings(detectors) if finding.kind in kinds]
-        return tuple(self._ledger.settle(found, kinds, self._ending, now, forecast))
+        return tuple(self._ledger.settle(found, kinds, ending, now, forecast))
 
     def _ending(self, alert: Alert) -> str:
         endings = (detector.ending(alert) for detector in self._stages.of_kinds([alert.kind]))
@@ -283,7 +296,7 @@ class Monitor:
 
     def _close(self, kinds: Collection[str], ending: str, time: Time) -> tuple[Alert, ...]:
         self._silent_since = None
-        return tuple(self._ledger.settle([], kinds, lambda _: ending, self._latest(time)))
+        return tuple(self._ledger.settle([], kinds, lambda _: (ending, None), self._latest(time)))
 
     def _clock(self, step: int, time: float | None, period: float | None) -> float:
         if time is not None:

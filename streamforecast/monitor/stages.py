@@ -10,12 +10,14 @@ from streamforecast.core.kernel import Array
 from streamforecast.core.state import State, Stateful
 from streamforecast.model import Forecast, Forecaster
 from streamforecast.model.prepare.kinds import KINDS, STATE
+from streamforecast.monitor.alerts import Alert
 from streamforecast.monitor.detectors import DETECTORS
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement, Rule
 from streamforecast.monitor.estimates.response import InputEffects
 from streamforecast.monitor.rules import Rules
 from streamforecast.monitor.scores import RecentScores
 from streamforecast.monitor.signals import ASLEEP, Conditioner, no_verdicts
+from streamforecast.monitor.table import OBSERVED, READING, SIGNAL
 
 # Spans of time, and the rows that stand for them where the period is unknown.
 ACCEPT_AFTER, ACCEPT_ROWS, LEAST_ACCEPT_ROWS = 4 * DAY, 1500.0, 100.0  # Whichever is sooner.
@@ -60,6 +62,11 @@ class Stages:
 
     def of_kinds(self, kinds: Iterable[str]) -> list[Detector]:
         return [detector for detector in self._active if detector.kind in kinds]
+
+    def present(self, table: Array, inputs: Array, alert: Alert) -> float | None:
+        """The value of an alert's channel in a row, in the units in which its kind speaks."""
+        line = {"anomaly": SIGNAL, "disagreement": SIGNAL, "stuck": READING}.get(alert.kind, OBSERVED)
+        return dict(zip(self.columns, (*table[line], *inputs), strict=True)).get(alert.channel or "")
 
     def step(
         self,

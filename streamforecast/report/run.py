@@ -150,9 +150,8 @@ class Backtest:
 
     def _alert(self, event: AlertEvent) -> dict[str, Any]:
         alert = event.alert
-        opening = alert.message.partition(": ")[2] if alert.closed else alert.message
         return alert.as_dict() | {
-            "message": opening,
+            "message": alert.opening or alert.message,
             "since_time": self._shown(alert.since_time),
             "until_time": self._shown(alert.until_time),
         }

@@ -31,4 +31,5 @@ def test_they_work_together(make_daemon, monkeypatch, capsys):
         daemon.feed("tank", [{"level": level} for level in (5, 6, 2000, 5, 6)], [START + 60 * i for i in range(5)])
         wait_until(lambda: "machine" in daemon.streams)
     printed = capsys.readouterr().out.splitlines()
-    assert {"machine 1", "open level is above 1,000.", "closed Recovered: level is above 1,000."} <= set(printed)
+    closed = "closed Recovered after 1m: level had an alert. It is now at 5."
+    assert {"machine 1", "open level is above 1,000.", closed} <= set(printed)

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from functools import partial
 from math import isfinite
 
-from streamforecast.core.durations import format_duration
 from streamforecast.core.state import State
 from streamforecast.monitor.alerts import Alert
 from streamforecast.monitor.detectors.base import Context, Rule
 from streamforecast.monitor.ledger import Description, Finding, Moment
+from streamforecast.monitor.sentences import rough_duration
 
 
 class FinishedDetector(Rule):
@@ -49,7 +49,7 @@ class FinishedDetector(Rule):
     def describe(self, c: int, now: Moment) -> Description:
         run = self.runs[name := list(self._cycles)[c]]
         seconds = run["stop"] - run["start"]
-        length = format_duration(60 * round(seconds / 60) if seconds > 60 else seconds) if seconds else "a moment"
+        length = rough_duration(60 * round(seconds / 60) if seconds > 60 else seconds) if seconds else "a moment"
         return Description(f"{name} has finished a cycle of {length}", None, seconds)
 
     def ending(self, alert: Alert) -> str | None:

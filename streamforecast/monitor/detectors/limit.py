@@ -26,7 +26,7 @@ class LimitDetector(Rule):
         self._conditions = {end.when.channel for end in context.rules.ends if end.when}
         self._watch([*context.rules.limits, *self._conditions])
         self.switches: dict[str, float] = {}  # The latest values of the channels that `when` names.
-        # By limit: the step and `clock` at which it was passed, the latest `value`, and the readings `inside` since.
+        # By limit: the step and `clock` at which it was passed, the latest `value`, the `worst`, and readings `inside`.
         self.excursions: dict[str, State] = {}
 
     def restore(self, state: State) -> None:
@@ -58,6 +58,7 @@ class LimitDetector(Rule):
         if value is not None and isfinite(value) and value not in self._model.error_values.get(limit.channel, ()):
             excursion = self.excursions.setdefault(key, {"since": step, "clock": clock, "inside": 0, "tripped": False})
             excursion["value"] = float(value)
+            excursion["worst"] = (max if limit.side > 0 else min)(excursion.get("worst", float(value)), float(value))
             excursion["inside"] = 0 if limit.side * (value - limit.level) > 0 else excursion["inside"] + 1
         elif key not in self.excursions:
             return
@@ -79,7 +80,7 @@ class LimitDetector(Rule):
         for c, (key, each) in enumerate(self.excursions.items()):
             if each["tripped"]:
                 end, describe = self._limits[key], partial(self.describe, c)
-                facts = each["value"], end.side, end.severity, end.level, PAST
+                facts = each["value"], end.side, end.severity, end.level, PAST, each.get("worst")
                 found.append(Finding(self.kind, end.channel, each["since"], describe, 1.0, *facts))
         return found
 

@@ -16,6 +16,7 @@ from streamforecast.cli import main
 from streamforecast.daemon import service
 from streamforecast.daemon.config import load_config
 from streamforecast.daemon.sinks import notifications
+from streamforecast.daemon.sinks.notifications import outages
 from streamforecast.daemon.sinks.notifications.digest import digest
 from tests.fixtures.daemons import START, crash_copy, feed
 from tests.fixtures.mosquitto import PATIENCE, wait_until
@@ -269,3 +270,32 @@ def test_a_mistake_is_named_and_the_url_is_not(tmp_path, caplog, text, cause):
     result = CliRunner().invoke(main, ["notify", str(config)])
     assert (result.exit_code, cause in result.output) == (2, True), result.output
     assert SECRET not in result.output + caplog.text
+
+
+def test_a_broker_that_is_away_is_one_message_and_one_more_on_its_return(make_daemon, webhook, mosquitto, monkeypatch):
+    monkeypatch.setattr(outages, "GRACE_SECONDS", 0.3)
+    server = webhook()
+    keys = {"broker": mosquitto.url, "topics": ["plant/#"], "notify": [to(server, severity="critical", streams="x")]}
+    with make_daemon(**keys) as daemon:
+        assert daemon.wait_ready(PATIENCE)
+        mosquitto.stop()
+        wait_until(lambda: daemon.count("notifications") == 1)
+    with make_daemon(**keys):  # It knows that it has said so.
+        time.sleep(0.8)
+        mosquitto.start()
+        wait_until(lambda: len(server.taken) > 1)
+    assert titles(server) == ["Critical: the MQTT broker is away", "Closed: the MQTT broker is back"]
+    assert mosquitto.url in server.taken[0]["message"]
+
+
+def test_an_outage_that_could_not_be_told_is_told_after_a_restart(make_daemon, webhook, monkeypatch):
+    monkeypatch.setattr(outages, "GRACE_SECONDS", 0)
+    server = webhook(503)
+    with make_daemon(notify=[to(server)]) as daemon:
+        daemon._running.store.failing.add("readings")
+        wait_until(lambda: server.tried)
+    assert server.tried[0]["title"] == "Critical: readings cannot be stored"
+    server.status = 200
+    with make_daemon(notify=[to(server)]):
+        wait_until(lambda: server.taken)
+    assert titles(server) == ["Closed: readings are stored again"]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 from streamforecast.daemon.sinks.base import Json, Sink
 from streamforecast.daemon.sinks.notifications.destination import Destination, destinations
 from streamforecast.daemon.sinks.notifications.digest import digest, rank
+from streamforecast.daemon.sinks.notifications.outages import Outages
 from streamforecast.monitor import SEVERITIES
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class NotificationSink(Sink):
         self._due, self._last_sent, self._retry_seconds = math.inf, -math.inf, 0.0
         self._sending = False
         self._spreads: dict[str, float] = {}  # of silent streams, which come back over one period too
+        self._outages = Outages(service, f"outages for {self.name}")
 
     @classmethod
     def build(cls, service: "Service") -> list[Self]:
@@ -53,6 +55,9 @@ class NotificationSink(Sink):
         return self._sent
 
     def tick(self) -> None:
+        if not self.service.scheduler.closing:
+            for message in self._outages.news():
+                self.alert(message)
         last_chance = self.service.scheduler.closing and not self._retry_seconds
         if self._waiting and (time.monotonic() >= self._due or last_chance):
             self._send()
@@ -61,7 +66,7 @@ class NotificationSink(Sink):
         settings, stream = self._settings, message["stream"]
         if message["closed"] and (not settings.closed or message["kind"] == "finished"):
             return False
-        named = any(stream == pattern or fnmatchcase(stream, pattern) for pattern in settings.streams)
+        named = stream is None or any(stream == pattern or fnmatchcase(stream, pattern) for pattern in settings.streams)
         least = settings.severity or ("info" if message["kind"] == "finished" else "warning")
         return named and rank(message) >= SEVERITIES.index(least)
 
@@ -89,6 +94,7 @@ class NotificationSink(Sink):
             health.set_problem(f"{self.name} failing", f"{self.name} wait, and are tried again: {error}")
         else:
             self._sent.set_result(None)
+            self._outages.mark_sent()
             self._waiting, self._sent = [], Future()
             self._due, self._last_sent, self._retry_seconds = math.inf, time.monotonic(), 0.0
             health.count("notifications")

@@ -28,7 +28,7 @@ def rank(message: Json) -> int:
 def digest(messages: Sequence[Json], zone: tzinfo | None, room: int) -> Digest:
     """Each alert once, as it last stood: the open ones first, and the gravest of them. `room` is in characters."""
     latest = {(message["stream"], message["id"]): message for message in messages}
-    alerts = sorted(latest.values(), key=lambda alert: (bool(alert["closed"]), -rank(alert)))
+    alerts = sorted(latest.values(), key=lambda alert: (bool(alert["closed"]), bool(alert["stream"]), -rank(alert)))
     mood = "closed" if alerts[0]["closed"] else SEVERITIES[rank(alerts[0])]
     title = f"{mood.capitalize()}: {_subject(alerts)}"
     lines = [_line(alert, zone) for alert in alerts[:LISTED]]
@@ -41,6 +41,9 @@ def digest(messages: Sequence[Json], zone: tzinfo | None, room: int) -> Digest:
 
 def _subject(alerts: list[Json]) -> str:
     """Apprise escapes a body but not a title, so a name that could be markup stays out of it."""
+    if alerts[0]["stream"] is None:  # The daemon's own outage.
+        return str(alerts[0]["subject"]) + f" (and {len(alerts) - 1:,} more)" * (len(alerts) > 1)
+    alerts = [alert for alert in alerts if alert["stream"] is not None]
     streams, kinds = ({alert[key] for alert in alerts} for key in ("stream", "kind"))
     kind = f"{alerts[0]['kind']} " * (len(kinds) == 1)
     what = f"{kind}alert" if len(alerts) == 1 else f"{len(alerts):,} {kind}alerts"
@@ -53,7 +56,7 @@ def _subject(alerts: list[Json]) -> str:
 
 
 def _line(alert: Json, zone: tzinfo | None) -> str:
-    line = f"{one_line(alert['stream'])}: {one_line(alert['message'])}"
+    line = ": ".join(one_line(part) for part in (alert["stream"], alert["message"]) if part)
     with suppress(TypeError, ValueError, OverflowError):  # It has no time, or one that no calendar holds.
         line += f" ({datetime.fromisoformat(alert['time']).astimezone(zone):%d %b %H:%M %Z})"
     return line.replace("@", "@\N{ZERO WIDTH SPACE}")  # A chat would take @everyone as a call, even in plain text.

@@ -12,8 +12,9 @@ const listed = () => parseInt(view.alerts) || ALERTS_AT_FIRST;
 /** The log gives the open alerts first, and all are needed to find the gravest. */
 export const alertLimit = (open) => Math.min(open + listed(), MOST_ALERTS);
 
-/** An alert's message is of the moment when it opened. This is what has come of it. */
-function present({ kind, closed, value, worst, seen, steps_ahead, probability, crossing_time, channels }) {
+/** An open alert's message is of the moment when it opened. This is what has come of it. A closing message says all. */
+function present({ kind, closed, value, worst, seen, steps_ahead, probability, crossing_time, channels, opening }) {
+  if (opening) return "";
   const warns = !closed && kind === "limit" && steps_ahead > 0;
   return phrases(
     !closed && value != null && `now ${number(value)}`,
