@@ -26,9 +26,10 @@ check-wheel: .venv/has-dev
 	test -s cached.jsonl; cmp compiling.jsonl cached.jsonl; \
 	env/bin/pip install --quiet "$$(ls *.whl)[demo]"; \
 	env/bin/streamforecast backtest plant.csv --report report.html; test -s report.html; \
-	env/bin/streamforecast demo --seconds 5 >demo.txt; grep "flow .* / " demo.txt
+	env/bin/streamforecast demo --seconds 5 >demo.txt; grep "flow .* / " demo.txt && grep "Tomorrow, " demo.txt
 
-.venv/has-%: pyproject.toml | $(BIN)/pip
+# An editable install still copies the recordings that the demo plays.
+.venv/has-%: pyproject.toml $(wildcard replay_data/*.csv) | $(BIN)/pip
 	@echo "Installing into .venv. This takes a minute or two."
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	@touch $@

@@ -1,4 +1,4 @@
-"""Writes plant.csv, mackey_glass.csv and heat_pump.csv: `python generate.py [FOLDER]`.
+"""Writes the simulated recordings: `python generate.py [FOLDER]`.
 
 Chaos magnifies the last bit, so the systems use only + - * / on Python floats, which give the same on every machine.
 """
@@ -14,6 +14,9 @@ START, PERIOD = datetime(2026, 3, 2, 6, tzinfo=UTC), timedelta(seconds=10)
 FAULT_BEGINS, FAULT_ENDS, FAULT_RAMP = 1500, 1800, 20
 NOISE = 0.02
 HEAT_PUMP_DAYS, HEAT_PUMP_START = 42, datetime(2026, 1, 12, tzinfo=UTC)
+FREEZER_ROWS, FREEZER_FAILS = 864, 828
+PUMP_ROWS, PUMP_CLOGS = 1200, 1080
+TANK_ROWS, TANK_FILLED = 864, 316
 
 # For each sensor: its normal level, its scale, its share of the three subsystems, and what the fault does to it.
 SENSORS = {
@@ -104,9 +107,52 @@ def heat_pump() -> list[str]:
     return lines
 
 
+def freezer() -> list[str]:
+    """A compressor that cycles, a defrost every eight hours, and a probe that misreads twice. Then it stops cooling."""
+    noise, lines = random.Random(3), ["time,temperature"]
+    temperature, cooling = -19.0, False
+    for row in range(FREEZER_ROWS):
+        defrosting = row % 96 in (40, 41, 42)
+        cooling = temperature > -18 or (cooling and temperature > -20)
+        temperature += 0.01 * (20 - temperature) + noise.uniform(-0.05, 0.05)
+        if defrosting:
+            temperature += 2.6
+        elif cooling and row < FREEZER_FAILS:
+            temperature -= 1.1 + 0.15 * (temperature + 19)
+        reading = -127 if row in (300, 610) else temperature
+        lines.append(f"{START + row * timedelta(minutes=5):%Y-%m-%dT%H:%M:%SZ},{reading:.1f}")
+    return lines
+
+
+def pump() -> list[str]:
+    """Flow and pressure follow the speed that an operator sets. Near the end, a strainer clogs."""
+    noise, lines = random.Random(4), ["time,flow,pressure,speed"]
+    speed, actual, until = 70, 70.0, 0
+    for row in range(PUMP_ROWS):
+        if row == until:
+            speed, until = noise.choice([50, 60, 70, 80, 90]), row + noise.randrange(60, 200)
+        actual += 0.6 * (speed - actual)
+        flow = 0.5 * actual * (0.88 if row >= PUMP_CLOGS else 1) + noise.gauss(0, 0.25)
+        pressure = 0.0008 * actual * actual + noise.gauss(0, 0.04)
+        lines.append(f"{START + row * timedelta(minutes=1):%Y-%m-%dT%H:%M:%SZ},{flow:.2f},{pressure:.2f},{speed}")
+    return lines
+
+
+def tank() -> list[str]:
+    """Litres of water, drawn mostly by day and on weekdays. The tank is filled once, and then runs low."""
+    noise, lines, level = random.Random(5), ["time,level"], 4800.0
+    for row in range(TANK_ROWS):
+        time = START + row * timedelta(hours=1)
+        use = (14 if time.weekday() < 5 else 8) if 7 <= time.hour < 21 else 2
+        level = 5000 if row == TANK_FILLED else level - use * noise.uniform(0.6, 1.4)
+        lines.append(f"{time:%Y-%m-%dT%H:%M:%SZ},{level + noise.uniform(-4, 4):.0f}")
+    return lines
+
+
 def main(folder: Path) -> None:
-    series = ["x", *(f"{x:.6f}" for x in mackey_glass(MACKEY_GLASS_ROWS))]
-    for name, lines in {"plant.csv": plant(), "mackey_glass.csv": series, "heat_pump.csv": heat_pump()}.items():
+    files = {f"{make.__name__}.csv": make() for make in (plant, heat_pump, freezer, pump, tank)}
+    files["mackey_glass.csv"] = ["x", *(f"{x:.6f}" for x in mackey_glass(MACKEY_GLASS_ROWS))]
+    for name, lines in files.items():
         (folder / name).write_text("\n".join(lines) + "\n", encoding="ascii", newline="\n")
 
 

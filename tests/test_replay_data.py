@@ -7,7 +7,9 @@ FOLDER = Path(generate.__file__).parent
 
 def test_the_script_gives_the_recordings_that_we_ship(tmp_path):
     generate.main(tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"plant.csv", "mackey_glass.csv", "heat_pump.csv"}
+    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in FOLDER.glob("*.csv")} - {
+        "seattle_weather.csv"
+    }
     for path in tmp_path.iterdir():
         assert path.read_text() == (FOLDER / path.name).read_text()
 

@@ -11,7 +11,7 @@ from rich.console import Console
 from streamforecast_connectors.mqtt import Broker, Connection
 
 from streamforecast.cli.demo.broker import embedded_broker
-from streamforecast.cli.demo.scoreboard import Scoreboard
+from streamforecast.cli.demo.scoreboard import HEAT_PUMP, PUMP, Scoreboard
 from streamforecast.cli.demo.view import DemoView
 from tests.fixtures.mosquitto import wait_until
 
@@ -22,16 +22,23 @@ def ramp_board(rows):
     """A reading that rises by 1 a step, and forecasts that are 0.5 too high."""
     board = Scoreboard()
     for row in range(rows):
-        point = [row + step + 0.5 for step in range(1, 13)]
+        point = [row + step + 0.5 for step in range(1, 50)]
         channel = {"reading": row, "point": point, "lower": [x - 1 for x in point], "upper": [x + 99 for x in point]}
         channel |= {"skill": 0.5, "coverage": 0.9}
-        board.take_forecast({"steps_seen": row + 1, "time": "2026-03-02T06:00:00+00:00", "channels": {"flow": channel}})
+        message = {"steps_seen": row + 1, "time": f"2026-03-02T{row % 24:02}:00:00+00:00"}
+        channels = dict.fromkeys(["flow", "pressure", "vibration"], channel)
+        board.take_forecast(message | {"stream": PUMP, "channels": channels})
+        totals = {"today": {"so_far": row}, "tomorrow": {"point": row + 24.5, "lower": row, "upper": row + 99}}
+        heat_pump = {"channels": {"power": channel | {"totals": totals}}, "inputs": {"outside": {"plan": point}}}
+        board.take_forecast(message | heat_pump | {"stream": HEAT_PUMP})
     return board
 
 
 def test_each_forecast_is_set_beside_the_reading_that_it_foretold():
-    track = ramp_board(20).tracks["flow"]
-    assert track.past_forecasts[-1] == track.readings[-1] + 0.5
+    board = ramp_board(80)
+    for track in (board.tracks["flow"], board.power):
+        assert track.past_forecasts[-1] == track.readings[-1] + 0.5
+    assert board.days == [(47.5, 47), (71.5, 71)]
 
 
 @pytest.mark.parametrize("rows", [1, 300])
@@ -42,6 +49,7 @@ def test_the_charts_fit_any_terminal(rows, width, height):
     lines = console.file.getvalue().splitlines()
     assert max(map(len, lines)) <= width
     assert width < 80 or (len(lines) < height and re.search(r"flow +\d+\.00", lines[2]))
+    assert width < 80 or rows < 24 or lines[-1].startswith("Tomorrow")
 
 
 @pytest.mark.parametrize("will", [None, "status"], ids=["refuses", "stays silent"])
@@ -63,7 +71,7 @@ def test_seconds_end_the_demo_with_commands_that_work_off_the_path(tmp_path):
     assert "Traceback" not in result.stderr
 
 
-def test_the_demo_shows_forecasts_and_the_fault_and_leaves_nothing_behind(tmp_path):
+def test_the_demo_shows_forecasts_a_day_ahead_and_the_fault_and_leaves_nothing_behind(tmp_path):
     """A long limit would slow the story down, so the demo is hurried from within."""
     program = "from streamforecast.cli.demo import playback as p; p.STORY_SECONDS = 1e9; import streamforecast.__main__"
     command = [sys.executable, "-c", program, "demo", "--seconds", "250"]
@@ -80,4 +88,7 @@ def test_the_demo_shows_forecasts_and_the_fault_and_leaves_nothing_behind(tmp_pa
     assert "10:10:00" <= lines[-1][:8] < "10:20:00", "the first alert is the fault's"
     assert re.search(r"flow [\d.]+ / [\d.]+", "".join(lines))
     assert re.search(r"^flow .* [1-9]\d% +\d+%", ending, re.MULTILINE)
+    assert re.search(r"Tomorrow, at -?\d+ degrees: [\d.]+ kWh", "".join(lines))
+    missed, repeated = re.search(r"energy by ([\d.]+) kWh, and .* by ([\d.]+)\.", ending).groups()
+    assert float(missed) < float(repeated) / 2
     assert not list(tmp_path.iterdir())

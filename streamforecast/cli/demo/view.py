@@ -6,6 +6,7 @@ import shutil
 import sys
 import time
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any, Self
 
 from rich.console import Console, Group, RenderableType
@@ -14,11 +15,13 @@ from rich.table import Table
 from rich.text import Text
 
 from streamforecast.cli._terminal import table
-from streamforecast.cli.demo.scoreboard import AHEAD, ChannelHistory, Scoreboard
+from streamforecast.cli.demo.scoreboard import AHEAD, DAY_AHEAD, ChannelHistory, Scoreboard
 from streamforecast.report.wording import counted
 
 HAPPENED, FORECAST, BAND = "default", "bold cyan", "dim cyan"
-_LABEL_WIDTH, _ALERT_LINES, _OTHER_LINES = 25, 3, 5
+_LABEL_WIDTH, _ALERT_LINES, _OTHER_LINES = 25, 2, 8
+_CHARTED = ("flow", "pressure", "vibration")  # Those that the fault shows in. The live page has all.
+_SCORED_DAYS = 14
 # A braille character is two dots wide and four high. These are their bits.
 _BRAILLE, _DOTS = 0x2800, ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
 
@@ -29,6 +32,7 @@ class DemoView:
         can_draw = console.is_terminal and not console.is_dumb_terminal and console.encoding.startswith("utf")
         self._live = Live(console=console, auto_refresh=False, vertical_overflow="crop") if can_draw else None
         self._caption, self._alerts_told, self._rows_told, self._told_at = "", 0, 0, 0.0
+        self._days_told = 0
         self._scene: object = None
 
     def __enter__(self) -> Self:
@@ -42,7 +46,7 @@ class DemoView:
 
     def show(self, caption: str) -> None:
         with self.board.lock:
-            if (scene := (caption, self.board.rows, len(self.board.alerts), self._console.size)) == self._scene:
+            if (scene := (caption, self.board.forecasts, len(self.board.alerts), self._console.size)) == self._scene:
                 return
             self._scene = scene
             content = self._frame(caption) if self._live else Text("\n".join(self._news(caption)))
@@ -53,26 +57,35 @@ class DemoView:
 
     def _frame(self, caption: str) -> RenderableType:
         board, (width, height) = self.board, self._console.size
-        lines = min(max((height - _OTHER_LINES - _ALERT_LINES) // max(len(board.tracks), 1), 1), 6)
+        tracks = {name: track for name, track in board.tracks.items() if name in _CHARTED}
+        lines = min(max((height - _OTHER_LINES - _ALERT_LINES) // (len(_CHARTED) + 1), 1), 7)
         troubled = {name for alert in board.open_alerts for name in alert["channels"]}
-        grid = Table.grid()
-        grid.add_column(width=_LABEL_WIDTH, no_wrap=True)
-        grid.add_column(no_wrap=True)
-        for name, track in board.tracks.items():
-            grid.add_row(_label(name, track, name in troubled, lines), _chart(track, width - _LABEL_WIDTH, lines))
+
+        def line(text: Text) -> Text:
+            text.truncate(width, overflow="ellipsis")
+            return text
+
+        def charts(tracks: dict[str, ChannelHistory]) -> Table:
+            grid = Table.grid()
+            grid.add_column(width=_LABEL_WIDTH, no_wrap=True)
+            grid.add_column(no_wrap=True)
+            for name, track in tracks.items():
+                grid.add_row(_label(name, track, name in troubled, lines), _chart(track, width - _LABEL_WIDTH, lines))
+            return grid
+
         title = Text.assemble((f"{_clock(board.time)}  ", "dim"), (caption, "bold"), ("   Ctrl-C ends the demo", "dim"))
-        legend = Text.assemble(
-            " " * _LABEL_WIDTH,
-            ("⠒⠒ happened  ", HAPPENED),
-            ("⠒⠒ forecast, 1 min before  ", FORECAST),
-            ("⠐⠐ 90% band", BAND),
-        )
         shown = board.open_alerts[-_ALERT_LINES:] or board.alerts[-1:]
         alerts = [Text(_alert_line(alert), "green" if alert["closed"] else "bold red") for alert in shown]
-        texts = [title, legend, *(alerts or [Text("No alerts", "green")]), *[Text()] * _ALERT_LINES][: 2 + _ALERT_LINES]
-        for text in texts:
-            text.truncate(width, overflow="ellipsis")
-        return Group(texts[0], texts[1], grid, *texts[2:])
+        alerts = [*(alerts or [Text("No alerts", "green")]), *[Text()] * _ALERT_LINES][:_ALERT_LINES]
+        return Group(
+            line(title),
+            line(_legend("A pump", "1 min")),
+            charts(tracks),
+            *map(line, alerts),
+            line(_legend("A heat pump", "a day")),
+            charts({"power": board.power} if board.power.readings else {}),
+            line(Text(_energy_line(board), "bold")),
+        )
 
     def _news(self, caption: str) -> list[str]:
         board, lines = self.board, []
@@ -88,22 +101,49 @@ class DemoView:
                 for name, track in board.tracks.items()
             )
             lines.append("  ".join([_clock(board.time), *pairs]))
-            self._rows_told, self._told_at = board.rows, time.monotonic()
+            if len(board.days) > self._days_told:
+                lines.append(f"Heat pump  {_energy_line(board)}")
+            self._rows_told, self._days_told, self._told_at = board.rows, len(board.days), time.monotonic()
         return lines
 
 
 def summary(board: Scoreboard) -> RenderableType:
     opened = sum(not alert["closed"] for alert in board.alerts)
-    parts: list[RenderableType] = [f"\n{board.rows:,} forecasts and {counted(opened, 'alert')}."]
+    parts: list[RenderableType] = [f"\n{board.forecasts:,} forecasts and {counted(opened, 'alert')}."]
     latest = {name: track.forecasts[-1] for name, track in board.tracks.items()}
     rows = [[name, f"{c['skill']:.0%}", f"{c['coverage']:.0%}"] for name, c in latest.items() if c["skill"] is not None]
     if rows:
         scores = table([["Channel", "Error saved", "Inside the 90% band"], *rows], "<>>")
-        parts += ["Lately, one step ahead, against repeating the last value:", scores]
+        parts += ["The pump lately, one step ahead, against repeating the last value:", scores]
+    if pairs := list(itertools.pairwise(board.days[-_SCORED_DAYS - 1 :])):
+        error = fmean(abs(day.forecast - day.used) for _, day in pairs)
+        repeated = fmean(abs(before.used - day.used) for before, day in pairs)
+        parts += [
+            f"\nThe heat pump's last {counted(len(pairs), 'day')}, with weather and set point known in advance:",
+            f"forecasts missed a day's energy by {error:.1f} kWh, and repeating the day before by {repeated:.1f}.",
+        ]
     # After `make demo` it is not on the path.
     program = "streamforecast" if shutil.which("streamforecast") else f"{shlex.quote(sys.executable)} -m streamforecast"
     commands = [Text(f"  {program} {command}", "bold") for command in ("backtest FILE.csv", "inspect mqtt://HOST")]
     return Group(*parts, "\nNow with your own sensors:", *commands)
+
+
+def _legend(machine: str, span: str) -> Text:
+    return Text.assemble(
+        (f"{machine:<{_LABEL_WIDTH}}", "italic"),
+        ("⠒⠒ happened  ", HAPPENED),
+        (f"⠒⠒ forecast, {span} before  ", FORECAST),
+        ("⠐⠐ 90% band", BAND),
+    )
+
+
+def _energy_line(board: Scoreboard) -> str:
+    if not (total := board.tomorrow):
+        return "Learning its first day"
+    line = "Tomorrow, at {:.0f} degrees: {point:.1f} kWh ({lower:.0f} to {upper:.0f}).".format(
+        board.outside_tomorrow, **total
+    )
+    return line + (" Today: {:.1f} forecast, {:.1f} used.".format(*board.days[-1]) if board.days else "")
 
 
 def _label(name: str, track: ChannelHistory, troubled: bool, lines: int) -> Text:
@@ -118,7 +158,7 @@ def _label(name: str, track: ChannelHistory, troubled: bool, lines: int) -> Text
 
 def _chart(track: ChannelHistory, width: int, height: int) -> Text:
     """Each step is a character wide. The forecast runs on past a line that marks the present."""
-    future = track.forecasts[-1]
+    future = {key: track.forecasts[-1][key][:DAY_AHEAD] for key in ("point", "lower", "upper")}
     past = max(width - len(future["point"]), 2)
     readings, predicted = list(track.readings)[-past:], list(track.past_forecasts)[-past:]
     extent = [*track.readings, *future["point"]]
