@@ -44,6 +44,7 @@ class Learner:
         self.base = dict(_DEFAULTS)
         if model is not None:
             self.base = _choices(model) | {"period": model.period}
+        self.inputs = tuple(settings.inputs or self.base["inputs"])
         self.amended, self.relearned = False, 0  # Whether it has yet to learn from late rows; rows relearned for such.
         self._fitted: tuple[int, float | None, float | None] | None = None
         self.muted = False  # A monitor that is made from now on is muted too.
@@ -57,15 +58,12 @@ class Learner:
 
     def restore(self, state: State) -> None:
         self.base = _DEFAULTS | state
+        self.inputs = tuple(self._settings.inputs or self.base["inputs"])
         self.amended, self.relearned = self.base.pop("amended", False), self.base.pop("relearned", 0)
 
     @property
     def young(self) -> bool:
         return not self.monitor or self.monitor.model.steps_seen <= YOUNG_ROWS
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return tuple(self._settings.inputs or self.base["inputs"])
 
     def hint(self, kinds: Mapping[str, str]) -> Mapping[str, str]:
         """Take kinds for channels that are yet to join, and give all that apply where the settings are silent."""
@@ -84,18 +82,19 @@ class Learner:
         `planned` has the present value of each input that comes from its plan alone.
         """
         assert self.monitor
-        values, held = row.values[: len(channels)], row.held and row.held[: len(channels)]
-        if not self._in_order:  # A saved model has its own order, and perhaps channels that this stream lacks.
+        _, time, values, held, period = row
+        if not self._in_order or len(values) > len(channels):
+            # A saved model has its own order, and perhaps channels that this stream lacks.
             values = self._ordered(channels, values, nan, planned)
-            held = self._ordered(channels, held or (), False)[: len(self.monitor.model.channels)]
+            held = held and self._ordered(channels, held, False)[: len(self.monitor.model.channels)]
         if self.amended:
             self._learn_amendments()
         if missed:
             self.monitor.skip(min(missed, LONGEST_GAP))
-        if dated and (missed or row.time != self._next_time):
-            self._tell_time(self.monitor.model, row.time)
-        self._next_time = row.time + row.period if dated and row.time and row.period else None
-        return self.monitor.update(values, ahead=plan, held=held, time=row.time, period=row.period)
+        if dated and (missed or time != self._next_time):
+            self._tell_time(self.monitor.model, time)
+        self._next_time = time + period if dated and time and period else None
+        return self.monitor.update(values, plan, held=held, time=time, period=period)
 
     def steps_since_saved(self, time: float | None) -> int:
         """Those between a saved model's last row and one at `time`. If that is earlier, as many as keep the seasons."""

@@ -1,18 +1,23 @@
 """Forecasts and alerts as strict JSON values, with None for NaN."""
 
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable
+from datetime import datetime, timedelta
 from functools import lru_cache
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from streamforecast.core.durations import HOUR
+from streamforecast.core.limits import MAX_HORIZON
 from streamforecast.streams.outputs import AlertEvent, Step
 
 if TYPE_CHECKING:
     from streamforecast.monitor import Alert
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
+_EPOCH = datetime(1970, 1, 1)  # orjson is quickest with dates that it is told to take as UTC.
+_FAR_DATE = 5e10  # Within so many seconds of it, every horizon has dates.
+_OPTIONS = orjson.OPT_NAIVE_UTC | orjson.OPT_SERIALIZE_NUMPY
 ALERT_TIMES = ("since_time", "until_time", "crossing_time", "earliest_time", "latest_time")
 
 
@@ -20,12 +25,12 @@ def forecast_message(step: Step) -> dict[str, Any]:
     return dict(orjson.loads(forecast_json(step)))
 
 
-def forecast_json(step: Step, **replaced: Any) -> bytes:
-    """The message as it is published. orjson writes null for a number that is not finite."""
-    forecast, report = step.forecast, step.report
+def forecast_json(step: Step, spell: Callable[[float], Any] | None = None) -> bytes:
+    """The message as it is published, or with times as `spell` writes them. orjson writes null for NaN."""
+    report, forecast = step.report, step.report.forecast
     skills, coverages = report.skill.tolist(), report.coverage.tolist()
     by_channel = zip(
-        step.channels,
+        forecast.channels,
         forecast.point.T.tolist(),
         forecast.lower.T.tolist(),
         forecast.upper.T.tolist(),
@@ -54,22 +59,14 @@ def forecast_json(step: Step, **replaced: Any) -> bytes:
         }
         for name, point, lower, upper, reading, estimate, value, crossing, crossing_steps, skill, coverage in by_channel
     }
-    for name, ends in report.limits.items():
-        if name in channels:  # An input may have limits too.
-            channels[name]["limits"] = ends
-    for kind, name in sorted(
-        {(alert.kind, name) for alert in report.alerts for name in alert.channels if name in channels}
-    ):
-        channels[name]["alerts"].append(kind)
-    for name, totals in (step.totals or {}).items():
-        channels[name]["totals"] = {
-            window: total._asdict() | {"start": iso_time(total.start), "end": iso_time(total.end)}
-            for window, total in totals.items()
-        }
+    if report.limits or report.alerts or step.totals:
+        _add_extras(channels, step)
+    time, times = _times(step, spell)
+    sources = forecast.details.get("sources")
     message = {
         "stream": step.stream,
-        "time": iso_time(step.time),
-        "times": list(map(iso_time, times)) if (times := step.times) else None,
+        "time": time,
+        "times": times,
         "row": step.row,
         "steps_seen": step.steps_seen,
         "period_seconds": step.period,
@@ -77,15 +74,46 @@ def forecast_json(step: Step, **replaced: Any) -> bytes:
         "mode": report.mode,
         "skill": _mean(skills),
         "coverage": _mean(coverages),
-        "alerts": sorted({alert.kind for alert in report.alerts}),
-        "sources": None if forecast.sources is None else forecast.sources.tolist(),
-        "weights": {name: round(1000 * share) / 1000 for name, share in forecast.mean_weights.items()},
+        "alerts": report.alerts and sorted({alert.kind for alert in report.alerts}),
+        "sources": None if sources is None else sources.tolist(),
+        "weights": {name: (1000 * share + 0.5) // 1 / 1000 for name, share in forecast.mean_weights.items()},
         "channels": channels,
     }
     if step.plan is not None:
         by_input = zip(step.inputs.items(), step.plan.T.tolist(), strict=True)
         message["inputs"] = {name: {"value": value, "plan": plan} for (name, value), plan in by_input}
-    return orjson.dumps(message | replaced, option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps(message, option=_OPTIONS)
+
+
+def _add_extras(channels: dict[str, dict[str, Any]], step: Step) -> None:
+    """What only some channels have. An input may have limits and alerts too, but they are not shown."""
+    for name in channels.keys() & step.report.limits:
+        channels[name]["limits"] = step.report.limits[name]
+    for kind, name in sorted({(alert.kind, name) for alert in step.report.alerts for name in alert.channels}):
+        if name in channels:
+            channels[name]["alerts"].append(kind)
+    for name, totals in (step.totals or {}).items():
+        channels[name]["totals"] = {
+            window: total._asdict() | {"start": iso_time(total.start), "end": iso_time(total.end)}
+            for window, total in totals.items()
+        }
+
+
+def _times(step: Step, spell: Callable[[float], Any] | None) -> tuple[Any, list[Any] | None]:
+    """The row's time and those ahead. Where steps are even, dates are quicker to add than to convert."""
+    time, period = step.time, step.period
+    if time is None:
+        return None, None
+    if not spell and period and period <= HOUR and abs(time) < _FAR_DATE:
+        date = _EPOCH + timedelta(0, time)
+        return date, list(map(date.__add__, _spans(period, len(step.report.forecast.point))))
+    spell = spell or iso_time
+    return spell(time), step.times and list(map(spell, step.times))
+
+
+@lru_cache(64)
+def _spans(period: float, horizon: int) -> list[timedelta]:
+    return [timedelta(0, period * step) for step in range(1, horizon + 1)]
 
 
 def alert_message(event: AlertEvent) -> dict[str, Any]:
@@ -115,10 +143,10 @@ def alert_state(message: dict[str, Any]) -> dict[str, Any]:
     return message | {key: datetime.fromisoformat(message[key]).timestamp() for key in ALERT_TIMES if message.get(key)}
 
 
-@lru_cache(16_384)  # A forecast has all but one of the times of the last.
+@lru_cache(2 * MAX_HORIZON)  # A forecast has all but one of the times of the last.
 def iso_time(time: float | None) -> str | None:
     try:
-        return None if time is None else (_EPOCH + timedelta(seconds=time)).isoformat()
+        return None if time is None else (_EPOCH + timedelta(0, time)).isoformat() + "+00:00"
     except OverflowError:
         return None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import nan
 from typing import TYPE_CHECKING, NamedTuple
 
 from streamforecast.streams.timing.lattice import target_times
@@ -30,6 +31,7 @@ class Step:
     era: int = 0  # See `eras.py`.
     timezone: str | None = None
     plan: Array | None = None  # The inputs' next values, (horizon, inputs). None if there are no inputs.
+    _times: list[float] | None = None
     totals: Mapping[str, Mapping[str, WindowTotal]] | None = None  # By channel and name.
 
     @property
@@ -43,9 +45,9 @@ class Step:
     @property
     def times(self) -> list[float] | None:
         """Of the steps ahead."""
-        if self.time is None or not self.period:
-            return None
-        return target_times(self.time, self.period, len(self.forecast.point), self.timezone)
+        if self._times is None and self.time is not None and self.period:
+            self._times = target_times(self.time, self.period, len(self.report.forecast.point), self.timezone)
+        return self._times
 
     @property
     def inputs(self) -> dict[str, float]:
@@ -55,6 +57,16 @@ class Step:
     def values(self) -> Array:
         """The row, with NaN for what is missing."""
         return self.report.readings
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the values that are stored."""
+        return self.channels if self.plan is None else (*self.channels, *self.inputs)
+
+    def numbers(self) -> list[float]:
+        """The row as a `Block` has it."""
+        numbers = [self.row, nan if self.time is None else self.time, *self.report.readings.tolist()]
+        return numbers if self.plan is None else [*numbers, *self.inputs.values()]
 
 
 class AlertEvent(NamedTuple):

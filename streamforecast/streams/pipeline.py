@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice, tee
+from itertools import chain, filterfalse, islice, tee
 from math import inf, isfinite
 from typing import TYPE_CHECKING, Self
 
@@ -64,7 +64,7 @@ class Pipeline:
 
         self.stream, self._recorded = stream, recorded
         self._trainer = Trainer(settings, model, recorded)
-        self._silence = Silence(settings.silent_after)
+        self._silence, self._judges_readings = Silence(settings.silent_after), settings.rules.judge_readings
         self.muted_until: float | None = None
         self._units: dict[str, str] = {}  # As the source gives them, and by its names.
 
@@ -119,7 +119,7 @@ class Pipeline:
     def unheard(self) -> list[str]:
         """The channels that the model has learned elsewhere, and that no reading has had."""
         heard = self.assembler.timeline.heard
-        return [name for name in self.model.channels if name not in heard] if self.model and heard else []
+        return list(filterfalse(heard.__contains__, model.channels)) if heard and (model := self.model) else []
 
     @property
     def renames(self) -> Sequence[Mapping[str, str]]:
@@ -134,8 +134,9 @@ class Pipeline:
     @property
     def deadline(self) -> float | None:
         """When `tick` is next needed."""
-        deadlines = (self.assembler.deadline, self.muted_until or self._silent_at())
-        return min((deadline for deadline in deadlines if deadline is not None and deadline < inf), default=None)
+        step, other = self._trainer.assembler.deadline, self.muted_until or self._silent_at()
+        deadline = min(inf if step is None else step, inf if other is None else other)
+        return deadline if deadline < inf else None
 
     def take(
         self,
@@ -150,21 +151,24 @@ class Pipeline:
 
         A `historical` reading can only fill a gap.
         """
+        trainer = self._trainer
         if historical:
-            self.assembler.fill(reading, arrival)
+            trainer.assembler.fill(reading, arrival)
             return self._run()
-        self._trainer.follow_slower_device()
+        if trainer.inherits:
+            trainer.follow_slower_device()
         if units:
             self._units.update(units)
         if kinds:
             named = {self.settings.rename.get(name, name): kind for name, kind in kinds.items()}
             if new := (named.keys() - self.assembler.channels):
-                self.assembler.use_kinds(self._trainer.learner.hint({name: named[name] for name in sorted(new)}))
-        self.assembler.take(reading, arrival, on_change)
+                self.assembler.use_kinds(trainer.learner.hint({name: named[name] for name in sorted(new)}))
+        events = trainer.assembler.receive(reading, arrival, on_change)
         if arrival is not None:
-            self._unmute_by(arrival)
+            if self.muted_until is not None:
+                self._unmute_by(arrival)
             self._silence.hear(arrival)
-        return self._run(live=arrival is not None)
+        return self._handle(events, live=arrival is not None)
 
     def plan(self, name: str, plan: Plan) -> None:
         """Replace an input's plan, from the new one's first time on. Raises ValueError if it is stale."""
@@ -178,14 +182,11 @@ class Pipeline:
         first = list(islice(readings := iter(readings), EARLY_READINGS if self._recorded else 0))
         valued = (name for reading in first for name, value in reading.values.items() if isfinite(value))
         self._trainer.early = {self.settings.rename.get(name, name) for name in valued}
-        result = Result([], [], [])
         for reading in chain(first, readings, [None]):
-            self.assembler.take(reading) if reading else self.assembler.flush()
+            self.assembler.receive(reading) if reading else self.assembler.flush()
             for event in self.assembler.events:
-                self._handle(event, result, live=False)
-                if result.steps or result.alerts:
+                if any(result := self._handle([event], live=False)):
                     yield result
-                    result = Result([], [], [])
 
     def tick(self, now: float) -> Result:
         """Let time pass: rows at their deadline go, and a long silence is reported."""
@@ -281,39 +282,39 @@ class Pipeline:
         return pipeline
 
     def _run(self, live: bool = True) -> Result:
-        result = Result([], [], [])
-        for event in self.assembler.events:
-            self._handle(event, result, live)
-        return result
+        return self._handle(self.assembler.events, live)
 
-    def _handle(self, event: Event, result: Result, live: bool) -> None:
-        trainer = self._trainer
-        if trainer.eras.outdated:
+    def _handle(self, events: Sequence[Event], live: bool) -> Result:
+        trainer, result = self._trainer, Result([], [], [])
+        if events and trainer.eras.outdated:
             deque(trainer.relearn(), 0)
-        if isinstance(event, Row):
-            if self.monitor:  # A long step's row may be made of readings from before the silence.
-                self.monitor.awaits_reading = self._silence.raised and self.assembler.grid.summarises
-            if report := trainer.learn(event):
-                result.steps.append(self._step(event, report))
-                if report.events:
-                    result.alerts.extend(self._events(report.events, event.time))
-        elif isinstance(event, Placed):
-            if not (live or event.late):
-                result.alerts.extend(self._check_silence(event.time))
-                self._silence.hear(event.time)
-            if self.assembler.grid.summarises and self.monitor and (closed := self.monitor.end_silence(event.time)):
-                result.alerts.extend(self._events(closed, event.time))
-            if trainer.settings.rules.judge_readings and (alerts := trainer.judge(event)):
-                result.alerts.extend(self._events(alerts, event.time))
-        else:
-            result.amended.extend(trainer.amend(event.rows))
+        for event in events:
+            monitor, summarises = trainer.learner.monitor, trainer.assembler.grid.summarises
+            if isinstance(event, Row):
+                if monitor:  # A long step's row may be made of readings from before the silence.
+                    monitor.awaits_reading = summarises and self._silence.raised
+                if report := trainer.learn(event):
+                    result.steps.append(self._step(event, report))
+                    if report.events:
+                        result.alerts.extend(self._events(report.events, event.time))
+            elif isinstance(event, Placed):
+                if not (live or event.late):
+                    result.alerts.extend(self._check_silence(event.time))
+                    self._silence.hear(event.time)
+                if summarises and monitor and (closed := monitor.end_silence(event.time)):
+                    result.alerts.extend(self._events(closed, event.time))
+                if self._judges_readings and (alerts := trainer.judge(event)):
+                    result.alerts.extend(self._events(alerts, event.time))
+            else:
+                result.amended.extend(trainer.amend(event.rows))
+        return result
 
     def _step(self, row: Row, report: Report) -> Step:
         trainer, model, settings = self._trainer, self._trainer.model, self._trainer.settings
         assert model
         step = Step(
-            self.stream, model.steps - 1, row.time, row.period, model.steps_seen, model.level, report,
-            trainer.eras.current, settings.timezone, trainer.plan,
+            self.stream, report.forecast.step, row.time, row.period, model.steps_seen, model.level, report,
+            trainer.eras.learned, settings.timezone, trainer.plan, trainer.times,
         )  # fmt: skip
         if settings.totals:
             units = {settings.rename.get(name, name): unit for name, unit in self._units.items()} | {**settings.units}
@@ -330,9 +331,11 @@ class Pipeline:
                 self.monitor.unmute()
 
     def _silent_at(self) -> float | None:
-        grid = self.assembler.grid
-        interval = self.assembler.pace.beat if grid.summarises else self.period
-        return self._silence.deadline(interval, self.clock == "grid" and grid.holds.may_pause) if self.monitor else None
+        assembler = self._trainer.assembler
+        if not self._trainer.learner.monitor:
+            return None
+        interval = assembler.pace.beat if assembler.grid.summarises else assembler.period
+        return self._silence.deadline(interval, assembler.grid.holds.may_pause and assembler.choice.on_grid)
 
     def _is_asleep(self, now: float) -> bool:
         """Whether it is the habit of every channel to have no reading at this time of day."""
@@ -343,6 +346,8 @@ class Pipeline:
         return 0 <= elapsed <= LONGEST_SLEEP and bool(model.asleep(round(elapsed / model.period)).all())
 
     def _check_silence(self, now: float) -> list[AlertEvent]:
+        if self._silence.is_usual(now):
+            return []
         while (deadline := self._silent_at()) is not None and now >= deadline and self._is_asleep(deadline):
             self._silence.asleep_at = deadline
         if deadline is None or now < deadline or self.muted_until or not self.monitor:

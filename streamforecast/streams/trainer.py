@@ -27,7 +27,7 @@ from streamforecast.streams.timing.assembler import Assembler
 from streamforecast.streams.timing.clock import SHORTEST_PACE
 from streamforecast.streams.timing.grid import Row
 from streamforecast.streams.timing.lattice import Lattice, target_times
-from streamforecast.streams.timing.pace import NEW_PACE, SEVERAL
+from streamforecast.streams.timing.pace import FIRST_FEW, NEW_PACE, SEVERAL
 from streamforecast.streams.timing.timeline import Placed
 
 
@@ -40,19 +40,24 @@ class Trainer:
         self.early: set[str] = set()  # Channels that join at once, as they are known to have a value soon.
         self.schedules = Schedules()
         self._look_ahead: LookAhead | None = None
-        self.plan: Array | None = None  # That of the last row.
+        self.plan: Array | None = None  # That of the last row, with its `times` if they were needed.
+        self.times: list[float] | None = None
         self._next_number = 0
         self._last_time: float | None = None  # None before the first row; 0 for one with no time.
         self._joined = 0  # Of the assembler's channels, from the first on.
         self._lattice: Lattice | None = None  # That of the last row.
+        self._fits: tuple[object, ...] = ()  # The kind of row that the model is ready for.
+        self._channels: tuple[str, ...] = ()
+        self._dated = False
         self._build()
 
     def _build(self) -> None:
         """Where no period is set, a stream keeps that of its saved model or its past, if the horizon allows."""
         given, inherited = self._given, self.learner.base.get("period")
         fits = (given.horizon_steps(inherited) or 0) <= MAX_HORIZON
-        self.settings = replace(given, period=given.period or (inherited if fits else None))
-        self.assembler = self._new_assembler()
+        self.inherits = bool(inherited and fits and not given.period)
+        self.settings = replace(given, period=inherited) if self.inherits else given
+        self.assembler, self._fits = self._new_assembler(), ()
 
     def _inherit(self, period: float | None) -> None:
         self.learner.base["period"], state = period, self.assembler.state()
@@ -61,8 +66,8 @@ class Trainer:
 
     def follow_slower_device(self) -> None:
         """Give up an inherited period once the device shows that it would leave most steps empty."""
-        pace, period = self.assembler.pace, self.settings.period
-        if period and not self._given.period and pace.known and pace.steady and (pace.found or 0) > NEW_PACE * period:
+        pace = self.assembler.pace
+        if pace.known and pace.steady and (pace.found or 0) > NEW_PACE * self.settings.period:
             self._inherit(None)
             self.assembler.lay_anew()
             self._lattice = self.assembler.grid.lattice
@@ -112,6 +117,22 @@ class Trainer:
 
     def learn(self, row: Row) -> Report | None:
         """None while only inputs have been heard."""
+        learner, assembler, missed = self.learner, self.assembler, row.number - self._next_number
+        choice, known = assembler.choice, assembler.pace.count >= FIRST_FEW
+        kind = (len(row.values), row.period, assembler.grid.lattice, known, choice.called_for, choice.timestamped)
+        if kind != self._fits:
+            if (prepared := self._prepare(row)) is None:
+                return None
+            missed, settled = prepared, not self._has_other_steps(row.period, settled=True)
+            self._fits = kind if settled and self._joined >= len(row.values) else ()
+        self._next_number, self._last_time = row.number + 1, row.time or 0.0
+        if not learner.inputs:
+            return learner.update(row, missed, self._channels, self._dated)
+        planned = self._make_plan(row)
+        return learner.update(row, missed, self._channels, self._dated, self.plan, planned)
+
+    def _prepare(self, row: Row) -> int | None:
+        """Have a model for this row, if one can be had, and give the steps that it has missed."""
         learner, lattice, first = self.learner, self.assembler.grid.lattice, self._last_time is None
         if self._has_other_steps(row.period, settled=first) or (first and self._has_other_inputs):
             deque(self.relearn(), 0)
@@ -121,25 +142,27 @@ class Trainer:
         self._fit(row.period)
         if lattice is not self._lattice and not first:
             learner.align(row.time, missed)
-        self._next_number, self._last_time, self._lattice = row.number + 1, row.time or 0.0, lattice
-        channels, dated = self.assembler.channels[: self._joined], self.assembler.clock == "grid"
-        if not learner.inputs:
-            return learner.update(row, missed, channels, dated)
-        self.plan = self._plan(row)
-        return learner.update(row, missed, channels, dated, self.plan, self._planned(row))
+        self._lattice, self._dated = lattice, self.assembler.choice.on_grid
+        self._channels = self.assembler.channels[: self._joined]
+        return missed
 
-    def _plan(self, row: Row) -> Array:
+    def _make_plan(self, row: Row) -> dict[str, float]:
+        """Set `plan`, and give what is planned for the row itself."""
         assert self.model
+        inputs, horizon, self.times = self.learner.inputs, self.model.horizon, None
         if self._look_ahead:
-            return self._look_ahead.plan(row.number, self.model.horizon)
-        if row.time is None or not row.period:
-            return np.full((self.model.horizon, len(self.model.inputs)), nan)
-        times = target_times(row.time, row.period, self.model.horizon, self.settings.timezone)
-        return self._scheduled(self.model.inputs, times, row.period)
+            self.plan = self._look_ahead.plan(row.number, horizon)
+        elif row.time is None or not row.period:
+            self.plan = np.full((horizon, len(inputs)), nan)
+        else:
+            self.times = target_times(row.time, row.period, horizon, self.settings.timezone)
+            self.plan = self._scheduled(inputs, self.times, row.period)
+        return self._planned(row)
 
     def _planned(self, row: Row) -> dict[str, float]:
         """The row's values of the inputs that no reading has had."""
-        names = [name for name in self.learner.inputs if name not in self.assembler.channels]
+        if not (names := [name for name in self.learner.inputs if name not in self.assembler.grid.holds.habits]):
+            return {}
         times = [nan if row.time is None else row.time]
         return dict(zip(names, self._scheduled(names, times, row.period or 0)[0].tolist(), strict=True))
 
@@ -164,7 +187,7 @@ class Trainer:
         if not ERROR_CODES.isdisjoint(values.values()):
             errors = self.error_values
             values = {name: value for name, value in values.items() if value not in errors.get(name, ())}
-        if self._joined < len(channels := self.assembler.channels):
+        if self._joined < len(channels := self.assembler.grid.holds.habits):
             if self._join([values.get(name, nan) for name in channels]):
                 self._fit(self.assembler.period, keep_period=True)
             if not self._joined:
@@ -211,7 +234,7 @@ class Trainer:
             learner.forget()
         if not eras.outdated:
             eras.begin()
-        eras.learned, self._joined = eras.current, 0
+        eras.learned, self._joined, self._fits = eras.current, 0, ()
 
     def state(self) -> State:
         return {
@@ -304,7 +327,7 @@ class Trainer:
     def _fit(self, period: float | None, keep_period: bool = False) -> None:
         if self._recorded and not self._next_number:
             self.settings.check_horizon(period)
-        told, pace = self._periods(period)
+        (told, pace), self._fits = self._periods(period), ()
         if keep_period and self.model and self.model.steps:
             told = self.model.period
         self.learner.fit(self.assembler.channels[: self._joined], told, pace)

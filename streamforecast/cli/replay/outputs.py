@@ -72,7 +72,7 @@ class OutputFiles(ExitStack):
         super().__init__()
         self._recording = recording
         # Each time is first a target, many times over.
-        self._time_cell = lru_cache(maxsize=2 * MAX_HORIZON)(self._spell)
+        self._time_cell, self._time_value = map(lru_cache(2 * MAX_HORIZON), (self._as_cell, self._as_value))
         formats = [(format or format_of(path)) if path else None for path in (output, alerts)]
         if "parquet" in formats and not find_spec("pyarrow"):
             raise Mistake("writing Parquet needs PyArrow: pip install pyarrow")
@@ -107,8 +107,7 @@ class OutputFiles(ExitStack):
             if self._lines:
                 self._write_lines(self._lines, step)
             else:
-                ahead = list(map(self._time_value, step.times or ())) or None
-                self._file.write(forecast_json(step, time=self._time_value(step.time), times=ahead) + b"\n")
+                self._file.write(forecast_json(step, self._time_value) + b"\n")
         if self._recording.source.piped:
             self._file.flush()
 
@@ -121,10 +120,10 @@ class OutputFiles(ExitStack):
         else:
             lines.write(step.row, time, forecast.channels, times, *bands)
 
-    def _spell(self, time: float | None) -> bytes:
+    def _as_cell(self, time: float | None) -> bytes:
         return b"" if time is None else self._recording.format_time(time).encode()
 
-    def _time_value(self, time: float | None) -> str | float | None:
+    def _as_value(self, time: float | None) -> str | float | None:
         return self._recording.format_time(time) if time is not None and self._recording.dated else time
 
     def _open(self, path: str) -> BinaryIO:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from streamforecast_connectors.payloads.plans import MAX_TIMES, Plan
 
 from streamforecast.core.durations import DAY
@@ -44,13 +44,10 @@ class Schedules:
     def at(self, names: Sequence[str], times: Sequence[float], span: float, methods: Mapping[str, str]) -> NDArray:
         """(times, names): the mean over `span` from each time on, if most of that is known. A span of 0 is a moment."""
         table = np.full((len(times), len(names)), np.nan)
-        moments = np.add.outer(times, span * _WITHIN_STEP if span else [0.0])
-        for column, name in zip(table.T, names, strict=True):
-            if name in self._knots:
-                values = _course(self._knots[name], moments)
-                known = np.isfinite(values).sum(1)
-                np.divide(np.nansum(values, 1), known, out=column, where=2 * known >= moments.shape[1])
-                column[:] = column.round() if methods.get(name) == "state" else column
+        for column, name in enumerate(names):
+            if (knots := self._knots.get(name)) is not None:
+                values = _step_means(knots, times, span) if span else _course(knots, times)
+                table[:, column] = values.round() if methods.get(name) == "state" else values
         return table
 
     def ends_before(self, name: str, time: float) -> bool:
@@ -63,8 +60,14 @@ class Schedules:
         self._knots = {name_now(name): state["knots"][str(n)] for n, name in enumerate(state.get("names", ()))}
 
 
-def _course(knots: NDArray, times: NDArray) -> NDArray:
+def _course(knots: NDArray, times: ArrayLike) -> NDArray:
     return np.interp(times, knots[0], knots[1], np.nan, np.nan)
+
+
+def _step_means(knots: NDArray, times: Sequence[float], span: float) -> NDArray:
+    values = _course(knots, np.add.outer(times, span * _WITHIN_STEP))
+    known = np.isfinite(values).sum(1)
+    return np.nansum(values, 1) / np.where(2 * known >= len(_WITHIN_STEP), known, np.nan)
 
 
 def _knots(plan: Plan) -> NDArray:

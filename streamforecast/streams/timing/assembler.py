@@ -67,8 +67,10 @@ class Assembler(Stateful):
     """
 
     def __init__(self, settings: StreamSettings, recorded: bool = False) -> None:
-        self._settings, self._events = settings, list[Event]()
+        self._settings = settings
+        self._events: list[Event] = []
         self._chosen = None if settings.channels is None else set(settings.channels)
+        self._selects = bool(settings.channels or settings.rename or settings.missing)
         self._methods: dict[str, str] = {}
         self.counts: Counter[str] = Counter()
         self.pace = Pace(settings)
@@ -161,13 +163,21 @@ class Assembler(Stateful):
         self._methods.update(by_kind | dict(settings.aggregate))
 
     def take(self, reading: Reading, arrival: float | None = None, on_change: bool = False) -> list[Row]:
+        self.receive(reading, arrival, on_change)
+        return self._rows()
+
+    def receive(self, reading: Reading, arrival: float | None = None, on_change: bool = False) -> list[Event]:
+        """As `take`, but it returns all the events."""
         self._events = []
-        values, stamp = self._select(reading.values), reading.time
-        self.grid.holds.on_change |= on_change
+        (_, values, stamp), holds = reading, self.grid.holds
+        if self._selects:
+            values = self._select(values)
+        if on_change:
+            holds.on_change = True
         if not values:
             self.counts["no_channel"] += 1
             return []
-        if not values.keys() <= self.grid.holds.habits.keys():
+        if not values.keys() <= holds.habits.keys():
             self._admit(values)
         if stamp is not None and not EARLIEST < stamp < LATEST:
             stamp = None
@@ -175,7 +185,7 @@ class Assembler(Stateful):
             self._take(values, stamp, arrival)
         elif self.preview.add(values, stamp):
             self._end_preview()
-        return self._rows()
+        return self._events
 
     def fill(self, reading: Reading, arrival: float | None) -> None:
         """Take a reading that its sender marks as old. It says nothing of the present, or of the device's clock."""
@@ -338,15 +348,15 @@ class Assembler(Stateful):
             self._enter(placed, timely)  # Its value is still the newest.
 
     def _enter(self, placed: Placed, timely: bool) -> None:
-        values, time, pace = placed.values, placed.time, self.pace
-        tied = self.choice.timestamped and time - (pace.heard or -inf) <= TIED  # Both were placed by one arrival time.
+        (values, time, _, _), pace, choice = placed, self.pace, self.choice
+        tied = choice.timestamped and time - (pace.heard or -inf) <= TIED  # Both were placed by one arrival time.
         pace.hear(values, time, timely and not tied)
         if not self.next_number and isinstance(self._settings.horizon, str) and self._must_wait():
             self.early.append((values, time))
             return
         if self.early:
             self._release_early()
-        self._put(values, time, timely or self.choice.keeps_beat or self.choice.timestamped)
+        self._put(values, time, timely or choice.keeps_beat or choice.timestamped)
 
     def _must_wait(self) -> bool:
         """A horizon that is a span needs a period, and a sure one if the device's own pace is too quick for it."""
@@ -392,5 +402,5 @@ class Assembler(Stateful):
                 self.start = row.time
             self._events.append(row)
         grid = self.grid
-        if rows and self._settings.period and self.choice.on_grid and not (grid.lattice or grid.reported):
+        if rows and self._settings.period and not (grid.lattice or grid.reported) and self.choice.on_grid:
             grid.lay(grid.previous_opened)

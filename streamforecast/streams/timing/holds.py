@@ -64,6 +64,8 @@ class Holds(Stateful):
     def fills(self, step: int, latest: Mapping[str, float]) -> bool:
         """Whether a step in which nothing is reported still makes a row."""
         if self._settings.hold is None and not self._keeps_no_beat:
+            if self.regular_until > -inf:
+                return False
             heard = (name for name in self._not_stale(step) if self.habits[name][INTERVALS] >= 0)
             if not all(map(self._skips, heard)):
                 return False  # A channel that always reports has not: the device is out.

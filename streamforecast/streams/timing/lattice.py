@@ -44,7 +44,8 @@ class Lattice(NamedTuple):
     def time(self, step: int) -> float:
         steps = step - self.first
         if not self.local:
-            return round(self.origin + steps * self.period, 6)
+            time = self.origin + steps * self.period
+            return round(time, 6) if time % 1 else time  # Rounding is slow.
         if self.period % MONTH:
             return _epoch(_MONDAY + timedelta(seconds=steps * self.period), self.zone)
         return _epoch(advance(_MONDAY, self.period, steps), self.zone)

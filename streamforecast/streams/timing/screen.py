@@ -24,6 +24,8 @@ class ReadingScreen(Stateful):
     @property
     def error_values(self) -> dict[str, tuple[float, ...]]:
         """Those that have recurred."""
+        if not self.sightings:
+            return {}
         recurring = {name: {v for v in seen if seen.count(v) > 1} for name, seen in self.sightings.items()}
         return {name: tuple(sorted(values)) for name, values in recurring.items() if values}
 

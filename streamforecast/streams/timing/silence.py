@@ -28,6 +28,10 @@ class Silence(Stateful):
         self.last, self.listening_since, self.asleep_at, self.raised = now, None, None, False
         self.readings += 1
 
+    def is_usual(self, now: float) -> bool:
+        """Whether the stream has lately had pauses as long as the present one. Then no deadline has passed."""
+        return not self._after and self.last is not None and now - self.last <= self.longest
+
     def deadline(self, interval: float | None, on_change: bool) -> float | None:
         """`interval` is the usual one between readings."""
         if self.raised or self.last is None or not (self._after or self.readings > FIRST_FEW):
