@@ -142,7 +142,7 @@ class Backtest:
         return verdict
 
     def _notes(self, columns: Iterable[str], sentinels: Sentinels | None) -> Iterator[str]:
-        if empty := [name for name in columns if name not in (*self._newest.channels, *self._newest.inputs)]:
+        if empty := [name for name in columns if name not in self._newest.columns]:
             yield f"left out, as they have no readings: {', '.join(empty)}"
         yield from glitch_notes(self._pipeline, sentinels)
         if (stride := self._scores.stride) > 1:

@@ -16,6 +16,7 @@ from streamforecast.core.state import State
 from streamforecast.model import Forecaster
 from streamforecast.model.plans import Plan
 from streamforecast.monitor import Alert, Monitor, Report
+from streamforecast.streams.newcomers import Newcomers
 from streamforecast.streams.past import Block
 from streamforecast.streams.planning.hindsight import as_known_then
 from streamforecast.streams.settings import StreamSettings
@@ -48,6 +49,7 @@ class Learner:
         self.amended, self.relearned = False, 0  # Whether it has yet to learn from late rows; rows relearned for such.
         self._fitted: tuple[int, float | None, float | None] | None = None
         self.muted = False  # A monitor that is made from now on is muted too.
+        self.newcomers = Newcomers()
         self._in_order = True
         self._next_time: float | None = None
 
@@ -71,8 +73,8 @@ class Learner:
         return self.base["kinds"]
 
     def forget(self) -> None:
-        """None of the model's channels is left."""
-        self.monitor, self._fitted = None, None
+        """Drop the model, and what was to join it."""
+        self.monitor, self._fitted, self.newcomers = None, None, Newcomers()
 
     def update(
         self, row: Row, missed: int, channels: Sequence[str], dated: bool, plan: Plan = None, planned: Planned = None
@@ -131,10 +133,9 @@ class Learner:
         if self._fitted == (len(channels), period, pace):
             return
         self.monitor = self.monitor or Monitor(self._new_model(channels, period, pace))
-        known = (*self.monitor.model.settings.columns, *self.inputs)
+        known = {*self.monitor.model.settings.columns, *self.inputs}
         if joining := [name for name in channels if name not in known]:
-            wanted = self._wanted(joining, None)
-            self.monitor.add_channels(joining, wanted["kinds"], wanted["bounds"])
+            self._grow(joining)
         self._adjust(period, pace, grown=bool(joining))
         self.monitor.set_virtual(str(self._settings.virtual) if self._settings.virtual else None)
         names = self.monitor.model.channels
@@ -167,7 +168,17 @@ class Learner:
         monitor.unmute()
         if old:
             monitor.adopt_alerts([_renamed(alert, name_now) for alert in old.alerts], old.issued)
-        self.monitor, self.amended, self._fitted, self._next_time = monitor, False, None, None
+        self.forget()
+        self.monitor, self.amended, self._next_time = monitor, False, None
+
+    def _grow(self, joining: Sequence[str]) -> None:
+        assert self.monitor
+        wanted = self._wanted(joining, None)
+        self.monitor.add_channels(joining, wanted["kinds"], wanted["bounds"])
+        model = self.monitor.model
+        if len(waited := self.newcomers.block(model.settings.columns).table):
+            model.amend(waited[:, 0].astype(np.int64), waited[:, 2:])
+        self.newcomers.join(model.steps, set(joining))
 
     def _new_model(self, columns: Sequence[str], period: float | None, pace: float | None) -> Forecaster:
         channels = [name for name in columns if name not in self.inputs]

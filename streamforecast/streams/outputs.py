@@ -32,6 +32,7 @@ class Step:
     timezone: str | None = None
     plan: Array | None = None  # The inputs' next values, (horizon, inputs). None if there are no inputs.
     _times: list[float] | None = None
+    waiting: Mapping[str, float] | None = None  # The values of channels that have yet to join the model.
     totals: Mapping[str, Mapping[str, WindowTotal]] | None = None  # By channel and name.
 
     @property
@@ -61,12 +62,16 @@ class Step:
     @property
     def columns(self) -> tuple[str, ...]:
         """The names of the values that are stored."""
-        return self.channels if self.plan is None else (*self.channels, *self.inputs)
+        return (*self.channels, *self._others) if self.waiting or self.plan is not None else self.channels
 
     def numbers(self) -> list[float]:
         """The row as a `Block` has it."""
         numbers = [self.row, nan if self.time is None else self.time, *self.report.readings.tolist()]
-        return numbers if self.plan is None else [*numbers, *self.inputs.values()]
+        return [*numbers, *self._others.values()] if self.waiting or self.plan is not None else numbers
+
+    @property
+    def _others(self) -> dict[str, float]:
+        return {**self.inputs, **(self.waiting or {})}
 
 
 class AlertEvent(NamedTuple):

@@ -15,6 +15,7 @@ from streamforecast.core.durations import DAY
 from streamforecast.core.state import State
 from streamforecast.streams import upgrades
 from streamforecast.streams.messages import alert_state
+from streamforecast.streams.newcomers import EARLY_READINGS
 from streamforecast.streams.outputs import AlertEvent, Result, Step
 from streamforecast.streams.past import Block
 from streamforecast.streams.planning.totals import totals
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 
 VERSION = 2
 COMMANDS = ("accept", "mute", "reset")
-EARLY_READINGS = 8  # A file's channel that starts within these is there from the first row.
 LONGEST_SLEEP = DAY
 
 
@@ -187,6 +187,7 @@ class Pipeline:
             for event in self.assembler.events:
                 if any(result := self._handle([event], live=False)):
                     yield result
+        self._trainer.admit_waiting()
 
     def tick(self, now: float) -> Result:
         """Let time pass: rows at their deadline go, and a long silence is reported."""
@@ -236,7 +237,9 @@ class Pipeline:
     def flush(self) -> Result:
         """The input has ended for good."""
         self.assembler.flush()
-        return self._run(live=False)
+        result = self._run(live=False)
+        self._trainer.admit_waiting()
+        return result
 
     @property
     def outdated(self) -> bool:
@@ -314,7 +317,7 @@ class Pipeline:
         assert model
         step = Step(
             self.stream, report.forecast.step, row.time, row.period, model.steps_seen, model.level, report,
-            trainer.eras.learned, settings.timezone, trainer.plan, trainer.times,
+            trainer.eras.learned, settings.timezone, trainer.plan, trainer.times, trainer.waiting,
         )  # fmt: skip
         if settings.totals:
             units = {settings.rename.get(name, name): unit for name, unit in self._units.items()} | {**settings.units}

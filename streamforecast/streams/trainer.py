@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from math import isfinite, nan
 
 import numpy as np
@@ -18,7 +19,7 @@ from streamforecast.model import Forecaster
 from streamforecast.monitor import Alert, Monitor, Report
 from streamforecast.streams import past, upgrades
 from streamforecast.streams.eras import Eras
-from streamforecast.streams.learner import Learner
+from streamforecast.streams.learner import LONGEST_GAP, Learner
 from streamforecast.streams.past import Block
 from streamforecast.streams.planning.hindsight import LookAhead
 from streamforecast.streams.planning.schedules import Schedules
@@ -42,6 +43,7 @@ class Trainer:
         self._look_ahead: LookAhead | None = None
         self.plan: Array | None = None  # That of the last row, with its `times` if they were needed.
         self.times: list[float] | None = None
+        self.waiting: dict[str, float] = {}  # The last row's values of the channels that have yet to join.
         self._next_number = 0
         self._last_time: float | None = None  # None before the first row; 0 for one with no time.
         self._joined = 0  # Of the assembler's channels, from the first on.
@@ -143,8 +145,18 @@ class Trainer:
         if lattice is not self._lattice and not first:
             learner.align(row.time, missed)
         self._lattice, self._dated = lattice, self.assembler.choice.on_grid
-        self._channels = self.assembler.channels[: self._joined]
+        channels, joined = self.assembler.channels, self._joined
+        others = zip(channels[joined:], row.values[joined:], strict=False)
+        self._channels, self.waiting = channels[:joined], {name: value for name, value in others if isfinite(value)}
+        if self.waiting and self.model:
+            learner.newcomers.keep(self.model.steps + min(missed, LONGEST_GAP), self.waiting)
         return missed
+
+    def admit_waiting(self) -> None:
+        """Have the channels that wait for their batch join now."""
+        if self.learner.newcomers.rows and not self.eras.outdated:
+            self._join([nan] * len(self.assembler.channels), at_once=True)
+            self._fit(self.assembler.period, keep_period=True)
 
     def _make_plan(self, row: Row) -> dict[str, float]:
         """Set `plan`, and give what is planned for the row itself."""
@@ -174,6 +186,7 @@ class Trainer:
         steps = self.model.steps if self.model else 0
         if not (rows := [row for row in rows if 0 < self._next_number - row.number <= steps]):
             return []
+        self.admit_waiting()
         block = self.learner.amend(
             rows, steps - self._next_number, self.assembler.channels, list(map(self._planned, rows))
         )
@@ -188,7 +201,8 @@ class Trainer:
             errors = self.error_values
             values = {name: value for name, value in values.items() if value not in errors.get(name, ())}
         if self._joined < len(channels := self.assembler.grid.holds.habits):
-            if self._join([values.get(name, nan) for name in channels]):
+            ruled = not (self._joined and self._named.isdisjoint(values))  # Others can wait for their row.
+            if ruled and self._join([values.get(name, nan) for name in channels]):
                 self._fit(self.assembler.period, keep_period=True)
             if not self._joined:
                 return ()
@@ -242,6 +256,7 @@ class Trainer:
             "base": self.learner.state(),
             "assembler": self.assembler.state(),
             "eras": self.eras.state(),
+            "newcomers": self.learner.newcomers.state(),
             "schedules": self.schedules.state(),
             "next_number": self._next_number,
             "last_time": self._last_time,
@@ -254,6 +269,7 @@ class Trainer:
         self.learner.monitor = Monitor.from_state(state["monitor"], model=model) if state["monitor"] else None
         self._build()
         self.eras.restore(state["eras"])
+        self.learner.newcomers.restore(state.get("newcomers", {}))
         self._next_number, self._last_time = state["next_number"], state["last_time"]
         before, now, eras, grid = stored_settings(state["settings"]), self._given, self.eras, state["assembler"]["grid"]
 
@@ -278,7 +294,9 @@ class Trainer:
         steps, last = model.row_steps(), model.time.timestamp() if model.time else self._last_time
         last = self.assembler.timeline.last - (model.period or 0) if last is None else last
         times = last - (model.steps - 1 - steps) * model.period if model.period and isfinite(last) else nan * steps
-        return [Block(model.settings.columns, np.column_stack([steps, times, model.rows()]), self.eras.learned)]
+        own, newcomers = np.column_stack([steps, times, model.rows()]), self.learner.newcomers
+        blocks = Block(model.settings.columns, own), newcomers.block(list(newcomers.first_steps))
+        return [block._replace(era=self.eras.learned) for block in blocks]
 
     def _go_on_after(self, number: int, time: float) -> None:
         """The past may end before the last step that was taken, or after it."""
@@ -288,6 +306,11 @@ class Trainer:
         if number >= self._next_number:
             self.assembler.pass_until(number, time)
         self._next_number, self._last_time = number + 1, time
+
+    @property
+    def _named(self) -> set[str]:
+        """The channels that the settings speak of."""
+        return {*self.learner.inputs, *(name for _, name in self.settings.named), *self.settings.rename.values()}
 
     @property
     def _has_other_inputs(self) -> bool:
@@ -300,18 +323,21 @@ class Trainer:
             return False
         return self.on_grid and (settled or not self.learner.young)
 
-    def _join(self, values: Sequence[float]) -> bool:
-        """A channel joins once it or a later one has a value, so that a file's late column joins as it did live."""
+    def _join(self, values: Sequence[float], at_once: bool = False) -> bool:
+        """A channel joins once it or a later one has a value, so that a file's late column joins as it did live.
+
+        If many come, they wait for their batch, except those that the settings speak of.
+        """
         if (before := self._joined) >= len(values):
             return False
-        channels = self.assembler.channels
-        explained = [name for name in channels[: len(values)] if name not in self.learner.inputs]
-        if not (known := self.model.channels if self.model else explained[:1]):
+        channels, model, learner = self.assembler.channels[: len(values)], self.model, self.learner
+        if not (known := model.channels if model else [name for name in channels if name not in learner.inputs][:1]):
             return False
-        for index in range(before, len(values)):
-            if isfinite(values[index]) or channels[index] in self.early or channels[index] in known:
-                self._joined = index + 1
-        self._joined = max(self._joined, 1)
+        valued = {*compress(channels, map(isfinite, values)), *learner.newcomers.first_steps}
+        if model and not (at_once or learner.newcomers.may_join(model.steps)):
+            valued &= self._named
+        due = valued.union(known, self.early)
+        self._joined = max(before, 1, *(count for count, name in enumerate(channels, 1) if name in due))
         return self._joined > before
 
     def _periods(self, period: float | None) -> tuple[float | None, float | None]:

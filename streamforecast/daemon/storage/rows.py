@@ -43,10 +43,7 @@ def append_rows(chunks: list[Chunk], result: Result) -> None:
         return chunks[-1]
 
     for step in result.steps:
-        time = np.nan if step.time is None else step.time
-        inputs = step.inputs
-        numbers = [step.row, time, *step.values.tolist(), *inputs.values()]
-        chunk_for((*step.channels, *inputs), step.era).numbers.fromlist(numbers)
+        chunk_for(step.columns, step.era).numbers.fromlist(step.numbers())
     for block in result.amended:
         chunk_for(block.channels, block.era).numbers.fromlist(block.table.ravel().tolist())
 
