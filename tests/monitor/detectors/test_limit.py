@@ -3,8 +3,10 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks import alerts as benchmark
+from benchmarks.crossings import peaks_ahead
 from streamforecast import Expert, Forecaster, Monitor
 from streamforecast.monitor.detectors import crossing
+from streamforecast.monitor.estimates import exceedance
 from tests.fixtures.monitors import changes, monitor_for, noise, related, story
 
 
@@ -27,7 +29,10 @@ def test_the_first_crossing_ever_is_announced_with_its_time(side):
 
 def test_probabilities_are_calibrated():
     values = benchmark.autoregressive(np.random.default_rng(0), 30_000, 0.95)
-    chance, crossed, _ = benchmark.crossing_outcomes(values, 3.0, experts=["last"])
+    monitor = monitor_for("a", {"a": (None, 3.0)})
+    chance = np.array([monitor.update([value]).crossing[0] for value in values[:-12]])
+    inside = (values[:-12] <= 3) & (np.arange(len(chance)) >= 200)
+    chance, crossed = chance[inside], peaks_ahead(values, 12)[inside] > 3
     for low, high in (0, 0.1), (0.1, 0.3), (0.3, 0.5), (0.5, 1):
         within = (low <= chance) & (chance < high)
         assert crossed[within].mean() == pytest.approx(chance[within].mean(), abs=0.06)
@@ -37,10 +42,10 @@ def test_the_online_regression_agrees_with_a_batch_fit():
     rng = np.random.default_rng(0)
     features = np.column_stack([np.ones(1500), rng.normal(size=(1500, 2))])
     happened = rng.random(1500) < 1 / (1 + np.exp(-features @ [-0.5, 0.9, 0.2]))
-    weights, covariance = np.array(crossing.PRIOR_WEIGHTS), np.diag(crossing.PRIOR_VARIANCES)
+    weights, covariance = np.array(exceedance.SHORT_WEIGHTS), np.diag(exceedance.PRIOR_VARIANCES)
     path = []
     for sample, outcome in zip(features, happened, strict=True):
-        crossing.learn(weights, covariance, sample, outcome, 1.0)
+        exceedance.learn(weights, covariance, sample, outcome, 1.0, np.empty(3))
         path.append(weights.copy())
     batch = LogisticRegression(fit_intercept=False).fit(features, happened).coef_[0]
     np.testing.assert_allclose(np.mean(path[300:], 0), batch, atol=0.12)
@@ -99,3 +104,27 @@ def test_a_muted_monitor_judges_in_silence():
     assert monitor.judge({"a": 6}) == ()
     monitor.unmute()
     assert story(monitor.update([1]).changes) == [("limit", "a", None)]
+
+
+def test_a_long_horizon_is_judged_well_before_it_has_taught_much():
+    """Wide intervals at each of 400 steps do not make a crossing likely, where the readings have never come near."""
+    values = np.random.default_rng(0).uniform(-1, 1, (900, 1))
+    monitor = Monitor(Forecaster(["a", "b"], 400, experts=["level"]), {"a": (None, 1.6), "b": (None, 0.9)})
+    far, near = np.transpose([monitor.update([x, x]).crossing for (x,) in values][500:])
+    assert np.median(far) < 0.2 < np.median(near)
+
+
+def test_the_chance_at_any_step_matches_a_sum_by_hand():
+    point, width = np.linspace(0, 2, 20), np.sqrt(np.arange(1, 21))
+    each = 1 / (1 + np.exp(-3 * (point - 4) / width))
+    others = np.delete(each / (2 * width**2), each.argmax())
+    found = exceedance._step_chances((point, point - width, point + width), 4.0, 1.0, 3.0, np.empty(20))
+    assert found == pytest.approx(1 - (1 - each.max()) * np.prod(1 - others))
+
+
+def test_what_was_learned_follows_its_limit_when_others_come_and_go():
+    values, monitors = noise(300), [monitor_for("ab", {"b": (None, 2)}) for _ in range(2)]
+    for monitor in monitors:
+        changes(monitor, values)
+    monitors[1].set_limits({"a": (-9, 9), "b": (None, 2)})
+    assert len({monitor.update([0, 0]).crossing[1] for monitor in monitors}) == 1
