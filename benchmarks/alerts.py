@@ -212,41 +212,6 @@ def recordings():
     return by_part(list(shares.values()), lambda part: {"rows alerting": np.mean(part)})
 
 
-def crossing_outcomes(values, limit, **options):
-    """For rows inside the limit: the probability given, and whether a crossing followed. Also each warning time."""
-    monitor = Monitor(Forecaster(["x"], **options), {"x": (None, limit)})
-    reports = [monitor.update([value]) for value in values]
-    chance = np.array([report.crossing[0] for report in reports])
-    horizon, past = monitor.model.horizon, values > limit
-    ahead = np.lib.stride_tricks.sliding_window_view(past[1:], horizon).any(1)
-    rows = np.flatnonzero(~past[: len(ahead)])
-    rows = rows[rows >= 200]
-    onsets = [t for t in range(200, len(values)) if past[t] and not past[t - 2 * horizon : t].any()]
-    warnings = [max([t - a.since for a in reports[t].alerts if a.kind == "limit"]) for t in onsets]
-    return chance[rows], ahead[rows], warnings
-
-
-def thermostat(rng, rows):
-    room, heating, readings = 20.0, False, []
-    for draught in rng.normal(size=rows):
-        heating = room < 19.5 or (heating and room < 20.5)
-        room += (0.06 if heating else -0.035) + 0.015 * draught
-        readings.append(room)
-    return readings + 0.02 * rng.normal(size=rows)
-
-
-def crossings():
-    """The default model. `gap` is the mean distance of the probability from the frequency, in fifths of its range."""
-    rng, table = np.random.default_rng(1), {}
-    daily = sine(rng, 8000, 96) / 2 + 0.4 * autoregressive(rng, 8000, 0.97)
-    cases = [("thermostat", thermostat(rng, 3000), 12, 0.97), ("daily", daily[:3000], 12, 0.9)]
-    for name, values, horizon, share in [*cases, ("daily", daily[:5000], 96, 0.97), ("daily", daily, 672, 0.997)]:
-        chance, crossed, _ = crossing_outcomes(values, np.quantile(values, share), horizon=horizon, period=900)
-        gap = np.abs(np.bincount((5 * chance).astype(int), chance - crossed)).sum() / len(chance)
-        table[name, horizon] = {"given": chance.mean(), "happened": crossed.mean(), "gap": gap}
-    return pd.DataFrame(table).T
-
-
 def cost(warm_up=450, rounds=15, rows=10):
     """CPU time of a monitor with a limit on every channel, beside a twin of its default model, in turns."""
     table = {}
@@ -274,9 +239,7 @@ def _seconds_a_row(learner, rows):
 
 
 if __name__ == "__main__":
-    figures = {
-        figure.__name__: figure for figure in (faults, numenta, eastman, routine, healthy, recordings, crossings, cost)
-    }
+    figures = {figure.__name__: figure for figure in (faults, numenta, eastman, routine, healthy, recordings, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("figure", choices=figures)
     result = figures[parser.parse_args().figure]()
