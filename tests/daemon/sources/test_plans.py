@@ -26,7 +26,7 @@ def feed(daemon, hours):
 
 
 def test_the_docs_take_a_plug_and_the_weather_to_tomorrows_kwh(make_daemon, mosquitto):
-    page = (ROOT / "docs/planning.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/recipes/energy.md").read_text(encoding="utf-8")
     keys = tomllib.loads(re.search(r"(?s)```toml\n(.*?)```", page)[1])
     house = pd.read_csv(ROOT / "replay_data/heat_pump.csv", index_col="time", parse_dates=True)[::2].tz_convert(
         "Europe/Berlin"
