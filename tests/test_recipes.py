@@ -91,6 +91,7 @@ def test_the_freezer(mosquitto):
         with running(run) as daemon:
             publish(mosquitto, [("zigbee2mqtt/freezer", {"temperature": value}, moment) for moment, value in rows])
             take(daemon, len(rows))
+            assert daemon.status()["counters"]["error_values"]
             assert all(alert["opened_time"] > "2026-03-05T03:00" for alert in daemon.alert_log())
     test, *sent = phone.taken
     assert test["title"].startswith("Test")
