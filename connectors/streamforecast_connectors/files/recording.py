@@ -113,11 +113,8 @@ class Recording:
         return description.warnings(self._schema, self.source, self._skips, self._sentinels, glitches)
 
     def _unsorted(self) -> Iterator[Values]:
-        table, schema, read_rows = (
-            self._table,
-            self._schema,
-            RowReader(self._schema, self._skips, will_sort=self.sorted),
-        )
+        table, schema = self._table, self._schema
+        read_rows = RowReader(schema, self._skips, will_sort=self.sorted, piped=self.source.piped)
         if isinstance(table, ParquetTable) and isinstance(self._values, WideReader):
             numeric = table.parquet.numeric
             if numeric.issuperset(schema.values) and numeric.isdisjoint(schema.dormant) and schema.values:

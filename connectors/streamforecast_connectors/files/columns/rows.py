@@ -10,7 +10,7 @@ from ..layout.cells import TYPED, Cell, kind_of, used_width
 from ..layout.header import header_names
 from ..options import FileError
 from ..skips import SkipLog
-from ..times.order import in_order
+from ..times.order import in_order, most_held, on_time
 from ..vocabulary import words_of
 from .quality import without_bad
 from .schema import Schema
@@ -22,8 +22,8 @@ Row = tuple[int, float | None, list[str]]
 class RowReader:
     """Lines that are not rows go to the skip log."""
 
-    def __init__(self, schema: Schema, skips: SkipLog, *, will_sort: bool) -> None:
-        self._will_sort = will_sort
+    def __init__(self, schema: Schema, skips: SkipLog, *, will_sort: bool, piped: bool) -> None:
+        self._will_sort, self._piped = will_sort, piped
         self._schema, self._layout, self._skips = schema, schema.layout, skips
         self._width = len(schema.layout.names)
         entities = schema.entities.columns if schema.entities else []
@@ -41,6 +41,8 @@ class RowReader:
         rows: Iterator[Any] = self._typed_rows(records) if typed else self._rows(records)
         if schema.axis:
             rows = in_order(rows, schema.axis, skips, will_sort=self._will_sort)
+            if not self._will_sort:  # A pipe may fall quiet, so its rows are not held back.
+                rows = on_time(rows, schema.axis, skips, 0 if self._piped else most_held(self._width))
         return without_bad(rows, schema.quality, skips) if schema.quality else rows
 
     def _unmarked(self, records: Iterator[Record], marker: re.Pattern[str]) -> Iterator[Record]:

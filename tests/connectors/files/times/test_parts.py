@@ -183,3 +183,21 @@ def test_rows_of_a_clock_that_was_not_set_are_dated_by_the_others(read_table, or
 def test_a_recording_that_does_start_in_2000(read_table, direction):
     times = moments("2000-01-01", 1200, 720)
     assert walls(read_table(table_of("time,a", "%F %T", times[::direction]))) == times
+
+
+@pytest.mark.parametrize("hours", [-72, -1, 1, 72])
+@pytest.mark.parametrize("rows", [3, 200])
+def test_rows_of_a_clock_that_was_off_for_a_while_are_dated_by_the_others(read_table, hours, rows):
+    times = moments("2024-05-06", 1400, 5)
+    written = [time + timedelta(hours=hours) * (1100 <= row < 1100 + rows) for row, time in enumerate(times)]
+    table = read_table(table_of("time,a", "%F %T", written))
+    assert walls(table) == times
+    assert "clock was off" in table.warnings and "goes back" not in table.warnings
+
+
+@pytest.mark.parametrize("order", [(0, 2, 3, 3, 4), (0, 1, 1, 3, 4), (0, 2, 1, 3, 4)])
+def test_a_day_that_is_missing_and_one_that_is_repeated_are_no_fault_of_the_clock(read_table, order):
+    times = moments("2024-05-06", 5 * 1440, 1)
+    written = [time for day in order for time in times[1440 * day : 1440 * (day + 1)]]
+    table = read_table("\n".join(["time,a", *(f"{time},{time.minute}.5" for time in written)]))
+    assert walls(table) == written and "goes back" in table.warnings
