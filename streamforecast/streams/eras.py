@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from streamforecast.core.state import Stateful
+from streamforecast.streams.settings import source_of
 
 IMPORTED = -1  # The era of rows from a file, whose names are the source's.
 
@@ -27,6 +28,5 @@ class Eras(Stateful):
         self.renames.append(dict(self._rename))
 
     def name_now(self, name: str, era: int) -> str:
-        then = {} if era == IMPORTED else self.renames[era]
-        source = next((source for source, renamed in then.items() if renamed == name), name)
+        source = name if era == IMPORTED else source_of(name, self.renames[era])
         return self._rename.get(source, source)

@@ -14,6 +14,7 @@ import numpy as np
 
 from streamforecast.core.durations import HOUR
 from streamforecast.streams.timing.lattice import Lattice
+from streamforecast.streams.timing.summary import summarise
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -134,13 +135,7 @@ def _summarise(rows: pd.DataFrame, methods: Mapping[str, str]) -> pd.DataFrame:
     """One row for each label of the index. The rows span equal times, so their plain mean is the weighted one."""
     means = rows.groupby(level=0).mean()
     for name in methods.keys() & set(rows.columns):
-        column, method = rows[name], methods[name]
-        if method == "angle":
-            sine, cosine = (part(np.radians(column)).groupby(level=0).mean() for part in (np.sin, np.cos))
-            summary = np.degrees(np.arctan2(sine, cosine)) % 360
-        elif method == "state":
-            summary = column.ne(0).where(column.notna()).astype(float).groupby(level=0).mean().round()
-        else:
-            summary = column.groupby(level=0).agg(method)
+        steps, method = rows[name].groupby(level=0), methods[name]
+        summary = steps.agg(summarise, method) if method in ("angle", "state") else steps.agg(method)
         means[name] = summary.where(means[name].notna())
     return means

@@ -117,7 +117,7 @@ class StreamSettings:
 
     def source_of(self, name: str) -> str:
         """A channel's name before renaming."""
-        return next((source for source, renamed in self.rename.items() if renamed == name), name)
+        return source_of(name, self.rename)
 
     def stored(self) -> dict[str, Any]:
         """As plain values. Of an expert of the user's own, only a name can be kept."""
@@ -164,6 +164,10 @@ class StreamSettings:
                 f"{cause} {self.horizon} is {steps:,} steps of {format_duration(period)}, and the most is "
                 f"{MAX_HORIZON:,}; {cure}"
             )
+
+
+def source_of(name: str, rename: Mapping[str, str]) -> str:
+    return next((source for source, renamed in rename.items() if renamed == name), name)
 
 
 def nearest_name(name: str, known: Collection[str], likeness: float = 0.0) -> str | None:

@@ -11,8 +11,7 @@ from streamforecast.daemon.storage.journal import Journal
 from streamforecast.daemon.storage.rows import store_import, untaken_imports
 from streamforecast.streams import Block
 from streamforecast.streams.settings import nearest_name, stored_settings
-
-AHEAD_SECONDS = 26 * 3600  # A wrong zone puts a file's last rows no further into the future.
+from streamforecast.streams.timing.timeline import ZONES_APART
 
 
 class ImportTarget:
@@ -38,7 +37,7 @@ class ImportTarget:
 
     def check(self, block: Block) -> list[str]:
         """Notes on names that do not match. Raises ValueError for rows that the stream cannot use."""
-        if (last := block.table[-1, 1]) > time.time() + AHEAD_SECONDS:
+        if (last := block.table[-1, 1]) > time.time() + ZONES_APART:
             end = datetime.fromtimestamp(last, UTC).date()
             raise ValueError(f"the file goes on until {end}, which is no past; check --time-format")
         rename = self.settings.rename

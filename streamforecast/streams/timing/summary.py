@@ -1,13 +1,13 @@
 """What the readings of one step come to."""
 
-from collections.abc import Callable, Collection, Mapping
-from math import inf, nan, remainder
+from collections.abc import Callable, Collection, Iterable, Mapping
+from math import inf, isfinite, nan, remainder
 from operator import add
 
+from streamforecast.core.angles import TURN
 from streamforecast.core.state import Stateful
 
 BY_KIND = {"counter": "last", "rate": "last", "angle": "angle", "state": "state"}
-TURN = 360.0
 _TALLIES: dict[str, Callable[[float, float], float]] = {"min": min, "max": max, "sum": add, "last": lambda _, new: new}
 
 
@@ -43,12 +43,7 @@ class Summary(Stateful):
             seconds, value = covered - since.get(name, 0.0), latest.get(name, nan)
             since[name] = covered
             if seconds > 0 and value == value:
-                method = methods.get(name)
-                value = float(value != 0) if method == "state" else value
-                mean = means.setdefault(name, [0.0, value])
-                mean[0] += seconds
-                change = remainder(value - mean[1], TURN) if method == "angle" else value - mean[1]
-                mean[1] += change * seconds / mean[0]
+                means[name] = _weighed(means.get(name), value, seconds, methods.get(name))
 
     def close(self, reported: Collection[str], held: Collection[str]) -> dict[str, float]:
         """The step's values, of the channels that have one. The others' latest values no longer stand."""
@@ -70,6 +65,22 @@ class Summary(Stateful):
 
     def clear(self) -> None:
         self.tallies, self.means, self.since, self.covered = {}, {}, {}, 0.0
+
+
+def summarise(values: Iterable[float], method: str) -> float:
+    """Of angles or states that each stood for the same time."""
+    mean = None
+    for latest in filter(isfinite, values):
+        mean = _weighed(mean, latest, 1.0, method)
+    return _finish(method, mean[1], latest) if mean else nan
+
+
+def _weighed(earlier: list[float] | None, value: float, seconds: float, method: str | None) -> list[float]:
+    """The seconds and the mean, with this value in them."""
+    value = float(value != 0) if method == "state" else value
+    covered, mean = earlier or (0.0, value)
+    change = remainder(value - mean, TURN) if method == "angle" else value - mean
+    return [covered + seconds, mean + change * seconds / (covered + seconds)]
 
 
 def _finish(method: str, mean: float, latest: float) -> float:

@@ -1,19 +1,22 @@
 """Which timestamps to believe: resends, late readings, impossible dates and steps of the device's clock."""
 
-from collections import Counter, deque
+from array import array
+from collections import Counter
 from collections.abc import Callable, Mapping
 from math import inf
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamforecast.core.durations import DAY, HOUR, YEAR
-from streamforecast.core.state import Stateful
+from streamforecast.core.state import State, Stateful
 from streamforecast.streams.timing.pace import BURST, Pace
 
 Values = Mapping[str, float]
 Stamped = tuple[Values, float, float | None]  # With the device's time and the arrival time.
 
 FAR = 16  # Periods by which time may jump ahead unquestioned.
-ZONES_APART = 25 * HOUR  # The most that a wrong zone or daylight saving puts a clock off.
+ZONES_APART = 26 * HOUR  # The most that a wrong zone or daylight saving puts a clock off.
 ELAPSED = 1e8  # Seconds. Smaller times count from a logger's start, not from 1970.
 PRESENT = 1.8e9  # Of two dates decades apart in a recording, the one nearer this is the true one.
 PUNCTUAL = 3  # Readings in a row that take as long to arrive, from which arrival times bear witness.
@@ -43,8 +46,7 @@ class Timeline(Stateful):
         self.shift = 0.0
         self.heard: dict[str, float] = {}
         # Fingerprints of the latest readings, and of every `stride`th one since the start.
-        self.recent: deque[int] = deque(maxlen=REMEMBERED)
-        self.marks: list[int] = []
+        self.recent, self.marks = array("q"), array("q")
         self.taken, self.stride = 0, 1
         self.behind: list[Stamped] = []  # A run that goes back in time.
         self.ahead: list[Stamped] = []  # One that jumps far ahead.
@@ -54,6 +56,13 @@ class Timeline(Stateful):
         self.lag = 0.0  # From the newest reading's place to its arrival.
         self.punctual = 0
         self.lagging: list[Any] = ["", -inf]  # A channel whose reading was behind other topics', and when that arrived.
+
+    def state(self) -> State:
+        return super().state() | {"recent": np.array(self.recent), "marks": np.array(self.marks)}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.recent, self.marks = array("q", self.recent), array("q", self.marks)
 
     def take(self, values: Values, stamp: float, arrival: float | None) -> list[Placed]:
         reading = (values, stamp, arrival)
@@ -124,6 +133,7 @@ class Timeline(Stateful):
         for name in values:
             heard[name] = time
         self.recent.append(fingerprint := _fingerprint(reading))
+        del self.recent[:-REMEMBERED]
         if self.taken % self.stride == 0:
             self.marks.append(fingerprint)
             if len(self.marks) > REMEMBERED:
@@ -214,6 +224,7 @@ class Timeline(Stateful):
         self.behind.append(reading)
         if self._lacks(time, values):
             self.recent.append(fingerprint)
+            del self.recent[:-REMEMBERED]
         if not self._was_set_back(live):
             return [Placed(values, time, late=True)]
         behind, self.behind = self.behind, []

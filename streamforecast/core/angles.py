@@ -1,0 +1,3 @@
+"""Angles are in degrees."""
+
+TURN = 360.0
