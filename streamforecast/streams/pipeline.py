@@ -309,7 +309,7 @@ class Pipeline:
                 if self._judges_readings and (alerts := trainer.judge(event)):
                     result.alerts.extend(self._events(alerts, event.time))
             else:
-                result.amended.extend(trainer.amend(event.rows))
+                result.amended.extend(trainer.amend(*event))
         return result
 
     def _step(self, row: Row, report: Report) -> Step:

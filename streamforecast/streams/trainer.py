@@ -181,8 +181,10 @@ class Trainer:
     def _scheduled(self, names: Sequence[str], times: Sequence[float], period: float) -> Array:
         return self.schedules.at(names, times, period * self.assembler.grid.summarises, self.assembler.methods)
 
-    def amend(self, rows: Sequence[Row]) -> list[Block]:
+    def amend(self, rows: Sequence[Row], loose: Sequence[float]) -> list[Block]:
         """Take rows for steps that have passed, and give them as they are to be stored."""
+        if len(loose) > 1 and self.model:
+            self._gather(loose[-self.model.steps :])
         steps = self.model.steps if self.model else 0
         if not (rows := [row for row in rows if 0 < self._next_number - row.number <= steps]):
             return []
@@ -297,6 +299,13 @@ class Trainer:
         own, newcomers = np.column_stack([steps, times, model.rows()]), self.learner.newcomers
         blocks = Block(model.settings.columns, own), newcomers.block(list(newcomers.first_steps))
         return [block._replace(era=self.eras.learned) for block in blocks]
+
+    def _gather(self, times: Sequence[float]) -> None:
+        """The model's last rows were readings at these times, which steps are to sum up."""
+        own, waiting = self._own_rows()
+        earlier, loose = np.split(own.table, [-len(times)])
+        loose[:, 1] = times
+        deque(self.relearn([own._replace(table=earlier, imported=1), own._replace(table=loose), waiting]), 0)
 
     def _go_on_after(self, number: int, time: float) -> None:
         """The past may end before the last step that was taken, or after it."""

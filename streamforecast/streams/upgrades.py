@@ -62,7 +62,7 @@ def rename_channels(assembler: State, name_now: Callable[[str], str | None]) -> 
         return part | {key: [reading for reading in found if reading[0]] for key, found in lists.items()}
 
     grid, pace = assembler["grid"], assembler["pace"]
-    return readings(assembler, "early") | {
+    return readings(assembler, "early", "loose") | {
         "backfill": readings(assembler.get("backfill", {}), "waiting"),
         "pace": update(pace, "reports") | {"leader": pace.get("leader") and name_now(pace["leader"])},
         "timeline": readings(update(assembler["timeline"], "heard", "strikes"), "behind", "ahead"),

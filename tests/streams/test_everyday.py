@@ -6,7 +6,7 @@ from streamforecast_connectors.reading import Reading
 
 from streamforecast import Forecaster
 from streamforecast.core import archive
-from streamforecast.streams import Pipeline, StreamSettings
+from streamforecast.streams import Block, Pipeline, StreamSettings
 
 MIDNIGHT, HOUR, DAY = 1_780_012_800, 3600, 86400
 
@@ -139,3 +139,26 @@ def test_an_open_alert_goes_on_under_its_channels_new_name():
     after = Pipeline.from_state(archive.loads(archive.dumps(before.state())), settings)
     assert alerts_of(after, seconds[40:], values[40:]) == []
     assert [(alert.id, alert.channel) for alert in after.alerts] == [(1, "bar")]
+
+
+@pytest.mark.parametrize("interval", [0.25, 10])
+@pytest.mark.parametrize("start", [150, 599.5])
+@pytest.mark.parametrize("past", [0, 50])
+def test_the_first_readings_of_an_untimed_device_end_up_in_their_steps(interval, start, past):
+    made = {}
+    for timed in (True, False):
+        stream = pipeline(period="10m", experts=["last"], aggregate={"x": "sum"})
+        earlier = np.arange(-past, 0)
+        list(stream.relearn([Block(["x"], np.c_[earlier, MIDNIGHT + 600.0 * earlier, -earlier], -1, 1)] * (past > 0)))
+        for count, time in enumerate((MIDNIGHT + np.arange(start, 1300, interval)).tolist()):
+            stream.take(Reading("s", {"x": 1.0}, time if timed else None), time)
+            if count == 20:
+                stream = Pipeline.from_state(archive.loads(archive.dumps(stream.state())))
+        model = stream.model
+        made[timed] = [
+            (model.time_of(step).timestamp(), x)
+            for step, (x,) in zip(model.row_steps().tolist(), model.rows(), strict=True)
+        ]
+    counts = np.bincount((np.arange(start, 1200, interval) // 600).astype(int))
+    assert made[False][past:] == [(MIDNIGHT + 600 * step, count) for step, count in enumerate(counts)]
+    assert made[False][:past] == made[True][:past]

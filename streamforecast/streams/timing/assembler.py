@@ -1,7 +1,7 @@
 """Readings in, rows out: the choice of channels and of the clock, and the parts that keep the time."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from math import inf, isfinite, nan
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from streamforecast.streams.timing.arrivals import Arrivals
 from streamforecast.streams.timing.backfill import Backfill
 from streamforecast.streams.timing.clock import ClockChoice
 from streamforecast.streams.timing.grid import Grid, Row
-from streamforecast.streams.timing.pace import Pace
+from streamforecast.streams.timing.pace import FIRST_FEW, Pace
 from streamforecast.streams.timing.preview import Preview
 from streamforecast.streams.timing.summary import BY_KIND
 from streamforecast.streams.timing.timeline import Placed, Timeline
@@ -43,6 +43,7 @@ class Amendment(NamedTuple):
     """Rows for steps that have passed. NaN leaves a channel as it was."""
 
     rows: list[Row]
+    loose: Sequence[float] = ()  # The times of all rows so far, if these have proved to be readings within a step.
 
 
 Event = Row | Placed | Amendment
@@ -81,6 +82,7 @@ class Assembler(Stateful):
         self.backfill = Backfill(self.grid, self.counts)
         self.choice = ClockChoice(settings, self.pace, self.grid.holds)
         self.early: list[tuple[Mapping[str, float], float]] = []  # They wait until the horizon can be given in steps.
+        self.loose: list[tuple[Mapping[str, float], float]] = []  # Each made a row before the pace was known.
         self.start: float | None = None
         self.rows = self.gaps = self.missed = self.next_number = 0
         self.use_kinds({})
@@ -373,13 +375,18 @@ class Assembler(Stateful):
     def _put(self, values: Mapping[str, float], time: float, hurry: bool) -> None:
         grid, pace = self.grid, self.pace
         if not self.choice.on_grid:
+            young = self._settings.period and len(self.loose) == grid.number <= FIRST_FEW
+            self.loose = [*self.loose, (values, time)] if young else []
             self._emit([grid.pass_over(values, time, self.period)])
             return
         if time >= grid.end:
             self._emit(grid.tick(time))
         if grid.outdated:
-            if self.choice.credible and (pace.known or pace.lengthened or grid.lattice):
+            self.loose = self.loose if pace.summarises and len(self.loose) == grid.number else []
+            if self.choice.credible and (pace.known or pace.lengthened or grid.lattice or self.loose):
                 grid.lay(time)
+                if self.loose:
+                    grid.reopen(self.loose)
                 self._emit(grid.tick(time))
             elif grid.lattice:
                 grid.lift()
@@ -390,7 +397,9 @@ class Assembler(Stateful):
 
     def _emit(self, rows: list[Row]) -> None:
         if rows and rows[0].number < self.next_number:
-            self._events.append(Amendment([row for row in rows if row.number < self.next_number]))
+            loose = [time for _, time in self.loose] if len(self.loose) == self.next_number else []
+            self.loose = []
+            self._events.append(Amendment([row for row in rows if row.number < self.next_number], loose))
             rows = [row for row in rows if row.number >= self.next_number]
         for row in rows:
             if row.number > self.next_number:

@@ -182,7 +182,15 @@ class Grid(Stateful):
         self._lattice, self.summarises = lattice._replace(first=lattice.first + number - step), summarises
         self._open(max(number, self.number))
         if summarises and self.number == 1 and self.previous_time == self._lattice.time(0) <= time < self.time:
-            self._reopen_first()
+            self.reopen([(self.summary.latest, max(self.previous_opened, self.previous_time))])
+
+    def reopen(self, readings: Iterable[tuple[Mapping[str, float], float]]) -> None:
+        """These made rows before it was known that a step holds many. The last one's row will be amended."""
+        self.summary.latest = {}
+        self._open(self.number - 1)
+        for values, time in readings:
+            if time >= self.time:
+                self.take(values, time)
 
     def lift(self, jump: float = 0.0) -> None:
         """Do without a lattice until one is laid again. The dates may `jump`, while the steps go on."""
@@ -259,13 +267,6 @@ class Grid(Stateful):
             self.gaps[-1][1] = last
         else:
             self.gaps = [*self.gaps[1 - REMEMBERED_GAPS :], [first, last]]
-
-    def _reopen_first(self) -> None:
-        """The first reading made a row before it was known that more would come. That row will be amended."""
-        self._open(0)
-        self.summary.until = self.previous_opened
-        self.summary.put(dict(self.summary.latest))
-        self.reported = set(self.previous)
 
     def _add(self, values: Mapping[str, float], time: float, fresh: bool, hurry: bool) -> list[Row]:
         if self.reported and not self.reported.isdisjoint(values):
