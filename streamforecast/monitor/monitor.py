@@ -102,6 +102,11 @@ class Monitor:
         """Whether it is too early to know the stream's habits. Rules are watched meanwhile."""
         return self.model.steps_seen - self._started < WARM_UP
 
+    @property
+    def deadline(self) -> float | None:
+        """The time at which a rule's `for` runs out. If no reading has come by then, call `judge({}, time)`."""
+        return min((time for rule in self._stages.rules for time in rule.deadlines()), default=None)
+
     def update(
         self,
         row: Row,

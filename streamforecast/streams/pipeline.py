@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 VERSION = 2
 COMMANDS = ("accept", "mute", "reset")
+OVERDUE = 1.5  # Usual intervals between readings.
 LONGEST_SLEEP = DAY
 
 
@@ -136,6 +137,8 @@ class Pipeline:
         """When `tick` is next needed."""
         step, other = self._trainer.assembler.deadline, self.muted_until or self._silent_at()
         deadline = min(inf if step is None else step, inf if other is None else other)
+        if self._judges_readings:
+            deadline = min(deadline, self._rules_due())
         return deadline if deadline < inf else None
 
     def take(
@@ -194,7 +197,7 @@ class Pipeline:
         self._unmute_by(now)
         self.assembler.tick(now)
         result = self._run()
-        result.alerts.extend(self._check_silence(now))
+        result.alerts.extend(self._check_rules(now) + self._check_silence(now))
         return result
 
     def offline(self, now: float, channels: Iterable[str] | None = None) -> Result:
@@ -302,7 +305,7 @@ class Pipeline:
                         result.alerts.extend(self._events(report.events, event.time))
             elif isinstance(event, Placed):
                 if not (live or event.late):
-                    result.alerts.extend(self._check_silence(event.time))
+                    result.alerts.extend(self._check_rules(event.time) + self._check_silence(event.time))
                     self._silence.hear(event.time)
                 if summarises and monitor and (closed := monitor.end_silence(event.time)):
                     result.alerts.extend(self._events(closed, event.time))
@@ -337,8 +340,26 @@ class Pipeline:
         assembler = self._trainer.assembler
         if not self._trainer.learner.monitor:
             return None
-        interval = assembler.pace.beat if assembler.grid.summarises else assembler.period
-        return self._silence.deadline(interval, assembler.grid.holds.may_pause and assembler.choice.on_grid)
+        return self._silence.deadline(self._interval(), assembler.grid.holds.may_pause and assembler.choice.on_grid)
+
+    def _interval(self) -> float | None:
+        assembler = self._trainer.assembler
+        return assembler.pace.beat if assembler.grid.summarises else assembler.period
+
+    def _rules_due(self) -> float:
+        """When a rule's `for` has run out, and the reading that would have shown it is overdue."""
+        silence, due = self._silence, self.monitor.deadline if self.monitor else None
+        if due is None or silence.last is None:
+            return inf
+        heard = max(silence.last, silence.listening_since or silence.last)
+        return max(due + self.assembler.timeline.lag, heard + OVERDUE * (self._interval() or 0))
+
+    def _check_rules(self, now: float) -> list[AlertEvent]:
+        events = []
+        while self._judges_readings and (due := self._rules_due()) <= now and self.monitor:
+            time = due - self.assembler.timeline.lag + 1e-3  # Just past it, whatever the rounding.
+            events += self._events(self.monitor.judge({}, time), time)
+        return events
 
     def _is_asleep(self, now: float) -> bool:
         """Whether it is the habit of every channel to have no reading at this time of day."""

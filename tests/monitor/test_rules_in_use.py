@@ -2,10 +2,13 @@
 
 import csv
 
+import pytest
 from click.testing import CliRunner
+from streamforecast_connectors.reading import Reading
 
 from streamforecast import Daemon
 from streamforecast.cli import main
+from streamforecast.streams import Pipeline, StreamSettings
 
 START = 1_772_409_600
 CONFIG = """
@@ -53,3 +56,26 @@ def test_flags_carry_them(tmp_path):
     assert result.exit_code == 0, result.output
     with (tmp_path / "alerts.csv").open() as file:
         assert opened(csv.DictReader(file)) == STORY
+
+
+@pytest.mark.parametrize("stamped", [False, True])
+@pytest.mark.parametrize("readings", [2, 200])
+def test_for_runs_out_though_the_device_says_no_more(stamped, readings):
+    """As a plug does that reports only while the machine works."""
+    rules = {"cycles": {"power": {"above": 10, "least": 0}}, "limits": {"temp": {"high": 5, "for": "10m"}}}
+    pipeline = Pipeline("s", StreamSettings(experts=["last"], ignore_alerts=["silent"], **rules))
+    for t in range(readings):
+        values = {"power": 1, "temp": 9} if t == readings - 1 else {"power": 500 + t, "temp": t / 100}
+        pipeline.take(Reading("s", values, START + 10 * t - 7 if stamped else None), last := START + 10 * t)
+    told = {}
+    while (now := pipeline.deadline) and now < last + 3600:
+        told |= {event.alert.kind: now - last for event in pipeline.tick(now).alerts if not event.alert.closed}
+    assert told == pytest.approx({"finished": 300, "limit": 600}, abs=11)
+
+
+def test_a_recording_of_such_a_device_has_the_same_alert():
+    rows = [(0, 500), (600, 900), (1200, 1), (90_000, 1)]
+    pipeline = Pipeline("s", StreamSettings(experts=["last"], cycles={"power": 10}), recorded=True)
+    results = pipeline.replay(Reading("s", {"power": power}, START + t) for t, power in rows)
+    opening = next(event for result in results for event in result.alerts)
+    assert (opening.alert.kind, opening.time < START + 3000) == ("finished", True)

@@ -107,6 +107,10 @@ class Rule(Detector):
     def read(self, values: Mapping[str, float], clock: float, step: int) -> bool:
         """Take the values that are new, or just the time. Says whether there may be findings."""
 
+    def deadlines(self) -> Iterable[float]:
+        """The clocks at which it will raise a flag unless a reading comes first."""
+        return ()
+
     def judge(self, values: Mapping[str, float], clock: float, step: int) -> bool:
         self.summaries = self.SUMMARIES
         if self._rates:

@@ -7,11 +7,13 @@ import numpy as np
 
 from streamforecast.core.kernel import Array, entry_kernel, kernel
 from streamforecast.core.state import State
+from streamforecast.model import Forecaster
 from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.estimates.exceedance import LEAST_READINGS, Exceedance, estimate, new_exceedance
 from streamforecast.monitor.ledger import Description, Finding, Moment, Prospect
-from streamforecast.monitor.table import CROSSING, CROSSING_STEPS, OBSERVED, TRIPPED, WARM_UP, records
+from streamforecast.monitor.signals import WILDEST
+from streamforecast.monitor.table import AGE, CROSSING, CROSSING_STEPS, OBSERVED, TRIPPED, WARM_UP, records
 
 OPEN_AT, CLOSE_AT = 0.6, 0.2
 OPEN_EARLY_AT = 0.9  # During the warm-up, when the model is new and often too sure.
@@ -35,8 +37,20 @@ class CrossingDetector(Detector):
             delay = math.inf if end.when else end.delay
             self._rules[i] = self._names.index(end.channel), end.level, end.side, delay, end.clear is None
         self.watched = [[end.channel, end.side, end.level] for end in self._ends]
-        self.warnings = records(len(self._ends), "calm", since=-1)
+        self.warnings = records(len(self._ends), "calm", "age", since=-1)  # `age` counts readings before the limit too.
         self.odds = new_exceedance(len(self._ends), context.model.horizon, context.model.level)
+        if self._ends and context.model.steps_seen:
+            self._recall(context.model)
+
+    def _recall(self, model: Forecaster) -> None:
+        """A new limit begins with the readings of the last horizon."""
+        steps, rows = model.row_steps(), model.rows()
+        recent = steps >= model.steps - model.horizon
+        for ring, end in zip(self.odds.recent, self._ends, strict=True):
+            values = rows[recent, self._names.index(end.channel)]
+            sound = (np.abs(values) < WILDEST) & ~np.isin(values, model.error_values.get(end.channel, ()))
+            if model.kinds.get(end.channel) != "rate":  # Its rows hold counts.
+                ring[steps[recent][sound] % model.horizon] = end.side * values[sound]
 
     def restore(self, state: State) -> None:
         """What was learned for another horizon is dropped, and a warning of another limit."""
@@ -45,7 +59,11 @@ class CrossingDetector(Detector):
         for name, own in arrays.items():
             for end, (channel, side, limit) in enumerate(self.watched):
                 i, level = before.get((channel, side), (None, None))
-                if i is not None and (state["odds.recent"].shape[1] == self.odds.recent.shape[1] or own.ndim == 1):
+                if (
+                    i is not None
+                    and name in state
+                    and (state["odds.recent"].shape[1] == self.odds.recent.shape[1] or own.ndim == 1)
+                ):
                     own[end] = state[name][i] if level == limit or name.startswith("odds.") else own[end]
 
     def step(self, row: Measurement) -> bool:
@@ -103,6 +121,7 @@ def _step(
         estimate(odds, i, value, (point[:, c], lower[:, c], upper[:, c]), rule.limit, rule.side, step)
         past = rule.side * (value - rule.limit) > 0
         if not np.isnan(value):
+            warning.age = max(stat.seen, table[AGE, c])
             _flag(warning, stat, rule, past, table[TRIPPED, c] == rule.side, step, period, len(point))
         if past or not stat.chance <= table[CROSSING, c]:
             table[CROSSING, c], table[CROSSING_STEPS, c] = (1.0, 0.0) if past else (stat.chance, stat.steps)
@@ -128,7 +147,7 @@ def _flag(
         warning.since = step if holds else -1
     elif warning.calm >= CALM:
         warning.since = -1
-    elif warning.since < 0 and not past and stat.seen >= LEAST_READINGS:
-        likely = stat.chance >= (OPEN_AT if stat.seen > WARM_UP else OPEN_EARLY_AT)
+    elif warning.since < 0 and not past and warning.age >= LEAST_READINGS:
+        likely = stat.chance >= (OPEN_AT if warning.age > WARM_UP else OPEN_EARLY_AT)
         forecast = (stat.lasting - 1) * period >= rule.delay
         warning.since = step if likely and (forecast or (not rule.delay and stat.seen > PROVEN * horizon)) else -1

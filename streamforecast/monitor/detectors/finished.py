@@ -1,6 +1,6 @@
 """A machine has finished its cycle: it worked, and has now been idle for longer than it pauses."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from math import isfinite
 
@@ -38,6 +38,10 @@ class FinishedDetector(Rule):
                 elif name in self.runs and self.runs[name]["stop"] is None:
                     self.runs[name]["stop"] = clock
         return before
+
+    def deadlines(self) -> Iterable[float]:
+        idle = ((name, run) for name, run in self.runs.items() if run["stop"] is not None and "done" not in run)
+        return (run["stop"] + self._cycles[name].pause for name, run in idle if name in self._cycles)
 
     def findings(self) -> list[Finding]:
         return [

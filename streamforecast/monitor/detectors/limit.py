@@ -1,6 +1,6 @@
 """A reading is past a limit, and has been for as long as the rule allows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from math import inf, isfinite
 
@@ -69,6 +69,9 @@ class LimitDetector(Rule):
             excursion["inside"] >= CALM if limit.clear is None else limit.side * (excursion["value"] - limit.clear) <= 0
         ):
             del self.excursions[key]
+
+    def deadlines(self) -> Iterable[float]:
+        return (each["clock"] + self._limits[key].delay for key, each in self.excursions.items() if not each["tripped"])
 
     def _applies(self, limit: Limit) -> bool:
         """Also while nothing is known of the condition, since a limit that is silently off is worse."""

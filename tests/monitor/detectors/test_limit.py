@@ -128,3 +128,10 @@ def test_what_was_learned_follows_its_limit_when_others_come_and_go():
         changes(monitor, values)
     monitors[1].set_limits({"a": (-9, 9), "b": (None, 2)})
     assert len({monitor.update([0, 0]).crossing[1] for monitor in monitors}) == 1
+
+
+def test_a_limit_on_a_model_with_history_warns_from_the_first_row():
+    values, model = np.arange(500)[:, None] / 10 + 0.03 * noise(500, 1), Forecaster(["a"], experts=[Line])
+    model.learn(values[:-1])
+    (alert,) = Monitor(model, {"a": (None, 50.4)}).update(values[-1]).opened
+    assert alert.steps_ahead == pytest.approx(5, abs=1)

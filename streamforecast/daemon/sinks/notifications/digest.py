@@ -12,6 +12,7 @@ from streamforecast.daemon.sinks.base import Json
 from streamforecast.monitor.alerts import SEVERITIES
 
 LISTED = 10  # alerts; the rest are counted
+NOUNS = {"alarm": "alarm", "finished": "finished cycle"}
 
 
 class Digest(NamedTuple):
@@ -45,8 +46,8 @@ def _subject(alerts: list[Json]) -> str:
         return str(alerts[0]["subject"]) + f" (and {len(alerts) - 1:,} more)" * (len(alerts) > 1)
     alerts = [alert for alert in alerts if alert["stream"] is not None]
     streams, kinds = ({alert[key] for alert in alerts} for key in ("stream", "kind"))
-    kind = f"{alerts[0]['kind']} " * (len(kinds) == 1)
-    what = f"{kind}alert" if len(alerts) == 1 else f"{len(alerts):,} {kind}alerts"
+    noun = NOUNS.get(kind := alerts[0]["kind"], f"{kind} alert") if len(kinds) == 1 else "alert"
+    what = noun if len(alerts) == 1 else f"{len(alerts):,} {noun}s"
     if len(streams) > 1:
         what += f" on {len(streams):,} streams"
     elif re.fullmatch(r"[^\W_]+([-_/ .][^\W_]+)*", name := alerts[0]["stream"]) and len(name) <= 60:

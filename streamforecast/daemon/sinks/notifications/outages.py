@@ -44,7 +44,7 @@ class Outages:
                 began = time.time() - (now - self._began[kind])
                 alert = {"stream": None, "id": kind, "kind": kind, "severity": "critical", "began": began}
                 news.append(
-                    self._note(alert, subject=wrong, closed=None, message=f"No alerts can come: {causes[kind]}.")
+                    self._note(alert, subject=wrong, closed=None, message=f"No alerts can come: {causes[kind]}")
                 )
         return news
 
@@ -56,7 +56,7 @@ class Outages:
     def _causes(self) -> dict[str, str]:
         causes, connection = {}, self._service.connection
         if connection and not connection.ready:
-            causes["broker"] = str(connection.problem or f"{connection.broker} does not answer").rstrip(".")
+            causes["broker"] = str(connection.problem or f"{connection.broker} does not answer")
         if "readings" in self._service.store.failing:
             causes["storage"] = "the daemon's disk or memory is full"
         return causes
