@@ -353,12 +353,16 @@ class Assembler(Stateful):
         (values, time, _, _), pace, choice = placed, self.pace, self.choice
         tied = choice.timestamped and time - (pace.heard or -inf) <= TIED  # Both were placed by one arrival time.
         pace.hear(values, time, timely and not tied)
+        hurry = timely or choice.timestamped or choice.keeps_beat
+        if hurry and self.next_number == self.grid.number and (row := self.grid.take_usual(values, time)):
+            self._add_row(row)
+            return
         if not self.next_number and isinstance(self._settings.horizon, str) and self._must_wait():
             self.early.append((values, time))
             return
         if self.early:
             self._release_early()
-        self._put(values, time, timely or choice.keeps_beat or choice.timestamped)
+        self._put(values, time, hurry)
 
     def _must_wait(self) -> bool:
         """A horizon that is a span needs a period, and a sure one if the device's own pace is too quick for it."""
@@ -395,6 +399,11 @@ class Assembler(Stateful):
         if rows := grid.take(values, time, hurry or (grid.number > 0 and not grid.lattice)):
             self._emit(rows)
 
+    def _add_row(self, row: Row) -> None:
+        self.next_number = row.number + 1
+        self.rows += any(map(isfinite, row.values))
+        self._events.append(row)
+
     def _emit(self, rows: list[Row]) -> None:
         if rows and rows[0].number < self.next_number:
             loose = [time for _, time in self.loose] if len(self.loose) == self.next_number else []
@@ -405,11 +414,9 @@ class Assembler(Stateful):
             if row.number > self.next_number:
                 self.gaps += 1
                 self.missed += row.number - self.next_number
-            self.next_number = row.number + 1
-            self.rows += isfinite(row.values[0]) or any(map(isfinite, row.values))
             if self.start is None:
                 self.start = row.time
-            self._events.append(row)
+            self._add_row(row)
         grid = self.grid
         if rows and self._settings.period and not (grid.lattice or grid.reported) and self.choice.on_grid:
             grid.lay(grid.previous_opened)

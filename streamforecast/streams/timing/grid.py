@@ -91,6 +91,20 @@ class Grid(Stateful):
             return []
         return self._add(values, time, early <= ON_TIME or not self._is_extra(values, time, early), hurry)
 
+    def take_usual(self, values: Mapping[str, float], time: float) -> Row | None:
+        """A short way to the row of a reading that is whole and on time, as those before it were. None for others."""
+        lattice, number, step_time, pace = self._lattice, self.number, self.time, self._pace
+        if not lattice or self.summarises or self.reported or pace.summarises:
+            return None
+        period = lattice.period
+        on_time = period == pace.period < OWN_TIME_FROM and step_time - ON_TIME * period <= time < self.end
+        if not (on_time and self.holds.stays_regular(number, values)):
+            return None
+        self.summary.latest.update(values)
+        self.previous, self.previous_time, self.previous_opened = set(values), step_time, time
+        self._open(number + 1)
+        return Row(number, step_time, list(map(values.__getitem__, self.holds.habits)), None, period)
+
     def tick(self, now: float) -> list[Row]:
         rows: list[Row] = []
         while now >= self.end and self.deadline is not None:

@@ -34,13 +34,19 @@ class Holds(Stateful):
         self.awaited.add(name)
         self.added = True
 
+    def stays_regular(self, step: int, reported: Collection[str]) -> bool:
+        """Whether all channels have reported once more in this step. If so, that is noted."""
+        if self.regular_until != step - 1 or self.added or not len(reported) == len(self.habits) == len(self.awaited):
+            return False
+        self.regular_until, self.turns = step, self.turns + 1
+        return True
+
     def close(self, step: int, reported: Collection[str], latest: Mapping[str, float]) -> Collection[str]:
         """Note which channels reported in a step, and say which of the others are held."""
+        if reported and self.stays_regular(step, reported):
+            return ()
         self.turns = turn = self.turns + bool(reported)
         whole = len(reported) == len(self.habits) == len(self.awaited)
-        if whole and self.regular_until == step - 1 and not self.added:
-            self.regular_until = step
-            return ()
         if self.regular_until > -inf:
             for habit in self.habits.values():
                 if habit[INTERVALS] >= 0:

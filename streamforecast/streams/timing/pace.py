@@ -132,8 +132,15 @@ class Pace(Stateful):
             if not self.known:
                 self.intervals, self.count = [], 0
         heard, self.heard = self.heard, time
-        if timely and heard is not None and time > heard and not self._in_burst(time - heard):
-            self._observe(time - heard)
+        if not (timely and heard is not None and (interval := time - heard) > 0):
+            return
+        if self.beat and 8 * interval < self.beat and self.steady and self.known:
+            self.burst += interval  # A steady device's burst says nothing of its pace, until it lasts for some beats.
+            if self.burst < 4 * self.beat:
+                return
+        else:
+            self.burst = 0.0
+        self._observe(interval)
 
     def adopt(self, beat: Beat, times: Sequence[float]) -> None:
         """Keep to this beat. `times` are those of some of its readings."""
@@ -144,14 +151,6 @@ class Pace(Stateful):
 
     def forget(self) -> None:
         self.restore(Pace(self._settings).state())
-
-    def _in_burst(self, interval: float) -> bool:
-        """A steady device's burst says nothing of its pace, until it has lasted for some beats."""
-        if not (self.beat and 8 * interval < self.beat and self.steady and self.known):
-            self.burst = 0.0
-            return False
-        self.burst += interval
-        return self.burst < 4 * self.beat
 
     def _observe(self, interval: float) -> None:
         self.intervals.append(interval)
