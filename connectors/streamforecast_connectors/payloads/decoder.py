@@ -124,11 +124,13 @@ def _from_sparkplug(update: Update, selection: FieldSelector) -> Decoded:
 
 
 def _as_text(payload: bytes) -> str:
-    with contextlib.suppress(UnicodeDecodeError):
+    try:
         text = payload.decode().strip("\ufeff\0 \t\r\n")
-        if "\0" not in text:
-            return text
-    raise _not_read(payload)
+    except UnicodeDecodeError:
+        raise _not_read(payload) from None
+    if "\0" in text:
+        raise _not_read(payload)
+    return text
 
 
 def _not_read(payload: bytes) -> Unreadable:

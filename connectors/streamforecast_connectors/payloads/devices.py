@@ -70,6 +70,9 @@ class FieldRole(NamedTuple):
     time_rank: int | None  # The lowest is the best.
 
 
+NO_ROLE = FieldRole(None, None, None, False, None)
+
+
 @functools.lru_cache(_CACHED)
 def plain(name: str) -> str:
     """One spelling for deviceId, Device_ID and device-id."""

@@ -7,7 +7,7 @@ from datetime import UTC, tzinfo
 
 from ..reading import Reading
 from ..text.words import STATES
-from .devices import DIAGNOSTIC, POSITION, TIME, DeviceRules, DeviceTable, topic_label
+from .devices import DIAGNOSTIC, NO_ROLE, POSITION, TIME, DeviceRules, DeviceTable, topic_label
 from .record import BARE, MAX_MESSAGE_CHANNELS, MAX_NAMES, MAX_UNIT_LENGTH, Record, Unreadable, Value, checked_name
 from .times import read_time
 from .values import as_label, is_serial_number, read_quantity
@@ -50,7 +50,8 @@ class FieldSelector:
 
     def run(self, records: Sequence[Record], name: str) -> Decoded:
         """`name` is that of the topic's stream."""
-        _check_width((record.fields for record in records), MAX_NAMES, "fields")
+        if large := len(records) != 1 or len(records[0].fields) > MAX_MESSAGE_CHANNELS:
+            _check_width((record.fields for record in records), MAX_NAMES, "fields")
         readings: list[Reading] = []
         reason, described = None, None
         for record in records:
@@ -58,7 +59,7 @@ class FieldSelector:
                 rules, described = self.table.rules(self.topic, identity), identity
                 if rules.ignore:
                     return Decoded(ignored=rules.ignore)
-                key = record.key or rules.key_of(identity) or self._later_device(rules, identity)
+                key = record.key or (rules.keys and rules.key_of(identity)) or self._later_device(rules, identity)
                 stream = _stream_name(name, key)
                 self.decoded.on_change |= rules.on_change
             if record.named_by_unit and record.units:
@@ -70,13 +71,14 @@ class FieldSelector:
                 reason = "retained with no timestamp, so of unknown age"
             else:
                 readings.append(Reading(stream, values, self.arrival - record.age if record.age else time))
-        _check_width((reading.values for reading in readings), MAX_MESSAGE_CHANNELS, "channels")
+        if large:
+            _check_width((reading.values for reading in readings), MAX_MESSAGE_CHANNELS, "channels")
         return self._finish(self._merged(readings) if len(readings) > 1 else readings, reason)
 
     def _later_device(self, rules: DeviceRules, fields: Mapping[str, object]) -> list[object]:
         """Most topics carry one device, so the first keeps the topic's name. Any other is told apart by its id."""
-        for name in rules.ids:
-            if (value := fields.get(name)) is not None:
+        for name in filter(fields.__contains__, rules.ids):
+            if (value := fields[name]) is not None:
                 device = as_label(value)[:64]
                 return [] if self.first_device(self.topic, device) == device else [value]
         return []
@@ -93,13 +95,17 @@ class FieldSelector:
 
     def _select(self, record: Record, rules: DeviceRules, stream: str) -> tuple[dict[str, float], float | None]:
         """The record's channels and its time."""
-        decoded, label = self.decoded, topic_label(self.topic)
+        decoded, label, role_of = self.decoded, topic_label(self.topic), self.table.role
+        series, units = record.series, record.units
         values: dict[str, float] = {}
         times: list[tuple[int, str]] = []
         for name, value in record.fields.items():
-            role = self.table.role(rules, name, label if len(name) <= len(BARE) else "", record.series)
+            role = role_of(rules, name, label if len(name) <= len(BARE) else "", series)
+            if role == NO_ROLE and isinstance(value, float) and not units:
+                values[name] = value if math.isfinite(value) else math.nan
+                continue
             withheld, kind, unit, is_alarm, time_rank = role
-            unit = record.units.get(name, unit)
+            unit = units.get(name, unit)
             if time_rank is not None:
                 times.append((time_rank, name))
                 if not withheld and read_time(value, UTC, self.arrival):

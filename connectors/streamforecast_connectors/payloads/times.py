@@ -57,8 +57,13 @@ def read_time(value: object, zone: tzinfo | None, near: float) -> float | None:
 
 
 def _parse(text: str) -> list[datetime]:
-    with suppress(ValueError):
+    try:
         return [datetime.fromisoformat(text)]
+    except ValueError:
+        return _parse_loosely(text)
+
+
+def _parse_loosely(text: str) -> list[datetime]:
     with suppress(ValueError):
         day, clock, offset = split_stamp(text)
         zone = None if offset is None else timezone(timedelta(seconds=offset))

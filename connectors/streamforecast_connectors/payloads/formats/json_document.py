@@ -6,7 +6,7 @@ from datetime import UTC
 from typing import Any
 
 from ..devices import plain
-from ..record import BARE, MAX_DEPTH, Record, Unreadable, Value, check_count, checked_name
+from ..record import BARE, MAX_DEPTH, MAX_FIELD_LENGTH, Record, Unreadable, Value, check_count, checked_name
 from ..times import TIME_NAMES, from_epoch, read_time
 from ..values import as_label
 
@@ -21,8 +21,11 @@ _decode = json.JSONDecoder(parse_int=float, strict=False).decode
 def read(text: str) -> list[Record] | None:
     if text[0] not in "{[":
         return None
+    document = parse(text)
+    if len(text) <= MAX_FIELD_LENGTH and "[" not in text and text.count("{") == 1 and BARE not in document:
+        return [Record(document)]  # It is flat already, and within every limit.
     flattener = _Flattener()
-    flattener.add_record(parse(text), "", 0, None)
+    flattener.add_record(document, "", 0, None)
     return flattener.records
 
 
