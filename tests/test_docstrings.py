@@ -14,6 +14,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 NOT_IMPORTED = [
     "streamforecast.monitor:Report",
     "streamforecast.model.forecast:Total",
+    "streamforecast.model.regressions.base:Regression",
     "streamforecast.streams:Assembler",
 ]
 

@@ -1,20 +1,18 @@
-"""How hot loops are compiled, and the few primitives that they share."""
+"""The decorators of hot loops, and the few primitives that they share."""
 
-import hashlib
-import logging
-import re
-import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, wraps
-from pathlib import Path
+from functools import reduce, wraps
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from streamforecast.core.compiler import Kernel
+from streamforecast.core.entries import contiguous_array
 from streamforecast.core.simd import LANES, filled, load, store, total
 
 Array = NDArray[Any]
@@ -22,45 +20,7 @@ Single = Any  # A float32. Type checkers do not take one for a float.
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 TRACE = 1e-20  # Added to what fades, which would otherwise become subnormal, and slow.
-
-# Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning. One trap: with
-# reordering, `np.isfinite(a + b)` compiles to True. Test a stored value, or use `np.isnan`.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
-
-
-@cache
-def _source_hash(module: str) -> str:
-    """A hash of a module's source, and of each module of its package from which it takes a name, however indirectly."""
-    package, sources, waiting = module.partition(".")[0], {}, [module]
-    while waiting:
-        if (name := waiting.pop()) not in sources and (path := getattr(sys.modules.get(name), "__file__", None)):
-            sources[name] = Path(path).read_bytes()
-            waiting += (imported for imported in _imports(sources[name]) if imported.startswith(f"{package}."))
-    return hashlib.sha256(b"".join(source for _, source in sorted(sources.items()))).hexdigest()
-
-
-@cache
-def _imports(source: bytes) -> list[str]:
-    """The modules that top-level `from` statements may name."""
-    found = re.findall(r"(?m)^from ([\w.]+) import (?:\(([^)]*)|(.*))", source.decode())
-    return [
-        name
-        for module, wrapped, plain in found
-        for name in (module, *(f"{module}.{part}" for part in re.findall(r"\w+", wrapped + plain)))
-    ]
-
-
-def _compile(function: Function, allocates: bool) -> Any:
-    """`_nrt` and the cache's stamp are private to Numba: pyproject.toml bounds its version, and both are tested."""
-    options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
-    # Each caller optimises its own copy of a kernel, which may order a sum differently. Unless that copy is inlined,
-    # Numba runs whichever one the process loaded first, and a compiling run would differ from a cached one.
-    compiled = numba.njit(_nrt=allocates, forceinline=True, **options)(function)  # type: ignore[call-overload]
-    with suppress(RuntimeError, AttributeError):  # No folder is writable, or NUMBA_DISABLE_JIT is set.
-        compiled.enable_caching()
-        # Numba looks for changes only in a kernel's own file, and would keep old copies of the kernels that it calls.
-        compiled._cache._cache_file._source_stamp = _source_hash(function.__module__)
-    return compiled
+CACHE_LINE = 64
 
 
 def kernel(function: Function) -> Function:
@@ -68,12 +28,12 @@ def kernel(function: Function) -> Function:
 
     It can neither make nor return an array. Without reference counts it is quicker to compile, to call and to run.
     """
-    return cast(Function, _compile(function, allocates=False))
+    return cast(Function, Kernel(function, allocates=False))
 
 
 def allocating_kernel(function: Function) -> Function:
     """A kernel that may make and return arrays."""
-    return cast(Function, _compile(function, allocates=True))
+    return cast(Function, Kernel(function, allocates=True))
 
 
 def entry_kernel(function: Function) -> Function:
@@ -88,29 +48,46 @@ def entry_kernel(function: Function) -> Function:
         return entry.run(*args)
 
     def first_run(*args: Any) -> Any:
-        entry.run = function if compiled is function else compiled.compile(tuple(map(numba.typeof, args)))
+        entry.run = compiled.compile(tuple(map(numba.typeof, args)))
         return entry.run(*args)
 
-    compiled, entry = _compile(function, allocates=False), cast(Any, call)
+    compiled, entry = Kernel(function, allocates=False), cast(Any, call)
     entry.run = first_run
     return cast(Function, call)
 
 
-class _CompilationNotice(event.Listener):
-    """Explains the one long wait that a new installation has."""
+def _scratch(_typing: Any, shape: Any, dtype: Any) -> Any:
+    """As `np.empty`, but on the stack, so that no model carries it. It lasts until the kernel that made it returns.
 
-    given = False
+    Make it outside any loop, and keep it under half a megabyte.
+    """
+    lengths = getattr(shape, "types", [shape])
+    kind = types.Array(dtype.dtype, len(lengths), "C")
 
-    def on_start(self, compilation: Any) -> None:
-        if not self.given and str(compilation.data["dispatcher"].py_func.__module__).startswith("streamforecast."):
-            self.given = True
-            logging.getLogger(__name__).info("Compiling the model for this machine; this takes up to a minute, once.")
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        given = cgutils.unpack_tuple(builder, values[0]) if isinstance(shape, types.BaseTuple) else values[:1]
+        sizes = [context.cast(builder, *pair, types.intp) for pair in zip(given, lengths, strict=True)]
+        data = builder.alloca(context.get_data_type(kind.dtype), reduce(builder.mul, sizes))
+        data.align = CACHE_LINE
+        return contiguous_array(context, builder, kind, data, sizes)
 
-    def on_end(self, compilation: Any) -> None:
-        pass
+    return kind(shape, dtype), generate
 
 
-event.register("numba:compile", _CompilationNotice())
+scratch = cast(Callable[[Any, Any], Array], intrinsic(_scratch))
+
+
+@kernel
+def copy(source: Array, target: Array) -> None:
+    """Of contiguous arrays. It compiles far sooner than `target[:] = source`."""
+    for i in range(source.size):
+        target.flat[i] = source.flat[i]
+
+
+@kernel
+def clear(array: Array) -> None:
+    for i in range(array.size):
+        array.flat[i] = 0
 
 
 @kernel
@@ -145,11 +122,10 @@ def clip(value: float, limit: float) -> float:
 
 @kernel
 def exp_negative(x: Single) -> Single:
-    """exp(-x) for a float32 x >= 0, to within 1e-5, in arithmetic that vectorises. It never reaches zero."""
+    """exp(-x) for a float32 or vector x >= 0, to within 1e-5, in arithmetic that vectorises. It is never zero."""
     y: Single = min(x, np.float32(32)) * np.float32(1 / 16)
     series = np.float32(1 / 6) + y * (np.float32(1 / 24) + y * np.float32(1 / 120))
     root = np.float32(1) / (np.float32(1) + y * (np.float32(1) + y * (np.float32(1 / 2) + y * series)))
-    root *= root
-    root *= root
-    root *= root
-    return root * root
+    for _ in range(4):
+        root = root * root
+    return root

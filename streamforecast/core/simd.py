@@ -72,6 +72,21 @@ def total(_typing: Any, value: Any) -> Any:
     return types.float32(_VECTOR), generate
 
 
+@_primitive
+def tagged(_typing: Any, value: Any, tag: Any, bits: Any) -> Any:
+    """With a small number in place of the last `bits` of each lane, so that a minimum also says which it was."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        number, shift = (
+            _repeat(builder, context.cast(builder, *pair, types.int32))
+            for pair in zip(values[1:], (tag, bits), strict=True)
+        )
+        cleared = builder.shl(builder.lshr(builder.bitcast(values[0], number.type), shift), shift)
+        return builder.bitcast(builder.or_(cleared, number), _LLVM_VECTOR)
+
+    return _VECTOR(_VECTOR, tag, bits), generate
+
+
 def _is_row(array: Any) -> bool:
     return array.dtype == types.float32 and array.ndim == 1 and array.layout == "C"
 
@@ -82,9 +97,11 @@ def _address(context: Any, builder: Any, kind: Any, row: Any, start: Any) -> Any
 
 
 def _widen(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if kind == _VECTOR:
-        return value
-    first = builder.insert_element(_LLVM_VECTOR(None), context.cast(builder, value, kind, types.float32), int32_t(0))
+    return value if kind == _VECTOR else _repeat(builder, context.cast(builder, value, kind, types.float32))
+
+
+def _repeat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, int32_t(0))
     return builder.shuffle_vector(first, first, ir.VectorType(int32_t, LANES)(None))
 
 

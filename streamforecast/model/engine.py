@@ -1,11 +1,12 @@
 """One step of the method."""
 
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from streamforecast.core.kernel import Array
+from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.program import Program, Steps, call
 from streamforecast.core.state import State, Stateful
 from streamforecast.model.combine.blend import Blend
 from streamforecast.model.combine.distribution import ErrorPaths
@@ -14,8 +15,8 @@ from streamforecast.model.combine.intervals import Intervals
 from streamforecast.model.combine.ranges import NEAR, Ranges
 from streamforecast.model.combine.shrinkage import MedianShrinkage
 from streamforecast.model.experts import Factory
-from streamforecast.model.experts.base import Setup
-from streamforecast.model.forecast import Forecast, Workings
+from streamforecast.model.experts.base import Expert, Setup
+from streamforecast.model.forecast import Forecast
 from streamforecast.model.planning.planner import StackedForecast
 from streamforecast.model.planning.stage import SecondStage
 from streamforecast.model.prepare import gaps
@@ -25,9 +26,11 @@ from streamforecast.model.prepare.seasons import Seasons
 from streamforecast.model.prepare.signals import Signals
 from streamforecast.model.settings import Settings
 from streamforecast.model.times import StepTimes
+from streamforecast.model.workings import Layout, Workings, lay_out
 
 SHORT_OUTAGE = 4  # Crossed row by row, so that a feed that often drops a reading still has its forecasts scored.
 LONGEST_NIGHT = 2048  # So is this much of a night through which a channel rests, so that its dusk is learned.
+WIDENING = np.array([0, -1e200, 1e200])[:, None, None]  # Makes a band as wide as its channel allows.
 
 
 class Engine(Stateful):
@@ -45,10 +48,11 @@ class Engine(Stateful):
         self.seasons = Seasons(channels, settings.season)
         self.experts = {name: make(Setup(channels, horizon, settings.window)) for name, make in experts.items()}
         self.forecasts = np.zeros((len(experts), channels, horizon))
-        self._outputs = list(zip(self.experts.values(), self.forecasts, strict=True))
         for e, expert in enumerate(self.experts.values()):
             expert.consult(dict(zip(experts, self.forecasts[:e], strict=False)))
-        deviations = {e: own for e, (expert, _) in enumerate(self._outputs) if (own := expert.deviations()) is not None}
+        deviations = {
+            e: own for e, expert in enumerate(self.experts.values()) if (own := expert.deviations()) is not None
+        }
         self.blend = Blend(len(experts), channels, horizon)
         median = list(experts).index("long_level") if "long_level" in experts else None
         self.shrinkage = None if median is None else MedianShrinkage(median, channels, horizon)
@@ -57,67 +61,109 @@ class Engine(Stateful):
         self.ranges = Ranges(channels, settings.level) if horizon > NEAR else None
         self.second_stage = SecondStage(settings, self.history, self.signals.channels.kinds, times, not chosen)
         self.error_paths = ErrorPaths(channels, horizon, settings.level)
-        self.expected = np.zeros(channels)
+        self.expected = np.zeros(channels)  # What stands in for a reading that the next row lacks.
         # What a what-if starts from: the newest row, and the first stage's band and weights.
-        self.row, self.present = np.full(channels, np.nan), np.full(len(settings.inputs), np.nan)
+        self.row, self.mean_weights = np.full(len(settings.columns), np.nan), np.zeros(len(experts))
         self.band, self.weights = np.zeros((3, channels, horizon)), np.zeros(self.forecasts.shape, np.float32)
+        self._readings = np.zeros((3, horizon, channels))
+        self._first_stage = Program(self._calls())
+        self._other_band = np.zeros_like(self.band)
+        self._decoding = Program(self.signals.decoding(self._other_band, self.history, self._readings))
+        self._limiting = Program(self.ranges.limiting(self.history, self._other_band) if self.ranges else ())
 
-    def step(self, row: Array, plan: Array | None = None) -> tuple[Forecast, bool]:
-        """The forecast after a row of channels and inputs, and whether the row held any channel's reading."""
-        stacked, any_reading = self._learn(row, plan)
-        if self.history.steps >= self.error_paths.due:
-            self._follow(self.band if stacked is None else stacked.band)
-        return self._forecast(stacked, *self.signals.report()), any_reading
+        shown = {name: pair for expert in self.experts.values() for name, pair in expert.shown().items()}
+        noted = {
+            "row": self.row, "forecasts": self.forecasts, "mean_weights": self.mean_weights,
+            "offset": self.signals.channels.offset, "shift": self.signals.channels.shift,
+            **{name: array for name, (array, _) in shown.items()}, "weights": self.weights,
+        }  # fmt: skip
+        self._layout = Layout(tuple(experts), lay_out(noted), {name: make for name, (_, make) in shown.items()})
+        self._noted = [array.data for array in noted.values()]
+        self._detailed = [expert for expert in self.experts.values() if type(expert).details is not Expert.details]
+
+    def _calls(self) -> Steps:
+        """The first stage: from `row` to `band`, and to the readings that it stands for."""
+        history, settings, signals = self.history, self.settings, self.signals
+        forecasts, weights, band = self.forecasts, self.weights, self.band
+        if settings.fill != "forecast":
+            yield partial(gaps.fill, settings.fill, history, self.expected)
+        date_resets = partial(signals.date_resets, self._times.at, settings.period)
+        yield from signals.encoding(self.row[: len(settings.channels)], history, self.expected, date_resets)
+        yield from history.calls(signals.encoded, self.expected)
+        if settings.fill != "forecast":
+            yield partial(gaps.repair, settings.fill, history)
+        yield from self.seasons.calls(history)
+
+        for expert, out in zip(self.experts.values(), forecasts, strict=True):
+            compiled = type(expert).step is Expert.step
+            yield from expert.calls(history, out) if compiled else [partial(expert.step, history, out)]
+
+        if self.ranges:  # One expert alone is left as it is.
+            yield from self.ranges.calls(history, forecasts if len(forecasts) > 1 else forecasts[:0])
+        yield from self.blend.calls(history, forecasts, weights, band[0])
+        if self.shrinkage:
+            yield from self.shrinkage.calls(history, self.blend.arrays.unbroken[0, ...], forecasts, weights, band[0])
+        yield from self.drift.calls(history, self.blend.arrays.errors)
+        yield from self.intervals.calls(history, forecasts, band)
+        yield call(_sum_up, band[0], weights, self.expected, self.mean_weights)
+        if self.ranges:
+            yield from self.ranges.limiting(history, band)
+        yield from signals.decoding(band, history, self._readings)
+
+    def step(self, plan: Array | None) -> Forecast:
+        """Learn from `row`, the channels and the inputs, and forecast what follows."""
+        forecast = self._forecast(self._learn(plan))
+        self.signals.mark_reported()
+        return forecast
+
+    def learn(self, plan: Array | None) -> None:
+        """The same, with no forecast to show."""
+        self._learn(plan)
+        self.signals.mark_reported()
 
     def predict(self, plan: Array | None) -> Forecast:
-        """The newest forecast, for another plan or else for the same. Nothing changes."""
-        channels = self.signals.channels
+        """The newest forecast, for another plan or else for the same. Nothing that was learned changes."""
         stacked = self._limited(self.second_stage.what_if(self.band, plan))
-        return self._forecast(stacked, channels.offset - channels.shift, self.signals.verdicts.copy())
+        self._decode(self.band if stacked is None else stacked.band)
+        return self._forecast(stacked)
 
-    def _learn(self, row: Array, plan: Array | None) -> tuple[StackedForecast | None, bool]:
-        history, settings, forecasts, band = self.history, self.settings, self.forecasts, self.band
-        self.row, self.present = row[: len(self.row)], row[len(self.row) :]
-        fills = gaps.fills(settings.fill, history, self.expected)
-        signals, any_reading = self.signals.encode(self.row, history, fills)
-        if self.signals.was_reset:
-            self.signals.date_resets(lambda step: self._times.at(step, settings.period), settings.period)
-        history.push(signals, fills)
-        gaps.repair(settings.fill, history)
-        self.seasons.step(history)
+    def _learn(self, plan: Array | None) -> StackedForecast | None:
+        stacked = self._both_stages(plan)
+        if self.history.steps >= self.error_paths.due:
+            self._follow(self.band if stacked is None else stacked.band)
+        return stacked
 
-        for expert, out in self._outputs:
-            expert.step(history, out)
-
-        if self.ranges:
-            self.ranges.step(history, forecasts if len(forecasts) > 1 else forecasts[:0])  # One alone is left as it is.
-        self.weights = self.blend.step(history, forecasts, band[0])
-        if self.shrinkage:
-            self.shrinkage.step(history, self.blend.unbroken - 1, forecasts, self.weights, band[0])
-        self.drift.step(history, self.blend.arrays.errors)
-        self.intervals.step(history, forecasts, band)
-        self.expected[:] = band[0, :, 0]
-        if self.ranges:
-            self.ranges.limit(history, band)
-        return self._limited(self.second_stage.step(band, self.present, plan)), any_reading
+    def _both_stages(self, plan: Array | None) -> StackedForecast | None:
+        self._first_stage.run()
+        if not self.second_stage.possible:
+            return None
+        stacked = self._limited(self.second_stage.step(self.band, self.row[len(self.expected) :], plan))
+        if stacked:
+            self._decode(stacked.band)
+        return stacked
 
     def _limited(self, stacked: StackedForecast | None) -> StackedForecast | None:
         if self.ranges and stacked:
-            self.ranges.limit(self.history, stacked.band)
+            self._other_band[:] = stacked.band
+            self._limiting.run()
+            stacked.band[:] = self._other_band
         return stacked
 
-    def _forecast(self, stacked: StackedForecast | None, offset: Array, verdicts: Array) -> Forecast:
-        details: dict[str, Any] = {}
-        for expert in self.experts.values():
+    def _decode(self, band: Array) -> Array:
+        """Into `_readings`."""
+        self._other_band[:] = band
+        self._decoding.run()
+        return self._readings
+
+    def _forecast(self, stacked: StackedForecast | None) -> Forecast:
+        details: dict[str, Array] = {}
+        for expert in self._detailed:
             details |= expert.details()
-        step, settings = self.history.steps - 1, self.settings
-        readings = self.signals.decode(self.band if stacked is None else stacked.band, self.history)
-        workings = Workings(
-            settings, self._times.anchor(step), tuple(self.experts), self.forecasts.copy(), self.weights, offset,
-            self.present, self.error_paths.shape, stacked,
-        )  # fmt: skip
-        point, lower, upper = readings[0], readings[1], readings[2]
-        return Forecast(settings.channels, self.row.copy(), point, lower, upper, workings, verdicts, step, details)
+        step, settings, readings = self.history.steps - 1, self.settings, self._readings.copy()
+        anchor, noted = self._times.anchor(step), b"".join(self._noted)
+        workings = Workings(settings, anchor, self._layout, noted, self.error_paths.shape, stacked, details)
+        row, verdicts = self.row[: len(settings.channels)].copy(), self.signals.verdicts.copy()
+        return Forecast(settings.channels, row, readings[0], readings[1], readings[2], workings, verdicts, step)
 
     def _follow(self, band: Array) -> None:
         """Note how the forecast that was followed has erred, and follow this one."""
@@ -125,26 +171,30 @@ class Engine(Stateful):
         if history.steps - paths.due < history.end // 2:  # Short outages can make it late.
             end = history.end - (history.steps - paths.due)
             paths.settle(history.values[:, :end], history.measured[:, :end])
-        readings, wide = self.signals.decode(band, history), band + np.array([0, -1e200, 1e200])[:, None, None]
-        widest = self.signals.decode(wide, history)
-        shifted = np.isin(self.signals.channels.kinds, (COUNTER, ANGLE))  # Their signals are not their readings.
-        limits = np.where(shifted[:, None], (-np.inf, np.inf), np.stack([widest[1].min(0), widest[2].max(0)], 1))
-        paths.follow(history.steps, np.where(shifted[:, None], band[0], readings[0].T), readings, limits)
+        widest = self._decode(band + WIDENING).copy()
+        readings, kinds = self._decode(band), self.signals.channels.kinds[:, None]
+        shifted = (kinds == COUNTER) | (kinds == ANGLE)  # Their signals are not their readings.
+        limits = np.where(shifted, (-np.inf, np.inf), np.array([widest[1].min(0), widest[2].max(0)]).T)
+        paths.follow(history.steps, np.where(shifted, band[0], readings[0].T), readings, limits)
 
     def set_period(self, settings: Settings) -> None:
         self.settings, self.history.day = settings, settings.day
         self.second_stage.configure(settings)
+        self._first_stage = Program(self._calls())
 
     def skip(self, steps: int) -> None:
+        if not steps:
+            return
         history, end = self.history, self.history.steps + steps
+        self.row[:] = np.nan
         for _ in range(min(steps, LONGEST_NIGHT)):
             if end - history.steps > SHORT_OUTAGE and not self.signals.awaits_row(history):
                 break
-            self._learn(np.full(len(self.settings.columns), np.nan), None)
+            self._both_stages(None)
         if not (steps := end - history.steps):
             return
         history.skip(steps, gaps.outage(history, steps))
-        self.expected[:] = gaps.fills("previous", history, self.expected)
+        gaps.fill("previous", history, self.expected)
         self.seasons.skip(history, steps)
         for expert in self.experts.values():
             expert.skip(history, steps)
@@ -152,13 +202,12 @@ class Engine(Stateful):
         self.intervals.skip(steps)
         self.second_stage.skip(steps)
         self.error_paths.skip()
-        self.row, self.present = np.full_like(self.row, np.nan), np.full_like(self.present, np.nan)
         self.band[0] = self.forecasts[:] = self.expected[:, None]
-        self.intervals.surround(history, self.band)
+        Program(self.intervals.surrounding(history, self.band)).run()
 
     def amend(self, steps: Array, rows: Array) -> None:
         """Show the experts rows that came late, as inputs to what they forecast next."""
-        for c in range(len(self.row)):
+        for c in range(len(self.expected)):
             self.signals.amend(self.history, c, steps, rows[:, c])
         self.second_stage.amend()
 
@@ -171,3 +220,14 @@ class Engine(Stateful):
         for name, learned in state["experts"].items():
             if learned is not None:
                 self.experts[name].restore(learned)
+
+
+@kernel
+def _sum_up(point: Array, weights: Array, expected: Array, mean_weights: Array) -> None:
+    for c in range(len(point)):
+        expected[c] = point[c, 0]
+    for e in range(len(weights)):
+        own, total = weights[e].flat, 0.0
+        for i in range(point.size):
+            total += own[i]
+        mean_weights[e] = total / point.size

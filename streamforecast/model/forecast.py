@@ -10,27 +10,12 @@ import numpy as np
 
 from streamforecast.core.durations import advance
 from streamforecast.core.kernel import Array
-from streamforecast.model.combine.distribution import ErrorShape
-from streamforecast.model.planning.planner import StackedForecast
 from streamforecast.model.planning.stacking import BLEND, MEMBERS
 from streamforecast.model.prepare.kinds import NEVER, Verdicts
-from streamforecast.model.settings import CALENDAR, RECENT_PAST, Settings, check_count
+from streamforecast.model.settings import CALENDAR, RECENT_PAST, check_count
+from streamforecast.model.workings import Workings
 
 _BUILT_IN_DETAILS = ("sources", "mixing", "unmixing", "hurst", "delay")
-
-
-class Workings(NamedTuple):
-    """What a forecast works out the rest from, when it is asked."""
-
-    settings: Settings
-    anchor: tuple[int, datetime] | None
-    names: tuple[str, ...]
-    signals: Array
-    weights: Array
-    offset: Array
-    inputs: Array
-    shape: ErrorShape
-    stacked: StackedForecast | None
 
 
 class Total(NamedTuple):
@@ -92,13 +77,17 @@ class Forecast:
     _workings: Workings = field(repr=False)
     verdicts: Array = field(repr=False)  # The lines of `Verdicts`, which the properties below explain.
     step: int = field(repr=False)
-    details: dict[str, Array] = field(default_factory=dict, repr=False)
 
     def __getattr__(self, name: str) -> Any:
-        details = vars(self).get("details", {})  # A copy that is being made has none yet.
+        details = self.details if "_workings" in vars(self) else {}  # A copy that is being made has none yet.
         if name in details or name in _BUILT_IN_DETAILS:
             return details.get(name)
         raise AttributeError(f"a Forecast has no {name!r}")
+
+    @cached_property
+    def details(self) -> dict[str, Array]:
+        behind = self._workings
+        return {name: make(behind.read(name).copy()) for name, make in behind.layout.details.items()} | behind.details
 
     @property
     def glitch(self) -> Array:
@@ -132,7 +121,8 @@ class Forecast:
     @property
     def inputs(self) -> dict[str, float]:
         """Each input's reading in the row; NaN if it had none."""
-        readings = np.where(np.isfinite(self._workings.inputs), self._workings.inputs, np.nan)
+        readings = self._workings.read("row")[len(self.channels) :]
+        readings = np.where(np.isfinite(readings), readings, np.nan)
         return dict(zip(self._workings.settings.inputs, readings.tolist(), strict=True))
 
     @property
@@ -255,16 +245,17 @@ class Forecast:
     def experts(self) -> dict[str, Array]:
         """Each expert's own forecast, (horizon, channels), before bounds and resets are applied."""
         behind, unstarted = self._workings, 0 * self.point  # NaN for a channel that has had no value.
-        return {name: behind.signals[e].T - behind.offset + unstarted for e, name in enumerate(behind.names)}
+        forecasts, offset = behind.read("forecasts"), behind.read("offset") - behind.read("shift")
+        return {name: forecasts[e].T - offset + unstarted for e, name in enumerate(behind.layout.names)}
 
     @property
     def mean_weights(self) -> dict[str, float]:
         """Each expert's share, over all channels and steps."""
-        names = self._workings.names
-        sums = self._workings.weights.reshape(len(names), -1).sum(1).tolist()
-        return {name: total / self.point.size for name, total in zip(names, sums, strict=True)}
+        behind = self._workings
+        return dict(zip(behind.layout.names, behind.read("mean_weights").tolist(), strict=True))
 
     @cached_property
     def weights(self) -> dict[str, Array]:
         """Each expert's share of the blend, (horizon, channels). They sum to one."""
-        return {name: self._workings.weights[e].T.astype(float) for e, name in enumerate(self._workings.names)}
+        weights = self._workings.read("weights")
+        return {name: weights[e].T.astype(float) for e, name in enumerate(self._workings.layout.names)}

@@ -16,14 +16,16 @@ from streamforecast.model.experts import DEFAULTS, EXPERTS, Factory, resolve
 from streamforecast.model.forecast import Forecast
 from streamforecast.model.plans import Plan, PlanLog, parse_plan
 from streamforecast.model.prepare.history import CAPACITY
-from streamforecast.model.rows import Row, RowBuffer, parse
+from streamforecast.model.prepare.signals import Signals
+from streamforecast.model.rows import Row, RowBuffer, parse, parse_many
 from streamforecast.model.settings import Bounds, Settings, check_count
 from streamforecast.model.times import StepTimes
 
 Period = float | str | timedelta | None
 
 MAX_SKIP = 10**15
-LEARNED_VERSION = 5  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
+FEW_ROWS = 3  # A model with no more keeps only these, so that streams that never come back take no room.
+LEARNED_VERSION = 6  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
 
 
 class Forecaster:
@@ -84,10 +86,15 @@ class Forecaster:
         if not self._factories:
             raise ValueError("experts is empty: name at least one, or leave it out for the defaults")
         self._times = StepTimes()
-        self._engine = Engine(self.settings, self._factories, self._times, chosen=experts is not None)
         self._rows = RowBuffer(len(self.settings.columns))
         self._plans = PlanLog(self.horizon, len(self.inputs))
-        self.steps_seen = 0
+        self.steps_seen = self._steps = 0
+        self._engine: Engine | None = None
+        # What outlasts the engine of a model with few rows.
+        self._signals = Signals(self.channels, self.kinds, self.bounds)
+        self._seasons = np.tile([self.settings.season or 0, 0], (len(self.channels), 1))
+        if not set(self._factories) <= set(EXPERTS):  # An expert of the user's own is made once.
+            self._keep(self._new_engine())
         if start is not None:
             self.set_time(start)
 
@@ -125,7 +132,7 @@ class Forecaster:
     @property
     def steps(self) -> int:
         """Steps so far, with the empty and the skipped ones; `steps_seen` counts those that held a reading."""
-        return self._engine.history.steps
+        return self._steps
 
     @property
     def time(self) -> datetime | None:
@@ -139,7 +146,7 @@ class Forecaster:
     @property
     def seasons(self) -> Array:
         """The lengths in steps of each channel's two seasons, the stronger first; 0 for none."""
-        return self._engine.history.seasons.copy()
+        return self._seasons.copy()
 
     @property
     def expert_names(self) -> tuple[str, ...]:
@@ -149,19 +156,19 @@ class Forecaster:
     @property
     def error_values(self) -> dict[str, tuple[float, ...]]:
         """By channel, the values that keep coming in place of a reading. They are taken as missing."""
-        return {self.channels[c]: values for c, values in self._engine.signals.error_values().items()}
+        return {self.channels[c]: values for c, values in self._signals.error_values().items()}
 
     @property
     def glitch_counts(self) -> dict[str, int]:
         """How many readings were glitches, for each channel that has had any."""
-        counts = self._engine.signals.screen.channels["glitches"].tolist()
+        counts = self._signals.screen.channels["glitches"].tolist()
         return {name: count for name, count in zip(self.channels, counts, strict=True) if count}
 
     def signals(self, steps: int) -> Array:
         """The last steps as the experts see them, (steps, channels): no gap, no glitch, and no counter's reset."""
         check_count("steps", steps, 0, CAPACITY)
-        signals = self._engine.history.recent(steps).T.copy()
-        for c in np.flatnonzero(self._engine.signals.channels.offset):
+        signals = self._running().history.recent(steps).T.copy()
+        for c in np.flatnonzero(self._signals.channels.offset):
             if self.kinds.get(self.channels[c], "gauge") == "gauge":  # It was taken for a counter, and carried on.
                 stored, readings = self.row_steps(), self.rows()[:, c]
                 good = np.isfinite(readings) & ~np.isin(readings, self.error_values.get(self.channels[c], ()))
@@ -176,21 +183,53 @@ class Forecaster:
     def asleep(self, ahead: int = 1) -> Array:
         """For each channel, whether it is its nightly habit to have no reading so many steps on."""
         check_count("ahead", ahead, 0, MAX_SKIP)
-        return self._engine.signals.asleep(self.steps - 1 + ahead)
+        return self._signals.asleep(self.steps - 1 + ahead)
 
     def update(self, row: Row, ahead: Plan = None) -> Forecast:
         """Take the next row, and forecast those after it. None, NaN and infinities are missing.
 
         `ahead` is the plan: the inputs' next values, as (steps, inputs) or by name. What it leaves out is unknown.
         """
-        values, step = parse(row, self.settings.columns), self.steps
-        plan = None if ahead is None else self._plan_after(step, ahead)
-        forecast, any_reading = self._engine.step(values, plan)
-        self._rows.append(step, values)
-        if plan is not None and plan.size:
-            self._plans.append(step, plan, self._rows.first_step())
-        self.steps_seen += any_reading
+        values = parse(row, self.settings.columns)
+        plan = None if ahead is None else self._plan_after(self._steps, ahead)
+        engine = self._engine or self._running()
+        engine.row[:] = values
+        forecast = engine.step(plan)
+        self._store(engine, plan)
         return forecast
+
+    def _store(self, engine: Engine, plan: Array | None) -> None:
+        """Note the row that the engine has just taken."""
+        self._rows.append(self._steps, engine.row)
+        if plan is not None and plan.size:
+            self._plans.append(self._steps, plan, self._rows.first_step())
+        self._steps += 1
+        self.steps_seen += engine.signals.any_reading.item()
+        if engine is not self._engine:
+            self._keep(engine, self._rows.count > FEW_ROWS)
+
+    def _new_engine(self) -> Engine:
+        return Engine(self.settings, self._factories, self._times, chosen=self.experts is not None)
+
+    def _keep(self, engine: Engine, whole: bool = True) -> None:
+        self._engine, self._signals, self._seasons = engine if whole else None, engine.signals, engine.history.seasons
+
+    def _running(self) -> Engine:
+        """The engine or, for a model that keeps none yet, a new one that has taken its rows."""
+        if not (engine := self._engine):
+            for _ in self._replay(engine := self._new_engine(), self._steps):
+                pass
+        return engine
+
+    def _replay(self, engine: Engine, end: int) -> Iterator[int]:
+        """Take a new engine through the stored rows and on to step `end`. Yields its steps after each row."""
+        steps, rows = self._rows.latest()
+        for step, row, plan in zip(steps.tolist(), rows, self._plans.at(steps.tolist()), strict=True):
+            engine.skip(step - engine.history.steps)
+            engine.row[:] = row
+            engine.learn(plan)
+            yield step + 1
+        engine.skip(end - engine.history.steps)
 
     def learn(self, data: Any, ahead: Plan = None, *, planned: bool = True) -> Forecast:
         """Take the rows of a DataFrame or an array, and return the last one's forecast, whose plan is `ahead`.
@@ -221,7 +260,7 @@ class Forecaster:
 
     def predict(self, ahead: Plan = None) -> Forecast:
         """The newest forecast again, or a what-if for another plan. It learns nothing and takes no step."""
-        return self._engine.predict(None if ahead is None else self._plan_after(self.steps - 1, ahead))
+        return self._running().predict(None if ahead is None else self._plan_after(self.steps - 1, ahead))
 
     def _plan_after(self, step: int, ahead: Plan) -> Array:
         if hasattr(ahead, "iloc"):
@@ -233,8 +272,9 @@ class Forecaster:
     def skip(self, steps: int) -> None:
         """Cross an outage at once, keeping the phase of the seasons."""
         check_count("steps", steps, 0, MAX_SKIP)
-        if steps:
+        if self._engine:
             self._engine.skip(int(steps))
+        self._steps += int(steps)
 
     def amend(self, steps: Iterable[int], rows: Iterable[Row]) -> None:
         """Take rows that came late, for steps that have passed. A missing value leaves a stored one alone.
@@ -242,14 +282,17 @@ class Forecaster:
         They are stored, and the experts see them in their past. Nothing is retrained, and no step is taken.
         """
         late = RowBuffer(len(self.settings.columns))
-        steps, values = list(steps), [parse(row, self.settings.columns) for row in rows]
+        steps = steps.tolist() if isinstance(steps, np.ndarray) else list(steps)
+        values = parse_many(rows, self.settings.columns)
         if len(steps) != len(values):
             raise ValueError(f"amend needs a step for each row: it got {len(steps)} for {len(values)}")
         for step in steps:
-            check_count("the step of a late row", step, 0, self.steps - 1)
+            if type(step) is not int or not 0 <= step < self._steps:
+                check_count("the step of a late row", step, 0, self.steps - 1)
         late.merge(steps, values)
+        self._keep(engine := self._running())
         self.steps_seen += self._rows.merge(*late.latest())
-        self._engine.amend(*late.latest())
+        engine.amend(*late.latest())
 
     def add_channel(self, name: str, kind: str | None = None, bounds: Bounds | None = None) -> None:
         """Append a channel. The others forget nothing."""
@@ -278,7 +321,8 @@ class Forecaster:
     def set_period(self, period: Period) -> None:
         """Say how long a step is, once that is known."""
         time, self.settings = self.time, replace(self.settings, period=period)
-        self._engine.set_period(self.settings)
+        if self._engine:
+            self._engine.set_period(self.settings)
         if time:
             self._times.set(self.steps - 1, time, self.period)
 
@@ -308,8 +352,9 @@ class Forecaster:
     def scenarios(self, count: int, seed: int = 0) -> Array:
         """Possible courses of the newest forecast, (count, horizon, channels), which agree with its intervals."""
         check_count("count", count, 1, 100_000)
-        network: Any = self._engine.experts.get("neural")
-        return self.predict().scenarios(count, seed, network and network.scenarios(self._engine.history, count, seed))
+        engine = self._running()
+        network: Any = engine.experts.get("neural")
+        return engine.predict(None).scenarios(count, seed, network and network.scenarios(engine.history, count, seed))
 
     def state(self) -> State:
         """Settings, counts and rows, which every later release reads, and what this release has learned from them."""
@@ -319,11 +364,11 @@ class Forecaster:
             "experts": None if self.experts is None else list(self._factories),
             "steps": self.steps,
             "steps_seen": self.steps_seen,
-            "row_steps": row_steps,
+            "row_steps": row_steps.astype(np.int32) if self.steps < 2**31 else row_steps,
             "rows": rows,
             "plans": self._plans.state() if self.inputs else None,
             "times": self._times.state(),
-            archive.LEARNED: {"internals": LEARNED_VERSION, "engine": self._engine.state()},
+            archive.LEARNED: {"internals": LEARNED_VERSION, "engine": self._engine and self._engine.state()},
         }
 
     @classmethod
@@ -336,7 +381,7 @@ class Forecaster:
     def needs_relearning(state: State) -> bool:
         """Whether resuming, with the experts that it was saved with, means going through the stored rows again."""
         learned = _learned(state)
-        return learned is None or None in learned["experts"].values()
+        return not _is_lean(state) if learned is None else None in learned["experts"].values()
 
     @classmethod
     def relearning(cls, state: State, experts: Sequence[Any] | None = None) -> Iterator[Self]:
@@ -353,16 +398,15 @@ class Forecaster:
         learned = _learned(state)
         if learned and tuple(learned["experts"]) != model.expert_names:
             learned = None
-        if learned is None or cls.needs_relearning(state):
-            steps, rows = model._rows.latest()
-            for step, row, plan in zip(steps.tolist(), rows, model._plans.at(steps.tolist()), strict=True):
-                model.skip(step - model.steps)
-                model._engine.step(row, plan)
-                yield model
-            model.skip(state["steps"] - model.steps)
+        engine, lean = model._engine or model._new_engine(), model._rows.count <= FEW_ROWS and not model._engine
+        if learned is None or None in learned["experts"].values():
+            for taken in model._replay(engine, state["steps"]):
+                model._steps = taken
+                yield from () if _is_lean(state) else [model]
         if learned:  # The parts that can resume remember more than the stored rows.
-            model._engine.restore(learned)
-        model.steps_seen = state["steps_seen"]
+            engine.restore(learned)
+        model._steps, model.steps_seen = state["steps"], state["steps_seen"]
+        model._keep(engine, whole=bool(learned) or not lean)
         yield model
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -381,6 +425,11 @@ def _learned(state: State) -> State | None:
     """The engine's state, unless another version learned it, to which alone it means something."""
     learned = state.get(archive.LEARNED, {})
     return learned["engine"] if learned.get("internals") == LEARNED_VERSION else None
+
+
+def _is_lean(state: State) -> bool:
+    """Whether the model had so few rows that it kept nothing else."""
+    return _learned(state) is None and state.get(archive.LEARNED, {}).get("internals") == LEARNED_VERSION
 
 
 def _check_shapes(channels: Any, experts: Any, kinds: Any, bounds: Any) -> None:

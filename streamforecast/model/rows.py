@@ -1,5 +1,7 @@
 """Rows as users give them, and a buffer of the latest ones."""
 
+from array import array
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
@@ -11,18 +13,21 @@ from streamforecast.core.kernel import Array
 
 Row = Sequence[float | None] | Mapping[str, float | None] | Array
 
-STORED_ROWS = 8192
+FIRST_ROOM, STORED_ROWS = 4, 8192
 LARGEST = 1e150  # Larger readings are clipped, so that their squares stay finite.
+_FLOAT = np.dtype(float)
 
 
 def parse(row: Any, channels: tuple[str, ...]) -> Array:
-    """A new float64 vector in the order of `channels`, with NaN for None and for absent keys."""
+    """A float64 vector in the order of `channels`, with NaN for None and for absent keys. It may be `row` itself."""
     if type(row) is not np.ndarray and type(row) is not list:
         row = _as_sequence(row, channels)
     try:
-        values = np.array(row)
+        values = np.asarray(row)
     except ValueError:
         raise ValueError("a row must be flat, with one number for each channel") from None
+    if values.shape == (len(channels),) and values.dtype is _FLOAT:
+        return values
     if values.ndim == 0 and not (len(channels) == 1 and values.dtype.kind in "fiub"):
         raise TypeError(f"a row must be a sequence, array or mapping of numbers, not {type(row).__name__}")
     if values.ndim > 1 or values.size != len(channels):
@@ -32,6 +37,12 @@ def parse(row: Any, channels: tuple[str, ...]) -> Array:
     if values.dtype.kind not in "fiub":
         return np.array([_number(value, name) for value, name in zip(row, channels, strict=True)])
     return values.astype(np.float64, copy=False).reshape(-1)
+
+
+def parse_many(rows: Any, channels: tuple[str, ...]) -> Array:
+    if type(rows) is np.ndarray and rows.dtype is _FLOAT and rows.shape[1:] == (len(channels),):
+        return rows
+    return np.array([parse(row, channels) for row in rows]).reshape(-1, len(channels))
 
 
 def _as_sequence(row: Any, channels: tuple[str, ...]) -> Any:
@@ -70,38 +81,54 @@ class RowBuffer:
     """The latest rows as they were given, with the step of each. A model can be rebuilt from them."""
 
     def __init__(self, channels: int) -> None:
-        self._rows = np.empty((STORED_ROWS, channels))
-        self._steps = np.empty(STORED_ROWS, np.int64)
-        self._count = 0
+        self.count = 0  # Of all the rows so far, or since `restore`.
+        self._rows = np.empty((FIRST_ROOM, channels))
+        # Row n has step n, plus the steps skipped before it. These are noted for each row at which they change.
+        self._after_gap, self._skipped = array("q", [0]), array("q", [0])
 
     def append(self, step: int, values: Array) -> None:
-        slot = self._count % STORED_ROWS
-        self._rows[slot], self._steps[slot] = values, step
-        self._count += 1
+        slot = self.count % STORED_ROWS
+        if slot == len(self._rows):
+            self._make_room(2 * slot)
+        if step - self.count != self._skipped[-1]:
+            forgotten = max(bisect_right(self._after_gap, self.count - STORED_ROWS) - 1, 0)
+            del self._after_gap[:forgotten], self._skipped[:forgotten]
+            self._after_gap.append(self.count)
+            self._skipped.append(step - self.count)
+        self._rows[slot] = values
+        self.count += 1
 
-    def merge(self, steps: Sequence[int] | Array, rows: Sequence[Array] | Array) -> int:
+    def _make_room(self, rows: int) -> None:
+        self._rows = np.resize(self._rows, (min(max(rows, FIRST_ROOM), STORED_ROWS), self._rows.shape[1]))
+
+    def merge(self, steps: Sequence[int] | Array, rows: Array) -> int:
         """Put rows in at their steps, in any order, and count the steps that thereby get their first reading."""
         old_steps, old_rows = self.latest()
         merged_steps = np.union1d(old_steps, np.array(steps, np.int64))
         merged = np.full((len(merged_steps), old_rows.shape[1]), np.nan)
         merged[np.searchsorted(merged_steps, old_steps)] = old_rows
         empty = np.isnan(merged).all(axis=1).sum()
-        for place, row in zip(np.searchsorted(merged_steps, steps), rows, strict=True):
-            np.copyto(merged[place], row, where=np.isfinite(row))
+        given, columns = np.isfinite(rows).nonzero()
+        merged[np.searchsorted(merged_steps, steps)[given], columns] = rows[given, columns]  # The last one stands.
         self.restore(merged_steps[-STORED_ROWS:], merged[-STORED_ROWS:])
         return int(empty - np.isnan(merged).all(axis=1).sum())
 
     def latest(self) -> tuple[Array, Array]:
         """Steps (n,) and rows (n, channels), oldest first."""
-        slots = np.arange(max(self._count - STORED_ROWS, 0), self._count) % STORED_ROWS
-        return self._steps[slots], self._rows[slots]
+        numbers = np.arange(max(self.count - STORED_ROWS, 0), self.count)
+        skipped = np.array(self._skipped)[np.searchsorted(self._after_gap, numbers, "right") - 1]
+        return numbers + skipped, self._rows[numbers % STORED_ROWS]
 
     def first_step(self) -> int:
-        return int(self._steps[max(self._count - STORED_ROWS, 0) % STORED_ROWS])
+        first = max(self.count - STORED_ROWS, 0)
+        return first + self._skipped[bisect_right(self._after_gap, first) - 1]
 
     def restore(self, steps: Array, rows: Array) -> None:
         """Take over rows, which may lack the newest channels."""
-        self._count, channels = rows.shape
-        self._steps[: self._count] = steps
-        self._rows[: self._count, :channels] = rows
-        self._rows[: self._count, channels:] = np.nan
+        self.count, channels = rows.shape
+        self._make_room(self.count)
+        skipped = steps - np.arange(self.count)
+        gaps = np.flatnonzero(np.diff(skipped, prepend=0))
+        self._after_gap, self._skipped = array("q", [0, *gaps]), array("q", [0, *skipped[gaps]])
+        self._rows[: self.count, :channels] = rows
+        self._rows[: self.count, channels:] = np.nan

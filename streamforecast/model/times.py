@@ -31,6 +31,8 @@ class StepTimes:
 
     def anchor(self, step: int) -> tuple[int, datetime] | None:
         """The last step up to this one whose time was given, and that time: what was known then."""
+        if not self._anchors:
+            return None
         place = bisect_right(self._anchors, step, key=itemgetter(0))
         return self._anchors[place - 1] if place else None
 

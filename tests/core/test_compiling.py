@@ -65,5 +65,5 @@ def test_entry_kernels_get_the_same_types_from_every_model(monkeypatch):
         feed(model, waves(60, 1 + inputs))
         model.skip(9)
         model.predict(ahead=np.asfortranarray(np.ones((2, inputs))))
-    assert len(types) == len(entries) > 20
+    assert len(types) == len(entries) > 5
     assert [entry.__name__ for entry, seen in types.items() if len(seen) > 1] == []

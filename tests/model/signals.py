@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamforecast import Forecaster
+from streamforecast.core.program import Program
 from streamforecast.model import History
 
 
@@ -53,11 +54,12 @@ def relative_error(point, values, last=200):
     return np.nanmean(np.abs(error), 0) / np.nanmean(np.abs(naive - truth), 0)
 
 
-def pushed(values):
-    """Yields the history after each row."""
-    history = History(values.shape[1])
-    for row in values:
-        history.push(row, np.zeros(len(row)))
+def pushed(values, calls=lambda history: (), history=None, fills=None):
+    """Yields the history after each row, and after the calls that follow it. Gaps get the `fills`, or zeros."""
+    history, row = history or History(values.shape[1]), np.zeros(values.shape[1])
+    program = Program([*history.calls(row, 0 * row if fills is None else fills), *calls(history)])
+    for row[:] in values:
+        program.run()
         yield history
 
 

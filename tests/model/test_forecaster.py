@@ -1,7 +1,9 @@
 import copy
 import pickle
+import tracemalloc
 from collections import namedtuple
 from datetime import timedelta
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 
 from streamforecast import Forecaster
 from streamforecast.core import archive
+from streamforecast.model import forecaster, rows
 from streamforecast.model.experts import DEFAULTS
 from tests.model.signals import bands, model_for, points, waves
 
@@ -179,3 +182,37 @@ def test_whatever_comes_forecasts_are_finite_and_ordered(stretches):
         point, lower, upper = bands(model, [row] * repeats)
         assert (np.isfinite([point, lower, upper]) == started).all()
         assert ((lower <= point) & (point <= upper))[..., started].all()
+
+
+def test_a_model_of_few_rows_is_small_and_forecasts_as_if_it_were_not(monkeypatch):
+    def run():
+        model, made = Forecaster(["a", "b"], 3), []
+        for row in waves(8):
+            made += [model.update(row), model.predict()]
+            model.skip(int(model.steps == 2))
+            model = Forecaster.from_state(model.state()) if model.steps == 1 else model
+        return [[each.point, each.lower, each.upper, each.experts["neural"]] for each in made]
+
+    lean = run()
+    tracemalloc.start()
+    models = [Forecaster(["a"]) for _ in range(10)]
+    for model in models:
+        model.update([1.0])
+    size = tracemalloc.get_traced_memory()[0] / len(models)
+    tracemalloc.stop()
+    assert size < 20_000
+    assert len(archive.dumps(model.state())) < 2000
+    monkeypatch.setattr(forecaster, "FEW_ROWS", 0)
+    np.testing.assert_array_equal(lean, run())
+
+
+@given(st.lists(st.integers(1, 3), min_size=1, max_size=60))
+def test_stored_rows_keep_their_steps_across_gaps(gaps):
+    with mock.patch.object(rows, "STORED_ROWS", 16):
+        buffer, steps = rows.RowBuffer(1), np.cumsum(gaps)
+        for step in steps.tolist():
+            buffer.append(step, np.array([step]))
+            if step % 13 == 0:
+                buffer.restore(*buffer.latest())
+        assert buffer.latest()[0].tolist() == buffer.latest()[1][:, 0].tolist() == steps[-16:].tolist()
+        assert buffer.first_step() == steps[-16:][0]

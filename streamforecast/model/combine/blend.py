@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, allocating_kernel, clip, entry_kernel
+from streamforecast.core.kernel import Array, clear, clip, exp_negative, kernel, scratch
+from streamforecast.core.program import Steps, call
 from streamforecast.core.state import Stateful
-from streamforecast.model.learners.knots import Knots, between
+from streamforecast.model.learners.knots import MOST_KNOTS, Knots, place_knots
 from streamforecast.model.prepare.history import History, HistoryView
 
+f32 = np.float32
 DISCOUNT, DRIFT_DISCOUNT = 0.998, 0.98
 RECENT_RATE, DAMPING_POWER, WORST_RATIO = 0.1, 3.0, 10.0  # For recent errors, and their ratio to the blend's.
 DISAGREEMENT_MEMORY = 500
@@ -21,6 +23,7 @@ LARGEST_GAIN = 100.0  # The most that one row counts for, in usual rows.
 LARGEST_CHANGE, LARGEST_SUMMED = 1e6, 10.0  # In usual changes: of a forecast or outcome, and of a term of `errors`.
 PRIOR_REGRET = 0.1  # In standard deviations. Every expert is credited with it.
 DISTINCT_KNOTS = 3  # The nearest steps are the least like the rest: this knot takes half of the common evidence.
+ALIKE = np.arange(MOST_KNOTS) / (np.arange(MOST_KNOTS) + DISTINCT_KNOTS)
 FORECAST_REACH, GAP_REACH = 30.0, 3.5  # How many spreads from the centre a forecast may go, and one made during a gap.
 
 
@@ -33,12 +36,13 @@ class BlendState(NamedTuple):
     recent_error: Array  # The blend's.
     error_ratio: Array  # Each expert's recent error over the blend's, (channels, experts).
     errors: Array  # The blend's and the last value's, summed until someone clears them.
+    unbroken: Array  # Rows since the last outage.
 
 
 class Blend(Stateful):
     def __init__(self, experts: int, channels: int, horizon: int) -> None:
-        self._knots = Knots(horizon)
-        knots = len(self._knots)
+        self._knots = place_knots(horizon)
+        knots = self._knots.size
         self.arrays = BlendState(
             pending=np.zeros((channels, horizon + 1, knots, experts + 1), np.float32),
             origins=np.zeros((channels, horizon + 1, 2)),
@@ -48,25 +52,25 @@ class Blend(Stateful):
             recent_error=np.zeros((channels, knots)),
             error_ratio=np.zeros((channels, experts)),
             errors=np.zeros((channels, 2)),
+            unbroken=np.zeros(1, np.int64),
         )
-        self.unbroken = 0  # Rows since the last outage.
 
-    def step(self, history: History, forecasts: Array, point: Array) -> Array:
-        """Blend `forecasts`, (experts, channels, horizon), into `point`, and return the weights in the same shape."""
-        past, state, knots, weights = history.view, self.arrays, self._knots, np.empty(forecasts.shape, np.float32)
-        _score(past, state, knots.settled(past.steps), self.unbroken)
-        _weigh(state.regret, state.variance, state.error_ratio, knots.places, weights)
-        _mix(past, state, knots.scored(past.steps), forecasts, weights, point)
-        self.unbroken += 1
-        return weights
+    def calls(self, history: History, forecasts: Array, weights: Array, point: Array) -> Steps:
+        """Blend `forecasts`, (experts, channels, horizon), into `point`, and write the weights in the same shape."""
+        past, state, knots = history.view, self.arrays, self._knots
+        yield call(_score, past, state, knots)
+        yield call(_weigh, state.regret, state.variance, state.error_ratio, knots.places, weights)
+        yield call(_mix, past, state, knots, forecasts, weights, point)
 
     def skip(self) -> None:
-        self.unbroken = 0
+        self.arrays.unbroken[0] = 0
 
 
-@entry_kernel
-def _score(past: HistoryView, state: BlendState, ahead: Array, unbroken: int) -> None:
+@kernel
+def _score(past: HistoryView, state: BlendState, knots: Knots) -> None:
     """Update the regrets with the forecasts that the newest row settles."""
+    ahead, unbroken = knots.settled[past.steps % len(knots.settled)], state.unbroken[0]
+    state.unbroken[0] += 1
     regret, variance, ratio, origins = state.regret, state.variance, state.error_ratio, state.origins
     usual, recent, experts = state.disagreement, state.recent_error, ratio.shape[1]
     for a in range(len(ahead)):
@@ -92,36 +96,42 @@ def _score(past: HistoryView, state: BlendState, ahead: Array, unbroken: int) ->
             state.errors[c, 1] += min(abs(truth), LARGEST_SUMMED)
 
 
-@allocating_kernel
+@kernel
 def _weigh(regret: Array, variance: Array, error_ratio: Array, places: Array, weights: Array) -> None:
     channels, knots, experts = regret.shape
-    shares, totals = np.empty((experts, knots)), np.empty(knots)
+    merits, noises = scratch(knots * experts, f32), scratch(knots * experts, f32)
+    shares, dampings = scratch((knots + 1, experts), f32), scratch(experts, f32)
+    clear(shares[knots])
     for c in range(channels):
-        for a in range(knots):
-            totals[a] = 0
         for e in range(experts):
-            common_regret, common_variance, damping = 0.0, 0.0, np.exp(-DAMPING_POWER * error_ratio[c, e])
+            common_regret, common_variance = 0.0, 0.0
+            dampings[e] = exp_negative(f32(DAMPING_POWER * error_ratio[c, e]))
             for a in range(knots):
                 common_regret += regret[c, a, e] / knots
                 common_variance += variance[c, a, e] / knots
             for a in range(knots):
-                alike = a / (a + DISTINCT_KNOTS)
-                merit = max(regret[c, a, e] + alike * common_regret, 0.0)
-                noise = variance[c, a, e] + alike * common_variance + 0.01
-                shares[e, a] = damping * (merit + PRIOR_REGRET * np.sqrt(noise)) / noise
-                totals[a] += shares[e, a]
-        for e in range(experts):
-            for a in range(knots):
-                shares[e, a] /= totals[a]
-            for h in range(len(places)):
-                weights[e, c, h] = between(shares[e], places[h])
+                merits[a * experts + e] = max(regret[c, a, e] + ALIKE[a] * common_regret, 0.0)
+                noises[a * experts + e] = variance[c, a, e] + ALIKE[a] * common_variance + 0.01
+        for i in range(len(merits)):  # On its own, so that the roots and divisions vectorise.
+            merits[i] = (merits[i] + f32(PRIOR_REGRET) * np.sqrt(noises[i])) / noises[i]
+        for a in range(knots):
+            total = 0.0  # In float64, so that one expert alone gets exactly 1.
+            for e in range(experts):
+                shares[a, e] = dampings[e] * merits[a * experts + e]
+                total += shares[a, e]
+            for e in range(experts):
+                shares[a, e] /= total
+        for h in range(len(places)):
+            a = int(places[h])
+            for e in range(experts):
+                weights[e, c, h] = shares[a, e] + f32(places[h] - a) * (shares[a + 1, e] - shares[a, e])
 
 
-@entry_kernel
-def _mix(past: HistoryView, state: BlendState, ahead: Array, forecasts: Array, weights: Array, point: Array) -> None:
+@kernel
+def _mix(past: HistoryView, state: BlendState, knots: Knots, forecasts: Array, weights: Array, point: Array) -> None:
     """Rein in the forecasts, average them, and keep them for scoring."""
     experts, channels, horizon = forecasts.shape
-    slot = past.steps % state.pending.shape[1]
+    slot, ahead = past.steps % state.pending.shape[1], knots.scored[past.steps % len(knots.scored)]
     for c in range(channels):
         now, gap, calm, centre = past.values[c, past.end - 1], past.gap[c], past.calm[c], past.centre[c]
         reach = (GAP_REACH if gap else FORECAST_REACH) * past.spread[c] + 2 * past.pulse[c]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, entry_kernel
+from streamforecast.core.kernel import Array, clip, kernel
 from streamforecast.model.learners.knots import Knots
 from streamforecast.model.prepare.history import FARTHEST, HistoryView
 
@@ -32,13 +32,13 @@ class Calibration(NamedTuple):
 
 def new_calibration(channels: int, knots: Knots) -> Calibration:
     return Calibration(
-        issued=np.zeros((channels, knots.horizon + 1, len(knots), 3)),
-        unscored=np.full((channels, len(knots)), 2**32),
-        usual=np.zeros((channels, len(knots))),
+        issued=np.zeros((channels, knots.horizon + 1, knots.size, 3)),
+        unscored=np.full((channels, knots.size), 2**32),
+        usual=np.zeros((channels, knots.size)),
         recent=np.ones((channels, len(MEMORIES))),
         bias=np.zeros((channels, 2)),
         volatility=np.ones(channels),
-        factors=np.ones((channels, len(knots))),
+        factors=np.ones((channels, knots.size)),
     )
 
 
@@ -48,10 +48,11 @@ def widen_after_outage(state: Calibration, steps: int) -> None:
         np.maximum(sizes, 1 + min(steps / 100, 2.0), out=sizes)
 
 
-@entry_kernel
-def calibrate(past: HistoryView, state: Calibration, ahead: Array, outcomes: Array, misses: float) -> None:
+@kernel
+def calibrate(past: HistoryView, state: Calibration, knots: Knots, outcomes: Array, misses: float) -> None:
     """Take the errors that the newest row settles, (channels, knots), in their intervals' units."""
     usual, recent, bias, factors, unscored = state.usual, state.recent, state.bias, state.factors, state.unscored
+    ahead = knots.settled[past.steps % len(knots.settled)]
     for c in range(len(outcomes)):
         age, move, calm = past.age[c], past.move[c], past.calm[c]
         nearest, total, known = 0.0, 0.0, 0

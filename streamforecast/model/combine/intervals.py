@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, Single, clip, entry_kernel, kernel
+from streamforecast.core.kernel import Array, Single, clip, copy, kernel, scratch
+from streamforecast.core.program import Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.combine.calibration import (
     MEMORIES,
@@ -20,9 +21,16 @@ from streamforecast.model.combine.calibration import (
     widen_after_outage,
 )
 from streamforecast.model.learners.context_features import UPRIGHT
-from streamforecast.model.learners.knots import Knots, between
-from streamforecast.model.learners.perceptron import Perceptron
-from streamforecast.model.learners.replay_buffer import ReplayBuffer, Sample
+from streamforecast.model.learners.knots import Knots, between, place_knots
+from streamforecast.model.learners.perceptron import Perceptron, new_perceptron, predict
+from streamforecast.model.learners.replay_buffer import (
+    ReplayBuffer,
+    Sample,
+    new_replay_buffer,
+    settle,
+    store_sample,
+    train,
+)
 from streamforecast.model.prepare.history import FARTHEST, History, HistoryView
 
 f32 = np.float32
@@ -34,6 +42,7 @@ NEAREST_HINT, FURTHEST_HINT = -2.0, 30.0
 RANGE_ROWS = (32, 256)  # Rows in the recent ranges.
 EDGE_DEVIATIONS = 4.0  # An expert's edge is this many of its deviations from its forecast.
 VOLATILITY = -4  # Its logarithm's place among the inputs. The recent errors come before it.
+DRAWS = 4
 HEAVIEST_SAMPLE = 4.0
 PARTS, PART_EDGES = 3, (0, 1, 3, 6)  # The inputs sum up the near, middle and far knots: a sixth, a third and a half.
 
@@ -45,63 +54,64 @@ class WidthModel(NamedTuple):
     first_hint: int  # The column of a sample at which its hints start.
     typical: float  # The width for normal errors, in mean absolute errors.
     miss: float  # The share of readings that should fall beyond each side.
-    raw: Array  # Scratch, for each knot.
 
 
 class Intervals(Stateful):
     """`deviations` maps the index of each expert that has them to its array of deviations."""
 
     def __init__(self, channels: int, horizon: int, level: float, deviations: dict[int, Array]) -> None:
-        self._knots = knots = Knots(horizon)
+        self._knots = knots = place_knots(horizon)
         self._hinting = np.array(list(deviations), np.int64)
         self._deviations = np.zeros((len(deviations), channels, 2, horizon))
         self._copies = list(zip(self._deviations, deviations.values(), strict=True))
-        count, hints, miss = len(knots), len(deviations) + len(RANGE_ROWS), (1 - level) / 2
+        count, hints, miss = knots.size, len(deviations) + len(RANGE_ROWS), (1 - level) / 2
         summary = PARTS * (1 + hints)
-        self.buffer = ReplayBuffer(channels, knots, summary + 2, summary + len(MEMORIES) + 4, 2 * hints * count)
-        self.network = Perceptron(channels, self.buffer.inputs, 2 * (CONTROLS + 1 + hints), decay=0.3)
+        self.buffer = new_replay_buffer(channels, knots, summary + 2, summary + len(MEMORIES) + 4, 2 * hints * count)
+        self.network = new_perceptron(channels, self.buffer.inputs, 2 * (CONTROLS + 1 + hints), decay=0.3)
         self.calibration = new_calibration(channels, knots)
         self.widths = np.zeros((channels, 2, count))
         controls = np.linspace(0, 1, count, dtype=f32) ** f32(2 / 3) * f32(CONTROLS - 1)
         typical = NormalDist().inv_cdf(1 - miss) * (np.pi / 2) ** 0.5
-        self._model = WidthModel(controls, self.buffer.inputs, typical, miss, np.empty(count, f32))
+        self._model = WidthModel(controls, self.buffer.inputs, typical, miss)
 
-    def step(self, history: History, forecasts: Array, band: Array) -> None:
+    def calls(self, history: History, forecasts: Array, band: Array) -> Steps:
         """Write the bounds around `band[0]` into `band[1]` and `band[2]`, each (channels, horizon)."""
         past, knots, buffer, model = history.view, self._knots, self.buffer, self._model
         sample, calibration, point = buffer.sample, self.calibration, band[0]
-        for copy, deviations in self._copies:
-            copy[:] = deviations
-        buffer.settle(past)
-        calibrate(past, calibration, knots.settled(past.steps), sample.outcomes, 2 * model.miss)
-        _centre(calibration, knots.scored(past.steps), point, sample)
-        _hint(past, knots.ahead, forecasts, self._hinting, self._deviations, point, sample)
-        _describe(past, calibration, knots.ahead, forecasts, point, sample)
-        buffer.store(past)
-        buffer.train(self.network, past, _slopes, model, draws=4)
-        _issue(past, calibration, model, sample, self.network.predict(sample.rows), self.widths)
-        self.surround(history, band)
+        outputs = np.zeros((len(point), self.network.outputs), f32)
+        yield from (call(copy, deviations, own) for own, deviations in self._copies)
+        yield call(settle, past, buffer, knots)
+        yield call(calibrate, past, calibration, knots, sample.outcomes, 2 * model.miss)
+        yield call(_centre, past.steps, calibration, knots, point, sample)
+        yield call(_hint, past, knots.ahead, forecasts, self._hinting, self._deviations, point, sample)
+        yield call(_describe, past, calibration, knots.ahead, forecasts, point, sample)
+        yield call(store_sample, past, buffer)
+        yield call(_train, past, buffer, self.network, model)
+        yield call(predict, self.network, sample.rows, outputs)
+        yield call(_issue, past, calibration, model, sample, outputs, self.widths)
+        yield from self.surrounding(history, band)
 
-    def surround(self, history: History, band: Array) -> None:
+    def surrounding(self, history: History, band: Array) -> Steps:
         """The same with the widths as they stand, grown for the rows that have been missing since."""
         places, typical = self._knots.places, self._model.typical
-        _surround(history.gap, history.spread, history.saturation, self.widths, places, typical, band)
+        yield call(_surround, history.gap, history.spread, history.saturation, self.widths, places, typical, band)
 
     def skip(self, steps: int) -> None:
-        self.buffer.skip()
+        self.buffer.pending[:] = 0
         widen_after_outage(self.calibration, steps)
 
 
-@entry_kernel
-def _centre(calibration: Calibration, ahead: Array, point: Array, sample: Sample) -> None:
+@kernel
+def _centre(step: int, calibration: Calibration, knots: Knots, point: Array, sample: Sample) -> None:
     """Targets are the blend's errors, in units of the error that is to be expected now."""
+    ahead = knots.scored[step % len(knots.scored)]
     for c in range(len(point)):
         for a in range(len(ahead)):
             sample.centres[c, a] = point[c, ahead[a] - 1]
             sample.units[c, a] = calibration.usual[c, a] * calibration.volatility[c]
 
 
-@entry_kernel
+@kernel
 def _hint(
     past: HistoryView, ahead: Array, forecasts: Array, hinting: Array, deviations: Array, point: Array, sample: Sample
 ) -> None:
@@ -129,7 +139,7 @@ def _log(size: float) -> float:
     return np.log(f32(min(max(size, 0.0), 1e6) + 0.1))
 
 
-@entry_kernel
+@kernel
 def _describe(
     past: HistoryView, calibration: Calibration, ahead: Array, forecasts: Array, point: Array, sample: Sample
 ) -> None:
@@ -186,11 +196,16 @@ def _soften(raw: Single) -> tuple[float, float]:
     return (raw + root) / f32(2), f32(WIDTH_GAIN) * (raw + root) / root
 
 
-@entry_kernel
+@kernel
+def _train(past: HistoryView, buffer: ReplayBuffer, network: Perceptron, model: WidthModel) -> None:
+    train(past, buffer, network, DRAWS, _slopes, model)
+
+
+@kernel
 def _slopes(model: WidthModel, outputs: Array, batch: Array, slopes: Array) -> None:
     """The slope of the pinball loss in each output. Volatile times count for more, as their errors do."""
-    controls, raw, count, half = model.controls, model.raw, len(model.raw), outputs.shape[1] // 2
-    hints = half - CONTROLS - 1
+    controls, count, half = model.controls, len(model.controls), outputs.shape[1] // 2
+    raw, hints = scratch(count, f32), half - CONTROLS - 1
     for b in range(len(batch)):
         targets = batch[b, batch.shape[1] - count :]
         weight = min(np.exp(batch[b, model.first_hint + VOLATILITY]), f32(HEAVIEST_SAMPLE))
@@ -214,12 +229,12 @@ def _slopes(model: WidthModel, outputs: Array, batch: Array, slopes: Array) -> N
                 own[CONTROLS + 1 + k] = f32(HINT_GATE) * total
 
 
-@entry_kernel
+@kernel
 def _issue(
     past: HistoryView, calibration: Calibration, model: WidthModel, sample: Sample, outputs: Array, widths: Array
 ) -> None:
     """Set the widths at the knots. During a gap they stay those of the last measured row."""
-    half, raw = outputs.shape[1] // 2, model.raw
+    half, raw = outputs.shape[1] // 2, scratch(len(model.controls), f32)
     for c in range(len(outputs)):
         issued = calibration.issued[c, past.steps % calibration.issued.shape[1]]
         caution = model.typical * (1 + 8 / (past.age[c] + 1))  # A young channel has not shown all that it can do.
@@ -232,7 +247,7 @@ def _issue(
                 widths[c, side, a] = issued[a, side] * sample.units[c, a]
 
 
-@entry_kernel
+@kernel
 def _surround(
     gaps: Array, spread: Array, saturations: Array, widths: Array, places: Array, typical: float, band: Array
 ) -> None:

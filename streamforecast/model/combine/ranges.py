@@ -5,6 +5,7 @@ from statistics import NormalDist
 import numpy as np
 
 from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.prepare.history import CAPACITY, History
 
@@ -20,13 +21,13 @@ class Ranges(Stateful):
         self._share = NormalDist().inv_cdf(0.5 + level / 2) / 1.6
         self.extremes = np.zeros((channels, 2))
 
-    def step(self, history: History, forecasts: Array) -> None:
+    def calls(self, history: History, forecasts: Array) -> Steps:
         """Take the newest row, and rein in the experts' forecasts, (experts, channels, horizon)."""
-        _widen(history.values, history.end, history.age, self.extremes)
-        _rein_in(self.extremes, history.age, history.gap, forecasts)
+        yield call(_widen, history.values, history.view.end, history.age, self.extremes)
+        yield call(_rein_in, self.extremes, history.age, history.gap, forecasts)
 
-    def limit(self, history: History, band: Array) -> None:
-        _limit(self.extremes, history.age, history.gap, self._share, band)
+    def limiting(self, history: History, band: Array) -> Steps:
+        yield call(_limit, self.extremes, history.age, history.gap, self._share, band)
 
 
 @kernel

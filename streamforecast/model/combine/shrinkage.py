@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import TRACE, Array, entry_kernel, kernel
+from streamforecast.core.kernel import TRACE, Array, kernel
+from streamforecast.core.program import Cell, Steps, call
 from streamforecast.core.state import Stateful
-from streamforecast.model.learners.knots import Knots, between
+from streamforecast.model.learners.knots import Knots, between, place_knots
 from streamforecast.model.prepare.history import History, HistoryView
 
 DISCOUNT, WINS_DISCOUNT = 0.998, 0.95
@@ -31,35 +32,33 @@ class ShrinkageState(NamedTuple):
 class MedianShrinkage(Stateful):
     def __init__(self, median: int, channels: int, horizon: int) -> None:
         """`median` is the index of the expert that forecasts it."""
-        self._median, self._knots = median, Knots(horizon, per_octave=1)
-        knots = len(self._knots)
+        self._median, self._knots = median, place_knots(horizon, per_octave=1)
+        knots = self._knots.size
         saved, variance, wins, shares = np.zeros((4, channels, knots))
         pending, latest = np.zeros((channels, horizon + 1, knots, 2)), np.zeros((channels, 2))
         self.arrays = ShrinkageState(pending, saved, variance, wins, shares, latest)
 
-    def step(self, history: History, unbroken: int, forecasts: Array, weights: Array, point: Array) -> None:
-        """Changes `weights` and `point`. `unbroken` counts the rows before this one since the last outage."""
-        past, knots = history.view, self._knots
-        settled, scored = knots.settled(past.steps), knots.scored(past.steps)
-        _step(past, self.arrays, settled, scored, knots.places, unbroken, self._median, forecasts, weights, point)
+    def calls(self, history: History, unbroken: Cell, forecasts: Array, weights: Array, point: Array) -> Steps:
+        """Changes `weights` and `point`. `unbroken` counts the rows since the last outage, this one included."""
+        yield call(_step, history.view, self.arrays, self._knots, unbroken, self._median, forecasts, weights, point)
 
 
-@entry_kernel
+@kernel
 def _step(
     past: HistoryView,
     state: ShrinkageState,
-    settled: Array,
-    scored: Array,
-    places: Array,
+    knots: Knots,
     unbroken: int,
     median: int,
     forecasts: Array,
     weights: Array,
     point: Array,
 ) -> None:
+    turn, places = past.steps % len(knots.scored), knots.places
+    settled, scored = knots.settled[turn], knots.scored[turn]
     for c in range(len(point)):
         if past.measured[c, past.end - 1] and past.age[c] > YOUNG:
-            _score(past, state, settled, min(unbroken, past.age[c] - 1), c)
+            _score(past, state, settled, min(unbroken, past.age[c]) - 1, c)
         kept = state.pending[c, past.steps % state.pending.shape[1]]
         for a in range(len(scored)):
             kept[a, 0], kept[a, 1] = point[c, scored[a] - 1], forecasts[median, c, scored[a] - 1]

@@ -1,6 +1,7 @@
 """Linear forecasts from a channel's own past and from that of its neighbours."""
 
 from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.core.simd import padded
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.learners.ridge import Ridge
@@ -19,9 +20,9 @@ class Autoregression(Expert):
         inputs = self.own + len(PEER_BOXES) * min(self.peers, setup.channels - 1)
         self.ridge = Ridge(setup.channels, setup.horizon, padded(inputs), self.memory, self.penalty)
 
-    def step(self, history: History, out: Array) -> None:
-        _describe(history.values, history.end, history.boxes, self.own, self.ridge.inputs, out)
-        self.ridge.step(history, out)
+    def calls(self, history: History, out: Array) -> Steps:
+        yield call(_describe, history.values, history.view.end, history.boxes, self.own, self.ridge.inputs, out)
+        yield from self.ridge.calls(history, out)
 
     def skip(self, history: History, steps: int) -> None:
         self.ridge.skip()

@@ -1,9 +1,10 @@
 """The interface that every expert has."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from streamforecast.core.kernel import Array
+from streamforecast.core.program import Program, Steps
 from streamforecast.core.state import State, Stateful
 from streamforecast.model.prepare.history import History
 
@@ -47,7 +48,11 @@ class Expert(Stateful):
 
     def step(self, history: History, out: Array) -> None:
         """Learn from the newest row, and write the forecasts into `out`, (channels, horizon), in history's units."""
-        raise NotImplementedError
+        Program(self.calls(history, out)).run()
+
+    def calls(self, history: History, out: Array) -> Steps:
+        """In place of `step`, a built-in expert lists its kernel calls, which the model then makes for every row."""
+        raise NotImplementedError("an expert needs a step method")
 
     def skip(self, history: History, steps: int) -> None:
         """Hear that `history` has just crossed an outage, with no `step` for its rows."""
@@ -58,6 +63,10 @@ class Expert(Stateful):
 
     def details(self) -> dict[str, Array]:
         """New arrays by name, which become attributes of the `Forecast`."""
+        return {}
+
+    def shown(self) -> dict[str, tuple[Array, Callable[[Array], Array]]]:
+        """A quicker way to the same: an array that is noted on each row, and what makes the detail of it if asked."""
         return {}
 
     def restore(self, state: State) -> None:

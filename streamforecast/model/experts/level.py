@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.prepare.history import History
 
@@ -18,8 +19,10 @@ class Level(Expert):
         self.ordered = self.readings.copy()
         self.count = np.zeros(setup.channels, np.int64)
 
-    def step(self, history: History, out: Array) -> None:
-        _slide(history.values, history.measured, history.end, self.count, self.readings, self.ordered, out)
+    def calls(self, history: History, out: Array) -> Steps:
+        yield call(
+            _slide, history.values, history.measured, history.view.end, self.count, self.readings, self.ordered, out
+        )
 
 
 class LongLevel(Level):

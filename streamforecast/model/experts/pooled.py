@@ -4,12 +4,27 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, Single, allocating_kernel, clip, entry_kernel, kernel
+from streamforecast.core.kernel import (
+    Array,
+    Single,
+    clip,
+    copy,
+    kernel,
+    scratch,
+)
+from streamforecast.core.program import Steps, call
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.learners.context_features import UPRIGHT
-from streamforecast.model.learners.knots import Knots, between
-from streamforecast.model.learners.perceptron import Perceptron
-from streamforecast.model.learners.replay_buffer import ReplayBuffer, Sample
+from streamforecast.model.learners.knots import Knots, between, place_knots
+from streamforecast.model.learners.perceptron import Perceptron, new_perceptron, predict
+from streamforecast.model.learners.replay_buffer import (
+    ReplayBuffer,
+    Sample,
+    new_replay_buffer,
+    settle,
+    store_sample,
+    train,
+)
 from streamforecast.model.prepare.history import FARTHEST, History, HistoryView
 
 f32 = np.float32
@@ -18,6 +33,7 @@ ADVISERS = len(ADVISER_NAMES)
 SHOWN_AT = (0, 2, 5, 9, 14)  # The network sees advice at these fourteenths of the way through the knots.
 ADVICE_GATE = 0.3  # How far a unit of output moves an adviser's share.
 LOSS_SHARPNESS = 20.0  # The absolute error is rounded off within the inverse of this.
+DRAWS = 8
 MOST_WEIGHT = 3.0  # Of a sample.
 TARGET_SIZE_MEMORY, LARGEST_OUTCOME = 300, 6.0
 PRIOR_SAMPLES, LEAST_SIZE, MOST_SIZE = 6, 0.01, 1000.0  # What the first guess at a size counts for, and its bounds.
@@ -28,9 +44,9 @@ class Pooled(Expert):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self._knots = knots = Knots(setup.horizon)
-        self.buffer = ReplayBuffer(setup.channels, knots, ADVISERS * len(SHOWN_AT), 0, ADVISERS * len(knots) + 1)
-        self.network = Perceptron(setup.channels, self.buffer.inputs, len(knots) + 2 * ADVISERS, decay=0.2)
+        self._knots = knots = place_knots(setup.horizon)
+        self.buffer = new_replay_buffer(setup.channels, knots, ADVISERS * len(SHOWN_AT), 0, ADVISERS * knots.size + 1)
+        self.network = new_perceptron(setup.channels, self.buffer.inputs, knots.size + 2 * ADVISERS, decay=0.2)
         self.size = np.tile(np.sqrt(knots.ahead / 8), (setup.channels, 1))  # Of a typical change, in swings.
         self._advice = np.zeros((ADVISERS, setup.channels, setup.horizon))
         self._copies: list[tuple[Array, Array]] = []
@@ -40,19 +56,20 @@ class Pooled(Expert):
         self._present[:] = [name in forecasts for name in ADVISER_NAMES]
         self._copies = [(self._advice[e], forecasts[ADVISER_NAMES[e]]) for e in np.flatnonzero(self._present)]
 
-    def step(self, history: History, out: Array) -> None:
+    def calls(self, history: History, out: Array) -> Steps:
         past, knots, buffer, sample = history.view, self._knots, self.buffer, self.buffer.sample
-        for advice, forecast in self._copies:
-            advice[:] = forecast
-        buffer.settle(past)
-        _resize(sample.outcomes, knots.ahead, past.age, self.size)
-        _describe(past, self._present, knots.scored(past.steps), self.size, self._advice, sample)
-        buffer.store(past)
-        buffer.train(self.network, past, _slopes, draws=8)
-        _forecast(self.network.predict(sample.rows), self._advice, sample.centres, sample.units, knots.places, out)
+        outputs = np.zeros((len(out), self.network.outputs), f32)
+        yield from (call(copy, forecast, advice) for advice, forecast in self._copies)
+        yield call(settle, past, buffer, knots)
+        yield call(_resize, sample.outcomes, knots.ahead, past.age, self.size)
+        yield call(_describe, past, self._present, knots, self.size, self._advice, sample)
+        yield call(store_sample, past, buffer)
+        yield call(_train, past, buffer, self.network, knots.size)
+        yield call(predict, self.network, sample.rows, outputs)
+        yield call(_forecast, outputs, self._advice, sample.centres, sample.units, knots.places, out)
 
     def skip(self, history: History, steps: int) -> None:
-        self.buffer.skip()
+        self.buffer.pending[:] = 0
 
 
 @kernel
@@ -66,10 +83,11 @@ def _resize(outcomes: Array, ahead: Array, age: Array, size: Array) -> None:
                 size[c, a] = min(max(size[c, a] * (1 + growth), LEAST_SIZE), MOST_SIZE)
 
 
-@entry_kernel
-def _describe(past: HistoryView, present: Array, ahead: Array, size: Array, advice: Array, sample: Sample) -> None:
+@kernel
+def _describe(past: HistoryView, present: Array, knots: Knots, size: Array, advice: Array, sample: Sample) -> None:
     """Turn the advisers' forecasts into changes. The extras are those at the knots, and the sample's weight."""
-    count, extras, units = len(ahead), sample.extras, sample.units
+    count, ahead = knots.size, knots.scored[past.steps % len(knots.scored)]
+    extras, units = sample.extras, sample.units
     for c in range(len(size)):
         now, extras[c, -1] = past.values[c, past.end - 1], min(sample.volatility[c], MOST_WEIGHT)
         for a in range(count):
@@ -89,11 +107,15 @@ def _share(outputs: Array, adviser: int, far: Single) -> Single:
     return f32(1 / ADVISERS) + f32(ADVICE_GATE) * (near_share + far * (far_share - near_share))
 
 
-@allocating_kernel
-def _slopes(outputs: Array, batch: Array, slopes: Array) -> None:
+@kernel
+def _train(past: HistoryView, buffer: ReplayBuffer, network: Perceptron, knots: int) -> None:
+    train(past, buffer, network, DRAWS, _slopes, knots)
+
+
+@kernel
+def _slopes(count: int, outputs: Array, batch: Array, slopes: Array) -> None:
     """The slope of the absolute error in each output. Volatile times count for more, as their errors do."""
-    count = outputs.shape[1] - 2 * ADVISERS
-    errors, far = np.empty(count, f32), f32(1 / max(count - 1, 1))
+    errors, far = scratch(count, f32), f32(1 / max(count - 1, 1))
     for b in range(len(batch)):
         advice, targets = batch[b, -(ADVISERS + 1) * count - 1 :], batch[b, -count:]
         weight, sign = advice[ADVISERS * count], batch[b, UPRIGHT]
@@ -115,10 +137,10 @@ def _slopes(outputs: Array, batch: Array, slopes: Array) -> None:
             slopes[b, count + ADVISERS + e] = f32(ADVICE_GATE) * sign * far_total
 
 
-@allocating_kernel
+@kernel
 def _forecast(outputs: Array, advice: Array, centres: Array, units: Array, places: Array, out: Array) -> None:
     count = units.shape[1]
-    own = np.empty(count)
+    own = scratch(count, np.float64)
     for c in range(len(out)):
         for a in range(count):
             own[a] = outputs[c, a] * units[c, a]

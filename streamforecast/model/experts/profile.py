@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, entry_kernel
+from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.prepare.history import LONGEST_SEASON, History, HistoryView
 
@@ -26,14 +27,14 @@ class Profile(Expert):
         self.bins = np.zeros((setup.channels, 2, 2, PHASE_BINS), np.float32)
         self.unit = np.ones(setup.channels)
 
-    def step(self, history: History, out: Array) -> None:
-        day = history.day if history.steps > PERIOD_SETTLED else 0
-        _step(history.view, day, self.lengths, self.unit, self.bins, out)
+    def calls(self, history: History, out: Array) -> Steps:
+        yield call(_step, history.view, self.lengths, self.unit, self.bins, out)
 
 
-@entry_kernel
-def _step(past: HistoryView, day: int, lengths: Array, unit: Array, bins: Array, out: Array) -> None:
+@kernel
+def _step(past: HistoryView, lengths: Array, unit: Array, bins: Array, out: Array) -> None:
     values, measured, seasons, end, steps = past.values, past.measured, past.seasons, past.end, past.steps
+    day = past.day if steps > PERIOD_SETTLED else 0
     for c in range(len(out)):
         first = day if day > LONGEST_SEASON or seasons[c, 0] == 0 else seasons[c, 0]
         second = 7 * day if 7 * day > LONGEST_SEASON or seasons[c, 1] == 0 else seasons[c, 1]

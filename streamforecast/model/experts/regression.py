@@ -10,7 +10,7 @@ import numpy as np
 from streamforecast.core.kernel import Array
 from streamforecast.core.state import State
 from streamforecast.model.experts.base import Expert, Setup
-from streamforecast.model.learners.knots import Knots
+from streamforecast.model.learners.knots import place_knots
 from streamforecast.model.prepare.history import History
 from streamforecast.model.regressions import REGRESSIONS
 
@@ -24,9 +24,9 @@ class OnLags(Expert):
 
     def __init__(self, make: Callable[[int, int], Any], setup: Setup) -> None:
         super().__init__(setup)
-        knots = Knots(setup.horizon, per_octave=2)
+        knots = place_knots(setup.horizon, per_octave=2)
         self._steps = knots.ahead
-        self._interpolation = np.maximum(1 - abs(knots.places - np.arange(len(knots))[:, None]), 0)
+        self._interpolation = np.maximum(1 - abs(knots.places - np.arange(knots.size)[:, None]), 0)
         self._models = [make(1 + len(CHANGE_LAGS), len(self._steps)) for _ in range(setup.channels)]
 
     def step(self, history: History, out: Array) -> None:

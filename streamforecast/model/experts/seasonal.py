@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, entry_kernel, kernel
+from streamforecast.core.kernel import Array, clip, kernel, scratch
+from streamforecast.core.program import Steps, call
 from streamforecast.model.experts.base import Expert, Setup
-from streamforecast.model.learners.outcomes import Outcomes, median_outcome, new_outcomes
+from streamforecast.model.learners.outcomes import median_outcome
 from streamforecast.model.prepare.history import CAPACITY, FARTHEST, History, HistoryView
 
 MOST_SEASONS = 48
@@ -20,18 +21,19 @@ class Seasonal(Expert):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self._outcomes = new_outcomes(setup.channels, setup.horizon, MOST_SEASONS)
-        self._scratch = np.empty(MOST_SEASONS, np.int64), np.empty(MOST_SEASONS, np.float32), np.empty(MOST_SEASONS)
+        self._deviations = np.zeros((setup.channels, 2, setup.horizon))
 
-    def step(self, history: History, out: Array) -> None:
-        _forecast(history.view, *self._scratch, self._outcomes, out)
+    def calls(self, history: History, out: Array) -> Steps:
+        yield call(_forecast, history.view, self._deviations, out)
 
     def deviations(self) -> Array:
-        return self._outcomes.deviations
+        return self._deviations
 
 
-@entry_kernel
-def _forecast(past: HistoryView, lags: Array, weights: Array, distances: Array, outcomes: Outcomes, out: Array) -> None:
+@kernel
+def _forecast(past: HistoryView, deviations: Array, out: Array) -> None:
+    lags, weights = scratch(MOST_SEASONS, np.int64), scratch(MOST_SEASONS, np.float32)
+    distances = scratch(MOST_SEASONS, np.float64)
     for c in range(len(out)):
         series, season, second = past.values[c], past.seasons[c, 0], past.seasons[c, 1]
         reach, nudge = min(past.age[c], CAPACITY - COMPARED), 0 if past.pulse[c] else season // NUDGES_IN_SEASON
@@ -50,7 +52,7 @@ def _forecast(past: HistoryView, lags: Array, weights: Array, distances: Array, 
                 break
         for k in range(count):
             weights[k] /= (distances[k] * count / total + LEAST_DISTANCE) ** 3
-        median_outcome(past, c, lags[:count], weights, outcomes, out[c])
+        median_outcome(past, c, lags[:count], weights, deviations, out[c])
 
 
 @kernel

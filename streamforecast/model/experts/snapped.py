@@ -4,8 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.kernel import Array, copy, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.model.experts.base import Expert
+from streamforecast.model.experts.last import repeat_last
 from streamforecast.model.prepare.history import History
 
 SNAP_ROWS = 32
@@ -19,9 +21,9 @@ class Snapped(Expert):
     def consult(self, forecasts: Mapping[str, Array]) -> None:
         self._rough = next(reversed(list(forecasts.values())), None)
 
-    def step(self, history: History, out: Array) -> None:
-        out[:] = history.recent(1) if self._rough is None else self._rough
-        _snap(history.values, history.end, out)
+    def calls(self, history: History, out: Array) -> Steps:
+        yield call(repeat_last, history.view, out) if self._rough is None else call(copy, self._rough, out)
+        yield call(_snap, history.values, history.view.end, out)
 
 
 @kernel

@@ -1,10 +1,8 @@
 """What followed a set of earlier moments, summed up robustly. Each SIMD lane is a step ahead."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.kernel import Array, clip, kernel, scratch
 from streamforecast.core.simd import LANES, Vector, filled, load, store
 from streamforecast.model.prepare.history import FARTHEST, HistoryView
 
@@ -15,21 +13,16 @@ MEDIAN_SOFTNESS = 0.3  # In mean distances from the median; nearer values weigh 
 PULSE_UNITS = 20  # A recurring pulse is at most this many units high, so that it is never clipped.
 
 
-class Outcomes(NamedTuple):
-    deviations: Array  # (channels, 2, horizon): the mean distance of the outcomes below and above the forecast.
-    scratch: Array
-
-
-def new_outcomes(channels: int, horizon: int, moments: int) -> Outcomes:
-    return Outcomes(np.zeros((channels, 2, horizon)), np.zeros((4, max(moments, LANES), LANES), np.float32))
-
-
 @kernel
-def median_outcome(past: HistoryView, c: int, lags: Array, weights: Array, outcomes: Outcomes, out: Array) -> None:
-    """Forecast channel c by the weighted median of the changes that followed the moments `lags` rows ago."""
+def median_outcome(past: HistoryView, c: int, lags: Array, weights: Array, deviations: Array, out: Array) -> None:
+    """Forecast channel c by the weighted median of the changes that followed the moments `lags` rows ago.
+
+    `deviations`, (channels, 2, horizon), gets the mean distance of the outcomes below and above the forecast.
+    """
     series, measured, now, count = past.values[c], past.measured[c], past.end - 1, len(lags)
-    unit, scratch, deviations = max(past.swing[c], past.pulse[c] / PULSE_UNITS), outcomes.scratch, outcomes.deviations
-    changes, shares, heights, summary = scratch[0, :count], scratch[1, :count], scratch[2, :count, 0], scratch[3]
+    changes, shares = scratch((count, LANES), np.float32), scratch((count, LANES), np.float32)
+    heights, summary = scratch(count, np.float32), scratch((3, LANES), np.float32)
+    unit = max(past.swing[c], past.pulse[c] / PULSE_UNITS)
     per_unit = 1 / unit
     for k in range(count):
         heights[k] = clip((series[now - lags[k]] - series[now]) * per_unit, FARTHEST)

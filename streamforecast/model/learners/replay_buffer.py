@@ -10,19 +10,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, allocating_kernel, clip, entry_kernel, kernel
-from streamforecast.core.state import Stateful
+from streamforecast.core.kernel import (
+    CACHE_LINE,
+    Array,
+    clear,
+    clip,
+    copy,
+    kernel,
+    scratch,
+)
 from streamforecast.model.learners.context_features import EVEN_CONTEXT, ODD_CONTEXT, describe_context
 from streamforecast.model.learners.knots import Knots
-from streamforecast.model.learners.perceptron import MINI_BATCH, Perceptron
+from streamforecast.model.learners.matmul import WIDTH
+from streamforecast.model.learners.perceptron import MINI_BATCH, Perceptron, backward, descend, forward
 from streamforecast.model.prepare.history import FARTHEST, HistoryView
 
 f32 = np.float32
-REPLAYED, REPLAYED_IN_DRIFT = 1536, 96  # Each channel's newest samples, from which batches are drawn.
+# A channel keeps its newest samples, beside those that still wait for targets, and one from each older run of rows.
+NEWEST, RUNS, RUN = 1024, 256, 2
+REPLAYED_IN_DRIFT = 96
 FLIPPED_SHARE = 0.2
 QUANTA = 16  # A stored number is one byte, finest near zero: its signed square root in sixteenths.
 NO_TARGET = -128
-CACHE_LINE = 64
 STILL_ROWS = 512  # A channel that has been still this long has nothing more to teach, and would crowd out what it had.
 
 
@@ -36,49 +45,56 @@ class Sample(NamedTuple):
     units: Array
     volatility: Array  # By what factor each channel moves more than usual.
     outcomes: Array  # The earlier samples' targets that this row has settled; NaN for none.
-    rows: Array  # The context features, and after `store` all the columns but the targets.
+    rows: Array  # The context features, and after `store_sample` all the columns but the targets.
 
 
-class ReplayBuffer(Stateful):
-    """On each row, call `settle`, fill in your part of `sample`, and call `store`."""
+class ReplayBuffer(NamedTuple):
+    """On each row, call `settle`, fill in your part of `sample`, and call `store_sample` and `train`."""
 
-    def __init__(self, channels: int, knots: Knots, odd: int, even: int, extras: int) -> None:
-        self._knots, self._odd = knots, ODD_CONTEXT + odd
-        self.inputs = self._odd + EVEN_CONTEXT + even
-        own = (np.zeros((channels, columns), f32) for columns in (odd, even, extras))
-        centres, units, outcomes = np.zeros((3, channels, len(knots)))
-        rows = np.zeros((channels, self.inputs + extras), f32)
-        self.sample = Sample._make((*own, centres, units, np.ones(channels), outcomes, rows))
-        self.pending = np.zeros((channels, knots.horizon + 1, 2, len(knots)))  # Past centres, and units or 0.
-        self.stored = np.zeros((channels, REPLAYED, self.inputs + extras + len(knots)), np.int8)
-        self.count = 0
-        self._batch, self._channels = np.empty((MINI_BATCH, self.stored.shape[2]), f32), np.empty(MINI_BATCH, np.int64)
+    sample: Sample
+    pending: Array  # Past centres, and units or 0.
+    stored: Array
+    rows: Array  # How many have been stored.
+    odd: int  # The number of inputs that change sign with the signal,
+    inputs: int  # and of all.
 
-    def settle(self, past: HistoryView) -> None:
-        """Complete the samples that were waiting for the newest row, and describe that row's context."""
-        _settle(past, self.sample, self._knots.settled(past.steps), self.count, self.pending, self.stored)
 
-    def store(self, past: HistoryView) -> None:
-        _store(past, self.sample, self.count, self.pending, self.stored)
-        self.count += 1
+def new_replay_buffer(channels: int, knots: Knots, odd: int, even: int, extras: int) -> ReplayBuffer:
+    inputs = ODD_CONTEXT + odd + EVEN_CONTEXT + even
+    own = (np.zeros((channels, columns), f32) for columns in (odd, even, extras))
+    centres, units, outcomes = np.zeros((3, channels, knots.size))
+    sample = Sample._make(
+        (*own, centres, units, np.ones(channels), outcomes, np.zeros((channels, inputs + extras), f32))
+    )
+    pending = np.zeros((channels, knots.horizon + 1, 2, knots.size))
+    stored = np.zeros((channels, RUNS + knots.horizon + NEWEST, inputs + extras + knots.size), np.int8)
+    return ReplayBuffer(sample, pending, stored, np.zeros(1, np.int64), ODD_CONTEXT + odd, inputs)
 
-    def skip(self) -> None:
-        self.pending[:] = 0
 
-    def train(self, network: Perceptron, past: HistoryView, loss: Callable[..., None], *args: Any, draws: int) -> None:
-        """Train on a batch, if one is due. Recent samples are drawn more often, and unknown targets are NaN.
+@kernel
+def train(
+    past: HistoryView, buffer: ReplayBuffer, network: Perceptron, draws: int, loss: Callable[..., None], settings: Any
+) -> None:
+    """Train on a batch, if one is due. A sample is drawn `draws` times, or fewer in a wide stream.
 
-        `loss(*args, outputs, batch, slopes)` adds the loss's slope in each output to `slopes`, which are zero.
-        A sample is drawn `draws` times, or fewer in a wide stream.
-        """
-        every = max(MINI_BATCH // (draws * max(int(np.count_nonzero(past.age)), 1)), 1)
-        if self.count % every == every // 2:  # Networks with other intervals then train on other rows.
-            batch, channels = self._batch, self._channels
-            _draw(self.stored, self.count, past.age, past.drifting, self._odd, len(self._knots), batch, channels)
-            outputs = network.forward(batch, channels)
-            slopes = np.zeros(outputs.shape, f32)
-            loss(*args, outputs, batch, slopes)
-            network.learn(slopes, channels)
+    The kernel `loss(settings, outputs, batch, slopes)` adds its slope in each output to `slopes`, which are zero.
+    """
+    started = 0
+    for c in range(len(past.age)):
+        started += past.age[c] > 0
+    every = max(MINI_BATCH // (draws * max(started, 1)), 1)
+    if buffer.rows[0] % every != every // 2:  # Networks with other intervals then train on other rows.
+        return
+    batch, channels = scratch((MINI_BATCH, buffer.stored.shape[2]), f32), scratch(MINI_BATCH, np.int64)
+    inputs, hidden = scratch((MINI_BATCH, network.inputs), f32), scratch((2, MINI_BATCH, WIDTH), f32)
+    outputs, slopes = scratch((MINI_BATCH, network.outputs), f32), scratch((MINI_BATCH, network.outputs), f32)
+    gradient = scratch(network.weights.shape, f32)
+    draw(past, buffer, batch, channels)
+    forward(network.weights, batch, channels, inputs, hidden, outputs)
+    clear(slopes)
+    loss(settings, outputs, batch, slopes)
+    backward(network.weights, inputs, channels, hidden, slopes, gradient)
+    descend(network, gradient)
 
 
 @kernel
@@ -86,10 +102,13 @@ def _pack(value: float) -> Any:
     return np.int8(np.copysign(np.sqrt(min(abs(f32(value)), f32(FARTHEST))) * f32(QUANTA) + f32(0.5), f32(value)))
 
 
-@entry_kernel
-def _settle(past: HistoryView, sample: Sample, ahead: Array, count: int, pending: Array, stored: Array) -> None:
+@kernel
+def settle(past: HistoryView, buffer: ReplayBuffer, knots: Knots) -> None:
+    """Complete the samples that were waiting for the newest row, and describe that row's context."""
+    sample, pending, stored, count = buffer.sample, buffer.pending, buffer.stored, buffer.rows[0]
+    ahead = knots.settled[past.steps % len(knots.settled)]
     for a in range(len(ahead)):
-        slot, earlier = (count - ahead[a]) % pending.shape[1], (count - ahead[a]) % REPLAYED
+        slot, earlier = (count - ahead[a]) % pending.shape[1], RUNS + (count - ahead[a]) % (stored.shape[1] - RUNS)
         for c in range(len(stored)):
             sample.outcomes[c, a], centre, unit = np.nan, pending[c, slot, 0, a], pending[c, slot, 1, a]
             if past.measured[c, past.end - 1] and unit > 0:
@@ -100,11 +119,17 @@ def _settle(past: HistoryView, sample: Sample, ahead: Array, count: int, pending
         sample.volatility[c] = describe_context(past, c, row, row[ODD_CONTEXT + sample.odd.shape[1] :])
 
 
-@entry_kernel
-def _store(past: HistoryView, sample: Sample, count: int, pending: Array, stored: Array) -> None:
+@kernel
+def store_sample(past: HistoryView, buffer: ReplayBuffer) -> None:
+    sample, pending, stored, count = buffer.sample, buffer.pending, buffer.stored, buffer.rows[0]
+    buffer.rows[0] += 1
     slot, knots = count % pending.shape[1], pending.shape[3]
+    ring = stored.shape[1] - RUNS
+    retained = count >= ring and count - ring == _chosen((count - ring) // RUN)
     for c in range(len(stored)):
-        packed, row, column = stored[c, count % REPLAYED], sample.rows[c], 0
+        packed, row, column = stored[c, RUNS + count % ring], sample.rows[c], 0
+        if retained:
+            copy(packed, stored[c, (count - ring) // RUN % RUNS])
         for context, own in ((ODD_CONTEXT, sample.odd[c]), (EVEN_CONTEXT, sample.even[c]), (0, sample.extras[c])):
             place, column = row[column + context :], column + context + len(own)
             for i in range(len(own)):
@@ -126,32 +151,42 @@ def _uniform(seed: int) -> float:
     return (bits >> np.uint64(11)) / 2.0**53
 
 
-@allocating_kernel
-def _draw(
-    stored: Array, count: int, age: Array, drifting: Array, odd: int, targets: int, batch: Array, channels: Array
-) -> None:
-    """Each of the batch's samples takes three random numbers: for its channel, its moment and its sign."""
-    started, total = np.zeros(len(age), np.int64), 0
-    for c in range(len(age)):
-        started[total] = c
-        total += age[c] > 0
-    moments = np.empty(MINI_BATCH, np.int64)
-    for b in range(MINI_BATCH):
-        seed = 3 * (count * MINI_BATCH + b)
-        channels[b] = c = started[int(_uniform(seed) * total)]
-        span = min(count, age[c], REPLAYED_IN_DRIFT if drifting[c] else REPLAYED) - 1
-        moments[b] = (count - 1 - (span > 0) - int(max(span, 0) * _uniform(seed + 1) ** 2)) % REPLAYED
-    _unpack(stored, channels, moments, 3 * count * MINI_BATCH + 2, odd, targets, batch)
+@kernel
+def _chosen(run: int) -> int:
+    """The sample that stands for a run of rows. It is a random one, as a fixed place could keep step with a season."""
+    return run * RUN + int(RUN * _uniform(~run))
 
 
 @kernel
-def _unpack(stored: Array, channels: Array, moments: Array, seed: int, odd: int, targets: int, batch: Array) -> None:
+def draw(past: HistoryView, buffer: ReplayBuffer, batch: Array, channels: Array) -> None:
+    """Recent samples are drawn more often, and unknown targets are NaN.
+
+    Each of the batch's samples takes three random numbers: for its channel, its moment and its sign.
+    """
+    stored, count, age, drifting = buffer.stored, buffer.rows[0], past.age, past.drifting
+    started, total = scratch(len(age), np.int64), 0
+    for c in range(len(age)):
+        started[total] = c
+        total += age[c] > 0
+    slots, ring = scratch(MINI_BATCH, np.int64), stored.shape[1] - RUNS
+    for b in range(MINI_BATCH):
+        seed = 3 * (count * MINI_BATCH + b)
+        channels[b] = c = started[int(_uniform(seed) * total)]
+        span = min(count, age[c], REPLAYED_IN_DRIFT if drifting[c] else ring + (RUNS - 1) * RUN) - 1
+        moment = count - 1 - (span > 0) - int(max(span, 0) * _uniform(seed + 1) ** 2)
+        moment = moment if count - moment <= ring else _chosen(moment // RUN)
+        slots[b] = RUNS + moment % ring if count - moment <= ring else moment // RUN % RUNS
+    _unpack(stored, channels, slots, 3 * count * MINI_BATCH + 2, buffer.odd, buffer.pending.shape[3], batch)
+
+
+@kernel
+def _unpack(stored: Array, channels: Array, slots: Array, seed: int, odd: int, targets: int, batch: Array) -> None:
     for b in range(MINI_BATCH):  # Touching every cache line first lets the waits for memory overlap.
         for i in range(0, stored.shape[2], CACHE_LINE):
-            batch[b, i] = stored[channels[b], moments[b], i]
-        batch[b, -1] = stored[channels[b], moments[b], -1]
+            batch[b, i] = stored[channels[b], slots[b], i]
+        batch[b, -1] = stored[channels[b], slots[b], -1]
     for b in range(MINI_BATCH):
-        packed, row = stored[channels[b], moments[b]], batch[b]
+        packed, row = stored[channels[b], slots[b]], batch[b]
         for i in range(len(packed)):
             row[i] = f32(packed[i]) * abs(f32(packed[i])) * f32(1 / QUANTA**2)
         sign = f32(-1 if _uniform(seed + 3 * b) < FLIPPED_SHARE else 1)

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, entry_kernel, fade_and_add, kernel
+from streamforecast.core.kernel import Array, clip, fade_and_add, kernel, scratch
+from streamforecast.core.program import Steps, call
 from streamforecast.core.simd import LANES, Vector, filled, load, padded, store
 from streamforecast.core.state import Stateful
-from streamforecast.model.learners.knots import Knots, between
+from streamforecast.model.learners.knots import Knots, between, place_knots
 from streamforecast.model.prepare.history import FARTHEST, History, HistoryView
 
 f32 = np.float32
@@ -38,33 +39,39 @@ class Ridge(Stateful):
     """
 
     def __init__(self, channels: int, horizon: int, inputs: int, memory: int, penalty: float) -> None:
-        self._knots = knots = Knots(horizon)
+        self._knots = knots = place_knots(horizon)
         self._memory, self._penalty = int(memory), float(penalty)
         self.inputs = np.zeros((channels, inputs), f32)
         self.arrays = RidgeState(
             past_inputs=np.zeros((channels, horizon, inputs), f32),
-            past_forecasts=np.zeros((channels, horizon, len(knots) + 1)),
+            past_forecasts=np.zeros((channels, horizon, knots.size + 1)),
             gram=np.zeros((channels, inputs, inputs), f32),
-            moments=np.zeros((channels, inputs, padded(len(knots))), f32),
-            weights=np.zeros((channels, inputs, padded(len(knots))), f32),
-            typical_error=np.zeros((channels, len(knots))),
+            moments=np.zeros((channels, inputs, padded(knots.size)), f32),
+            weights=np.zeros((channels, inputs, padded(knots.size)), f32),
+            typical_error=np.zeros((channels, knots.size)),
             mass=np.zeros(channels),
             samples=np.zeros(channels),
         )
-        self._by_knot = np.zeros(padded(len(knots)), f32)
 
     def skip(self) -> None:
         self.arrays.past_forecasts[:] = 0
 
-    def step(self, history: History, out: Array) -> None:
+    def calls(self, history: History, out: Array) -> Steps:
         """Learn from the forecast whose last step has just come true, and correct `out`, (channels, horizon)."""
-        past, state, knots = history.view, self.arrays, self._knots
-        _learn(past, state, self._memory, knots.scored(past.steps - knots.horizon), self._by_knot)
-        _solve(state, self._penalty, past.steps * COORDINATES)
-        _correct(past, state, self.inputs, knots.scored(past.steps), knots.places, self._by_knot, out)
+        yield call(_step, history.view, self.arrays, self._knots, self._memory, self._penalty, self.inputs, out)
 
 
-@entry_kernel
+@kernel
+def _step(
+    past: HistoryView, state: RidgeState, knots: Knots, memory: int, penalty: float, inputs: Array, out: Array
+) -> None:
+    by_knot, scored = scratch(state.weights.shape[2], f32), knots.scored
+    _learn(past, state, memory, scored[(past.steps - knots.horizon) % len(scored)], by_knot)
+    _solve(state, penalty, past.steps * COORDINATES)
+    _correct(past, state, inputs, scored[past.steps % len(scored)], knots.places, by_knot, out)
+
+
+@kernel
 def _learn(past: HistoryView, state: RidgeState, memory: int, ahead: Array, targets: Array) -> None:
     horizon = state.past_inputs.shape[1]
     origin, slot = past.end - 1 - horizon, past.steps % horizon
@@ -102,7 +109,7 @@ def _apply(weights: Array, inputs: Array, first: int) -> Vector:
     return even + odd
 
 
-@entry_kernel
+@kernel
 def _solve(state: RidgeState, penalty: float, turn: int) -> None:
     """Continue Gauss-Seidel on the normal equations from the last solution."""
     gram, moments, weights = state.gram, state.moments, state.weights
@@ -118,7 +125,7 @@ def _solve(state: RidgeState, penalty: float, turn: int) -> None:
                 store(weights[c, i], a, weight + slope / (gram[c, i, i] + damping))
 
 
-@entry_kernel
+@kernel
 def _correct(
     past: HistoryView, state: RidgeState, inputs: Array, ahead: Array, places: Array, corrections: Array, out: Array
 ) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamforecast.core.kernel import TRACE, Array, clip, entry_kernel, kernel
 from streamforecast.core.state import Stateful
-from streamforecast.model.learners.knots import Knots, between
+from streamforecast.model.learners.knots import between, place_knots
 from streamforecast.model.planning.scaling import CENTRE, UNIT, measure
 from streamforecast.model.planning.timeline import FIRST_INPUT, WHAT_IF, PlannerTimeline
 
@@ -48,14 +48,14 @@ class Completion(NamedTuple):
 
 class Inputs(Stateful):
     def __init__(self, inputs: int, horizon: int) -> None:
-        self._knots = knots = Knots(horizon, per_octave=1)
+        self._knots = knots = place_knots(horizon, per_octave=1)
         self.habits = Habits(np.zeros((inputs, 2)), np.zeros(inputs, np.int64), np.zeros(inputs), np.ones(inputs))
         self.record = TrackRecord(
-            np.full((horizon + 1, len(knots), inputs, 2), np.nan, np.float32), np.zeros((len(knots), inputs, 6))
+            np.full((horizon + 1, knots.size, inputs, 2), np.nan, np.float32), np.zeros((knots.size, inputs, 6))
         )
         self.expected = np.full(inputs, np.nan)  # For the next row, should it lack a reading.
         paths = np.empty((3, horizon, inputs), np.float32)
-        self._work = Completion(knots.ahead, knots.places, *np.empty((2, len(knots))), *paths)
+        self._work = Completion(knots.ahead, knots.places, *np.empty((2, knots.size)), *paths)
 
     def review(self, timeline: PlannerTimeline, day: int) -> None:
         """Choose for each input between its centre, yesterday and last week, by the error half a horizon ahead."""

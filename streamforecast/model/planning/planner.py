@@ -7,7 +7,7 @@ import numpy as np
 from streamforecast.core.durations import DAY, HOUR
 from streamforecast.core.kernel import Array, entry_kernel, kernel
 from streamforecast.core.state import Stateful
-from streamforecast.model.learners.knots import Knots
+from streamforecast.model.learners.knots import place_knots
 from streamforecast.model.planning.inputs import Inputs
 from streamforecast.model.planning.response import PLAIN, Filters, Response
 from streamforecast.model.planning.scaling import LOW, UNIT
@@ -49,7 +49,7 @@ class StackedForecast(NamedTuple):
 
 class Planner(Stateful):
     def __init__(self, settings: Settings, design: Design) -> None:
-        channels, knots = len(settings.channels), Knots(settings.horizon, per_octave=1)
+        channels, knots = len(settings.channels), place_knots(settings.horizon, per_octave=1)
         self.design, day = design, round(design.day) * design.profiled
         span = float(day if day >= 7 else 7 * day or SPAN_WITHOUT_DAY)
         self.inputs = Inputs(len(settings.inputs), settings.horizon)

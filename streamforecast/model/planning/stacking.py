@@ -50,7 +50,7 @@ class Stacking(Stateful):
     def __init__(self, channels: int, knots: Knots, span: float, profiled: bool) -> None:
         self._knots, self._memory = knots, float(max(MEMORY_DAYS * span, LEAST_MEMORY))
         self._kept = 1 - 1 / (ASIDE_DAYS * span + 1)
-        near, far = np.exp(-(knots.ahead - 1) / 4), np.ones(len(knots))
+        near, far = np.exp(-(knots.ahead - 1) / 4), np.ones(knots.size)
         priors = np.array(
             [
                 [(0.4 if profiled else 2.0) * far + 3 * near, 0.5 * far, 1.2 * far, near, 0.8 * far],
@@ -58,13 +58,13 @@ class Stacking(Stateful):
             ]
         )
         self._priors = np.ascontiguousarray((priors / priors.sum(1, keepdims=True)).swapaxes(1, 2))
-        shape, members = (channels, len(KINDS_OF_STEP), len(knots)), len(MEMBERS)
+        shape, members = (channels, len(KINDS_OF_STEP), knots.size), len(MEMBERS)
         self._scratch = np.empty((1 + members, members))
         self.stack = Stack(
-            pending=np.full((channels, knots.horizon + 1, len(knots), members), np.nan),
-            kinds=np.zeros((channels, knots.horizon + 1, len(knots)), np.int8),
-            dissent=np.zeros((channels, len(knots))),
-            sizes=np.zeros((channels, len(knots), members, 2)),
+            pending=np.full((channels, knots.horizon + 1, knots.size, members), np.nan),
+            kinds=np.zeros((channels, knots.horizon + 1, knots.size), np.int8),
+            dissent=np.zeros((channels, knots.size)),
+            sizes=np.zeros((channels, knots.size, members, 2)),
             failure=np.zeros((channels, members)),
             scored=np.zeros(shape),
             usual=np.zeros(shape),

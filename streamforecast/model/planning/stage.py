@@ -29,12 +29,15 @@ class SecondStage(Stateful):
     def configure(self, settings: Settings) -> None:
         self._settings, wanted = settings, self._wanted or settings.inputs
         self._designs = [choose_design(settings, dated) if wanted else None for dated in (False, True)]
+        if not self.possible:
+            self.timeline = self.planner = None
+
+    @property
+    def possible(self) -> bool:
+        return self._designs[True] is not None
 
     def step(self, blend: Array, readings: Array, plan: Array | None) -> StackedForecast | None:
         """Take the inputs' `readings` for the history's newest row, and improve on the first stage's band."""
-        if self._designs[True] is None:
-            self.timeline = self.planner = None
-            return None
         history, step = self._history, self._history.steps - 1
         design = self._designs[self._times.anchor(step) is not None] if step >= FIRST_ROWS else None
         if design is None and not len(readings):

@@ -76,9 +76,9 @@ class Margins(Stateful):
     def __init__(self, channels: int, knots: Knots, span: float, level: float) -> None:
         miss, memory = (1 - level) / 2, float(max(MEMORY_DAYS * span, LEAST_MEMORY))
         typical = NormalDist().inv_cdf(1 - miss) * (np.pi / 2) ** 0.5
-        scratch = np.empty((2, HINTS)), np.empty((2, HINTS, len(knots))), np.empty(len(knots))
+        scratch = np.empty((2, HINTS)), np.empty((2, HINTS, knots.size)), np.empty(knots.size)
         self._rules = WidthRules(knots.ahead, knots.places, miss, typical, span, memory, *scratch)
-        shape, slots = (channels, len(knots)), (channels, knots.horizon + 1, len(knots))
+        shape, slots = (channels, knots.size), (channels, knots.horizon + 1, knots.size)
         self.widths = Widths(
             issued=np.full((*slots, 2), np.nan),
             parts=np.zeros((*slots, 2, HINTS), np.float32),

@@ -15,13 +15,9 @@ LONGEST_OUTAGE = 256
 _SHARE_OF_NEXT = {"next": 1.0, "mean": 0.5}
 
 
-def fills(method: str, history: History, expected: Array) -> Array:
-    """Stand-ins for the coming row. `expected` is the model's own forecast of it."""
-    if method == "forecast":
-        return expected
-    if method == "zero":
-        return np.zeros_like(expected)
-    return history.values[np.arange(len(expected)), history.end - _lags(history)]
+def fill(method: str, history: History, fills: Array) -> None:
+    """Write stand-ins for the coming row, by any method but the model's own forecast."""
+    fills[:] = 0 if method == "zero" else history.values[np.arange(len(fills)), history.end - _lags(history)]
 
 
 def repair(method: str, history: History) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, entry_kernel, kernel
+from streamforecast.core.kernel import Array, clip, kernel
 from streamforecast.model.prepare.error_values import (
     is_code,
     is_implausible,
@@ -59,7 +59,7 @@ def new_screen(channels: int) -> Screen:
     return Screen(cells, new_outliers(channels), np.zeros((channels, LONGEST_DOUBT)))
 
 
-@entry_kernel
+@kernel
 def screen_row(screen: Screen, kinds: Array, verdicts: Verdicts, step: int, row: Array, trusted: Array) -> bool:
     """Write the readings that can be trusted, and NaN for the rest. True if any were confirmed or restarted."""
     revised = False

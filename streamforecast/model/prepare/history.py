@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, entry_kernel, kernel
+from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.program import Cell, Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.prepare.saturation import track_saturation
 from streamforecast.model.prepare.scales import Scales, new_scales, note_jump, rescale
@@ -18,6 +19,7 @@ EDGES = np.array([1, 2, 3, 4, 6, 8, 11, 14, 18, 22, 26, 36, 48, 96, 256])
 BOXES = len(EDGES) - 1
 FARTHEST = 60.0  # In swings. Inputs and targets are clipped to this.
 BURST_ROWS, BURST = 12, 10.0
+END, STEPS, DAY = range(3)
 GROUP = 24  # Channels inform each other in groups, so that the cost of one does not grow with their number.
 
 
@@ -26,8 +28,9 @@ class HistoryView(NamedTuple):
 
     values: Array
     measured: Array
-    end: int
-    steps: int
+    end: Cell
+    steps: Cell
+    day: Cell
     age: Array
     gap: Array
     still: Array
@@ -70,52 +73,61 @@ class History(Stateful):
     def __init__(self, channels: int) -> None:
         self.values = np.zeros((channels, CAPACITY + SLACK))
         self.measured = np.zeros((channels, CAPACITY + SLACK), np.bool_)
-        self.end = CAPACITY
-        self.steps = 0
+        self.clock = np.array([CAPACITY, 0, 0])
         self.age = np.zeros(channels, np.int64)
         self.gap = np.zeros(channels, np.int64)
         self.still = np.zeros(channels, np.int64)
         self.unbroken_from = np.zeros(channels, np.int64)  # There is a row for each step from this one on.
         self._scales = new_scales(channels)
         self.move, self.scale, self.calm, self.centre, self.spread, self.pulse, self.jump, self.since_jump = (
-            self._scales[:-1]
+            self._scales
         )
         self.swing = np.ones(channels)
         self.seasons = np.zeros((channels, 2), np.int64)
         self.boxes = np.zeros((channels, BOXES), np.float32)
         self.saturation = np.tile([-np.inf, np.inf], (channels, 1))
-        self.day = 0
         self.drifting = np.zeros(channels, np.bool_)
+        self._view = HistoryView(
+            self.values, self.measured, self.clock[END, ...], self.clock[STEPS, ...], self.clock[DAY, ...], self.age,
+            self.gap, self.still, self.move, self.scale, self.calm, self.swing, self.centre, self.spread, self.boxes,
+            self.seasons, self.drifting, self.saturation, self.pulse,
+        )  # fmt: skip
 
     @property
     def view(self) -> HistoryView:
-        """As of the last `push`."""
         return self._view
+
+    @property
+    def end(self) -> int:
+        return int(self.clock.item(END))
+
+    @property
+    def steps(self) -> int:
+        return int(self.clock.item(STEPS))
+
+    @property
+    def day(self) -> int:
+        return int(self.clock.item(DAY))
+
+    @day.setter
+    def day(self, rows: int) -> None:
+        self.clock[DAY] = rows
 
     def recent(self, rows: int) -> Array:
         """A view of the last values, (channels, rows), oldest first."""
         return self.values[:, self.end - rows : self.end]
 
-    def push(self, row: Array, fills: Array) -> None:
+    def calls(self, row: Array, fills: Array) -> Steps:
         """Append a row, with `fills` in place of its NaNs."""
-        if self.end == CAPACITY + SLACK:
-            for c in range(len(row)):
-                self._move_back(c, SLACK)
-            self.end = CAPACITY
-        self.end += 1
-        self.steps += 1
-        self._view = HistoryView(
-            self.values, self.measured, self.end, self.steps, self.age, self.gap, self.still, self.move, self.scale,
-            self.calm, self.swing, self.centre, self.spread, self.boxes, self.seasons, self.drifting, self.saturation,
-            self.pulse,
-        )  # fmt: skip
-        _push(self._view, self._scales, row, fills)
+        yield call(_advance, self.clock, self.values, self.measured)
+        yield call(_push, self._view, self._scales, row, fills)
 
     def skip(self, steps: int, fills: Iterable[Array]) -> None:
         """Cross an outage. Each channel's `fills` stand in for it, and may be fewer than its steps."""
-        self.steps += steps
+        self.clock[STEPS] += steps
         for c, fill in enumerate(fills):
-            self._move_back(c, len(fill))
+            for buffer in (self.values[c], self.measured[c]):
+                buffer[: self.end - len(fill)] = buffer[len(fill) : self.end]
             self.values[c, self.end - len(fill) : self.end] = fill
             self.measured[c, self.end - len(fill) : self.end] = False
             if len(fill) < steps:
@@ -128,12 +140,21 @@ class History(Stateful):
         """Forget a young channel's values. Its next one is its first."""
         self.measured[channel], self.age[channel], self.move[channel], self.jump[channel] = False, 0, 0, 0
 
-    def _move_back(self, channel: int, rows: int) -> None:
-        for buffer in (self.values[channel], self.measured[channel]):
-            buffer[: self.end - rows] = buffer[rows : self.end]
+
+@kernel
+def _advance(clock: Array, values: Array, measured: Array) -> None:
+    if clock[END] == CAPACITY + SLACK:
+        for c in range(len(values)):
+            for t in range(CAPACITY):
+                values[c, t] = values[c, t + SLACK]
+            for t in range(CAPACITY):
+                measured[c, t] = measured[c, t + SLACK]
+        clock[END] = CAPACITY
+    clock[END] += 1
+    clock[STEPS] += 1
 
 
-@entry_kernel
+@kernel
 def _push(past: HistoryView, scales: Scales, row: Array, fills: Array) -> None:
     for c in range(len(row)):
         series, measured = past.values[c, : past.end], past.measured[c, : past.end]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.kernel import Array, clip, kernel, scratch
 
 SPAN = 512
 REFRESH, YOUNG = 16, 64  # Rows between two refreshes, and the age up to which every row has one.
@@ -31,11 +31,10 @@ class Scales(NamedTuple):
     pulse: Array
     jump: Array  # The last one away from the centre,
     since_jump: Array  # and the rows since then.
-    scratch: Array
 
 
 def new_scales(channels: int) -> Scales:
-    scales = Scales(*np.zeros((len(Scales._fields) - 1, channels)), np.empty(SPAN))  # type: ignore[call-arg]
+    scales = Scales(*np.zeros((len(Scales._fields), channels)))
     scales.scale[:] = scales.calm[:] = scales.spread[:] = 1
     return scales
 
@@ -59,7 +58,7 @@ def rescale(scales: Scales, c: int, series: Array, measured: Array, age: int) ->
     surprised = abs(series[-1] - series[-2]) > JUMP * move[c]
     if not (measured[-1] and (surprised or age < YOUNG or (age + c) % REFRESH == 0 or not measured[-2])):
         return
-    span, sizes = min(age, SPAN), scales.scratch
+    span, sizes = min(age, SPAN), scratch(SPAN, np.float64)
     recent, real, count = series[-span:], measured[-span:], 0
     for t in range(span):
         count += real[t]

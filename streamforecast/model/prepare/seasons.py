@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import TRACE, Array, allocating_kernel, clip, entry_kernel, kernel
+from streamforecast.core.kernel import TRACE, Array, clip, kernel, scratch
+from streamforecast.core.program import Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.prepare.history import LONGEST_SEASON, History, HistoryView
 
@@ -45,20 +46,15 @@ class Seasons(Stateful):
         movements, products = np.zeros((2, channels, LAGS), np.float32)
         self.running = Autocorrelation(movements, products, np.zeros(channels), np.zeros(channels))
 
-    def step(self, history: History) -> None:
-        _correlate(self.running, history.view)
-        # Each channel has one search in so many rows, for its first and its second season in turn.
-        every = SEARCH_EVERY if history.steps > YOUNG else YOUNG_SEARCH_EVERY
-        turn, first = divmod(history.steps, every)
-        for c in range(first, len(history.age), every):
-            rank = 1 if self._given else turn % 2
-            _search(self.running.products[c], history.age[c], history.day, rank, history.seasons[c])
+    def calls(self, history: History) -> Steps:
+        yield call(_correlate, self.running, history.view)
+        yield call(_review, history.view, self.running.products, bool(self._given))
 
     def skip(self, history: History, steps: int) -> None:
         self.running.movements[:, (np.arange(min(steps, LAGS)) - history.steps) % LAGS] = 0
 
 
-@entry_kernel
+@kernel
 def _correlate(running: Autocorrelation, past: HistoryView) -> None:
     movements, products, deviation, mean = running
     head = -past.steps % LAGS
@@ -70,8 +66,9 @@ def _correlate(running: Autocorrelation, past: HistoryView) -> None:
             mean[c] += (deviation[c] - mean[c]) / min(past.steps, MEMORY)
             movement = clip(deviation[c] - mean[c], LARGEST_MOVEMENT)
             movements[c, head] = movement if abs(movement) > LEAST_MOVEMENT else 0.0  # Never subnormal, which is slow.
-            _accumulate(products[c, : LAGS - head], movements[c, head:], movements[c, head])
-            _accumulate(products[c, LAGS - head :], movements[c, :head], movements[c, head])
+            lags = min(past.steps, LAGS)  # Longer ones have had no products yet.
+            _accumulate(products[c, : min(LAGS - head, lags)], movements[c, head:], movements[c, head])
+            _accumulate(products[c, LAGS - head : lags], movements[c, :head], movements[c, head])
 
 
 @kernel
@@ -80,7 +77,15 @@ def _accumulate(products: Array, earlier: Array, movement: float) -> None:
         products[lag] = np.float32(1 - 1 / MEMORY) * products[lag] + (movement * earlier[lag] + np.float32(TRACE))
 
 
-@allocating_kernel
+@kernel
+def _review(past: HistoryView, products: Array, given: bool) -> None:
+    """Each channel has one search in so many rows, for its first and its second season in turn."""
+    every = SEARCH_EVERY if past.steps > YOUNG else YOUNG_SEARCH_EVERY
+    for c in range(past.steps % every, len(products), every):
+        _search(products[c], past.age[c], past.day, 1 if given else past.steps // every % 2, past.seasons[c])
+
+
+@kernel
 def _search(products: Array, age: int, day: int, rank: int, seasons: Array) -> None:
     """Choose `seasons[rank]`: the length whose multiples stand highest above the lags around them."""
     first, incumbent = seasons[0] if rank else 0, seasons[rank]
@@ -88,7 +93,9 @@ def _search(products: Array, age: int, day: int, rank: int, seasons: Array) -> N
     if lags < FEWEST_LAGS or products[0] < LEAST_VARIANCE or (rank and not first):
         seasons[1] = 0
         return
-    correlation, running = _correlation(products, age, first, lags), np.zeros(lags + 1)
+    correlation, running = scratch(lags, np.float64), scratch(lags + 1, np.float64)
+    _correlation(products, age, first, correlation)
+    running[0] = 0
     for lag in range(lags):
         running[lag + 1] = running[lag] + correlation[lag]
 
@@ -111,17 +118,16 @@ def _search(products: Array, age: int, day: int, rank: int, seasons: Array) -> N
         seasons[1] = 0
 
 
-@allocating_kernel
-def _correlation(products: Array, age: int, first: int, lags: int) -> Array:
+@kernel
+def _correlation(products: Array, age: int, first: int, out: Array) -> None:
     """The autocorrelation; given a first season, that of what it leaves unexplained."""
-    plain, left = np.zeros(lags + first), np.zeros(lags)
+    plain = scratch(len(out) + first, np.float64)
     for lag in range(len(plain)):
         plain[lag] = products[lag] / products[0] * age / (age - lag)
-    if not first:
-        return plain
-    for lag in range(first + first // 2, lags):
-        left[lag] = (plain[lag] - (plain[lag - first] + plain[lag + first]) / 2) / max(1 - plain[first], 0.05)
-    return left
+    for lag in range(len(out)):
+        out[lag] = 0.0 if first else plain[lag]
+    for lag in range(first + first // 2, len(out) if first else 0):
+        out[lag] = (plain[lag] - (plain[lag - first] + plain[lag + first]) / 2) / max(1 - plain[first], 0.05)
 
 
 @kernel

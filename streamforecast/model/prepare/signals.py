@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, entry_kernel, kernel
+from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.prepare import error_values, late, sleep
 from streamforecast.model.prepare.counters import Counters, count, counts_like_one, new_counters
@@ -51,23 +53,22 @@ class Signals(Stateful):
         self.verdicts = np.zeros((len(Verdicts._fields), n), np.int64)
         self._verdicts = Verdicts(*self.verdicts)
         self._verdicts.retracted_from[:] = NEVER
-        self.was_reset = False
+        self.encoded, self.any_reading = np.zeros(n), np.zeros(1, np.bool_)
 
-    def encode(self, row: Array, history: History, fills: Array) -> tuple[Array, bool]:
-        """The row's signals, and whether it held any reading. Infinities in `row` become NaN; `fills` may change."""
-        signals, step = np.empty(len(row)), history.steps
-        if screen_row(self.screen, self._declared, self._verdicts, step, row, signals):
-            self._revise(history)
-        any_reading, self.was_reset = _encode(
-            self.channels, self.screen, self.counters, self._verdicts, self._declared, step, history.day, row, fills,
-            signals,
-        )  # fmt: skip
-        return signals, any_reading
+    def encoding(self, row: Array, history: History, fills: Array, date_resets: Callable[[], None]) -> Steps:
+        """Write `encoded` and `any_reading`. Infinities in `row` become NaN, and `fills` may change."""
+        screen, verdicts, declared = self.screen, self._verdicts, self._declared
+        step, day = history.view.steps, history.view.day
+        yield call(screen_row, screen, declared, verdicts, step, row, self.encoded).then(partial(self._revise, history))
+        yield call(
+            _encode, self.channels, screen, self.counters, verdicts, declared, step, day, row, fills, self.encoded,
+            self.any_reading,
+        ).then(date_resets)  # fmt: skip
 
-    def date_resets(self, time_of: Callable[[int], datetime | None], period: float | None) -> None:
-        """Call this after a row at which a counter `was_reset`."""
+    def date_resets(self, time_of: Callable[..., datetime | None], period: float | None) -> None:
+        """For a row at which a counter was reset. `time_of` takes a step and the period."""
         for c in np.flatnonzero(self.counters.schedules["noted"]):
-            follow_calendar(self.counters.schedules[c], time_of, period)
+            follow_calendar(self.counters.schedules[c], partial(time_of, period=period), period)
 
     def _revise(self, history: History) -> None:
         """Hand over the readings in doubt that have proved real, and forget first readings that have not."""
@@ -88,17 +89,14 @@ class Signals(Stateful):
             history, channel, self.channels.kinds[channel], self.channels.offset[channel], steps, readings, trusted
         )
 
-    def decode(self, band: Array, history: History) -> Array:
+    def decoding(self, band: Array, history: History, decoded: Array) -> Steps:
         """Point, lower and upper as signals, (3, channels, horizon), to readings, (3, horizon, channels)."""
-        decoded = np.empty((3, band.shape[2], band.shape[1]))
-        _decode(self.channels, self.screen, self.counters, self._bounds, history.steps - 1, history.day, band, decoded)
-        return decoded
+        steps, day = history.view.steps, history.view.day
+        yield call(_decode, self.channels, self.screen, self.counters, self._bounds, steps, day, band, decoded)
 
-    def report(self) -> tuple[Array, Array]:
-        """What to take off a signal to get a reading, and the verdicts, with the retractions since the last report."""
-        verdicts = self.verdicts.copy()
+    def mark_reported(self) -> None:
+        """A retraction stands in the verdicts until this."""
         self._verdicts.retracted_from.fill(NEVER)
-        return self.channels.offset - self.channels.shift, verdicts
 
     def awaits_row(self, history: History) -> bool:
         """Whether even an empty row now says something: a channel is at rest, or a doubt is to be settled."""
@@ -121,7 +119,7 @@ def _new_channels(kinds: Array) -> Channels:
     return Channels(kinds.copy(), np.full(n, np.nan), np.zeros(n), np.zeros(n), np.zeros(n, ZEROS), sleep.new_sleep(n))
 
 
-@entry_kernel
+@kernel
 def _encode(
     channels: Channels,
     screen: Screen,
@@ -133,12 +131,13 @@ def _encode(
     row: Array,
     fills: Array,
     signals: Array,
-) -> tuple[bool, bool]:
-    """Whether there was any reading, and any reset. `signals` holds the trusted readings at first."""
-    any_reading = any_reset = False
+    any_reading: Array,
+) -> bool:
+    """Whether any counter was reset. `signals` holds the trusted readings at first."""
+    any_reading[0] = any_reset = False
     for c in range(len(row)):
         reading, sleeper, missing = signals[c], channels.sleep[c], np.isnan(row[c])
-        any_reading |= not missing
+        any_reading[0] |= not missing
         verdicts.reset[c], verdicts.asleep[c] = False, missing and is_asleep(sleeper, step)
         if not np.isnan(reading):
             note_reading(sleeper, channels.kinds[c], step, day, reading)
@@ -169,7 +168,7 @@ def _encode(
         doubt, channels.shift[c] = screen.channels[c], 0.0
         if doubt.doubt_from != NEVER and doubt.followed and kind != RATE:
             channels.shift[c] = _signal(kind, doubt.doubted, channels.last[c], channels.offset[c]) - fills[c]
-    return any_reading, any_reset
+    return any_reset
 
 
 @kernel
@@ -183,17 +182,18 @@ def _signal(kind: int, reading: float, last: float, offset: float) -> float:
     return reading + offset
 
 
-@entry_kernel
+@kernel
 def _decode(
     channels: Channels,
     screen: Screen,
     counters: Counters,
     bounds: Array,
-    step: int,
+    steps: int,
     day: int,
     band: Array,
     decoded: Array,
 ) -> None:
+    step = steps - 1
     for c in range(len(bounds)):
         kind, last, shift, out = channels.kinds[c], channels.last[c], channels.shift[c], decoded[:, :, c]
         if kind == GAUGE and screen.channels[c].confirmed_from != NEVER:  # The blend has yet to see who lags behind.

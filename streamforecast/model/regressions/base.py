@@ -21,6 +21,19 @@ class Regression(Stateful, ABC):
 
     A subclass sees every column centred on its median and divided by a robust scale. These units stay
     put while they fit the stored samples. Once they do not, they are renewed and the samples learned again.
+
+    Parameters
+    ----------
+    inputs, outputs  How many numbers go in, and how many come out.
+
+    Examples
+    --------
+    >>> from streamforecast.model.regressions import REGRESSIONS
+    >>> line = REGRESSIONS["linear"](inputs=1, outputs=1)
+    >>> for x in range(50):
+    ...     line.learn([x], [2 * x])
+    >>> line.predict([20]).round()
+    array([40.])
     """
 
     def __init__(self, inputs: int, outputs: int) -> None:

@@ -1,4 +1,7 @@
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from river.drift import PageHinkley
 
 from streamforecast import Expert
 from streamforecast.model.combine import drift
@@ -31,6 +34,17 @@ def test_where_nothing_can_be_forecast_it_is_as_good_as_the_last_value():
     assert relative_error(points(values), values, 1500).mean() < 1.01
 
 
+@given(st.integers(0, 1000), st.floats(0, 2))
+def test_the_drift_test_agrees_with_rivers(seed, rise):
+    observed = np.random.default_rng(seed).normal(0, 0.4, drift.WATCHED) + rise * (np.arange(drift.WATCHED) > 20)
+    detector = PageHinkley(drift.FEWEST, drift.TOLERATED, drift.THRESHOLD, alpha=1, mode="up")
+    for t, value in enumerate(observed):
+        detector.update(value)
+        assert drift.has_risen(observed[: t + 1]) == detector.drift_detected
+        if detector.drift_detected:
+            break
+
+
 def test_drift_is_noticed_and_speeds_up_relearning(monkeypatch):
     values = np.random.default_rng(0).normal(size=(1900, 2))
     values[1:, 0] = values[1:, 0] / 5 + np.where(np.arange(1, 1900) < 1500, 1, -1) * values[:-1, 1]
@@ -39,7 +53,7 @@ def test_drift_is_noticed_and_speeds_up_relearning(monkeypatch):
         model, drifting, point = model_for(values, 1, experts=["autoregression"]), [], []
         for row in values:
             point.append(bands(model, [row])[0, 0])
-            drifting.append(model._engine.history.drifting[0])
+            drifting.append(model._running().history.drifting[0])
         return np.flatnonzero(drifting), relative_error(np.array(point), values, 300)[0]
 
     rows, error = run()

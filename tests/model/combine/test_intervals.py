@@ -81,6 +81,6 @@ def test_the_interval_slopes_are_those_of_the_pinball_loss():
             total += (0.05 * width + np.maximum(sign * batch[0, -4:] - width, 0)).sum()
         return total
 
-    slopes, model = np.zeros((1, 14), np.float32), intervals.WidthModel(controls, 40, 2.0, 0.05, controls.copy())
+    slopes, model = np.zeros((1, 14), np.float32), intervals.WidthModel(controls, 40, 2.0, 0.05)
     intervals._slopes(model, outputs.astype(np.float32), batch, slopes)
     np.testing.assert_allclose(slopes, numeric_slopes(loss, outputs, 1e-6), atol=1e-4)

@@ -20,5 +20,5 @@ def test_the_pooled_slopes_are_those_of_its_absolute_error():
         return 2 * np.nansum(np.abs(outputs[0, :4] + (shares * advice).sum(0) - batch[0, -4:]))
 
     slopes = np.zeros(outputs.shape, np.float32)
-    pooled._slopes(outputs.astype(np.float32), batch, slopes)
+    pooled._slopes(4, outputs.astype(np.float32), batch, slopes)
     np.testing.assert_allclose(slopes, numeric_slopes(loss, outputs, 1e-6), atol=1e-4)

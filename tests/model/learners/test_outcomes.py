@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamforecast.core.program import Program, call
 from streamforecast.core.simd import LANES
 from streamforecast.model.learners import outcomes
 from tests.model.signals import pushed
@@ -24,8 +25,8 @@ def test_the_smooth_median_has_no_more_absolute_error_than_the_mean(seed):
 
 def followed(series, lags):
     *_, history = pushed(series[:, None])
-    history.swing[:], out, scratch = 1, np.zeros(12), outcomes.new_outcomes(1, 12, len(lags))
-    outcomes.median_outcome(history.view, 0, np.array(lags), np.ones(len(lags), np.float32), scratch, out)
+    history.swing[:], out, weights = 1, np.zeros(12), np.ones(len(lags), np.float32)
+    Program([call(outcomes.median_outcome, history.view, 0, np.array(lags), weights, np.zeros((1, 2, 12)), out)]).run()
     return out
 
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from streamforecast.model.prepare.history import History
 from streamforecast.model.prepare.seasons import LAGS, MEMORY, Seasons
-from tests.model.signals import points, relative_error
+from tests.model.signals import points, pushed, relative_error
 
 T = np.arange(4500)
 RANDOM = np.random.default_rng(0)
@@ -15,10 +14,8 @@ def cycle(length):
 
 
 def watch(series):
-    history, seasons = History(1), Seasons(1, None)
-    for value in series:
-        history.push(np.array([value]), np.zeros(1))
-        seasons.step(history)
+    seasons = Seasons(1, None)
+    *_, history = pushed(series[:, None], seasons.calls)
     return history, seasons
 
 

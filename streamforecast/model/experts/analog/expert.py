@@ -1,9 +1,12 @@
 """What followed the moments that looked most like this one."""
 
-from streamforecast.core.kernel import Array, clip, entry_kernel
+import numpy as np
+
+from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.model.experts.analog.search import ANALOGS, NeighbourSearch
 from streamforecast.model.experts.base import Expert, Setup
-from streamforecast.model.learners.outcomes import Outcomes, median_outcome, new_outcomes
+from streamforecast.model.learners.outcomes import median_outcome
 from streamforecast.model.learners.ridge import Ridge
 from streamforecast.model.prepare.history import FARTHEST, History, HistoryView
 
@@ -19,21 +22,23 @@ class Analog(Expert):
         super().__init__(setup)
         self.search = NeighbourSearch(setup.channels)
         self.ridge = Ridge(setup.channels, setup.horizon, CORRECTORS, memory=1000, penalty=20.0)
-        self._outcomes = new_outcomes(setup.channels, setup.horizon, ANALOGS)
+        self._deviations = np.zeros((setup.channels, 2, setup.horizon))
 
-    def step(self, history: History, out: Array) -> None:
-        _forecast(history.view, *self.search.step(history), self._outcomes, out, self.ridge.inputs)
-        self.ridge.step(history, out)
+    def calls(self, history: History, out: Array) -> Steps:
+        search = self.search
+        yield from search.calls(history)
+        yield call(_forecast, history.view, search.lags, search.weights, self._deviations, out, self.ridge.inputs)
+        yield from self.ridge.calls(history, out)
 
     def skip(self, history: History, steps: int) -> None:
         self.ridge.skip()
 
     def deviations(self) -> Array:
-        return self._outcomes.deviations
+        return self._deviations
 
 
-@entry_kernel
-def _forecast(past: HistoryView, lags: Array, weights: Array, outcomes: Outcomes, out: Array, inputs: Array) -> None:
+@kernel
+def _forecast(past: HistoryView, lags: Array, weights: Array, deviations: Array, out: Array, inputs: Array) -> None:
     now, horizon, swing, boxes = past.end - 1, out.shape[1], past.swing, past.boxes
     for c in range(len(out)):
         series, row, limit = past.values[c], inputs[c], FARTHEST * swing[c]
@@ -45,7 +50,7 @@ def _forecast(past: HistoryView, lags: Array, weights: Array, outcomes: Outcomes
             row[-1] += weight * clip(apart, limit)
             for i, back in enumerate(LOOKBACKS):
                 row[i] += weight * clip(series[then - back] - series[now - back] - apart, limit)
-        median_outcome(past, c, lags[c], weights[c], outcomes, out[c])
+        median_outcome(past, c, lags[c], weights[c], deviations, out[c])
         nearer = 0.0
         for i, box in enumerate(OWN_BOXES):
             row[len(LOOKBACKS) + i], nearer = boxes[c, box] - nearer, boxes[c, box]

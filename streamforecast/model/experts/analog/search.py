@@ -5,15 +5,17 @@ Each candidate's distance is updated as it and the present move on together, so 
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, Single, allocating_kernel, kernel
+from streamforecast.core.kernel import Array, Single, clear, kernel, scratch
+from streamforecast.core.program import Steps, call
+from streamforecast.core.simd import LANES, filled, load, store, tagged
 from streamforecast.core.state import Stateful
-from streamforecast.model.prepare.history import FARTHEST, GROUP, History
+from streamforecast.model.prepare.history import FARTHEST, GROUP, History, HistoryView
 
 f32 = np.float32
 # Candidates are dealt into buckets, and only the best of each compete, which vectorises. The number of buckets has no
 # factor in common with most seasons, so that moments at the same phase seldom meet.
-BUCKETS = 129
-SEARCHED, NEWEST = 32 * BUCKETS, 12
+BUCKETS, DEPTH_BITS = 129, 5
+SEARCHED, NEWEST = 2**DEPTH_BITS * BUCKETS, 12
 OLDEST = SEARCHED + NEWEST - 1  # Candidate j is the moment OLDEST - j rows ago.
 ANALOGS = 32
 SHAPE_MEMORY = 14  # The memory of the comparison, in rows.
@@ -22,6 +24,7 @@ GROUP_SHARE = 0.7  # How much of a distance is that of the whole group of channe
 EDGE_FACTOR, EDGE_MARGIN = 1.02, 0.1  # Weights reach zero this far beyond the furthest neighbour.
 # A score is a rounded distance with its candidate in the low bits, so one minimum finds both.
 INDEX_BITS, RESOLUTION, EXCLUDED = 13, 2**16, 2**18 - 1
+UNMEASURED = 1e30  # The distance of a candidate that is a fill.
 
 
 class NeighbourSearch(Stateful):
@@ -29,46 +32,44 @@ class NeighbourSearch(Stateful):
         self.offsets = np.zeros((channels, SEARCHED), f32)  # The running mean of the present less each candidate,
         self.shapes = np.zeros((channels, SEARCHED), f32)  # and the running deviation from it, both in `unit`.
         self.unit = np.ones(channels)
+        self.lags, self.weights = np.zeros((channels, ANALOGS), np.int64), np.zeros((channels, ANALOGS), f32)
 
-    def step(self, history: History) -> tuple[Array, Array]:
-        """How many rows ago each neighbour was, and weights that sum to one or zero; both (channels, ANALOGS)."""
-        h = history
-        return _search(h.values, h.measured, h.end, h.age, h.calm, self.unit, self.offsets, self.shapes)
+    def calls(self, history: History) -> Steps:
+        """Write how many rows ago each neighbour was, and weights that sum to one or zero."""
+        yield call(_search, history.view, self.unit, self.offsets, self.shapes, self.lags, self.weights)
 
 
-@allocating_kernel
-def _search(
-    values: Array, measured: Array, end: int, age: Array, calm: Array, unit: Array, offsets: Array, shapes: Array
-) -> tuple[Array, Array]:
-    lags, weights = np.empty((len(age), ANALOGS), np.int64), np.empty((len(age), ANALOGS), f32)
-    distances, means = np.empty((min(GROUP, len(age)), SEARCHED), f32), np.empty(GROUP, f32)
-    shared, best, oldest = np.empty(SEARCHED, f32), np.empty(BUCKETS, np.int32), end - 1 - OLDEST
+@kernel
+def _search(past: HistoryView, unit: Array, offsets: Array, shapes: Array, lags: Array, weights: Array) -> None:
+    age, calm, oldest = past.age, past.calm, past.end - 1 - OLDEST
+    distances, means = scratch((min(GROUP, len(age)), SEARCHED + LANES), f32), scratch(GROUP, f32)
+    shared, best = scratch(SEARCHED + LANES, f32), scratch(BUCKETS, np.int32)
     for first in range(0, len(age), GROUP):
-        members, started = min(GROUP, len(age) - first), 0
-        for j in range(SEARCHED):
-            shared[j] = 0
+        members, started, reach = min(GROUP, len(age) - first), 0, 0
+        for c in range(first, first + members):
+            started, reach = started + (age[c] > 0), max(reach, age[c])
+        start = max(SEARCHED - reach - BUCKETS, 0) // BUCKETS * BUCKETS  # Older moments lie well before the first row.
+        clear(shared[start:])
         for m in range(members):
-            c, own = first + m, distances[m]
+            c, own = first + m, distances[m, start:]
             rescale, unit[c] = f32(min(unit[c] / calm[c], 2.0)), calm[c]
-            total = _compare(values[c, oldest:end], calm[c], rescale, offsets[c], shapes[c], own)
-            means[m] = total / SEARCHED + 1e-3
-            started += age[c] > 0
-            share = f32(1) / means[m]
-            for j in range(SEARCHED):
-                shared[j] += share * own[j]
+            series = past.values[c, oldest + start : past.end]
+            total = _compare(series, calm[c], rescale, offsets[c, start:], shapes[c, start:], own)
+            means[m] = total / (SEARCHED - start) + 1e-3
+            _pool(own, f32(1) / means[m], past.measured[c, oldest + start :], shared[start:SEARCHED])
         for m in range(members):
-            c = first + m
             own_share, group_share = f32((1 - GROUP_SHARE) / means[m]), f32(GROUP_SHARE / max(started, 1))
-            best_of_buckets(distances[m], own_share, shared, group_share, measured[c, oldest:end], best)
-            choose(best, lags[c], weights[c])
-    return lags, weights
+            best_of_buckets(distances[m], own_share, shared, group_share, start, best)
+            choose(best, lags[first + m], weights[first + m])
 
 
 @kernel
 def _compare(series: Array, unit: float, rescale: Single, offsets: Array, shapes: Array, distances: Array) -> Single:
     now, inverse, total = series[len(series) - 1], 1 / unit, f32(0)
-    for j in range(SEARCHED):
-        apart = min(max(f32((now - series[j]) * inverse), f32(-FARTHEST)), f32(FARTHEST))
+    for j in range(len(offsets)):  # On its own, as a loop with any float64 gets vectors of half the length.
+        distances[j] = (now - series[j]) * inverse
+    for j in range(len(offsets)):
+        apart = min(max(distances[j], f32(-FARTHEST)), f32(FARTHEST))
         offset, shape = rescale * offsets[j], rescale * shapes[j]
         deviation = apart - offset + f32(1e-9)  # Never subnormal, which is slow.
         offsets[j] = offset + deviation * f32(1 / SHAPE_MEMORY)
@@ -79,18 +80,28 @@ def _compare(series: Array, unit: float, rescale: Single, offsets: Array, shapes
 
 
 @kernel
-def best_of_buckets(
-    own: Array, own_share: Single, shared: Array, group_share: Single, real: Array, best: Array
-) -> None:
-    """Write the best score of each bucket. Candidate j is in bucket j % BUCKETS."""
+def _pool(own: Array, share: Single, measured: Array, shared: Array) -> None:
+    """Add a channel's distances to those of its group, and then rule out its fills."""
+    for j in range(len(shared)):
+        shared[j] += share * own[j]
+        own[j] += f32(UNMEASURED) * f32(np.int32(not measured[j]))
+    store(own, len(shared), filled(UNMEASURED))
+
+
+@kernel
+def best_of_buckets(own: Array, own_share: Single, shared: Array, group_share: Single, start: int, best: Array) -> None:
+    """Write the best score of each bucket, of the candidates from `start` on. Candidate j is in bucket j % BUCKETS."""
+    least = scratch(BUCKETS + LANES, f32)
+    for first in range(0, BUCKETS, LANES):
+        nearest = filled(np.inf)
+        for depth in range(start // BUCKETS, 2**DEPTH_BITS):
+            j = depth * BUCKETS + first
+            nearest = min(tagged(own_share * load(own, j) + group_share * load(shared, j), depth, DEPTH_BITS), nearest)
+        store(least, first, nearest)
     for bucket in range(BUCKETS):
-        best[bucket] = EXCLUDED << INDEX_BITS | bucket
-    for start in range(0, len(own), BUCKETS):
-        for bucket in range(BUCKETS):
-            j = np.uint64(start + bucket)
-            distance = min(f32(RESOLUTION) * (own_share * own[j] + group_share * shared[j]), f32(EXCLUDED - 1))
-            score = np.int32(np.int32(distance if real[j] else f32(EXCLUDED)) << INDEX_BITS | start + bucket)
-            best[bucket] = min(best[bucket], score)
+        distance = EXCLUDED if least[bucket] > f32(1e10) else np.int32(min(RESOLUTION * least[bucket], EXCLUDED - 1))
+        depth = f32(least[bucket]).view(np.int32) & 2**DEPTH_BITS - 1
+        best[bucket] = distance << INDEX_BITS | depth * BUCKETS + bucket
 
 
 @kernel

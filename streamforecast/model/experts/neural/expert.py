@@ -1,10 +1,12 @@
 """The Hurst-tuned network."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, entry_kernel, kernel
+from streamforecast.core.kernel import Array, copy, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.experts.neural import hurst
 from streamforecast.model.experts.neural.marquardt import Patterns, absorb, draw, improve, new_patterns
@@ -76,14 +78,14 @@ class Neural(Expert):
         self._start, self._batch, self._spectra = start, new_patterns(), hurst.new_spectra()
         self._paths = Paths(self._batch.inputs, np.zeros(steps), np.zeros(LEAD_IN + steps), np.zeros((2, AREA_ROWS)))
 
-    def step(self, history: History, out: Array) -> None:
+    def calls(self, history: History, out: Array) -> Steps:
         past, state = history.view, self.arrays
-        _train(past, state, self.energy, self._start, self._batch)
-        _forecast(past, state, self.energy, self.direction, self._spectra, self._paths)
-        out[:] = state.latest
+        yield call(_train, past, state, self.energy, self._start, self._batch)
+        yield call(_forecast, past, state, self.energy, self.direction, self._spectra, self._paths)
+        yield call(copy, state.latest, out)
 
-    def details(self) -> dict[str, Array]:
-        return {"hurst": self.arrays.exponents[:, 0].copy(), "delay": self.arrays.delay.copy()}
+    def shown(self) -> dict[str, tuple[Array, Callable[[Array], Array]]]:
+        return {"hurst": (self.arrays.exponents, _measured), "delay": (self.arrays.delay, np.asarray)}
 
     def scenarios(self, history: History, count: int, seed: int) -> Array:
         """How noisy runs depart from the forecast, (count, horizon, channels), as normal scores at each step."""
@@ -98,7 +100,11 @@ class Neural(Expert):
         return ndtri((paths.argsort(0).argsort(0)[:count] + 0.5) / runs).swapaxes(1, 2)
 
 
-@entry_kernel
+def _measured(exponents: Array) -> Array:
+    return exponents[:, 0]
+
+
+@kernel
 def _train(past: HistoryView, state: NeuralState, energy: bool, start: Array, batch: Patterns) -> None:
     for c in range(len(state.weights)):
         scaling = Scaling(past.centre[c], past.spread[c], past.scale[c], state.delay[c], energy)
@@ -111,7 +117,7 @@ def _train(past: HistoryView, state: NeuralState, energy: bool, start: Array, ba
             state.damping[c] = improve(batch, patterns, curvature, state.descent[c], start, weights, state.damping[c])
 
 
-@entry_kernel
+@kernel
 def _forecast(
     past: HistoryView, state: NeuralState, energy: bool, direction: int, spectra: hurst.Spectra, paths: Paths
 ) -> None:

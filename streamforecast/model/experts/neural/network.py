@@ -5,6 +5,7 @@ it as an input, and forecasts the area ahead. It works in float32, on values div
 Indices are cast to unsigned where Numba's check for negative ones would keep a loop from vectorising.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ class Scaling(NamedTuple):
     energy: bool
 
 
+@cache
 def initial_weights() -> Array:
     """Each hidden unit starts on one input, so that a few rows can teach the output weights. These start at 0."""
     first = np.random.default_rng(0).normal(0, 0.02, (HIDDEN, INPUTS))

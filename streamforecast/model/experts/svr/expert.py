@@ -1,17 +1,19 @@
 """The separation method: separate, describe each source's window, forecast it with an SVR, and remix."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, entry_kernel
+from streamforecast.core.kernel import Array, clip, kernel, scratch
+from streamforecast.core.program import Steps, call
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.experts.svr.features import Features, new_windows
 from streamforecast.model.experts.svr.samples import cut, new_samples
 from streamforecast.model.experts.svr.separation import Separation, Unseparated
 from streamforecast.model.experts.svr.solver import SlidingSvr
 from streamforecast.model.experts.svr.whitening import ICA_GROUP
-from streamforecast.model.learners.knots import Knots, between
+from streamforecast.model.learners.knots import Knots, between, place_knots
 from streamforecast.model.prepare.history import History, HistoryView
 
 DEFAULT_WINDOW = 512
@@ -37,48 +39,42 @@ class Svr(Expert):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         channels, window = setup.channels, setup.window or DEFAULT_WINDOW
-        self._knots = knots = Knots(setup.horizon, per_octave=1, furthest=window // 2)  # Half the samples have targets.
+        self._knots = knots = place_knots(
+            setup.horizon, per_octave=1, furthest=window // 2
+        )  # Half the samples have targets.
         self.separation = self.separator(channels)
-        self.samples = new_samples(channels, window, len(knots))
+        self.samples = new_samples(channels, window, knots.size)
         self.features = Features(channels)
-        self.svr = SlidingSvr(channels, window, len(knots))
-        shape = channels, len(knots)
+        self.svr = SlidingSvr(channels, window, knots.size)
+        shape = channels, knots.size
         pending = np.zeros((*shape, knots.ahead[-1]), np.float32)
         self.shrinkage = Shrinkage(np.full(shape, SHRINK_CEILING), np.zeros(shape), pending)
-        self._batch, self._moves, self._changes = new_windows(channels), np.zeros(shape), np.zeros(len(knots))
 
-    def step(self, history: History, out: Array) -> None:
-        past, separation, knots, batch = history.view, self.separation, self._knots, self._batch
-        separation.update(history)
-        cut(past, self.samples, separation.unmixing, knots.ahead, batch)
-        self.features.extract(batch)
-        self.svr.step(batch, self.samples, past.drifting, self._moves)
-        _remix(past, self.shrinkage, separation.mixing, self._moves, knots.ahead, knots.places, self._changes, out)
+    def calls(self, history: History, out: Array) -> Steps:
+        past, separation, knots, batch = history.view, self.separation, self._knots, new_windows(len(out))
+        moves = np.zeros((len(out), knots.size))
+        yield from separation.calls(history)
+        yield call(cut, past, self.samples, separation.unmixing, knots.ahead, batch)
+        yield from self.features.calls(batch)
+        yield from self.svr.calls(batch, self.samples, past.drifting, moves)
+        yield call(_remix, past, self.shrinkage, separation.mixing, moves, knots, out)
 
     def skip(self, history: History, steps: int) -> None:
         self.shrinkage.pending[:] = 0
 
-    def details(self) -> dict[str, Array]:
-        return self.separation.details()
+    def shown(self) -> dict[str, tuple[Array, Callable[[Array], Array]]]:
+        return self.separation.shown()
 
 
 class SeparatedSvr(Svr):
     separator = Separation
 
 
-@entry_kernel
-def _remix(
-    past: HistoryView,
-    shrinkage: Shrinkage,
-    mixing: Array,
-    moves: Array,
-    ahead: Array,
-    places: Array,
-    changes: Array,
-    out: Array,
-) -> None:
+@kernel
+def _remix(past: HistoryView, shrinkage: Shrinkage, mixing: Array, moves: Array, knots: Knots, out: Array) -> None:
     """Turn the sources' moves into each channel's changes, shrink those, and interpolate between the knots."""
     factors, typical, pending = shrinkage
+    ahead, places, changes = knots.ahead, knots.places, scratch(knots.size, np.float64)
     for c in range(len(out)):
         first, newest, series, scale = c - c % ICA_GROUP, past.end - 1, past.values[c], past.scale[c]
         for a in range(len(ahead)):

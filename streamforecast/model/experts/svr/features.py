@@ -1,11 +1,13 @@
 """From a window of a source to the input of its SVR: wavelet coefficients, then their principal components."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pywt
 
-from streamforecast.core.kernel import Array, entry_kernel, fade_and_add, kernel, short_dot
+from streamforecast.core.kernel import Array, fade_and_add, kernel, scratch, short_dot
+from streamforecast.core.program import Steps, call
 from streamforecast.core.state import Stateful
 
 WINDOW_ROWS = 32
@@ -20,6 +22,7 @@ UNIT_STEPS = 16
 LULL = 4.0  # A window's unit is at most this many of its own steps, so that forecasts die down with the source.
 
 
+@cache
 def wavelet_basis() -> tuple[Array, Array]:
     """The matrix that takes a window to its details, one fewer than its rows, and their weights, with the level's last.
 
@@ -33,7 +36,7 @@ def wavelet_basis() -> tuple[Array, Array]:
             rows.append(row)
             weights.append(AGE_DECAY**age * OCTAVE_DECAY**octave * (1 if age else PRESENT_WEIGHT))
     emphasis = np.array([*weights, PRESENT_WEIGHT])
-    return np.array(rows), emphasis / np.linalg.norm(emphasis)
+    return np.array(rows, np.float32), (emphasis / np.linalg.norm(emphasis)).astype(np.float32)
 
 
 class Windows(NamedTuple):
@@ -44,13 +47,12 @@ class Windows(NamedTuple):
     levels: Array  # and that value.
     vectors: Array  # Its features.
     units: Array  # The size of a step in it, in which its shape and its future are measured.
-    scratch: Array
 
 
 def new_windows(sources: int, batch: int = CUTS) -> Windows:
     shapes, vectors = (np.zeros((sources, batch, length), np.float32) for length in (WINDOW_ROWS, COMPONENTS))
     levels, units = np.zeros((2, sources, batch), np.float32)
-    return Windows(np.zeros((sources, batch), np.int64), shapes, levels, vectors, units, np.zeros(WINDOW_ROWS))
+    return Windows(np.zeros((sources, batch), np.int64), shapes, levels, vectors, units)
 
 
 class Pca(NamedTuple):
@@ -62,24 +64,22 @@ class Pca(NamedTuple):
 
 class Features(Stateful):
     def __init__(self, sources: int) -> None:
-        basis, weights = wavelet_basis()
-        self._basis, self._weights = basis.astype(np.float32), weights.astype(np.float32)
+        weights = wavelet_basis()[1]
         heaviest = np.eye(WINDOW_ROWS, dtype=np.float32)[np.argsort(-weights, kind="stable")[:COMPONENTS]]
         sizes, moments = (
             np.zeros((sources, WINDOW_ROWS), np.float32),
             np.zeros((sources, WINDOW_ROWS, WINDOW_ROWS), np.float32),
         )
         self.pca = Pca(np.zeros(sources, np.int64), sizes, moments, np.tile(heaviest, (sources, 1, 1)))
-        self._scratch = np.zeros((2, WINDOW_ROWS), np.float32)
 
-    def extract(self, batch: Windows) -> None:
+    def calls(self, batch: Windows) -> Steps:
         """Write the batch's vectors and units, after learning from each source's first window if it has a slot."""
-        _extract(batch, self.pca, self._basis, self._weights, self._scratch)
+        yield call(_extract, batch, self.pca, *wavelet_basis())
 
 
-@entry_kernel
-def _extract(batch: Windows, pca: Pca, basis: Array, weights: Array, scratch: Array) -> None:
-    windows, coefficients = batch.shapes, scratch[0]
+@kernel
+def _extract(batch: Windows, pca: Pca, basis: Array, weights: Array) -> None:
+    windows, coefficients, moved = batch.shapes, scratch(WINDOW_ROWS, np.float32), scratch(WINDOW_ROWS, np.float32)
     for s in range(len(windows)):
         for b in range(windows.shape[1]):
             batch.units[s, b] = _transform(windows[s, b], batch.levels[s, b], basis, coefficients)
@@ -89,7 +89,7 @@ def _extract(batch: Windows, pca: Pca, basis: Array, weights: Array, scratch: Ar
             rate = np.float32(1 / min(pca.seen[s], PCA_MEMORY) if learning else 0.0)
             _standardise(coefficients, weights, pca.sizes[s], rate)
             if learning:
-                _track(coefficients, rate, pca.moments[s], pca.components[s], pca.seen[s] % COMPONENTS, scratch[1])
+                _track(coefficients, rate, pca.moments[s], pca.components[s], pca.seen[s] % COMPONENTS, moved)
             for k in range(COMPONENTS):
                 batch.vectors[s, b, k] = short_dot(coefficients, pca.components[s, k])
 

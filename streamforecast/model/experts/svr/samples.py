@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, entry_kernel, kernel
+from streamforecast.core.kernel import Array, clip, kernel, scratch
 from streamforecast.model.experts.svr.features import CUTS, WINDOW_ROWS, Windows
 from streamforecast.model.experts.svr.whitening import ICA_GROUP
 from streamforecast.model.prepare.history import CAPACITY, HistoryView
@@ -29,11 +29,11 @@ def new_samples(sources: int, slots: int, knots: int) -> Samples:
     return Samples(origins, np.full((sources, knots, slots), np.nan, np.float32), added, settled, revised)
 
 
-@entry_kernel
+@kernel
 def cut(past: HistoryView, samples: Samples, unmixing: Array, ahead: Array, batch: Windows) -> None:
     """Slide on by a row, and write the batch's windows, levels and slots."""
     origins, changes, added, settled, revised = samples
-    slots, windows, levels, window = batch.slots, batch.shapes, batch.levels, batch.scratch
+    slots, windows, levels, window = batch.slots, batch.shapes, batch.levels, scratch(WINDOW_ROWS, np.float64)
     now, shift = past.steps, past.end - 1 - past.steps  # Step t is in column t + shift of the history.
     size = origins.shape[1]
     for s in range(len(origins)):

@@ -1,10 +1,12 @@
 """Kurtosis FastICA on a rolling buffer, continued from its last solution on every row."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, dot, entry_kernel, kernel
+from streamforecast.core.kernel import Array, clear, clip, dot, kernel, scratch
+from streamforecast.core.program import Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.experts.svr.whitening import ICA_GROUP, direction, inner, rotate, whiten
 from streamforecast.model.prepare.history import History, HistoryView
@@ -32,10 +34,10 @@ class Unseparated(Stateful):
         self.unmixing = np.zeros((channels, ICA_GROUP))
         self.mixing = np.zeros((channels, ICA_GROUP))
 
-    def update(self, history: History) -> None:
-        _keep_apart(history.scale, self.unmixing, self.mixing)
+    def calls(self, history: History) -> Steps:
+        yield call(_keep_apart, history.scale, self.unmixing, self.mixing)
 
-    def details(self) -> dict[str, Array]:
+    def shown(self) -> dict[str, tuple[Array, Callable[[Array], Array]]]:
         return {}
 
 
@@ -62,19 +64,20 @@ class Separation(Unseparated):
             rotation=axes.copy(),
             sources=np.zeros(channels),
         )
-        self._scratch = np.zeros((2 * ICA_GROUP + 1, BUFFER), np.float32), np.zeros((5, ICA_GROUP, ICA_GROUP))
 
-    def update(self, history: History) -> None:
-        _separate(history.view, self.ica, self.unmixing, self.mixing, *self._scratch)
+    def calls(self, history: History) -> Steps:
+        yield call(_separate, history.view, self.ica, self.unmixing, self.mixing)
 
-    def details(self) -> dict[str, Array]:
-        return {"sources": self.ica.sources.copy(), "mixing": _dense(self.mixing), "unmixing": _dense(self.unmixing)}
+    def shown(self) -> dict[str, tuple[Array, Callable[[Array], Array]]]:
+        return {
+            "sources": (self.ica.sources, np.asarray),
+            "mixing": (self.mixing, _dense),
+            "unmixing": (self.unmixing, _dense),
+        }
 
 
 def _dense(blocks: Array) -> Array:
     channels = len(blocks)
-    if channels <= ICA_GROUP:
-        return blocks[:, :channels].copy()
     matrix = np.zeros((channels, channels))
     for first in range(0, channels, ICA_GROUP):
         matrix[first : first + ICA_GROUP, first : first + ICA_GROUP] = blocks[
@@ -91,8 +94,10 @@ def _keep_apart(scale: Array, unmixing: Array, mixing: Array) -> None:
         unmixing[c, c % ICA_GROUP], mixing[c, c % ICA_GROUP] = 1 / scale[c], scale[c]
 
 
-@entry_kernel
-def _separate(past: HistoryView, ica: Ica, unmixing: Array, mixing: Array, signals: Array, squares: Array) -> None:
+@kernel
+def _separate(past: HistoryView, ica: Ica, unmixing: Array, mixing: Array) -> None:
+    signals, squares = scratch((2 * ICA_GROUP + 1, BUFFER), np.float32), scratch((5, ICA_GROUP, ICA_GROUP), np.float64)
+    clear(squares)
     changes, rows, joined, axes, rotation, sources = ica
     values, measured, end, scale = past.values, past.measured, past.end, past.scale
     standard, separated, spare = signals[:ICA_GROUP], signals[ICA_GROUP : 2 * ICA_GROUP], signals[2 * ICA_GROUP]
@@ -103,6 +108,7 @@ def _separate(past: HistoryView, ica: Ica, unmixing: Array, mixing: Array, signa
         buffer, members, turned = changes[first:stop], joined[first:stop], rotation[first:stop]
         rows[group] += _record(values[first:stop], measured[first:stop], end, buffer, rows[group] % BUFFER)
         mixed = _admit(buffer, min(rows[group], BUFFER), members, turned) > 1
+        clear(standard[len(members) if mixed else ICA_GROUP :])
         complete = _standardise(buffer, scale[first:stop], members, standard, deviation, spare) if mixed else 0
         if complete > len(members):
             whiten(standard, axes[first:stop], square, images, whitener, colourer)

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, dot, entry_kernel, exp_negative, kernel
+from streamforecast.core.kernel import Array, clip, dot, exp_negative, kernel, scratch
+from streamforecast.core.program import Steps, call
+from streamforecast.core.simd import LANES, load, store
 from streamforecast.core.state import Stateful
 from streamforecast.model.experts.svr.features import COMPONENTS, Windows
 from streamforecast.model.experts.svr.samples import Samples
@@ -18,6 +20,8 @@ FADING, FADING_IN_DRIFT = 0.05, 1.0  # The oldest share of the window, over whic
 # Samples visited on each row: spread over the window, and like the present. Kernel rows are computed in threes, and
 # the present's own row goes with the first kind.
 SWEPT, NEAREST = 5, 3
+PROBES = 1 + SWEPT + NEAREST
+BLOCK = 2 * LANES  # Samples whose features lie side by side.
 TREND_RATE = 0.02
 TREND_CLIP = 0.7
 SIZE_MEMORY = 4096
@@ -35,22 +39,13 @@ def aligned(shape: tuple[int, ...]) -> Array:
 
 
 class SvrState(NamedTuple):
-    inputs: Array  # The samples' features, (sources, COMPONENTS, slots),
-    norms: Array  # their squared lengths,
-    units: Array  # and the units in which their targets are learned.
+    inputs: Array  # The samples' features and half their squared length, (sources, blocks, COMPONENTS + 1, BLOCK).
+    units: Array  # Those in which their targets are learned.
     duals: Array  # (sources, outputs, slots).
     trends: Array
     sizes: Array  # The typical size of each output's targets, over `counts` of them.
     counts: Array
     swept: Array
-
-
-class Visits(NamedTuple):
-    """Scratch space for the present and the samples that a row visits."""
-
-    slots: Array
-    probes: Array  # Their features.
-    rows: Array  # Their rows of K.
 
 
 class SlidingSvr(Stateful):
@@ -63,8 +58,7 @@ class SlidingSvr(Stateful):
 
     def __init__(self, sources: int, slots: int, outputs: int) -> None:
         self.arrays = SvrState(
-            inputs=aligned((sources, COMPONENTS, slots)),
-            norms=aligned((sources, slots)),
+            inputs=aligned((sources, -(-slots // BLOCK), COMPONENTS + 1, BLOCK)),
             units=np.ones((sources, slots), np.float32),
             duals=aligned((sources, outputs, slots)),
             trends=np.zeros((sources, outputs, COMPONENTS), np.float32),
@@ -72,20 +66,19 @@ class SlidingSvr(Stateful):
             counts=np.zeros((sources, outputs)),
             swept=np.zeros(sources, np.int64),
         )
-        visits = 1 + SWEPT + NEAREST
-        probes = np.zeros((visits, COMPONENTS), np.float32)
-        self._visits = Visits(np.zeros(visits, np.int64), probes, aligned((visits, slots)))
 
-    def step(self, batch: Windows, samples: Samples, drifting: Array, out: Array) -> None:
+    def calls(self, batch: Windows, samples: Samples, drifting: Array, out: Array) -> Steps:
         """Store the batch's vectors, improve the solution, and write the outputs for its first one."""
-        _step(self.arrays, batch, samples, drifting, self._visits, out)
+        yield call(_step, self.arrays, batch, samples, drifting, out)
 
 
-@entry_kernel
-def _step(state: SvrState, batch: Windows, samples: Samples, drifting: Array, scratch: Visits, out: Array) -> None:
-    inputs, norms, units, duals, trends, sizes, counts, swept = state
-    visits, probes, rows = scratch
-    slots, vectors, targets, added, window = batch.slots, batch.vectors, samples.changes, samples.added, rows.shape[1]
+@kernel
+def _step(state: SvrState, batch: Windows, samples: Samples, drifting: Array, out: Array) -> None:
+    inputs, units, duals, trends, sizes, counts, swept = state
+    # For the present and the samples that are visited: their slots, their features, and their rows of K.
+    visits, probes = scratch(PROBES, np.int64), scratch((PROBES, COMPONENTS), np.float32)
+    rows = scratch((PROBES, inputs.shape[1] * BLOCK), np.float32)
+    slots, vectors, targets, added, window = batch.slots, batch.vectors, samples.changes, samples.added, units.shape[1]
     for s in range(len(slots)):
         _store(state, batch, s)
         held = min(added[s], window)
@@ -101,9 +94,9 @@ def _step(state: SvrState, batch: Windows, samples: Samples, drifting: Array, sc
                 part = v - SWEPT - 1
                 visits[v] = _nearest(rows[0], targets[s, 0], part * held // NEAREST, (part + 1) * held // NEAREST)
             for k in range(COMPONENTS):
-                probes[v, k] = inputs[s, k, visits[v]]
+                probes[v, k] = inputs[s, visits[v] // BLOCK, k, visits[v] % BLOCK]
             if v % 3 == 2:
-                _kernel_rows(inputs[s], norms[s], probes[v - 2 : v + 1], rows[v - 2], rows[v - 1], rows[v])
+                _kernel_rows(inputs[s], probes[v - 2 :], rows[v - 2 :])
 
         # Minimise exactly along each visited sample's coordinate.
         fading = window * (FADING_IN_DRIFT if drifting[s] else FADING)
@@ -124,49 +117,45 @@ def _step(state: SvrState, batch: Windows, samples: Samples, drifting: Array, sc
                     sizes[s, a] = max(sizes[s, a] + surprise * weight / min(counts[s, a] + 1, SIZE_MEMORY), 1e-6)
                 if sizes[s, a] > 0:
                     residual = _detrend(target / sizes[s, a], probes[v], trends[s, a], TREND_RATE * weight)
-                    free = duals[s, a, slot] + residual - dot(rows[v], duals[s, a])
+                    free = duals[s, a, slot] + residual - dot(duals[s, a], rows[v])
                     duals[s, a, slot] = clip(free - clip(free, EPSILON), cost)
 
         for a in range(duals.shape[1]):
-            out[s, a] = (dot(probes[0], trends[s, a]) + dot(rows[0], duals[s, a])) * sizes[s, a] * batch.units[s, 0]
+            out[s, a] = (dot(probes[0], trends[s, a]) + dot(duals[s, a], rows[0])) * sizes[s, a] * batch.units[s, 0]
 
 
 @kernel
 def _store(state: SvrState, batch: Windows, s: int) -> None:
     for b, slot in enumerate(batch.slots[s]):
         if slot >= 0:
-            vector = batch.vectors[s, b]
+            vector, block = batch.vectors[s, b], state.inputs[s, slot // BLOCK]
             for k in range(COMPONENTS):
-                state.inputs[s, k, slot] = vector[k]
-            state.norms[s, slot], state.units[s, slot] = dot(vector, vector), batch.units[s, b]
+                block[k, slot % BLOCK] = vector[k]
+            block[COMPONENTS, slot % BLOCK], state.units[s, slot] = dot(vector, vector) / 2, batch.units[s, b]
     if batch.slots[s, 0] >= 0:
         for a in range(state.duals.shape[1]):
             state.duals[s, a, batch.slots[s, 0]] = 0
 
 
 @kernel
-def _kernel_rows(inputs: Array, norms: Array, probes: Array, first: Array, second: Array, third: Array) -> None:
-    """The kernel between three vectors and every sample.
-
-    Most of the method's time is spent here. Three vectors by four components is what AVX2's registers hold.
-    """
-    half = np.float32(0.5)
-    for row, probe in ((first, probes[0]), (second, probes[1]), (third, probes[2])):
-        own = dot(probe, probe)
-        for i in range(len(row)):
-            row[i] = half * (norms[i] + own)
-    for k in range(0, COMPONENTS, 4):
-        a0, a1, a2, a3 = probes[0, k], probes[0, k + 1], probes[0, k + 2], probes[0, k + 3]
-        b0, b1, b2, b3 = probes[1, k], probes[1, k + 1], probes[1, k + 2], probes[1, k + 3]
-        c0, c1, c2, c3 = probes[2, k], probes[2, k + 1], probes[2, k + 2], probes[2, k + 3]
-        for i in range(len(first)):
-            x0, x1, x2, x3 = inputs[k, i], inputs[k + 1, i], inputs[k + 2, i], inputs[k + 3, i]
-            first[i] = first[i] - a0 * x0 - a1 * x1 - a2 * x2 - a3 * x3
-            second[i] = second[i] - b0 * x0 - b1 * x1 - b2 * x2 - b3 * x3
-            third[i] = third[i] - c0 * x0 - c1 * x1 - c2 * x2 - c3 * x3
-    for row in (first, second, third):
-        for i in range(len(row)):
-            row[i] = exp_negative(np.float32(2 * GAMMA) * row[i])
+def _kernel_rows(inputs: Array, probes: Array, rows: Array) -> None:
+    """The kernel between the first three probes and every sample. Most of the method's time is spent here."""
+    a, b, c, half, scale = probes[0], probes[1], probes[2], np.float32(0.5), np.float32(2 * GAMMA)
+    own_a, own_b, own_c = half * dot(a, a), half * dot(b, b), half * dot(c, c)
+    for i in range(len(inputs)):
+        block = inputs[i]
+        left, right = load(block[COMPONENTS], 0), load(block[COMPONENTS], LANES)
+        a0, a1, b0, b1, c0, c1 = left + own_a, right + own_a, left + own_b, right + own_b, left + own_c, right + own_c
+        for k in range(COMPONENTS):
+            left, right = load(block[k], 0), load(block[k], LANES)
+            a0, b0, c0 = a0 - a[k] * left, b0 - b[k] * left, c0 - c[k] * left
+            a1, b1, c1 = a1 - a[k] * right, b1 - b[k] * right, c1 - c[k] * right
+        for v, first, second in ((0, a0, a1), (1, b0, b1), (2, c0, c1)):
+            store(rows[v], i * BLOCK, first)
+            store(rows[v], i * BLOCK + LANES, second)
+    for v in range(3):
+        for i in range(0, rows.shape[1], LANES):
+            store(rows[v], i, exp_negative(scale * load(rows[v], i)))
 
 
 @kernel

@@ -13,7 +13,8 @@ def test_the_chosen_are_the_best_of_their_buckets(seed):
     own, shared = random.integers(0, 2**10, (2, search.SEARCHED)).astype(np.float32) / 2**10
     real, firsts = random.random(len(own)) < 0.9, np.zeros(buckets, np.int32)
     lags, weights = np.zeros(search.ANALOGS, np.int64), np.zeros(search.ANALOGS, np.float32)
-    search.best_of_buckets(own, np.float32(0.25), shared, np.float32(0.75), real, firsts)
+    own, shared = np.pad([np.where(real, own, np.float32(search.UNMEASURED)), shared], [(0, 0), (0, 8)])
+    search.best_of_buckets(own, np.float32(0.25), shared, np.float32(0.75), 0, firsts)
     search.choose(firsts, lags, weights)
     ranked = sorted(np.flatnonzero(real), key=lambda j: 0.25 * own[j] + 0.75 * shared[j])
     best = [next(j for j in ranked if j % buckets == bucket) for bucket in dict.fromkeys(j % buckets for j in ranked)]
@@ -26,5 +27,5 @@ def test_the_chosen_are_the_best_of_their_buckets(seed):
 def test_neighbours_are_whole_periods_away(period):
     random, found = np.random.default_rng(0), search.NeighbourSearch(2)
     values = np.tile(random.normal(size=(period, 2)), (40, 1)) + random.normal(size=(40 * period, 2)) / 20
-    lags = [found.step(history)[0] for history in pushed(values)][-1]
-    assert (lags % period == 0).all()
+    list(pushed(values, found.calls))
+    assert (found.lags % period == 0).all()

@@ -5,18 +5,14 @@ from streamforecast.model.experts.base import Setup
 from streamforecast.model.experts.neural.expert import HOME_DELAY, SHORTEST_DELAY, Neural, effort, next_delay
 from streamforecast.model.experts.neural.hurst import hurst
 from streamforecast.model.experts.neural.network import LONGEST_DELAY, initial_weights
-from streamforecast.model.prepare.history import History
-from tests.model.signals import model_for, points, relative_error, waves
+from tests.model.signals import model_for, points, pushed, relative_error, waves
 
 
 def stepping(values, kind=Neural):
     """The expert after each row."""
     channels = values.shape[1]
-    history, expert, out = History(channels), kind(Setup(channels, 4)), np.zeros((channels, 4))
-    for row in values:
-        history.push(row, out[:, 0].copy())
-        expert.step(history, out)
-        yield expert
+    expert, out = kind(Setup(channels, 4)), np.zeros((channels, 4))
+    return (expert for _ in pushed(values, lambda history: expert.calls(history, out)))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pywt
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.decomposition import PCA
 
+from streamforecast.core.program import Program
 from streamforecast.model.experts.svr.features import (
     COMPONENTS,
     SOFT_LIMIT,
@@ -15,11 +16,15 @@ from streamforecast.model.experts.svr.features import (
 )
 
 
-def extract(features, window, learn):
-    batch = new_windows(1, 1)
-    batch.shapes[:], batch.levels[:], batch.slots[:] = window - window[-1], window[-1], 0 if learn else -1
-    features.extract(batch)
-    return batch.vectors[0, 0]
+def extractor(features):
+    program = Program(features.calls(batch := new_windows(1, 1)))
+
+    def extract(window, learn):
+        batch.shapes[:], batch.levels[:], batch.slots[:] = window - window[-1], window[-1], 0 if learn else -1
+        program.run()
+        return batch.vectors[0, 0].copy()
+
+    return extract
 
 
 def plain_coefficients(windows, sizes):
@@ -34,15 +39,16 @@ def trained():
     t = np.arange(4000)
     series = np.sin(t / 1.1) + np.sin(t / 2.3) + np.sin(t / 9) + 0.1 * np.random.default_rng(0).normal(size=len(t))
     features, windows = Features(1), sliding_window_view(series, WINDOW_ROWS)
+    extract = extractor(features)
     for window in windows:
-        extract(features, window, learn=True)
+        extract(window, learn=True)
     return features, windows[-1000:]
 
 
 def test_features_are_projections_of_pywavelets_coefficients(trained):
     features, windows = trained
     expected = plain_coefficients(windows, features.pca.sizes[0]) @ features.pca.components[0].T
-    np.testing.assert_allclose([extract(features, window, learn=False) for window in windows], expected, atol=1e-5)
+    np.testing.assert_allclose([extractor(features)(window, learn=False) for window in windows], expected, atol=1e-5)
 
 
 def test_components_span_what_scikit_learn_finds(trained):
@@ -55,4 +61,4 @@ def test_components_span_what_scikit_learn_finds(trained):
 
 
 def test_an_outlier_gives_bounded_features(trained):
-    assert np.linalg.norm(extract(trained[0], 1e6 * (np.arange(WINDOW_ROWS) % 3), learn=False)) <= SOFT_LIMIT
+    assert np.linalg.norm(extractor(trained[0])(1e6 * (np.arange(WINDOW_ROWS) % 3), learn=False)) <= SOFT_LIMIT

@@ -1,10 +1,11 @@
 import numpy as np
 
+from streamforecast.core.program import call
 from streamforecast.model.experts.svr.features import WINDOW_ROWS, new_windows
 from streamforecast.model.experts.svr.samples import NO_SLOT, cut, new_samples
 from streamforecast.model.experts.svr.whitening import ICA_GROUP
 from streamforecast.model.prepare.history import History
-from tests.model.signals import waves
+from tests.model.signals import pushed, waves
 
 AHEAD, SLOTS = np.array([1, 5]), 40
 
@@ -19,9 +20,8 @@ class Cutter:
         self.batch = new_windows(2)
 
     def feed(self, values):
-        for row in values:
-            self.history.push(row, np.zeros(2))
-            cut(self.history.view, self.samples, self.unmixing, AHEAD, self.batch)
+        cutting = call(cut, self.history.view, self.samples, self.unmixing, AHEAD, self.batch)
+        list(pushed(values, lambda _: [cutting], self.history))
         return self
 
     def assert_holds(self, values):

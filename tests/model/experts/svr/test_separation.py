@@ -4,7 +4,7 @@ from sklearn.decomposition import FastICA
 
 from streamforecast.model.experts.svr.separation import BUFFER, LARGEST_TURN, Separation
 from streamforecast.model.experts.svr.whitening import ICA_GROUP
-from streamforecast.model.prepare.history import History
+from tests.model.signals import pushed
 
 MIXING = np.array([[1.0, 0.6, -0.4], [0.5, -1.0, 0.7], [0.8, 0.3, 1.0]])
 
@@ -17,11 +17,10 @@ def independent(rows, seed=0):
 
 def separate(values):
     """The last separation, and the sources, mixing and unmixing after each row."""
-    history, separation, shown = History(values.shape[1]), Separation(values.shape[1]), []
-    for row in np.ascontiguousarray(values):
-        history.push(row, history.recent(1)[:, 0].copy())
-        separation.update(history)
-        shown.append(separation.details())
+    separation, fills, shown = Separation(values.shape[1]), np.zeros(values.shape[1]), []
+    for history in pushed(values, separation.calls, fills=fills):
+        fills[:] = history.recent(1)[:, 0]
+        shown.append({name: make(array.copy()) for name, (array, make) in separation.shown().items()})
     return separation, *(np.array([step[name] for step in shown]) for name in ("sources", "mixing", "unmixing"))
 
 

@@ -3,6 +3,7 @@ import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import LinearSVR
 
+from streamforecast.core.program import Program
 from streamforecast.model.experts.svr.features import COMPONENTS, new_windows
 from streamforecast.model.experts.svr.samples import new_samples
 from streamforecast.model.experts.svr.solver import COST, EPSILON, FADING, FADING_IN_DRIFT, GAMMA, SlidingSvr
@@ -22,6 +23,8 @@ class Slider:
         self.outputs[::9, 1] = np.nan
         self.svr, self.drifting = SlidingSvr(1, WINDOW, 2), np.array([drifting])
         self.samples, self.batch = new_samples(1, WINDOW, 2), new_windows(1, 1)
+        self.out = np.zeros((1, 2))
+        self.program = Program(self.svr.calls(self.batch, self.samples, self.drifting, self.out))
         self.forecasts = np.array([self.slide(t) for t in range(SLIDES)])
 
     def slide(self, t):
@@ -31,11 +34,11 @@ class Slider:
         return forecast
 
     def step(self, slot, t, added):
-        out, batch = np.zeros((1, 2)), self.batch
+        batch = self.batch
         batch.slots[:], batch.vectors[:], batch.units[:] = slot, self.vectors[t], self.units[t]
         self.samples.added[:] = added
-        self.svr.step(batch, self.samples, self.drifting, out)
-        return out[0] / self.units[t]
+        self.program.run()
+        return self.out[0] / self.units[t]
 
 
 @pytest.mark.parametrize(("drifting", "fading"), [(False, FADING), (True, FADING_IN_DRIFT)])
