@@ -53,6 +53,7 @@ def command(
         while target.running and target.waiting and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
         learning = "will learn from them when it next runs" if target.waiting else "is learning from them"
-    channels = ", ".join(block.channels[:10]) + " and others" * (len(block.channels) > 10)
+    names = [settings.rename.get(name, name) for name in block.channels]
+    channels = ", ".join(names[:10]) + " and others" * (len(names) > 10)
     click.echo(printable(f"Imported {len(block.table):,} rows of {channels} into {stream}. The daemon {learning}."))
     print_notes(notes)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from math import nan
+from operator import itemgetter
 
 import numpy as np
 from streamforecast_connectors.reading import Reading
@@ -27,21 +28,17 @@ def read_past(
     assembler = Assembler(replace(settings, joined=False), recorded=True)
     rows: deque[Row] = deque(maxlen=most_rows)
 
-    def keep() -> None:
-        for event in assembler.events:
-            rows.extend(event.rows if isinstance(event, Amendment) else [event] if isinstance(event, Row) else ())
+    def renamed(reading: Reading) -> Reading:
+        return reading._replace(values={aliases.get(name, name): value for name, value in reading.values.items()})
 
-    for reading in readings:
-        values = (
-            {aliases.get(name, name): value for name, value in reading.values.items()} if aliases else reading.values
-        )
-        assembler.take(reading._replace(values=values))
-        keep()
-    assembler.flush()
-    keep()
-    table = np.full((len(rows), 2 + len(assembler.channels)), nan)
-    for line, row in zip(table, sorted(rows, key=lambda row: row.number), strict=True):
-        line[: 2 + len(row.values)] = row.number, row.time if assembler.clock == "grid" else nan, *row.values
+    for event in assembler.replay(map(renamed, readings) if aliases else readings):
+        if isinstance(event, Row):
+            rows.append(event)
+        elif isinstance(event, Amendment):
+            rows.extend(event.rows)
+    timed, blank = assembler.clock == "grid", [nan] * len(assembler.channels)
+    lines = [[number, time if timed else nan, *values, *blank[len(values) :]] for number, time, values, *_ in rows]
+    table = np.array(sorted(lines, key=itemgetter(0)), float).reshape(-1, 2 + len(blank))
     block = Block(list(map(settings.source_of, assembler.channels)), table, IMPORTED)
     filled = np.isfinite(table[:, 2:]).any(0)
     return block.select([name for name, has in zip(block.channels, filled, strict=True) if has]), assembler.notes()

@@ -154,7 +154,10 @@ class Learner:
         plans: Iterator[Plan] = repeat(None)
         if old and old.model.inputs and dated:
             plans = as_known_then(old.model, list(map(name_now, old.model.inputs)), model, table[:, 1].tolist())
-        monitor = Monitor(model, virtual=str(self._settings.virtual) if self._settings.virtual else None)
+        limits = self._settings.rules.among(
+            model.settings.columns
+        ).limits  # Warnings learn how forecasts err near them.
+        monitor = Monitor(model, limits, virtual=str(self._settings.virtual) if self._settings.virtual else None)
         monitor.mute()
         if old and len(table):  # Row numbers never go back.
             monitor.skip(max(old.model.steps - int(table[-1, 0] - table[0, 0]) - 1, 0))

@@ -185,11 +185,9 @@ class Pipeline:
         first = list(islice(readings := iter(readings), EARLY_READINGS if self._recorded else 0))
         valued = (name for reading in first for name, value in reading.values.items() if isfinite(value))
         self._trainer.early = {self.settings.rename.get(name, name) for name in valued}
-        for reading in chain(first, readings, [None]):
-            self.assembler.receive(reading) if reading else self.assembler.flush()
-            for event in self.assembler.events:
-                if any(result := self._handle([event], live=False)):
-                    yield result
+        for event in self.assembler.replay(chain(first, readings)):
+            if any(result := self._handle([event], live=False)):
+                yield result
         self._trainer.admit_waiting()
 
     def tick(self, now: float) -> Result:

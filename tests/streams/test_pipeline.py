@@ -9,7 +9,7 @@ from streamforecast_connectors.reading import Reading
 from streamforecast import Forecaster
 from streamforecast.core import archive
 from streamforecast.model.experts.base import Expert
-from streamforecast.streams import Pipeline, StreamSettings, alert_message, forecast_message, replayable_times
+from streamforecast.streams import Block, Pipeline, StreamSettings, alert_message, forecast_message, replayable_times
 from tests.fixtures.timing import EPOCH
 
 
@@ -241,3 +241,12 @@ def test_a_machine_whose_zone_is_a_posix_rule_can_forecast(monkeypatch):
     pipeline = Pipeline("s", StreamSettings(period="1m", experts=["last"]))
     [step] = pipeline.take(Reading("s", {"x": 1.0}, 1_750_000_020)).steps
     assert step.forecast.time.timestamp() == 1_750_000_020
+
+
+def test_an_imported_past_lets_the_first_row_warn_of_a_limit():
+    pipeline, steps = cheap(experts=None, limits={"a": (0, None)}), np.arange(-300, 0)
+    level = 5 - steps + np.random.default_rng(0).normal(0, 0.05, 300)
+    assert list(pipeline.relearn([Block(["a"], np.c_[steps, EPOCH + 10.0 * steps, level], -1, 1)]))[-1] == 1
+    assert pipeline.alerts == ()
+    (step,) = feed(pipeline, [[5]], names="a")
+    assert [(alert.kind, alert.probability > 0.9) for alert in step.report.opened] == [("limit", True)]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from math import inf, nan
 from typing import TYPE_CHECKING
 
@@ -24,28 +22,29 @@ class LookAhead:
 
     def __init__(self, readings: Iterable[Reading], assembler: Assembler, inputs: Sequence[str]) -> None:
         self._coming = self._rows(readings, assembler, inputs)
-        self._ahead: deque[list[float]] = deque()  # Each row's number, and its inputs.
-        self._inputs = len(inputs)
+        self._next: tuple[int, list[float]] | None = (-1, [])  # The first row that no plan has reached.
+        self._number, self._plan = 0, np.empty((0, len(inputs)))
 
     def plan(self, number: int, horizon: int) -> NDArray:
         """The inputs of the steps after this one."""
-        ahead = self._ahead
-        while (not ahead or ahead[-1][0] < number + horizon) and (row := next(self._coming, None)):
-            ahead.append(row)
-        while ahead and ahead[0][0] <= number:
-            ahead.popleft()
-        plan, rows = np.full((horizon, self._inputs), nan), np.array(ahead).reshape(-1, 1 + self._inputs)
-        rows = rows[rows[:, 0] <= number + horizon]
-        plan[rows[:, 0].astype(int) - number - 1] = rows[:, 1:]
-        return plan
+        kept = self._plan[number - self._number :]
+        plan = np.full((max(horizon, len(kept)), kept.shape[1]), nan)
+        plan[: len(kept)] = kept
+        while self._next and (ahead := self._next[0] - number) <= horizon:
+            if ahead > 0:
+                plan[ahead - 1] = self._next[1]
+            self._next = next(self._coming, None)
+        self._number, self._plan = number, plan
+        return plan[:horizon]
 
     @staticmethod
-    def _rows(readings: Iterable[Reading], assembler: Assembler, inputs: Sequence[str]) -> Iterator[list[float]]:
-        for reading in chain(readings, [None]):
-            rows: list[Row] = assembler.take(reading) if reading else assembler.flush()
-            for row in rows:
-                named = dict(zip(assembler.channels, row.values, strict=False))
-                yield [row.number, *(named.get(name, nan) for name in inputs)]
+    def _rows(
+        readings: Iterable[Reading], assembler: Assembler, inputs: Sequence[str]
+    ) -> Iterator[tuple[int, list[float]]]:
+        for event in assembler.replay(readings):
+            if isinstance(event, Row):
+                named = dict(zip(assembler.channels, event.values, strict=False))
+                yield event.number, [named.get(name, nan) for name in inputs]
 
 
 def as_known_then(

@@ -1,7 +1,7 @@
 """Readings in, rows out: the choice of channels and of the clock, and the parts that keep the time."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import inf, isfinite, nan
 from typing import NamedTuple
 
@@ -188,6 +188,13 @@ class Assembler(Stateful):
         elif self.preview.add(values, stamp):
             self._end_preview()
         return self._events
+
+    def replay(self, readings: Iterable[Reading]) -> Iterator[Event]:
+        """The events of a whole recording."""
+        for reading in readings:
+            yield from self.receive(reading)
+        self.flush()
+        yield from self._events
 
     def fill(self, reading: Reading, arrival: float | None) -> None:
         """Take a reading that its sender marks as old. It says nothing of the present, or of the device's clock."""
