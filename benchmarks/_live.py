@@ -1,12 +1,14 @@
 """What the daemon's benchmarks share: a broker, `streamforecast run` in a process, and sensor-like rows."""
 
+import itertools
 import json
 import signal
+import socket
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.fixtures.mosquitto import Mosquitto, wait_until
 
 START = 1_780_000_000
+_CONNECT, _PUBLISH, _SUBSCRIBE, _QOS_1 = 0x10, 0x30, 0x82, 2
 
 
 def signals(rows: int, channels: int) -> list[dict[str, float]]:
@@ -28,6 +31,47 @@ def signals(rows: int, channels: int) -> list[dict[str, float]]:
 
 def payload(row: dict[str, float], stamp: float) -> str:
     return json.dumps(row | {"time": stamp})
+
+
+class BulkClient:
+    """Just enough of MQTT 3.1.1 to stand for a fleet, at a tenth of paho's CPU. It sends at QoS 1 and listens at 0."""
+
+    def __init__(self, broker: Mosquitto, topic_filter: str) -> None:
+        self._socket, self._ids = (
+            socket.create_connection((broker.host, broker.port)),
+            itertools.cycle(range(1, 65_536)),
+        )
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._input = self._socket.makefile("rb", 1 << 20)
+        self._socket.sendall(_packet(_CONNECT, _text("MQTT") + b"\4\2\0\0" + _text("bulk")))
+        self._socket.sendall(_packet(_SUBSCRIBE, b"\0\1" + _text(topic_filter) + b"\0"))
+
+    def publish(self, messages: list[tuple[str, str]]) -> None:
+        bodies = (_text(topic) + next(self._ids).to_bytes(2) + text.encode() for topic, text in messages)
+        self._socket.sendall(b"".join(_packet(_PUBLISH | _QOS_1, body) for body in bodies))
+
+    def messages(self) -> Iterator[tuple[bytes, bytes]]:
+        """Topics and payloads, until the broker stops."""
+        with suppress(ConnectionError):
+            while head := self._input.read(2):
+                length, byte, shift = head[1] & 127, head[1], 7
+                while byte > 127:
+                    [byte] = self._input.read(1)
+                    length, shift = length | (byte & 127) << shift, shift + 7
+                body = self._input.read(length)
+                if head[0] == _PUBLISH:
+                    end = 2 + int.from_bytes(body[:2])
+                    yield body[2:end], body[end:]
+
+
+def _text(text: str) -> bytes:
+    return len(text).to_bytes(2) + text.encode()
+
+
+def _packet(kind: int, body: bytes) -> bytes:
+    """Of under 16 kB."""
+    high, low = divmod(len(body), 128)
+    return bytes([kind, low | 128, high] if high else [kind, low]) + body
 
 
 class Rig:
@@ -50,7 +94,8 @@ class Rig:
         """Return the seconds that it took."""
         began = time.perf_counter()
         if self.daemon:
-            self.daemon.send_signal(how)
+            for process in self.processes() if how == signal.SIGKILL else [self.daemon]:
+                process.send_signal(how)
             self.daemon.wait()
             self.daemon = None
         return time.perf_counter() - began
@@ -64,4 +109,4 @@ def rig() -> Iterator[Rig]:
         try:
             yield made
         finally:
-            made.stop()
+            made.stop(signal.SIGKILL)

@@ -1,97 +1,126 @@
-"""Whether 1,000 warmed-up streams of 4 channels, each reporting once a second through Mosquitto, are kept up with.
+"""A fleet of warmed-up streams of 4 channels, each reporting once a second through Mosquitto: delay, cost and recovery.
 
 The broker, the publisher and the subscriber share the machine with the daemon. To leave it the cores, the publisher
-wakes a hundred times a second, and the subscriber listens at QoS 0; the daemon takes and sends at QoS 1. Every stream
-starts from a copy of one snapshot, warmed up until its history is full. Streams are saved at an even pace, so any
-window has its share of the snapshots. One reading for each stream brings its model into memory before the clock starts;
-`--cold` leaves that out, as after a restart. Takes about four minutes, and 4 GB of disk.
+wakes fifty times a second, and the subscriber listens at QoS 0; the daemon takes and sends at QoS 1. Every stream
+starts from one snapshot, warmed up until its history is full, and one reading brings its model into memory before the
+clock starts. Streams are saved at an even pace, so any window has its share of that work and of the writes.
+
+With `--crashed`, the clock starts with the daemon, on what a crash leaves: each snapshot is so old that the model has
+missed all of its stored rows, and the journal has from 0 to 300 readings of each stream since its checkpoint.
 """
 
 import argparse
+import os
+import signal
+import threading
 import time
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-from _live import payload, rig, signals, wait_until
-from streamforecast_connectors.reading import Reading
+from _live import BulkClient, Rig, payload, rig, signals, wait_until
 
+from streamforecast.daemon.storage import batches
 from streamforecast.daemon.storage.folder import StateFolder
-from streamforecast.daemon.storage.journal import Journal
-from streamforecast.daemon.storage.snapshots import take_snapshot
-from streamforecast.model.rows import STORED_ROWS as WARM_ROWS
-from streamforecast.streams import Pipeline, StreamSettings
+from streamforecast.daemon.storage.journal import Journal, JournalEntry
+from streamforecast.daemon.storage.rows import deflate, store_chunk
+from streamforecast.daemon.workers.scheduler import CHECKPOINT_ROWS
+from streamforecast.daemon.workers.worker import Job, LoadedStream, Start
+from streamforecast.streams import StreamSettings
 
-SETTLE_SECONDS = 20
-TICK_SECONDS = 0.01  # How late a reading may be sent. That counts toward its delay.
+WARM_ROWS = 28 * CHECKPOINT_ROWS
+TICK_SECONDS = 0.02  # How late a reading may be sent. That counts toward its delay.
 KEPT_UP_SECONDS = 1.0  # A forecast that takes longer comes after the next reading.
 
+Rows = list[dict[str, float]]
 
-def prepare(path: Path, streams: int, rows: list[dict[str, float]]) -> None:
-    pipeline, start = Pipeline("", StreamSettings()), int(time.time()) - len(rows)
-    for step, row in enumerate(rows):
-        pipeline.take(Reading("", row, start + step), start + step)
-    folder = StateFolder(path)
+
+def prepare(path: Path, streams: int, rows: Rows, crashed: bool) -> None:
+    """The last CHECKPOINT_ROWS of the rows are for the journal."""
+    start = int(time.time()) - len(rows)
+    entries = [JournalEntry(1, "reading", start + n, payload({"values": row}, start + n)) for n, row in enumerate(rows)]
+    stream, saves = LoadedStream("", Start(StreamSettings()), 0), []
+    stream.load(Job("", 0))
+    for end in range(CHECKPOINT_ROWS, len(rows), CHECKPOINT_ROWS):
+        stream.take(entries[end - CHECKPOINT_ROWS : end], told=1)
+        saves.append(stream.save(whole=end == WARM_ROWS)[0])
+    folder, channels = StateFolder(path), {name: {"device": None, "unit": None} for name in rows[0]}
     folder.claim()
+    folder.write_snapshot(1, 1, deflate(saves[WARM_ROWS // CHECKPOINT_ROWS - 1].content))
     with closing(folder), closing(Journal(folder.journal, create=True)) as journal, journal.transaction():
         for name in (f"plant/{number}" for number in range(streams)):
-            snapshot = take_snapshot(pipeline.state() | {"stream": name}, [])
-            stream = journal.describe(name, {"topic": name, "channels": {}})
-            folder.write_snapshot(stream, 1, snapshot.content)
-            journal.mark_saved(stream, 1, None, snapshot.records)
+            number = journal.describe(name, {"topic": name, "channels": channels})
+            journal.mark_saved(number, 1 + crashed, None, saves[-1].records, 1)
+            if number > 1:
+                os.link(folder.snapshot(1, 1), folder.snapshot(number, 1))
+            for save in saves[-WARM_ROWS // CHECKPOINT_ROWS :] if crashed else ():
+                store_chunk(journal, number, save.chunks[0], WARM_ROWS)
+        first, told = 3, 3 + streams * CHECKPOINT_ROWS
+        for step, entry in enumerate(entries[-CHECKPOINT_ROWS:] if crashed else ()):
+            numbers = [number for number in range(1, streams + 1) if number % CHECKPOINT_ROWS > step]
+            batches.append(journal, [(first + n, number, *entry[1:], told, None) for n, number in enumerate(numbers)])
+            first += len(numbers)
 
 
-def saved_up_to(path: Path) -> np.ndarray:
-    with closing(Journal(StateFolder(path).journal)) as journal:
-        return np.array([stream.saved for stream in journal.streams().values()])
+def usage(live: Rig) -> np.ndarray:
+    """CPU seconds and bytes written so far, and bytes in memory."""
+    return np.sum(
+        [(sum(p.cpu_times()[:2]), p.io_counters().write_bytes, p.memory_info().rss) for p in live.processes()], 0
+    )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--streams", type=int, default=1000)
-    parser.add_argument("--seconds", type=int, default=90)
-    parser.add_argument("--settle", type=int, default=SETTLE_SECONDS, help="seconds not measured")
+    parser.add_argument("--seconds", type=int, default=45)
+    parser.add_argument("--settle", type=int, default=20, help="seconds not measured")
     parser.add_argument("--workers")
-    parser.add_argument("--cold", action="store_true")
+    parser.add_argument("--crashed", action="store_true")
     size = parser.parse_args()
-    rows = signals(WARM_ROWS + size.settle + size.seconds, 4)
+    past, topics = WARM_ROWS * (1 + size.crashed) + CHECKPOINT_ROWS, [f"plant/{n}" for n in range(size.streams)]
+    rows = signals(past + size.settle + size.seconds, 4)
     with rig() as live:
-        prepare(live.state, size.streams, rows[:WARM_ROWS])
+        prepare(live.state, size.streams, rows[:past], size.crashed)
+        began = time.time()
         live.start(*(["--workers", size.workers] if size.workers else []))
-        client, arrivals = live.broker.client(), []
-        client.paho.subscribe("streamforecast/forecast/#", qos=0)
-        client.paho.on_message = lambda _client, _data, message: arrivals.append(
-            (time.time(), message.topic, message.payload.partition(b'"time":"')[2][:25])
-        )
-        if not size.cold:
-            began = time.time()
-            for stream in range(size.streams):
-                client.publish(f"plant/{stream}", payload(rows[WARM_ROWS - 1], int(began)), wait=False)
+        client, arrivals = BulkClient(live.broker, "streamforecast/forecast/#"), []
+
+        def listen() -> None:
+            for topic, message in client.messages():
+                at = message.index(b'"time":"') + 8
+                arrivals.append((time.time(), topic, message[at : at + 25]))
+
+        threading.Thread(target=listen, daemon=True).start()
+        if not size.crashed:
+            client.publish([(topic, payload(rows[past - 1], int(time.time()))) for topic in topics])
             wait_until(lambda: len(arrivals) >= size.streams, 600)
-            print(f"loading the models took {time.time() - began:.0f} s")
+            print(f"starting and loading the models took {time.time() - began:.0f} s")
             arrivals.clear()
-        start, memory, cpu = int(time.time()) + 1, 0, []
-        for second, row in enumerate(rows[WARM_ROWS:]):
-            if second == size.settle:
-                saved_before = saved_up_to(live.state)
-            for stream in range(size.streams):
-                if (early := start + second + stream / size.streams - time.time()) > 0:
-                    time.sleep(early + TICK_SECONDS)
-                client.publish(f"plant/{stream}", payload(row, start + second), wait=False)
-            memory = max(memory, sum(process.memory_info().rss for process in live.processes()))
-            cpu.append(sum(sum(process.cpu_times()[:2]) for process in live.processes()))
-        snapshots = np.count_nonzero(saved_up_to(live.state) - saved_before)
-        sent = size.streams * (size.settle + size.seconds)
-        wait_until(lambda: len(arrivals) >= sent, 600)
-        stop_seconds = live.stop()
+        start, samples = int(time.time()) + 1, []
+        for second, row in enumerate(rows[past:]):
+            text, sent = payload(row, start + second), 0
+            while sent < size.streams:
+                time.sleep(TICK_SECONDS)
+                due = max(int((time.time() - start - second) * size.streams), sent)
+                client.publish([(topic, text) for topic in topics[sent:due]])
+                sent = due
+            samples.append(usage(live))
+        readings = size.streams * (size.settle + size.seconds)
+        wait_until(lambda: len(arrivals) >= readings or time.time() > arrivals[-1][0] + 5, 600)
+        live.stop(signal.SIGKILL)
     seconds = np.array([datetime.fromisoformat(stamp.decode()).timestamp() for _, _, stamp in arrivals]) - start
-    due = start + seconds + [int(topic.rpartition("/")[2]) / size.streams for _, topic, _ in arrivals]
-    delays = np.array([arrival[0] for arrival in arrivals]) - due
-    measured = delays[seconds >= size.settle]
-    print(f"{len(arrivals):,} forecasts for {sent:,} readings; {snapshots} snapshots in the measured window")
-    print(f"every forecast took under a second from {seconds[delays > KEPT_UP_SECONDS].max(initial=-1) + 1:.0f} s on")
-    print("delay: median {:.3f} s, 99th percentile {:.3f} s".format(*np.percentile(measured, [50, 99])), end=", ")
-    print(f"median of the last second {np.median(delays[-size.streams :]):.3f} s")
-    print(f"daemon: {(cpu[-1] - cpu[size.settle]) / (size.seconds - 1):.2f} cores, {memory / 1e9:.2f} GB at most")
-    print(f"from SIGTERM to the exit: {stop_seconds:.0f} s")
+    due = start + seconds + [int(topic.rpartition(b"/")[2]) / size.streams for _, topic, _ in arrivals]
+    times = np.array([arrival[0] for arrival in arrivals])
+    delays = times - due
+    print(f"{len(arrivals):,} forecasts for {readings:,} readings")
+    last_late = times[delays > KEPT_UP_SECONDS].max(initial=start) - (began if size.crashed else start)
+    print(f"every forecast took under a second from {last_late:.0f} s on")
+    print(
+        "delay: median {:.3f} s, 99th percentile {:.3f} s".format(
+            *np.percentile(delays[seconds >= size.settle], [50, 99])
+        )
+    )
+    cores, written, _ = (samples[-1] - samples[size.settle - 1]) / size.seconds
+    print(f"daemon: {cores:.2f} cores, {max(memory for _, _, memory in samples) / 1e9:.2f} GB of memory at most")
+    print(f"written: {written * 86_400 / 1e9:.1f} GB a day")

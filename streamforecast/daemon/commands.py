@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from streamforecast.streams import parse_duration
 
 ACTIONS = ("accept", "mute", "unmute", "reset")
+FORGET = "forget"  # It is no entry of a stream, and the page does not offer it.
 _MAX_PAYLOAD_BYTES = 1000
 
 
@@ -33,10 +34,12 @@ def read_command(payload: bytes) -> Command:
         raise ValueError("this is too long for a command")
     text = payload.decode().strip()
     try:
-        if text.startswith("{"):
-            fields = json.loads(text)
-            return make_command(fields.get("action"), fields.get("for"))
+        fields = json.loads(text) if text.startswith("{") else None
     except RecursionError as error:
         raise ValueError(str(error)) from None
-    action, _, span = text.partition(" ")
-    return make_command(action, span or None)
+    action, span = text.partition(" ")[::2] if fields is None else (fields.get("action"), fields.get("for"))
+    if action != FORGET:
+        return make_command(action, None if span == "" else span)
+    if span:
+        raise ValueError("forget takes its stream or pattern from the topic, and nothing after it")
+    return Command(FORGET)

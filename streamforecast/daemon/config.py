@@ -256,6 +256,7 @@ class Capacity(_Table):
     streams: Count = 5000
     channels: Count = 10_000
     channels_per_stream: Annotated[StrictInt, Field(ge=1, le=1024)] = 256
+    memory_mb: Annotated[Count | None, BeforeValidator(lambda size: None if size == "auto" else size)] = None
     journal_mb: Count = 1024
     stored_rows: Annotated[StrictInt, Field(ge=8192, le=10**12)] = 100_000
     idle_after: Annotated[float, BeforeValidator(lambda span: parse_duration(span))] = 2 * 3600

@@ -148,6 +148,13 @@ class Daemon:
         """After maintenance: close the stream's alerts, and learn afresh what is normal."""
         self._running.command(stream, "reset")
 
+    def forget(self, pattern: str) -> list[str]:
+        """Delete a stream with its model, rows and alerts, and return the names of those that were deleted.
+
+        If no stream has this very name, it is a shell pattern such as "plant/test-*". Raises ValueError if none fits.
+        """
+        return self._running.forget(pattern)
+
     def flush(self, timeout: float | None = None) -> bool:
         """Wait until all that is in the journal now has been forecast and delivered. False if time runs out."""
         self._refuse_in_callback("flush")

@@ -21,6 +21,7 @@ COUNTERS = (
     "bad_plans",
     "dropped_messages",
     "refused_readings",
+    "dropped_streams",
     "readings",
     "irregular_readings",
     "missed_steps",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from streamforecast_connectors.mqtt import Connection
 
-from streamforecast.daemon.commands import make_command
+from streamforecast.daemon.commands import FORGET, make_command
 from streamforecast.daemon.config import Config
 from streamforecast.daemon.health import Health
 from streamforecast.daemon.names import NameCheck
@@ -20,6 +20,7 @@ from streamforecast.daemon.sources import SOURCES
 from streamforecast.daemon.sources.base import Source
 from streamforecast.daemon.sources.ingest import Event, Ingest
 from streamforecast.daemon.sources.routing import Router
+from streamforecast.daemon.storage.removal import matching
 from streamforecast.daemon.storage.snapshots import read_model
 from streamforecast.daemon.storage.store import Store
 from streamforecast.daemon.timers import Timers
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 STEP_SECONDS = 5.0  # for each part to stop
 SAVE_SECONDS = 60.0  # for all streams to be saved; those that are not recover from the journal
+FORGET_SECONDS = 30  # that a caller waits for it
 STALLED_SECONDS = 120
 STUCK_SECONDS = 900  # for one call to a worker; more than it takes to rebuild the widest stream
 
@@ -53,6 +55,7 @@ class Service:
             stack.callback(self.store.close)
             self.ingest = Ingest(config, self.router, self.store.journal, self.scheduler, health)
             self.clock, self.names = self.ingest.clock, NameCheck(config, self.router, self.streams, health)
+            self.ingest.budget.review()
             self.ingest.take_imports(self.store.reader)
             for table in config.streams:
                 if table.model and not (table.name in self.streams and self.streams[table.name].saved):
@@ -90,6 +93,14 @@ class Service:
         command = make_command(action, span)
         self.ingest.keep([Event(self.ingest.find(stream), command.action, self.clock.now(), command.seconds)])
 
+    def forget(self, pattern: str) -> list[str]:
+        """The command is stored, so what a stop or a crash cuts short is done at the next start."""
+        names = matching(pattern, self.streams)
+        left = [stream for name in names if (stream := self.streams.get(name))]
+        self.store.journal.add_command(names, FORGET)
+        self.scheduler.wait(lambda: self.scheduler.closing or all(one.forgotten for one in left), FORGET_SECONDS)
+        return names
+
     def flush(self, timeout: float | None) -> bool:
         until = _deadline(timeout)
         waiting = [(stream, stream.newest) for stream in self.scheduler.all()]
@@ -116,7 +127,7 @@ class Service:
     def _wait(self, done: Callable[[], bool], until: float) -> None:
         """There is no point in waiting for a full disk."""
         while not self.scheduler.wait(done, 0.2) and time.monotonic() < until and self.store.failing <= {"readings"}:
-            pass
+            self.ingest.budget.review(patience=0)
 
     def _stop_sinks(self) -> None:
         """Callbacks get all the time that the stop allows, and the other sinks a few seconds of it."""
@@ -145,6 +156,7 @@ class Service:
 
     def status(self) -> dict[str, Any]:
         self.names.check()
+        self.health.set_problem("room", self.ingest.refusal)
         problems, counters, streams = self.health.problems, self.health.counts, self.scheduler.all()
         gauges: dict[str, float] = {
             "streams": len(streams),
@@ -153,6 +165,8 @@ class Service:
             "hosts": len(self.scheduler.workers),
             "lag_seconds": self.lag,
             "clock_ahead_seconds": round(self.clock.ahead, 1),
+            "memory_bytes": self.ingest.budget.used,
+            "memory_budget_bytes": self.ingest.budget.total,
             "journal_bytes": self.scheduler.journal_bytes,
         }
         if self.connection:

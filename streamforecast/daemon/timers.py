@@ -6,6 +6,8 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from streamforecast.daemon.commands import FORGET
+from streamforecast.daemon.forgetting import Forgetting
 from streamforecast.daemon.health import log
 from streamforecast.daemon.sources.ingest import Event
 from streamforecast.daemon.workers.stream import Phase, Request
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from streamforecast.daemon.service import Service
 
 TICK_SECONDS = 0.05
+TICK_SECONDS_A_STREAM = 5e-5  # Each round looks at every stream, so more than a thousand make it rarer.
 TIDY_SECONDS = 0.5
 SAVE_ALERTS_SECONDS = 2
 SILENT_FILTER_SECONDS = 300
@@ -28,6 +31,7 @@ class Timers:
         self._scheduler, self._health = service.scheduler, service.health
         self._now = self._service.clock.now()
         self._ahead = 0.0
+        self._forgetting = Forgetting(service)
         self._stopping = threading.Event()
         self.last_round = self._tidied = self._saved_alerts = time.monotonic()
         self._name_filters_at = self.last_round + SILENT_FILTER_SECONDS
@@ -37,7 +41,7 @@ class Timers:
         self._stopping.set()
 
     def _run(self) -> None:
-        while not self._stopping.wait(TICK_SECONDS):
+        while not self._stopping.wait(min(max(TICK_SECONDS, TICK_SECONDS_A_STREAM * len(self._service.streams)), 1)):
             self.last_round = time.monotonic()
             try:
                 if self.last_round > self._tidied + TIDY_SECONDS:
@@ -72,25 +76,33 @@ class Timers:
 
     def _take_commands(self) -> None:
         self._ingest.take_imports(self._service.store.reader)
-        for number, name, action, seconds in self._service.store.reader.commands():
+        commands = self._service.store.reader.commands()
+        for number, name, action, seconds in commands:
             stream = self._scheduler.streams.get(name)
-            self._ingest.record(
-                [Event(stream, action, self._service.clock.now(), seconds)] if stream else [], answers=[number]
-            )
+            if action != FORGET or not stream:
+                self._ingest.record(
+                    [Event(stream, action, self._service.clock.now(), seconds)] if stream else [], answers=[number]
+                )
+        self._forgetting.forget([name for _, name, action, _ in commands if action == FORGET])
 
     def _tidy(self) -> None:
         self._scheduler.resume_suspended()
+        self._scheduler.pace_snapshots()
+        self._ingest.budget.review()
         loaded = [stream for stream in self._scheduler.all() if stream.loaded]
         idle_since = self.last_round - self._service.config.capacity.idle_after
         if idle := [stream for stream in loaded if stream.active_at < idle_since and not stream.behind]:
             self._scheduler.request(idle, Request.UNLOAD)
-        if self._ingest.fullness > 0.5:  # Only snapshots make room. The largest tails make the most.
+        if self._ingest.fullness > 0.5:  # Only checkpoints make room. The largest tails make the most.
             average = max(1, sum(stream.unsaved_bytes for stream in loaded) / max(1, len(loaded)))
-            self._scheduler.request([stream for stream in loaded if stream.unsaved_bytes >= average], Request.SAVE)
+            self._scheduler.request([one for one in loaded if one.unsaved_bytes >= average], Request.CHECKPOINT)
+        self._ingest.unpack_old()
+        self._forgetting.expire(self._service.clock.now())
 
     def _report(self) -> None:
         self._health.summarise()
         self._service.names.check()
+        self._health.set_problem("room", self._ingest.refusal)
         late = self._scheduler.workers and self._service.lag > LATE_SECONDS
         text = "readings come faster than the models and on_forecast take them, and wait in the journal; see --workers"
         if late and (count := sum(stream.phase is Phase.RELEARNING for stream in self._scheduler.all())):

@@ -171,7 +171,7 @@ def test_the_control_command_reaches_a_running_daemon(make_daemon):
             (("accept", "tonk"), "did you mean 'tank'"),
             (("mute", "tank"), "--for"),
             (("mute", "tank", "--for", "long"), "not a span"),
-            (("forget", "tank"), "stop it first"),
+            (("forget", "t*nk/*"), "none that fits"),
         ]:
             result = control(daemon, *arguments)
             assert (result.exit_code, cause in result.output) == (2, True)

@@ -195,7 +195,7 @@ def test_a_value_that_is_declared_missing_is_no_reading(make_daemon, tmp_path):
     np.testing.assert_array_equal(stored(tmp_path), [0, 1, 2, np.nan, 4, np.nan, 6])
 
 
-@pytest.mark.parametrize("request_", [Request.SAVE, Request.UNLOAD])
+@pytest.mark.parametrize("request_", [Request.CHECKPOINT, Request.UNLOAD])
 def test_a_save_that_falls_due_as_an_import_begins_is_made(make_daemon, import_file, monkeypatch, request_):
     finish, asked = Scheduler.finish, []
 

@@ -46,6 +46,9 @@ class Sink:
         """It counts as delivered when this returns or, if a future is returned, when that is done."""
         return None
 
+    def forget(self, stream: str) -> None:
+        """The stream has been deleted. Some of its forecasts may still come."""
+
     def tick(self) -> None:
         """Called a few times a second, and a last time when the daemon stops."""
 

@@ -5,6 +5,7 @@ from functools import partial
 from streamforecast_connectors.home_assistant import Discovery
 
 from streamforecast.daemon.sinks.base import Json, Sink
+from streamforecast.daemon.storage.removal import FORGOTTEN
 from streamforecast.monitor import KINDS
 
 MAX_GONE = 256  # channels of a stream
@@ -19,15 +20,22 @@ class HomeAssistantSink(Sink):
         self._mqtt, self._journal = self.service.mqtt, self.service.store.journal
         self._discovery = Discovery(self._mqtt.connection, self.service.config.prefix, KINDS, self._remember)
         self._announced = (0, 0)
-        forgotten = self._journal.fact("forgotten", [])
-        self._to_remove = {name for name in forgotten if name not in self.service.streams}
+        forgotten = self._journal.fact(FORGOTTEN, [])
+        self._to_remove: set[str] = set()
         self._forgetting = bool(forgotten)
-        for name in list(self._to_remove):
-            self._journal.set_fact(_ENTITIES + name, None)
-            self._discovery.remove(name, partial(self._to_remove.discard, name))
+        for name in forgotten:
+            if name not in self.service.streams:
+                self.forget(name)
+
+    def forget(self, stream: str) -> None:
+        self._journal.set_fact(_ENTITIES + stream, None, sync=False)
+        self._to_remove.add(stream)
+        self._forgetting = True
+        self._discovery.remove(stream, partial(self._to_remove.discard, stream))
 
     def forecast(self, message: Json) -> None:
-        stream = self.service.streams[message["stream"]]
+        if not (stream := self.service.streams.get(message["stream"])):
+            return
         # The model keeps a channel that the config has since renamed or left out.
         rename, chosen = stream.setup.settings.rename, stream.setup.settings.channels
         live = {rename.get(name, name) for name in chosen or stream.channels}
@@ -51,5 +59,5 @@ class HomeAssistantSink(Sink):
             self._discovery.announce()
         self._discovery.tick()
         if self._forgetting and not self._to_remove:
-            self._journal.set_fact("forgotten", [])
+            self._journal.set_fact(FORGOTTEN, [])
             self._forgetting = False

@@ -35,7 +35,10 @@ class PlainTopicsSink(Sink):
             level = escape(name).replace("/", "%2F")  # One level, so that it cannot pass for a part of the stream.
             for key, number in single_numbers(channel).items():
                 self._publish(stream, f"{level}/{key}", number)
-        self._publish(stream, "open_alerts", len(self._open[stream]))
+        self._publish(stream, "open_alerts", len(self._open.get(stream, ())))
+
+    def forget(self, stream: str) -> None:
+        self._open.pop(stream, None)
 
     def alert(self, message: Json) -> None:
         if self.offer(stream := message["stream"], []):

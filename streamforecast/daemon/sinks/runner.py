@@ -30,6 +30,7 @@ class SinkRunner:
         self._due = self._outbox.newest  # the last alert that it should get,
         self._handed = self._outbox.open_cursor(self._name) if sink.durable else self._due  # and that it has got
         self._unconfirmed: deque[tuple[int, Future[None]]] = deque()
+        self._forgotten: deque[str] = deque()
         self._retry_seconds = 0.0  # not 0 while it is failing
         self._stopping = threading.Event()
         self.thread = threading.Thread(target=self._run, name=f"streamforecast-{self._name}", daemon=True)
@@ -56,6 +57,9 @@ class SinkRunner:
                 self._health.warn("dropped_forecasts", f"{self._name} is far behind, and loses its oldest forecasts")
             while self._queued_bytes > QUEUE_BYTES and not self.sink.service.scheduler.closing:
                 self._changed.wait(TICK_SECONDS)
+
+    def forget(self, stream: str) -> None:
+        self._forgotten.append(stream)
 
     def flush(self, timeout: float | None) -> bool:
         """Wait until it has all that was put so far, unless it is failing or not ready. False if time runs out."""
@@ -102,6 +106,9 @@ class SinkRunner:
                 for message in () if shown else self._outbox.open_alerts():
                     self._call(lambda: self.sink.alert(message))  # noqa: B023 (called at once)
                 shown = True
+                while self._forgotten:
+                    self._call(lambda: self.sink.forget(self._forgotten[0]))
+                    self._forgotten.popleft()
                 if self._has_work():
                     self._deliver()
                 if time.monotonic() > next_tick:

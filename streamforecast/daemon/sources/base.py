@@ -26,6 +26,7 @@ class Delivery(NamedTuple):
     entries: Sequence[tuple[str, str, Any]] = ()  # others than readings, for known streams: stream, kind and data
     plan: tuple[str, bytes] | None = None  # a message on a topic of plans
     offline: str | None = None  # a device that has gone, with all below its topic
+    forget: str | None = None  # the name of a stream to delete, or a pattern
     error: Exception | None = None  # why it could not be read
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import threading
+import time
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -17,15 +18,20 @@ from streamforecast.daemon.sources.base import Delivery
 from streamforecast.daemon.sources.plans import PlanTopics
 from streamforecast.daemon.sources.plans import entry as plan_entry
 from streamforecast.daemon.sources.routing import Routed, Router
-from streamforecast.daemon.storage.journal import Journal, JournalEntry
+from streamforecast.daemon.storage import batches
+from streamforecast.daemon.storage.journal import RECEIPTS, Journal, JournalEntry
 from streamforecast.daemon.storage.recent import LastKnown, stored_last_known
+from streamforecast.daemon.storage.removal import matching
 from streamforecast.daemon.storage.rows import untaken_imports
+from streamforecast.daemon.workers.memory import MemoryBudget
 from streamforecast.daemon.workers.scheduler import Scheduler
-from streamforecast.daemon.workers.stream import Phase, Request, Stream
+from streamforecast.daemon.workers.stream import Phase, Request, Stream, Trial
 
-# Well above the MQTT messages that can be unacknowledged at once, and well below the 65,535 after which ids repeat.
-RECEIPTS = 4000
+REFUSAL_SECONDS = 600  # for which health tells of a stream that found no room
+CROWDED = 0.9  # of capacity.streams
 _SLOT = 0xFFFF  # the bits of a receipt that hold its delivery's slot
+
+_KEEPING = ("import", "accept", "mute", "reset")  # Somebody cares for a stream that has one of these.
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -45,7 +51,9 @@ class Ingest:
         self._capacity, self._router, self._journal, self._health = config.capacity, router, journal, health
         self._plans = PlanTopics(config, journal, health)
         self._scheduler, self._streams = scheduler, scheduler.streams
-        self._lock = threading.Lock()
+        self.budget = MemoryBudget(config, scheduler, health)
+        self._refusal: tuple[str, float] | None = None  # of the last stream that found no room, and when
+        self.lock = threading.RLock()
         self._receipts = OrderedDict(journal.receipts(RECEIPTS))
         self._latest_in_slot = {receipt & _SLOT: receipt for receipt in self._receipts}
         self.clock = Clock()
@@ -63,39 +71,71 @@ class Ingest:
                 topic, known = stored.about["topic"], stored.about["channels"]
                 chosen = self._router.setup(name, topic).settings.channels
                 channels = {key: known[key] for key in known if not chosen or key in chosen}
-                stream = self._describe(name, topic, channels)
-                stream.newest, stream.told, size, stream.latest = self._journal.tail(stored.id, stored.saved)
+                trial = stored.about.get("trial")
+                stream = self._describe(name, topic, channels, Trial(*trial) if trial else None)
+                tail = self._journal.tail(stored.id, stored.saved)
+                stream.newest, stream.told, stream.journal_bytes, stream.latest = tail
+                stream.before_fresh, stream.snapshot = tail.newest, stored.snapshot
                 stream.done, stream.saved, stream.deadline = stored.saved, stored.saved, stored.deadline
                 stream.last_known = last_known.get(stored.id, LastKnown())
                 self._streams[name] = stream
-                self._scheduler.journal_bytes += size
+                self._scheduler.journal_bytes += tail.size
         self.clock.not_before(max([self._journal.fact("clock", 0), *(one.latest for one in self._scheduler.all())]))
         for stream in self._scheduler.all():
             stream.waiting_since = self.clock.now()
 
-    def _describe(self, name: str, topic: str | None, channels: dict[str, Any]) -> Stream:
+    def _describe(self, name: str, topic: str | None, channels: dict[str, Any], trial: Trial | None = None) -> Stream:
         """Store what is known of a stream. The settings are there for `export`, which may have no config."""
         setup = self._router.setup(name, topic)
         model = setup.model and str(setup.model.absolute())
         about = {"topic": topic, "channels": channels, "settings": setup.settings.stored(), "model": model}
-        return Stream(
-            self._journal.describe(name, about), name, topic, setup, channels, self._plans.entries(setup.settings)
-        )
+        if trial:
+            about["trial"] = [trial.arrival, trial.stamp]
+        number = self._journal.describe(name, about)
+        return Stream(number, name, topic, setup, channels, self._plans.entries(setup.settings), trial=trial)
 
     @property
     def fullness(self) -> float:
         return self._scheduler.journal_bytes / (self._capacity.journal_mb << 20)
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether there is hardly room for more streams."""
+        shares = len(self._streams) / self._capacity.streams, self._channels / self._capacity.channels
+        return max(shares) >= CROWDED or self.budget.is_full
+
+    @property
+    def refusal(self) -> str | None:
+        """Why new streams are refused, if one was lately."""
+        text, when = self._refusal or ("", -math.inf)
+        return f"new streams are refused: {text}" if time.monotonic() < when + REFUSAL_SECONDS else None
+
+    def remove(self, streams: list[Stream]) -> None:
+        """Their stored parts are gone. The caller holds the lock."""
+        self._scheduler.remove(streams)
+        for stream in streams:
+            self._channels -= len(stream.channels)
+            self._router.forget(stream.name)
+            self._refusal = None
+
+    def unpack(self, up_to: int) -> None:
+        """Move the entries up to this one that are still needed from their batches to the table."""
+        batches.unpack(self._journal, up_to, self.oldest_needed())
+
+    def unpack_old(self) -> None:
+        """Nearly all of these are in checkpoints by now."""
+        self.unpack(self._last_entry - max(RECEIPTS, self._scheduler.unsaved_entries * 5 // 4))
+
     def oldest_needed(self) -> int:
         """The journal must keep the entries from this one on, for their receipts."""
-        with self._lock:
+        with self.lock:
             return next(iter(self._receipts.values()), self._last_entry + 1)
 
     def take_imports(self, reader: Journal) -> None:
         """Journal what the `import` command has left. It may have made the stream too."""
         for number, name in untaken_imports(reader):
             if name not in self._streams:
-                with self._lock, self._journal.transaction(sync=False):
+                with self.lock, self._journal.transaction(sync=False):
                     self._streams.setdefault(name, self._describe(name, None, {}))
             self.record([Event(self._streams[name], "import", self.clock.now(), number)])
 
@@ -117,9 +157,12 @@ class Ingest:
                     continue
                 seen.add(receipt)
             try:
-                if not (found := list(self._events(delivery, receipt))):
+                if delivery.forget is not None:
+                    self._journal.add_command(matching(delivery.forget, self._streams), "forget")
+                elif found := list(self._events(delivery, receipt)):
+                    events += found
+                else:
                     self._health.count("ignored_messages")
-                events += found
             except (OSError, MemoryError):
                 raise
             except Exception as error:
@@ -163,14 +206,16 @@ class Ingest:
         if stream and routed.topic not in (None, stream.topic):
             self._follow(stream, routed.topic)
         if stream is None or not values.keys() <= stream.channels.keys():
-            with self._lock:
-                stream = self._extend(routed)
+            with self.lock:
+                stream = self._extend(routed, arrival)
             values = {key: value for key, value in values.items() if stream and key in stream.channels}
         if stream is None or not values:
             return None
         if stream.phase is Phase.REFUSED and self.fullness > 0.5:
             raise ValueError(f"{name!r} cannot start, and the journal has no more room for it")
-        for key in routed.units.keys() & values:  # A unit may become known later than its channel.
+        if stream.trial and stream.trial.ends_with(arrival, stamp):
+            self._end_trial(stream)
+        for key in routed.units.keys() & values if routed.units else ():  # It may come later than its channel.
             stream.channels[key]["unit"] = routed.units[key]
         data: dict[str, Any] = {"values": values} if stamp is None else {"values": values, "time": stamp}
         if routed.historical:
@@ -190,7 +235,7 @@ class Ingest:
             raise ValueError(f"{unknown[0]!r} is not an input of {name!r}: name it in that stream's `inputs`")
         if plans and name not in self._streams:
             self._check_room(name)
-            with self._lock, self._journal.transaction(sync=False):
+            with self.lock, self._journal.transaction(sync=False):
                 self._streams.setdefault(name, self._describe(name, None, {}))
         return [Event(self._streams[name], "plan", self.clock.now(), plan_entry(*pair)) for pair in plans.items()]
 
@@ -198,18 +243,38 @@ class Ingest:
         """For a stream of the first name, and channels of the others."""
         if max(map(len, names)) > MAX_NAME_LENGTH:
             raise ValueError(f"the name of a stream or a channel may have {MAX_NAME_LENGTH} characters at most")
-        if names[0] not in self._streams and len(self._streams) >= (most := self._capacity.streams):
-            raise ValueError(f"there are {most:,} streams already; narrow the topics, or raise capacity.streams")
+        if names[0] not in self._streams:
+            try:
+                if len(self._streams) >= (most := self._capacity.streams):
+                    cure = "narrow the topics, forget streams, or raise capacity.streams"
+                    raise ValueError(f"there are {most:,} streams already; {cure}")
+                if self._channels >= (most := self._capacity.channels):
+                    raise ValueError(
+                        f"there are {most:,} channels already; choose channels, or raise capacity.channels"
+                    )
+                self.budget.admit_stream()
+            except ValueError as error:
+                self._refusal = str(error), time.monotonic()
+                raise
+
+    def _end_trial(self, stream: Stream) -> None:
+        with self.lock:
+            if not stream.forgotten:
+                with self._journal.transaction(sync=False):
+                    self._describe(stream.name, stream.topic, stream.channels)
+            stream.trial = None
 
     def _follow(self, stream: Stream, topic: str | None) -> None:
         """If the config now makes the stream of other topics, it is theirs that say how it is set up."""
         moved = stream.topic and not self._router.leads_to(stream.topic, stream.name)
         if moved or not stream.channels:  # One that was taken up from its snapshot has no topic yet.
-            with self._lock, self._journal.transaction(sync=False):
-                stream.topic, stream.setup = topic, self._describe(stream.name, topic, stream.channels).setup
+            with self.lock, self._journal.transaction(sync=False):
+                if not stream.forgotten:
+                    stream.setup = self._describe(stream.name, topic, stream.channels, stream.trial).setup
+                stream.topic = topic
             self._scheduler.request([stream], Request.UNLOAD)
 
-    def _extend(self, routed: Routed) -> Stream | None:
+    def _extend(self, routed: Routed, arrival: float) -> Stream | None:
         """Add the stream and the channels that are new with this reading, as far as there is room."""
         name, capacity = routed.reading.stream, self._capacity
         stream = self._streams.get(name)
@@ -229,18 +294,20 @@ class Ingest:
         if len(new) > (room := max(0, min(own_room, shared_room))):
             key = "channels_per_stream" if own_room <= shared_room else "channels"
             text = f"{name!r} has no room for the channel {new[room]!r}; choose channels, or raise capacity.{key}"
-            if not stream and not room:
-                raise ValueError(text)
             self._health.warn("refused_readings", text, key=f"channels {name}")
             if not (new := new[:room]):
                 return stream
         channels = known | {key: {"device": routed.device, "unit": routed.units.get(key)} for key in new}
+        return self._enter(name, topic, channels, stream.trial if stream else Trial(arrival, routed.reading.time))
+
+    def _enter(self, name: str, topic: str | None, channels: dict[str, Any], trial: Trial | None) -> Stream:
+        """Add a stream, or give it more channels."""
         with self._journal.transaction(sync=False):
-            described = self._describe(name, topic, channels)
+            described = self._describe(name, topic, channels, trial)
         described.resumed = self._up_since(described)
+        self._channels += len(channels) - (len(self._streams[name].channels) if name in self._streams else 0)
         stream = self._streams.setdefault(name, described)
         stream.channels = channels
-        self._channels += len(new)
         return stream
 
     def keep(self, events: list[Event]) -> None:
@@ -260,7 +327,7 @@ class Ingest:
             raise OSError(
                 f"{self._capacity.journal_mb} MB of readings (capacity.journal_mb) are waiting for the models"
             )
-        with self._lock:
+        with self.lock:
             events = list(self._with_resumes(events))
             entries = []
             for number, event in enumerate(events, self._last_entry + 1):
@@ -270,7 +337,7 @@ class Ingest:
             pairs = list(zip(events, entries, strict=True))
             rows = [(entry.id, event.stream.id, *entry[1:], event.stream.told, event.receipt) for event, entry in pairs]
             with self._journal.transaction(sync=False):
-                self._journal.append(rows)
+                batches.append(self._journal, rows)
                 for event, entry in pairs:
                     if event.kind == "import":
                         self._journal.query("UPDATE imports SET entry = ? WHERE id = ?", entry.id, event.data)
@@ -297,6 +364,13 @@ class Ingest:
         """
         told, planned = set(), set()
         for event in events:
+            if (old := event.stream).forgotten:  # just now, so a reading begins it again
+                if event.kind != "reading":
+                    continue
+                anew = self._streams.get(old.name) or self._enter(old.name, old.topic, old.channels, None)
+                event = event._replace(stream=anew)
+            elif old.trial and event.kind in _KEEPING:
+                self._end_trial(old)
             if not event.stream.newest and event.stream not in planned:
                 planned.add(event.stream)
                 yield from (Event(event.stream, "plan", event.time, data) for data in event.stream.first_plans)

@@ -13,7 +13,7 @@ from streamforecast_connectors.home_assistant import BIRTH_TOPIC
 from streamforecast_connectors.mqtt import Connection, Message, unescape
 from streamforecast_connectors.payloads import MAX_PAYLOAD_BYTES
 
-from streamforecast.daemon.commands import read_command
+from streamforecast.daemon.commands import FORGET, read_command
 from streamforecast.daemon.sources.base import Delivery, Source
 from streamforecast.daemon.sources.sparkplug import SparkplugHost
 
@@ -183,7 +183,7 @@ class MqttSource(Source):
                 break
             batch.append(delivery := self._delivery(message))
             has_parts |= bool(delivery.readings)
-            self._urgent |= bool(delivery.entries or delivery.offline or delivery.plan)
+            self._urgent |= bool(delivery.entries or delivery.offline or delivery.plan or delivery.forget)
             for routed in delivery.readings:
                 stream = self.service.streams.get(routed.reading.stream)
                 self._urgent |= not stream or stream.may_complete_row(routed.reading.values.keys())
@@ -199,7 +199,9 @@ class MqttSource(Source):
                 if message.retained:
                     raise ValueError("a retained command would be repeated at every start, so it is not obeyed")
                 name = unescape(topic.removeprefix(self._commands))
-                return Delivery((), *envelope, entries=[(name, *read_command(payload))])
+                if (command := read_command(payload)).action == FORGET:
+                    return Delivery((), *envelope, forget=name)
+                return Delivery((), *envelope, entries=[(name, *command)])
             if topic in self.service.router.plan_topics:
                 return Delivery((), *envelope, plan=(topic, payload))
             wall_time = message.arrival - self.service.clock.ahead  # for comparing with the device's clock

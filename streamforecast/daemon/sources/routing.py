@@ -67,6 +67,7 @@ class Router:
         self._by_name = {table.name: [table] for table in config.streams}
         self._units: dict[tuple[str, str], str] = {}  # that came on topics of their own
         self._nodes: set[str] = set()  # the Sparkplug nodes of which we take something
+        self._setups: dict[tuple[int, ...], StreamSetup] = {}  # Streams of the same tables share one.
         self._targets = functools.lru_cache(_CACHED)(self._find_targets)
         self._named = functools.lru_cache(_CACHED)(self._find_named)
         self.setup = functools.lru_cache(_CACHED)(self._find_setup)
@@ -100,6 +101,9 @@ class Router:
         if self.offers < _MOST_OFFERS and not (known := self.offered.setdefault(stream, set())).issuperset(channels):
             new = {name for name in channels if len(name) <= MAX_NAME_LENGTH} - known
             self.offered[stream], self.offers = known | new, self.offers + len(new)
+
+    def forget(self, stream: str) -> None:
+        self.offers -= len(self.offered.pop(stream, ()))
 
     def leads_to(self, topic: str, stream: str) -> bool:
         return any(target.makes(stream, topic) for target in self._targets(topic))
@@ -157,8 +161,10 @@ class Router:
 
     def _find_setup(self, stream: str, topic: str | None) -> StreamSetup:
         tables = self._tables(stream, topic)
-        model = next((table.model for table in reversed(tables) if table.model), None)
-        return StreamSetup(self._config.settings(tables), model)
+        if (key := tuple(map(id, tables))) not in self._setups:
+            model = next((table.model for table in reversed(tables) if table.model), None)
+            self._setups[key] = StreamSetup(self._config.settings(tables), model)
+        return self._setups[key]
 
     def _find_named(self, topic: str, stream: str, label: str, listed: bool) -> frozenset[str]:
         """The fields of a payload that the config names: only those may be booleans, positions or diagnostics."""

@@ -159,11 +159,8 @@ class AlertLog:
 def stored_alert_log(state_dir: Path, *, write: bool = False) -> Iterator[AlertLog]:
     """That of a state folder, whether or not its daemon is running."""
     with closing(Journal(StateFolder(state_dir).journal)) as journal:
-        if journal.query("PRAGMA user_version") == [(1,)]:  # Looking must not upgrade it under an older daemon.
-            if write:
-                raise ValueError(f"{state_dir} is of an earlier release: start this release's daemon on it once")
-            for statement in alert_log_table("TEMP").split(";"):
-                journal.query(statement)
+        if journal.complete_format_1(alert_log_table) and write:
+            raise ValueError(f"{state_dir} is of an earlier release: start this release's daemon on it once")
         yield AlertLog(journal, journal)
 
 

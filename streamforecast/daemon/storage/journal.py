@@ -6,7 +6,7 @@ import json
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -15,11 +15,16 @@ from streamforecast.daemon.storage.schema import JOURNAL_FORMAT, MIGRATIONS, SET
 
 ENTRY_BYTES = 60  # what an entry takes on disk besides its data
 _ROWS_A_STATEMENT = 32
+# Well above the MQTT messages that can be unacknowledged at once, and well below the 65,535 after which ids repeat.
+RECEIPTS = 4000
 _sync = getattr(os, "fdatasync", os.fsync)  # as SQLite does: writing the file's times too would wear the disk
 
 
 # What is said of a stream whose description was lost, until its next reading.
 UNKNOWN: dict[str, Any] = {"topic": None, "channels": {}, "settings": {}, "model": None}
+
+
+EntryRow = tuple[int, int, str, float, str, int, int | None]  # as in the table of entries
 
 
 class DamagedJournal(OSError):
@@ -32,7 +37,7 @@ def damage_marker(journal: Path) -> Path:
 
 
 class Tail(NamedTuple):
-    """Of a stream's entries after its snapshot."""
+    """Of a stream's entries after its checkpoint."""
 
     newest: int
     told: int  # the last whose results went out
@@ -59,6 +64,7 @@ class StoredStream(NamedTuple):
     about: dict[str, Any]
     saved: int
     deadline: float | None
+    snapshot: int  # the entry of its snapshot file
 
 
 class Journal:
@@ -101,6 +107,13 @@ class Journal:
         self.query("PRAGMA journal_size_limit = 16777216")
         self.query("PRAGMA wal_autocheckpoint = 8000")
         self.query("PRAGMA secure_delete = FAST")  # Some builds would write zeros over all that is pruned.
+
+    def complete_format_1(self, tables: Callable[[str], str]) -> bool:
+        """Add these to such a journal for this connection alone. Looking must not upgrade it under an older daemon."""
+        if is_old := self.query("PRAGMA user_version") == [(1,)]:
+            for statement in tables("TEMP").split(";\n"):
+                self.query(statement)
+        return is_old
 
     def _open_log(self) -> None:
         """SQLite keeps this file while we are connected, and has no lock on it that closing ours could drop."""
@@ -185,11 +198,12 @@ class Journal:
 
     def streams(self) -> dict[str, StoredStream]:
         streams = {}
-        for id, name, about, *rest in self.query("SELECT id, name, about, saved, deadline FROM streams ORDER BY id"):
+        for id, name, about, saved, deadline, *older in self.query("SELECT * FROM streams ORDER BY id"):
+            snapshot = older[0] if older and older[0] else saved  # Format 1 has no such column.
             try:
-                streams[name] = StoredStream(id, name, json.loads(about), *rest)
+                streams[name] = StoredStream(id, name, json.loads(about), saved, deadline, snapshot)
             except ValueError:  # SQLite cannot see damage to the end of a long row.
-                streams[name] = StoredStream(id, name, UNKNOWN, 0, None)
+                streams[name] = StoredStream(id, name, UNKNOWN, 0, None, 0)
         return streams
 
     def describe(self, name: str, about: dict[str, Any], id: int | None = None) -> int:
@@ -201,16 +215,8 @@ class Journal:
         self.query("UPDATE streams SET about = ?1 WHERE name = ?2 AND about != ?1", text, name)
         return int(found[0][0])
 
-    def forget(self, stream: StoredStream) -> None:
-        """Its name is kept until Home Assistant has been told."""
-        self.set_fact("forgotten", sorted({*self.fact("forgotten", []), stream.name}))
-        with self.transaction():
-            self.query("DELETE FROM streams WHERE id = ?", stream.id)
-            for table in ("records", "entries", "chunks", "imports", "alerts", "alert_log", "last_known"):
-                self.query(f"DELETE FROM {table} WHERE stream = ?", stream.id)
-
-    def append(self, rows: list[tuple[int, int, str, float, str, int, int | None]]) -> None:
-        """Rows of the table of entries. Many go in one statement, since each statement hands over the GIL."""
+    def append(self, rows: list[EntryRow]) -> None:
+        """Many go in one statement, since each statement hands over the GIL."""
         for start in range(0, len(rows), _ROWS_A_STATEMENT):
             some = rows[start : start + _ROWS_A_STATEMENT]
             places = ", ".join(["(?, ?, ?, ?, ?, ?, ?)"] * len(some))
@@ -237,8 +243,9 @@ class Journal:
                 found[receipt] = entry
         return dict(reversed(found.items()))
 
-    def mark_saved(self, stream: int, entry: int, deadline: float | None, records: bytes) -> None:
-        self.query("UPDATE streams SET saved = ?, deadline = ? WHERE id = ?", entry, deadline, stream)
+    def mark_saved(self, stream: int, entry: int, deadline: float | None, records: bytes, snapshot: int) -> None:
+        statement = "UPDATE streams SET saved = ?1, deadline = ?2, snapshot = nullif(?3, ?1) WHERE id = ?4"
+        self.query(statement, entry, deadline, snapshot, stream)
         self.query("REPLACE INTO records VALUES (?, ?)", stream, records)
 
     def note_time(self, now: float) -> None:
@@ -252,9 +259,10 @@ class Journal:
     def prune(self, stream: int, up_to: int) -> None:
         self.query("DELETE FROM entries WHERE stream = ? AND id <= ?", stream, up_to)
 
-    def add_command(self, stream: str, action: str, seconds: float | None) -> None:
+    def add_command(self, streams: list[str], action: str, seconds: float | None = None) -> None:
         with self.transaction():
-            self.query("INSERT INTO commands VALUES (NULL, ?, ?, ?)", stream, action, seconds)
+            for stream in streams:
+                self.query("INSERT INTO commands VALUES (NULL, ?, ?, ?)", stream, action, seconds)
 
     def commands(self) -> list[tuple[int, str, str, float | None]]:
         return self.query("SELECT id, stream, action, seconds FROM commands ORDER BY id")

@@ -106,7 +106,7 @@ def reconcile_snapshots(folder: StateFolder, journal: Journal, health: Health) -
     ids = {stream.name: stream.id for stream in streams.values()}
     for number, entry in folder.stored_snapshots():
         stream, path = streams.get(number), folder.snapshot(number, entry)
-        if stream and entry == stream.saved:
+        if stream and entry == stream.snapshot:
             continue
         if stream and (stream.saved or stream.about["channels"]) and entry <= journal.tail(number, stream.saved).newest:
             path.unlink()
@@ -122,7 +122,7 @@ def reconcile_snapshots(folder: StateFolder, journal: Journal, health: Health) -
         with journal.transaction():
             if not (stream and stream.about["channels"]):
                 journal.describe(name, UNKNOWN | {"settings": state["settings"]}, number)
-            journal.mark_saved(number, entry, None, take_snapshot(state, []).records)
+            journal.mark_saved(number, entry, None, take_snapshot(state, []).records, entry)
         health.warn("journal_repairs", f"the journal had lost track of {name!r}, which goes on from its snapshot")
 
 

@@ -1,5 +1,7 @@
-"""A stream's stored rows. Those between two snapshots are packed into chunks, which the journal keeps."""
+"""A stream's stored rows. Those between two checkpoints are packed into chunks, which the journal keeps."""
 
+import io
+import zipfile
 from array import array
 from collections.abc import Sequence
 from itertools import starmap
@@ -49,7 +51,16 @@ def append_rows(chunks: list[Chunk], result: Result) -> None:
 
 
 def pack(block: Block) -> PackedChunk:
-    return PackedChunk(len(block.table), archive.dumps(block._asdict()))
+    return PackedChunk(len(block.table), deflate(archive.dumps(block._asdict())))
+
+
+def deflate(content: bytes) -> bytes:
+    """The same archive in about half the bytes, for about 15 ms a megabyte."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as plain, zipfile.ZipFile(buffer, "w") as packed:
+        for name in plain.namelist():
+            packed.writestr(name, plain.read(name), zipfile.ZIP_DEFLATED, 1)
+    return buffer.getvalue()
 
 
 def store_chunk(journal: Journal, stream: int, chunk: PackedChunk, keep_rows: int) -> None:
@@ -78,6 +89,13 @@ def stored_blocks(journal: Journal, stream: int) -> list[Block]:
         "SELECT content, ifnull(entry, ?) FROM imports WHERE stream = ? ORDER BY id", UNTAKEN, stream
     )
     return list(filter(None, starmap(_unpack, own + imported)))
+
+
+def newest_blocks(journal: Journal, stream: int, rows: int) -> list[Block]:
+    """Enough of the stream's own to hold so many rows."""
+    statement = """SELECT content, 0 FROM chunks
+        WHERE stream = ?1 AND total > (SELECT max(total) FROM chunks WHERE stream = ?1) - ?2 ORDER BY total"""
+    return list(filter(None, starmap(_unpack, journal.query(statement, stream, rows))))
 
 
 def block_keys(journal: Journal, stream: int) -> list[BlockKey]:

@@ -5,7 +5,7 @@ SETUP = "PRAGMA page_size = 512; PRAGMA journal_mode = WAL;"
 
 _FORMAT_1 = """
 CREATE TABLE facts (key TEXT PRIMARY KEY, value TEXT NOT NULL);
--- `saved` is the last entry in the stream's snapshot. `records` is that snapshot less what `chunks` can rebuild.
+-- `saved` is the last entry in the stream's checkpoint. `records` is its state then, less what `chunks` can rebuild.
 CREATE TABLE streams (
     id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE NOT NULL, about TEXT NOT NULL,
     saved INTEGER NOT NULL DEFAULT 0, deadline REAL
@@ -60,16 +60,27 @@ INSERT OR IGNORE INTO alerts
         message, 1
     FROM uncalled JOIN streams ON name = json_extract(message, '$.stream');
 DROP TABLE uncalled;
--- Rows from the `import` command. `total` counts the stream's own rows before it; `entry` is set once it is taken.
-CREATE TABLE imports (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, stream INTEGER NOT NULL, total INTEGER NOT NULL, entry INTEGER,
-    content BLOB NOT NULL
-);
+-- The entry of the stream's snapshot file, if that is older than its `records`.
+ALTER TABLE streams ADD COLUMN snapshot INTEGER;
 -- What the page shows of a stream whose model is not loaded, as of its snapshot.
 CREATE TABLE last_known (
     stream INTEGER PRIMARY KEY, forecast BLOB, time REAL, muted_until REAL, renames TEXT NOT NULL
 );
 """
 
-MIGRATIONS = (_FORMAT_1, _FORMAT_2 + alert_log_table())
+
+def history_tables(kind: str = "") -> str:
+    """Format 1 lacks them. `kind` is TEMP to look at such a journal without changing it."""
+    return f"""
+-- Rows from the `import` command. `total` counts the stream's own rows before it; `entry` is set once it is taken.
+CREATE {kind} TABLE imports (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, stream INTEGER NOT NULL, total INTEGER NOT NULL, entry INTEGER,
+    content BLOB NOT NULL
+);
+-- Entries of many streams, from the id `first` on: the columns of `entries` as JSON, compressed with zlib.
+CREATE {kind} TABLE batches (first INTEGER PRIMARY KEY, content BLOB NOT NULL);
+"""
+
+
+MIGRATIONS = (_FORMAT_1, _FORMAT_2 + history_tables() + alert_log_table())
 JOURNAL_FORMAT = len(MIGRATIONS)

@@ -1,22 +1,23 @@
 """A stream's state on disk.
 
-The snapshot is a file. Its records (settings, counts, baselines, alerts) and the stream's rows also go into the
-journal, so that a damaged file costs only what can be learned again.
+A checkpoint puts its records (settings, counts, baselines, alerts) and its new rows into the journal. A snapshot is a
+checkpoint that also writes the whole state to a file. So a damaged file costs only what can be learned again.
 """
 
 import errno
-import io
-import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamforecast.core import archive
 from streamforecast.core.state import State
 from streamforecast.daemon.storage.folder import StateFolder
 from streamforecast.daemon.storage.journal import Journal
-from streamforecast.daemon.storage.rows import Chunk, PackedChunk, pack, stored_blocks
+from streamforecast.daemon.storage.rows import Chunk, PackedChunk, deflate, newest_blocks, pack, stored_blocks
+from streamforecast.model.rows import STORED_ROWS
 from streamforecast.streams import Block
 from streamforecast.streams.past import by_step
 
@@ -25,36 +26,55 @@ _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # They pass, and say no
 
 
 class Snapshot(NamedTuple):
-    content: bytes
+    content: bytes | None  # None for a checkpoint alone
     records: bytes
-    chunks: list[PackedChunk]  # the rows since the last snapshot
+    chunks: list[PackedChunk]  # the rows since the last checkpoint
 
 
-def take_snapshot(state: State, chunks: list[Chunk]) -> Snapshot:
-    return Snapshot(archive.dumps(state), archive.dumps(_records(state)), [pack(chunk.block()) for chunk in chunks])
+class Missed(NamedTuple):
+    """What came between a model's snapshot and its stream's checkpoint."""
+
+    steps: NDArray[np.int64]
+    rows: NDArray[np.float64]
+    all_steps: int  # the model's counts after them
+    steps_seen: int
 
 
-def deflate(content: bytes) -> bytes:
-    """The same archive in a little over half the bytes, for about 15 ms a channel."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(content)) as plain, zipfile.ZipFile(buffer, "w") as packed:
-        for name in plain.namelist():
-            packed.writestr(name, plain.read(name), zipfile.ZIP_DEFLATED, 1)
-    return buffer.getvalue()
+class StoredState(NamedTuple):
+    state: State  # of a pipeline
+    damaged: bool = False  # whether its snapshot was
+    missed: Missed | None = None  # by the model in it
 
 
-def load_state(folder: StateFolder, journal: Journal, stream: int, entry: int) -> tuple[State, bool]:
-    """A pipeline's state, and whether its snapshot was damaged. Raises NewerFormat."""
+def take_snapshot(state: State, chunks: list[Chunk], whole: bool = True) -> Snapshot:
+    records = deflate(archive.dumps(_records(state)))
+    return Snapshot(archive.dumps(state) if whole else None, records, [pack(chunk.block()) for chunk in chunks])
+
+
+def load_state(folder: StateFolder, journal: Journal, stream: int, saved: int, snapshot: int) -> StoredState:
+    """As of the checkpoint `saved`. Raises NewerFormat."""
+    missed = None
     try:
-        state = archive.load(folder.snapshot(stream, entry))
+        state = archive.load(folder.snapshot(stream, snapshot))
     except (archive.DamagedArchive, OSError) as error:
         if getattr(error, "errno", None) in _SHORTAGES:
             raise
         state = archive.loads(journal.records(stream))
         if model := find_model(state):
             _put_back_rows(state, model, stored_blocks(journal, stream))
+    else:
+        with suppress(archive.DamagedArchive):  # Then it goes on from the snapshot, after a gap.
+            if snapshot < saved:
+                earlier, state = state, archive.loads(journal.records(stream))
+                missed = _put_back_learned(state, earlier, newest_blocks(journal, stream, STORED_ROWS))
     model = find_model(state)
-    return state, model is not None and archive.LEARNED not in model
+    return StoredState(state, model is not None and archive.LEARNED not in model, missed)
+
+
+def array_bytes(state: Any) -> int:
+    if isinstance(state, dict):
+        return sum(map(array_bytes, state.values()))
+    return state.nbytes if isinstance(state, np.ndarray) else 0
 
 
 def read_model(path: Path) -> State:
@@ -81,9 +101,25 @@ def _is_model(state: State) -> bool:
 def _records(state: Any) -> Any:
     if not isinstance(state, dict):
         return state
-    records = {key: _records(value) for key, value in state.items() if key != archive.LEARNED}
+    if not _is_model(state):
+        return {key: _records(value) for key, value in state.items()}
     # Of a model's rows, only their number is kept.
-    return records | {_ROWS: len(state[_ROWS]), _ROW_STEPS: None} if _is_model(state) else records
+    records = {key: value for key, value in state.items() if key != archive.LEARNED}
+    return records | {_ROWS: len(state[_ROWS]), _ROW_STEPS: None}
+
+
+def _put_back_learned(pipeline: State, earlier: State, blocks: list[Block]) -> Missed | None:
+    """Give the model of a checkpoint the rows and the learned arrays of an earlier snapshot."""
+    model, older = find_model(pipeline), find_model(earlier)
+    if not (model and older):
+        return None
+    channels = [*model["settings"]["channels"], *model["settings"]["inputs"]]
+    own = [block.select(channels).table for block in blocks if block.era == pipeline["eras"]["learned"]]
+    table = np.concatenate([np.empty((0, 2 + len(channels))), *own])
+    table = table[table[:, 0] >= older["steps"]]
+    missed = Missed(table[:, 0].astype(np.int64), table[:, 2:], model["steps"], model["steps_seen"])
+    model |= {key: older[key] for key in (_ROWS, _ROW_STEPS, "steps", "steps_seen", archive.LEARNED) if key in older}
+    return missed
 
 
 def _put_back_rows(pipeline: State, model: State, blocks: list[Block]) -> None:

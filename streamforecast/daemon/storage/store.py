@@ -8,8 +8,9 @@ from typing import TypeVar
 
 from streamforecast.daemon.health import Health, describe_error
 from streamforecast.daemon.storage.alert_log import AlertLog
+from streamforecast.daemon.storage.batches import unpack_all
 from streamforecast.daemon.storage.folder import StateFolder
-from streamforecast.daemon.storage.journal import Journal, damage_marker
+from streamforecast.daemon.storage.journal import RECEIPTS, Journal, damage_marker
 from streamforecast.daemon.storage.outbox import Outbox
 from streamforecast.daemon.storage.repair import reconcile_snapshots, repair_journal
 
@@ -35,6 +36,7 @@ class Store:
             self.alert_log = AlertLog(self.journal, stack.enter_context(closing(Journal(self.folder.journal))))
             stack.callback(self._save_alerts)
             self.outbox = Outbox(self.journal, self.reader, self.alert_log)
+            unpack_all(self.journal, RECEIPTS)
             reconcile_snapshots(self.folder, self.journal, health)
             damage_marker(self.folder.journal).unlink(missing_ok=True)
             self.close = stack.pop_all().close

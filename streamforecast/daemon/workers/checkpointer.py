@@ -1,4 +1,4 @@
-"""Stores snapshots on a thread of its own, so that the models do not wait for the disk."""
+"""Stores checkpoints on a thread of its own, so that the models do not wait for the disk."""
 
 import queue
 import threading
@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 from streamforecast.daemon.storage.journal import DamagedJournal
 from streamforecast.daemon.storage.recent import LastKnown, store_last_known
-from streamforecast.daemon.storage.rows import store_chunk
-from streamforecast.daemon.storage.snapshots import Snapshot, deflate
+from streamforecast.daemon.storage.rows import deflate, store_chunk
+from streamforecast.daemon.storage.snapshots import Snapshot
 from streamforecast.daemon.workers.stream import Stream
 
 if TYPE_CHECKING:
     from streamforecast.daemon.service import Service
 
-DEFLATED_CHANNELS = 200  # A daemon with no more may well be on an SD card. One with more needs the CPU.
+SMALL_BYTES = 256 << 10  # A larger snapshot is not compressed at a stop, which must be quick.
 
 
 class Checkpointer:
@@ -43,14 +43,14 @@ class Checkpointer:
         self, stream: Stream, snapshot: Snapshot, entry: int, deadline: float | None, size: int, known: LastKnown
     ) -> None:
         folder, journal = self._store.folder, self._store.journal
-        small = sum(len(other.channels) for other in self._scheduler.all()) <= DEFLATED_CHANNELS
-        content = deflate(snapshot.content) if small and not self._scheduler.closing else snapshot.content
-        journal.sync()  # So even after a power cut, a snapshot that is ahead of the journal means that rows were lost.
-        folder.write_snapshot(stream.id, entry, content)
+        if content := snapshot.content:
+            content = content if self._scheduler.closing and len(content) > SMALL_BYTES else deflate(content)
+            journal.sync()  # So even after a power cut, a snapshot ahead of the journal means that rows were lost.
+            folder.write_snapshot(stream.id, entry, content)
         needless = min(entry, self._service.ingest.oldest_needed() - 1)
         try:
-            with journal.transaction():
-                journal.mark_saved(stream.id, entry, deadline, snapshot.records)
+            with journal.transaction(sync=bool(content)):  # Only then is anything deleted outside the journal.
+                journal.mark_saved(stream.id, entry, deadline, snapshot.records, entry if content else stream.snapshot)
                 store_last_known(journal, stream.id, known)
                 journal.note_time(self._service.clock.now())
                 for chunk in snapshot.chunks:
@@ -63,6 +63,7 @@ class Checkpointer:
             self._scheduler.refuse(stream)
             return
         stream.unsaved.end_save()
-        folder.discard_snapshot(stream.id, stream.saved)
-        self._service.health.count("snapshots")
-        self._scheduler.end_save(stream, entry, size)
+        if content:
+            folder.discard_snapshot(stream.id, stream.snapshot)
+            self._service.health.count("snapshots")
+        self._scheduler.end_save(stream, entry, size, whole=bool(content))

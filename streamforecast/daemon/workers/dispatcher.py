@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from streamforecast.daemon.health import describe_error, log
-from streamforecast.daemon.storage.journal import DamagedJournal
+from streamforecast.daemon.storage.journal import DamagedJournal, JournalEntry
 from streamforecast.daemon.storage.rows import stored_blocks
 from streamforecast.daemon.storage.snapshots import load_state, read_model
 from streamforecast.daemon.workers.scheduler import Turn
@@ -56,8 +56,8 @@ class Dispatcher:
         for turn in list(turns):
             try:
                 self._fill(turn, max(self._batching.values // len(turns), _LEAST_VALUES))
-            except (ValueError, OSError, MemoryError) as error:
-                may_pass = not isinstance(error, ValueError | DamagedJournal)
+            except Exception as error:  # It must stop no other stream.
+                may_pass = isinstance(error, OSError | MemoryError) and not isinstance(error, DamagedJournal)
                 self._finish(turn, Outcome(failure=describe_error(error), may_pass=may_pass))
                 turns.remove(turn)
         for outcome in self._call([turn.job for turn in turns]):
@@ -69,10 +69,17 @@ class Dispatcher:
         if not (job.save or job.release):
             job.start, job.values = None if stream.loaded else self._load(stream), values
             most = max(1, values // max(1, len(stream.channels)))
-            entries = job.entries[:most] or self._store.reader.entries(stream.id, job.after, most)
+            entries = job.entries[:most] or self._read(stream, job.after, most)
             job.entries = until_import(entries)
         if stream.wants_past and (job.save or not job.release):  # It cannot be saved half-way through relearning.
             job.past = stored_blocks(self._store.reader, stream.id)
+
+    def _read(self, stream: Stream, after: int, most: int) -> list[JournalEntry]:
+        """The entries that are no longer in memory."""
+        up_to = stream.before_fresh
+        if self._store.reader.query("SELECT 1 FROM batches WHERE first <= ? LIMIT 1", up_to):
+            self._service.ingest.unpack(up_to)
+        return [entry for entry in self._store.reader.entries(stream.id, after, most) if entry.id <= up_to]
 
     def _load(self, stream: Stream) -> Start:
         """Raises ValueError if the stream cannot start."""
@@ -80,8 +87,8 @@ class Dispatcher:
         announced = self._store.outbox.announced(stream.id, stream.saved)
         if not stream.saved:
             return Start(settings, model=read_model(model) if model else None, announced=announced)
-        state, damaged = load_state(self._store.folder, self._store.reader, stream.id, stream.saved)
-        return Start(settings, state, announced=announced, damaged=damaged)
+        stored = load_state(self._store.folder, self._store.reader, stream.id, stream.saved, stream.snapshot)
+        return Start(settings, *stored, announced=announced)
 
     def _finish(self, turn: Turn, outcome: Outcome) -> None:
         stream, outbox = turn.stream, self._store.outbox

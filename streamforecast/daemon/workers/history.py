@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamforecast.daemon.storage.batches import all_entries
 from streamforecast.daemon.storage.folder import StateFolder
-from streamforecast.daemon.storage.journal import Journal
+from streamforecast.daemon.storage.journal import Journal, JournalEntry
 from streamforecast.daemon.storage.rows import UNTAKEN, append_rows, stored_blocks
+from streamforecast.daemon.storage.schema import history_tables
 from streamforecast.daemon.storage.snapshots import load_state, read_model
 from streamforecast.daemon.workers.worker import Job, LoadedStream, Start, until_import
 from streamforecast.streams import Block, Pipeline
@@ -48,22 +50,26 @@ class StreamHistory(NamedTuple):
 
 
 def read_history(state_dir: Path, name: str) -> StreamHistory:
-    """The rows up to the stream's snapshot are stored. Those after it are made again from the journal."""
+    """The rows up to the stream's checkpoint are stored. Those after it are made again from the journal."""
     folder = StateFolder(state_dir)
     with closing(Journal(folder.journal)) as journal, journal.transaction(write=False):
+        journal.complete_format_1(history_tables)
         stream = journal.stream(name)
         stored = stored_blocks(journal, stream.id)
         start = Start(stored_settings(stream.about["settings"]))
         own_experts = tuple(stream.about["settings"].get("experts") or ()) != (start.settings.experts or ())
         if stream.saved:
-            start.state, _ = load_state(folder, journal, stream.id, stream.saved)
+            start.state, _, start.missed = load_state(folder, journal, stream.id, stream.saved, stream.snapshot)
         elif stream.about["model"]:
             start.model = read_model(Path(stream.about["model"]))
         loaded = LoadedStream(name, start, stream.saved)
         loaded.load(Job(name, stream.saved, past=stored))
-        while entries := until_import(journal.entries(stream.id, loaded.position, _ENTRIES_AT_ONCE)):
+        waiting, later = list[JournalEntry](), all_entries(journal, stream.id, stream.saved)
+        while waiting := waiting or list(itertools.islice(later, _ENTRIES_AT_ONCE)):
+            entries = until_import(waiting)
             loaded.load(Job(name, loaded.position, entries=entries, past=stored))
             loaded.take(entries, told=sys.maxsize)
+            del waiting[: len(entries)]
         append_rows(loaded.chunks, loaded.pipeline.settle())
         blocks = stored + [chunk.block() for chunk in loaded.chunks]
         if any(block.imported == UNTAKEN for block in stored):  # No daemon has run since.

@@ -6,6 +6,7 @@ It touches no clock, disk or network, so it does the same in the daemon's proces
 import json
 import math
 import traceback
+import weakref
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,19 +22,25 @@ from streamforecast.daemon.storage.journal import JournalEntry
 from streamforecast.daemon.storage.outbox import Announced
 from streamforecast.daemon.storage.recent import LastKnown
 from streamforecast.daemon.storage.rows import Chunk, append_rows
-from streamforecast.daemon.storage.snapshots import Snapshot, find_model, take_snapshot
+from streamforecast.daemon.storage.snapshots import Missed, Snapshot, array_bytes, find_model, take_snapshot
 from streamforecast.model import Forecaster
 from streamforecast.monitor import Alert
 from streamforecast.streams import Block, Pipeline, Result, StreamSettings, alert_message, forecast_json
+
+WARM_UP_ROWS = 16  # of those that a model has missed, which it takes one by one
+MOST_GROWTH = 4  # A model that has seen so many times the rows of its snapshot gets a new one.
+MEASURED_ROWS = 4  # A stream is measured after each of so many rows, and then whenever they have doubled.
+OBJECT_BYTES, SCRATCH_SHARE = 40_000, 0.15  # what a pipeline takes in memory besides the arrays of its state
 
 
 @dataclass
 class Start:
     settings: StreamSettings
     state: State | None = None  # of a pipeline
+    damaged: bool = False  # its snapshot was
+    missed: Missed | None = None
     model: State | None = None  # of a Forecaster, for a stream that has no state yet
     announced: Announced | None = None  # by an earlier run, since that state
-    damaged: bool = False  # its snapshot was
 
 
 @dataclass
@@ -45,7 +52,8 @@ class Job:
     start: Start | None = None
     past: list[Block] | None = None  # the stored and imported rows, if they were asked for
     values: float = math.inf  # that a model may relearn in this turn
-    save: bool = False
+    save: bool = False  # make a checkpoint,
+    whole: bool = False  # and with it a snapshot in any case
     release: bool = False
 
 
@@ -71,10 +79,11 @@ class Outcome:
     failure: str | None = None  # why the stream is not in memory
     may_pass: bool = False  # whether trying again may help
     snapshot: Snapshot | None = None
+    size: int | None = None  # bytes in memory, if that has just been measured
 
 
 class LoadedStream:
-    """A stream in memory, and its rows since its last snapshot. It has a pipeline once `load` has returned True."""
+    """A stream in memory, and its rows since its last checkpoint. It has a pipeline once `load` has returned True."""
 
     def __init__(self, name: str, start: Start, position: int) -> None:
         self.position, self._announced = position, start.announced
@@ -85,6 +94,8 @@ class LoadedStream:
         self._unplanned: list[str] = []
         self._past: list[Block] | None = None
         self._importing = 0  # the entry
+        self._in_snapshot: tuple[weakref.ref[Forecaster], object, int] | None = None  # the model, its settings and rows
+        self._measured = (-1, 0)  # the rows and the channels that it had then
         self._loading = self._load(name, start)
         self.wants_past = False
 
@@ -103,7 +114,10 @@ class LoadedStream:
                     self.relearned = True
                     yield len(model.channels)
         if start.state:
-            self.pipeline = Pipeline.from_state(start.state, start.settings, model=model)
+            self._note_snapshot(None if self.relearned else model)
+            if model and start.missed:
+                _catch_up(model, start.missed)
+            self.pipeline = Pipeline.from_state(start.state | {"stream": name}, start.settings, model=model)
         else:
             self.pipeline = Pipeline(name, start.settings, model)
         if self.pipeline.outdated:
@@ -122,7 +136,7 @@ class LoadedStream:
     def take(self, entries: list[JournalEntry], told: int) -> Outcome:
         outcome, ticks_work = Outcome(), True
         assembler = self.pipeline.assembler
-        forecast, time = None, None
+        last, time = None, None
         counts, missed = dict(assembler.counts), assembler.missed
         for entry in entries:
             self.position = entry.id
@@ -130,14 +144,15 @@ class LoadedStream:
                 result = self._apply(entry, outcome.unplanned if entry.id > told else [])
                 outcome.rows += len(result.steps)
                 append_rows(self.chunks, result)
+                if result.amended:
+                    self._in_snapshot = None
                 append_rows(outcome.chunks, result)
                 if not self._announced:
                     outcome.alerts += [(entry.id, alert_message(event)) for event in result.alerts]
                 if entry.id > told:
                     outcome.forecasts += map(forecast_json, result.steps)
-                if result.steps:  # One that went out before a crash is made again, for the page.
-                    forecast = outcome.forecasts[-1] if entry.id > told else forecast_json(result.steps[-1])
-                    time = entry.time
+                if result.steps:
+                    last, time = result.steps[-1], entry.time
             except MemoryError:
                 raise
             except Exception as error:  # The same entry fails again after a restart, so recovery stays exact.
@@ -159,10 +174,35 @@ class LoadedStream:
                 outcome.lengthened = self._lengthened = lengthened
             known = {(channel, value) for channel, values in self.pipeline.error_values.items() for value in values}
             outcome.error_values, self._error_values = sorted(known - self._error_values), known
+        # One that went out before a crash is made again, for the page.
+        forecast = outcome.forecasts[-1] if outcome.forecasts else forecast_json(last) if last else None
         outcome.last_known = LastKnown(forecast, time, self.pipeline.muted_until, self.pipeline.renames)
         outcome.open_alerts = None if self._announced else self.pipeline.alerts
         outcome.deadline = self.pipeline.deadline if ticks_work else None
         return outcome
+
+    def save(self, whole: bool) -> tuple[Snapshot, int]:
+        """With its size. A checkpoint alone will do if the snapshot's model can catch up by the stored rows."""
+        model, state = self.pipeline.model, self.pipeline.state()
+        saved, settings, rows = self._in_snapshot or (lambda: None, None, 0)
+        is_same = model and saved() is model and settings == model.settings and model.steps_seen < MOST_GROWTH * rows
+        whole = whole or not is_same
+        snapshot, self.chunks = take_snapshot(state, self.chunks, whole), []
+        if whole:
+            self._note_snapshot(model)
+        return snapshot, _size(state)
+
+    def measure(self) -> int | None:
+        """Its size, if that may have changed much."""
+        model, (rows, channels) = self.pipeline.model, self._measured
+        now = (model.steps_seen, len(model.channels)) if model else (0, 0)
+        if now[1] == channels and (now[0] == rows or MEASURED_ROWS <= rows < now[0] < 2 * rows):
+            return None
+        self._measured = now
+        return _size(self.pipeline.state())
+
+    def _note_snapshot(self, model: Forecaster | None) -> None:
+        self._in_snapshot = (weakref.ref(model), model.settings, model.steps_seen) if model else None
 
     def _apply(self, entry: JournalEntry, unplanned: list[str]) -> Result:
         pipeline, data = self.pipeline, json.loads(entry.data)
@@ -186,6 +226,24 @@ class LoadedStream:
                 return Result([], [], [])
             case action:
                 return pipeline.command(action, entry.time, data)
+
+
+def _catch_up(model: Forecaster, missed: Missed) -> None:
+    """The model gets the rows into its past, which is quick, but learns only from the last few."""
+    steps, rows = missed.steps[:-WARM_UP_ROWS], missed.rows[:-WARM_UP_ROWS]
+    if len(steps):
+        model.skip(int(steps.max()) + 1 - model.steps)
+        model.amend(steps, rows)
+    for step, row in zip(missed.steps[-WARM_UP_ROWS:].tolist(), missed.rows[-WARM_UP_ROWS:], strict=True):
+        if step >= model.steps:
+            model.skip(step - model.steps)
+            model.update(row)
+    model.skip(max(missed.all_steps - model.steps, 0))
+    model.steps_seen = missed.steps_seen
+
+
+def _size(state: State) -> int:
+    return OBJECT_BYTES + round((1 + SCRATCH_SHARE) * array_bytes(state))
 
 
 def until_import(entries: list[JournalEntry]) -> list[JournalEntry]:
@@ -228,6 +286,7 @@ class Worker:
         outcome = stream.take(job.entries, job.told)
         outcome.relearned, stream.relearned = stream.relearned, False
         if job.save:
-            outcome.snapshot = take_snapshot(stream.pipeline.state(), stream.chunks)
-            stream.chunks = []
+            outcome.snapshot, outcome.size = stream.save(job.whole)
+        else:
+            outcome.size = stream.measure()
         return outcome

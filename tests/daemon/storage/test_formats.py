@@ -67,6 +67,13 @@ def test_a_state_folder_goes_on(make_daemon, tmp_path, folder):
     ]
 
 
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_state_folder_can_be_exported_before_a_daemon_has_run_on_it(tmp_path, folder):
+    shutil.copytree(folder / "state", tmp_path / "state")
+    assert read_history(tmp_path / "state", "s").past.table[:, 3].tolist() == list(range(JOURNALLED))
+    assert (tmp_path / "state" / "journal.sqlite").read_bytes() == (folder / "state" / "journal.sqlite").read_bytes()
+
+
 def test_alerts_that_format_1_still_owed_are_delivered(make_daemon, mosquitto, tmp_path):
     """The open alert has not reached the broker. One that was published, closed and pruned has not been called back."""
     shutil.copytree(FOLDERS[0] / "state", tmp_path / "state")

@@ -94,7 +94,9 @@ def test_a_lost_page_costs_only_its_readings_and_the_original_is_kept(make_daemo
 def test_damage_that_is_met_later_stops_only_its_stream_until_a_restart(make_daemon, journal, monkeypatch):
     monkeypatch.setattr(repair, "CHECKED_BYTES", 0)
     monkeypatch.setattr(scheduler, "SNAPSHOT_ROWS", 5)
-    zero_page(journal, page_with(journal, b'"state": {"channels"'))
+    with closing(sqlite3.connect(journal)) as db:
+        [(rows,)] = db.execute("SELECT content FROM chunks WHERE stream = 1")
+    zero_page(journal, page_with(journal, rows[:40]))
     daemon = make_daemon()
     daemon.config.capacity.stored_rows = 10  # so that saving deletes the old rows
     with daemon:

@@ -1,13 +1,12 @@
 """The live page, /healthz, /metrics, the latest forecasts and the alert log, over HTTP."""
 
-from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from streamforecast.daemon.sinks.base import Json, Sink
 from streamforecast.daemon.sinks.web.alerts import AlertRoutes
 from streamforecast.daemon.sinks.web.routes import Routes
 from streamforecast.daemon.sinks.web.server import WebServer
-from streamforecast.daemon.sinks.web.trail import Trail
+from streamforecast.daemon.sinks.web.trail import Trail, Trails
 
 if TYPE_CHECKING:
     from streamforecast.daemon.service import Service
@@ -18,7 +17,7 @@ class WebSink(Sink):
 
     def __init__(self, service: "Service") -> None:
         super().__init__(service)
-        self._trails: defaultdict[str, Trail] = defaultdict(Trail)
+        self._trails = Trails()
         web = service.config.web
         self._token = web.read_token()
         self._server = WebServer(web.host, web.port, self._token)
@@ -28,8 +27,15 @@ class WebSink(Sink):
         if self._server.start([*self._routes.table(), *AlertRoutes(self.service, can_act=bool(self._token)).table()]):
             self.service.page_url = self._server.url
 
+    def offer(self, stream: str, forecasts: list[bytes]) -> bool:
+        return self._trails.wants(stream)
+
     def forecast(self, message: Json) -> None:
-        self._trails[message["stream"]].add(message)
+        if self._trails.wants(stream := message["stream"]) and stream in self.service.streams:
+            (self._trails.get(stream) or self._trails.setdefault(stream, Trail())).add(message)
+
+    def forget(self, stream: str) -> None:
+        self._trails.pop(stream, None)
 
     def close(self) -> None:
         if self.service.page_url:

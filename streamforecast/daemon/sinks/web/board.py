@@ -28,6 +28,7 @@ class Board:
     def summaries(self, seconds: float) -> list[Json]:
         """Alerts that closed within this many seconds count as recent."""
         now = self._service.clock.now()
+        self._headlines = {stream: known for stream, known in self._headlines.items() if not stream.forgotten}
         with suppress(OSError):  # Health tells of a damaged journal, and the list and the metrics must go on.
             self._troubles = self._log.troubles(now - seconds)
         return [

@@ -1,7 +1,7 @@
 """What each path answers, but for those of the alert log."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +17,7 @@ from streamforecast.daemon.sinks.base import Json
 from streamforecast.daemon.sinks.web.board import Board
 from streamforecast.daemon.sinks.web.detail import Details, Selection
 from streamforecast.daemon.sinks.web.metrics import Metrics
-from streamforecast.daemon.sinks.web.trail import Trail
+from streamforecast.daemon.sinks.web.trail import Trails
 from streamforecast.daemon.storage.alert_log import AlertLog
 from streamforecast.daemon.storage.journal import Journal
 from streamforecast.report import assets
@@ -37,7 +37,7 @@ class _Lately(pydantic.BaseModel, allow_inf_nan=False):
 class Routes:
     """They read the journal through a connection and a thread of their own, so neither models nor /healthz wait."""
 
-    def __init__(self, service: "Service", trails: Mapping[str, Trail]) -> None:
+    def __init__(self, service: "Service", trails: Trails) -> None:
         self._service, self._trails = service, trails
         self._journal, self._reading = (
             Journal(service.store.folder.journal),
@@ -109,7 +109,7 @@ class Routes:
         asked = _parse(Selection, request)
         if (stream := self._service.streams.get(asked.stream)) is None:
             raise web.HTTPNotFound(text="there is no such stream")
-        return await self._json(lambda: self._details.describe(stream, self._trails.get(stream.name) or Trail(), asked))
+        return await self._json(lambda: self._details.describe(stream, self._trails.follow(stream.name), asked))
 
     async def _json(self, make: Callable[[], Json]) -> web.Response:
         return web.json_response(body=await self._read(lambda: orjson.dumps(make(), option=orjson.OPT_SERIALIZE_NUMPY)))

@@ -1,6 +1,7 @@
 """What had been forecast for a stream's newest rows, and how. Unlike the rows, this is not stored."""
 
 import math
+import time
 from array import array
 from collections import deque
 from collections.abc import Sequence
@@ -12,11 +13,12 @@ from numpy.typing import NDArray
 from streamforecast.daemon.sinks.base import Json
 
 ROWS = 240
+MOST_TRAILS = 200
 PARTS = ("point", "lower", "upper")
 
 
 class TrailRow(NamedTuple):
-    """Packed numbers, since a thousand streams have a quarter of a million rows."""
+    """Packed numbers, since there are tens of thousands of these rows."""
 
     step: int
     horizon: int
@@ -32,6 +34,7 @@ class Trail:
     def __init__(self) -> None:
         self._rows: deque[TrailRow] = deque(maxlen=ROWS)
         self._channels: list[str] = []
+        self.seen_at = -math.inf  # by somebody
 
     @property
     def newest(self) -> int | None:
@@ -58,6 +61,21 @@ class Trail:
     def series(self, field: str, count: int, steps: NDArray) -> NDArray:
         """The first `count` of the "sources" or the "weights" at these steps."""
         return _columns({row.step: getattr(row, field) for row in self._rows.copy()}, steps, range(count))
+
+
+class Trails(dict[str, Trail]):
+    """By stream. Of a fleet only the first streams have one, and then those that somebody has looked at."""
+
+    def wants(self, stream: str) -> bool:
+        return stream in self or len(self) < MOST_TRAILS
+
+    def follow(self, stream: str) -> Trail:
+        """The stream's, which is now the last to make room for another."""
+        trail = self.setdefault(stream, Trail())
+        trail.seen_at = time.monotonic()
+        if len(self) > MOST_TRAILS:
+            self.pop(min(list(self.items()), key=lambda pair: pair[1].seen_at)[0], None)
+        return trail
 
 
 def _pack(values: list[Any]) -> array:
