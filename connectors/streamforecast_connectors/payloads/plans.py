@@ -21,6 +21,7 @@ from .times import TIME_NAMES, read_time
 from .values import read_quantity
 
 MAX_TIMES, MAX_FIELDS, MAX_CELLS = 10_000, 256, 200_000
+MAX_CONTAINERS = 4 * MAX_TIMES  # Arrays and objects, each of which may be a plan and has to be looked at.
 LOOKS_AHEAD = 15 * 3600  # Further than a time in the wrong zone does.
 
 _TOO_LONG, _TOO_WIDE = f"a plan of more than {MAX_TIMES:,} times", f"a plan of more than {MAX_FIELDS} fields"
@@ -50,6 +51,8 @@ def read_plans(payload: bytes, zone: tzinfo | None = None, near: float = 0.0) ->
     """Each field's plan, by its dotted name. Times that name no zone are in `zone`. Raises Unreadable."""
     if len(payload) > MAX_PAYLOAD_BYTES:
         raise Unreadable(f"a payload larger than {MAX_PAYLOAD_BYTES >> 20} MiB")
+    if payload.count(b"[") + payload.count(b"{") > MAX_CONTAINERS or payload.count(b",") > MAX_CELLS:
+        raise Unreadable(f"a plan of more than {MAX_CONTAINERS:,} arrays and objects, or {MAX_CELLS:,} values")
     plans: dict[str, Plan] = {}
     for name, plan in _find(parse(payload.decode("utf-8-sig", "replace")), "", zone, near, False):
         plans[checked_name(name)] = plan
@@ -130,7 +133,7 @@ def _columns(node: dict[str, Any] | list[Any]) -> dict[str, list[Any]]:
 
 
 def _flat(row: dict[str, Any]) -> dict[str, Any]:
-    inner = ((name, part) for name, part in row.items() if isinstance(part, dict))
+    inner = ((checked_name(name), part) for name, part in row.items() if isinstance(part, dict))
     return row | {f"{name}.{key}": value for name, part in inner for key, value in part.items()}
 
 

@@ -18,6 +18,9 @@ from ..options import FileError
 
 MAX_ROW = 1_000_000  # bytes, unpacked, on average
 MAX_CELL = 1000  # characters of text that are read
+# A small file can stand for any amount. It may unpack to so many bytes, and so many times its size. A row counts as 25.
+MAX_UNPACKED, MAX_RATIO, _LEAST_ROW = 50_000_000, 200, 25
+_TOO_PACKED = f"the file unpacks to more than {MAX_RATIO} times its size: export only the readings, or as CSV"
 _CELLS_IN_BATCH, _BYTES_IN_BATCH = 65_536, 16_000_000
 _NO_NAME = re.compile(r"__index_level_\d+__|Unnamed: \d+")  # as pandas writes them
 _TWO_WAYS = r"^-?\d{1,3}\.\d{3}$"
@@ -39,11 +42,14 @@ class ParquetRows:
                 buffer_size=65_536,
                 pre_buffer=False,
             )
-            groups = map(metadata.row_group, range(metadata.num_row_groups))
+            groups = [*map(metadata.row_group, range(metadata.num_row_groups))]
             row_size = max((group.total_byte_size / max(group.num_rows, 1) for group in groups), default=0)
             self.zone = next((field.type.tz for field in self._fields if getattr(field.type, "tz", None)), None)
         if row_size > MAX_ROW:
             raise FileError(f"a row holds more than {MAX_ROW:,} bytes: export only the times and the readings")
+        self._room = MAX_UNPACKED + MAX_RATIO * file.seek(0, io.SEEK_END)
+        if sum(max(group.total_byte_size, _LEAST_ROW * group.num_rows, 0) for group in groups) > self._room:
+            raise FileError(_TOO_PACKED)
         if len(set(self._wanted)) < len(self._wanted):
             raise FileError("two columns have the same name: export them under names of their own")
         self._batch = max(1, int(min(_CELLS_IN_BATCH / max(len(self._fields), 8), _BYTES_IN_BATCH / (row_size + 1))))
@@ -64,7 +70,11 @@ class ParquetRows:
         text = io.TextIOWrapper(file, "utf-8", newline="")
         numbered = [re.sub(r"^(f|column_?)", "", name) for name in self.names[:2]] in (["0", "1"], ["1", "2"])
         header = [] if numbered else [self.names]
-        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(chain(header, self.rows(marked=True)))
+        writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+        for rows in chain([header], self._batches((), marked=True)):
+            writer.writerows(rows)
+            if file.tell() > self._room:
+                raise FileError(_TOO_PACKED)
         text.detach()
 
     def _batches(self, as_floats: Collection[int], marked: bool) -> Iterator[Iterator[list[Any]]]:

@@ -1,7 +1,7 @@
 """From a payload's metrics to records, by what a birth said of them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,10 +65,10 @@ class MetricReader:
         self._samples: list[_Sample] = []
         self.unknown = False  # whether there was a metric that the birth does not explain
         self._historical: list[_Sample] = []
+        self._count = 0  # of the metrics, with the members of templates
 
     def records(self, payload: Any, *, is_birth: bool) -> list[Record]:
         self._read(payload.metrics, "", payload.timestamp)
-        check_count(len(self._samples) + len(self._historical))
         fields = {name: value for name, value, _ in self._samples}
         if not fields:
             return []
@@ -83,7 +83,9 @@ class MetricReader:
         dated = ((name, value, from_epoch(stamp)) for name, value, stamp in self._historical)
         return [Record({name: value}, time, self._birth.units) for name, value, time in dated if time]
 
-    def _read(self, metrics: Iterable[Any], prefix: str, sent: int, in_past: bool = False) -> None:
+    def _read(self, metrics: Collection[Any], prefix: str, sent: int, in_past: bool = False) -> None:
+        self._count += len(metrics)
+        check_count(self._count)
         for metric in metrics:
             if metric.name:
                 name = _name(metric, prefix)
