@@ -120,7 +120,10 @@ def faults():
 
     frames = [pd.read_csv(path, sep=";") for path in data("faults")]
     runs = [np.array([f["anomaly"] > 0, watch(f.iloc[:, 1:9].to_numpy(float))[1]])[:, 400:] for f in frames]
-    return by_part(runs, summarise)
+    rig = pd.read_csv(data("recordings", "skab_pump.csv")[0], nrows=8800).select_dtypes("number").to_numpy(float)
+    table = by_part(runs, summarise)
+    table.loc["all", "healthy rig"] = np.mean([watch(part)[1][400:] for part in np.split(rig, 8)])
+    return table
 
 
 def numenta():

@@ -20,15 +20,14 @@ NO_DATA = "set STREAMFORECAST_DATA to a folder of real data"
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--no-skips", action="store_true", help="fail a test that would be skipped, unless for want of real data"
+        "--no-skips", action="store_true", help="fail a test that is skipped or an xfail, unless for want of real data"
     )
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    skipped = report.skipped and not hasattr(report, "wasxfail")
-    if skipped and item.config.getoption("--no-skips") and (DATA or NO_DATA not in str(report.longrepr)):
+    if report.skipped and item.config.getoption("--no-skips") and (DATA or NO_DATA not in str(report.longrepr)):
         report.outcome = "failed"
     return report
 

@@ -37,10 +37,10 @@ def test_skill_and_coverage_match_a_count_by_hand():
     assert reports[-1].coverage[0] == pytest.approx(np.mean((lower <= truth) & (truth <= upper)))
 
 
-def test_nothing_is_raised_in_the_first_half_of_the_warm_up():
-    values = noise(199)
-    values[100:, 0] += 100
-    values[150:, 1] = 3
+def test_nothing_is_raised_during_the_warm_up():
+    values = noise(399)
+    values[200:, 0] += 100
+    values[300:, 1] = 3
     monitor = monitor_for("ab")
     assert changes(monitor, values) == []
     assert monitor.warming_up

@@ -1,24 +1,29 @@
 """Control charts on a residual: three on its level, at three time scales, and one on its noise.
 
-A chart smooths its value and compares it with a slow baseline. That deviation is judged against its own past alone, so
-noise, seasons and drift each widen the threshold by what they contribute. The threshold is a Student quantile, whose
-degrees of freedom count the independent stretches seen so far: a channel that wanders must be known for much longer
-than a steady one before anything surprises it. It also stays clear of the largest past deviation, since real signals
-have heavier tails than any formula. An episode lasts from a chart's passing its threshold until the channel is back,
-and nothing is learned from it unless it is accepted.
+A chart smooths its value and compares it with a slow baseline, which has a trend. That deviation is judged against its
+own past alone, so noise, seasons and drift each widen the threshold by what they contribute. Its variance has two
+parts, smoothed noise and slow wander, and each gets a Student quantile whose degrees of freedom count its independent
+stretches so far. Noise is soon known, and wander only after long: a young channel that wanders at all gets much room.
+The threshold also stays clear of the largest past deviation, since real signals have heavier tails than any formula.
+
+An episode lasts from a chart's passing its threshold until the channel is back, and nothing is learned from it unless
+it is accepted.
 """
 
 import numpy as np
 
 from streamforecast.core.kernel import Array, clip, kernel
-from streamforecast.monitor.table import IGNORED, records
+from streamforecast.monitor.table import IGNORED, WARM_UP, records
 
 SPANS = (3.0, 12.0, 48.0, 12.0)
 NOISE = 3  # The last chart.
-SIGMAS = (5.3, 5.3, 5.3, 6.0)  # The thresholds for a signal that is known perfectly.
-PEAK_MARGIN = 2.0
+SIGMAS = 5.3  # The threshold for a signal that is known perfectly.
+PEAK_MARGIN = 1.8
 FLOORS = (0.9, 0.9, 0.9, 1.0)  # In usual steps: a change that is lost in the noise is not worth an alert.
-STRETCH, LONGEST_STRETCH = 2.5, 256.0  # One independent stretch, in spans of smoothed white noise, and in rows.
+STRETCH = 2.5  # One independent stretch of smoothed white noise, in spans.
+SHORTEST_WANDER, LONGEST_WANDER = 64.0, 256.0  # One of wander, in rows.
+PRIOR_FREEDOM = 2.0
+TREND_GAIN, TREND_ROWS = 0.07, 64.0  # Holt's smoothing, never as if from fewer rows: early noise would linger in it.
 BASELINE, MEMORY = 500.0, 4000.0  # Rows in the baseline and in the spread; while young, the newer half of all.
 FIRST_ERA, LONGEST_ERA = 600.0, 30_000.0  # Peaks are kept for two eras, each twice as long as all before it.
 BLOCK = 32.0  # Rows are learned one block late, so that the onset of a fault is never among them.
@@ -30,8 +35,8 @@ LONG_GAP, PACE_MEMORY = 48.0, 64.0  # An outage, in a channel's usual gaps betwe
 WANDERING = 4.0  # Times as slow as smoothed white noise.
 
 REMNANT = 0.2  # A deviation that has shrunk to this share of its mean is over, as machines seldom return exactly.
-CALM = 16.0  # Rows back at normal that end an episode, on top of a span.
-WEAKEST = 500.0  # Rows after which the weakest change is accepted. It grows with the square of the excess.
+CALM = 12.0  # Rows back at normal that end an episode, on top of a span.
+WEAKEST = 700.0  # Rows after which the weakest change is accepted. It grows with the square of the excess.
 REPEATS = 3  # Episodes that make a working cycle, if it has been there all along.
 CYCLE_CALM = 1.8  # The calm before its first episode is at most this times its longest pause.
 HABIT, LEAST_WORTH = 3000.0, 300.0  # Rows of episodes that make any fault a habit. A brief one counts as so many.
@@ -42,17 +47,16 @@ REST = 0.05  # Of its working level: where an idle machine reads.
 def banks(channels: int) -> Array:
     """(channels, charts). `new_` and `old_` are the sums of the two blocks that are not yet learned."""
     blocks = [f"{block}_{name}" for block in ("new", "old") for name in ("rows", "square", "slope", "peak")]
-    learned = ("weight", "known", "square", "slope", "peak", "former_peak", "habit")
-    present = ("inner", "level", "baseline", "change", "excess", "mean_excess", "largest", "doubt", "since")
+    learned = ("weight", "known", "square", "slope", "peak", "former_peak", "habit", "baseline", "trend")
+    present = ("inner", "level", "change", "excess", "mean_excess", "largest", "drift", "doubt", "since")
     return records((channels, len(SPANS)), *blocks, *learned, *present, threshold=np.inf, home=np.nan)
 
 
 def episodes(channels: int) -> Array:
-    """`rows` counts the open episode. `quantum` is the least step, and the fields from `repeats` on count a series."""
+    """`rows` counts the open episode, and `woke` says that its stream came alive in it. `quantum` is the least step."""
+    readings, present = ("seen", "step", "lowest", "skipped"), ("rows", "calm", "woke")
     series = ("repeats", "last_end", "first_calm", "longest_pause", "series_rows")
-    return records(
-        channels, "seen", "step", "lowest", "skipped", "rows", "calm", *series, pace=1, era=FIRST_ERA, quantum=np.inf
-    )
+    return records(channels, *readings, *present, *series, pace=1, era=FIRST_ERA, quantum=np.inf)
 
 
 def windows(channels: int) -> Array:
@@ -106,6 +110,9 @@ def follow(episode: np.record, bank: Array, r: Array, value: float, floor: float
         chart.change = rate * (chart.inner - chart.level)
         chart.level += chart.change
         deviation = chart.level - chart.baseline
+        if episode.rows:  # Normal is anywhere from the baseline to where its trend would have led.
+            chart.drift += chart.trend
+            deviation -= median(0.0, chart.drift, deviation)
         threshold = max(chart.threshold, FLOORS[i] * usual, last_digit, floor, 1e-12 * abs(chart.baseline), 1e-300)
         chart.excess = min((max(deviation, 0.0) if i == NOISE else abs(deviation)) / threshold, 1e6)
         if (
@@ -130,26 +137,28 @@ def learn(episode: np.record, bank: Array, judging: bool) -> None:
     for i in range(len(SPANS)):
         chart = bank[i]
         deviation = chart.level - chart.baseline
-        chart.doubt = min(chart.doubt + 1, 2 * DOUBT) if judging and chart.excess > NEAR else max(chart.doubt - 1, 0)
-        if chart.excess <= NEAR or chart.doubt > DOUBT or not judging:
+        chart.doubt = min(chart.doubt + 1, 2 * DOUBT) if chart.excess > NEAR else max(chart.doubt - 1, 0)
+        chart.baseline += chart.trend
+        if chart.excess <= NEAR or chart.doubt > DOUBT:
             chart.weight = min(chart.weight + 0.5, max(BASELINE, 16 * SPANS[i]))
             chart.baseline += deviation / max(chart.weight, 1.0)
+            chart.trend += TREND_GAIN * deviation / max(chart.weight, TREND_ROWS) ** 2 * (i != NOISE)
         at_home = abs(chart.baseline - chart.home) < 2 * np.sqrt(chart.square)
         if at_home or episode.step - episode.last_end > LONGEST_PAUSE:
             chart.home = np.nan
         if new_era:
             chart.former_peak, chart.peak = chart.peak, 0
         if episode.seen > IGNORED + 2 * SPANS[i]:
-            _learn_spread(chart, deviation, SPANS[i], SIGMAS[i])
+            _learn_spread(chart, deviation, SPANS[i], judging)
 
 
 @kernel
-def _learn_spread(chart: np.record, deviation: float, span: float, sigmas: float) -> None:
+def _learn_spread(chart: np.record, deviation: float, span: float, judging: bool) -> None:
     chart.new_rows += 1
     chart.new_square += deviation**2
     chart.new_slope += chart.change**2
     chart.new_peak = max(chart.new_peak, abs(deviation))
-    if chart.new_rows < (2 * DOUBT if 0 < chart.doubt <= DOUBT else max(BLOCK, 2 * span)):
+    if chart.new_rows < (2 * DOUBT if judging and 0 < chart.doubt <= DOUBT else max(BLOCK, 2 * span)):
         return
     if chart.old_rows:
         chart.known = min(chart.known + chart.old_rows / 2, MEMORY)
@@ -157,13 +166,26 @@ def _learn_spread(chart: np.record, deviation: float, span: float, sigmas: float
         chart.square += share * (chart.old_square / chart.old_rows - chart.square)
         chart.slope += share * (chart.old_slope / chart.old_rows - chart.slope)
         chart.peak, chart.habit = max(chart.peak, chart.old_peak), chart.habit * (1 - chart.old_rows / LONGEST_ERA / 4)
-        freedom = 2 * chart.known / min(STRETCH * span * _slowness(chart, span), max(LONGEST_STRETCH, 16 * span))
-        student = np.sqrt(freedom * np.expm1(min(sigmas**2 / freedom, 40.0)))
-        peak = max(chart.peak, chart.former_peak, chart.habit)
-        chart.threshold = max(student * np.sqrt(chart.square), PEAK_MARGIN * peak)
+        chart.threshold = max(_quantile(chart, span), PEAK_MARGIN * max(chart.peak, chart.former_peak, chart.habit))
     chart.old_rows, chart.old_square = chart.new_rows, chart.new_square
     chart.old_slope, chart.old_peak = chart.new_slope, chart.new_peak
     chart.new_rows = chart.new_square = chart.new_slope = chart.new_peak = 0
+
+
+@kernel
+def _quantile(chart: np.record, span: float) -> float:
+    """The deviation that is as rare as SIGMAS, given how little of its noise and of its wander has been seen."""
+    slowness, rows = _slowness(chart, span), 2 * chart.known
+    noise, stretch = chart.square / slowness, STRETCH * span
+    slow_stretch = min(max(stretch * slowness, SHORTEST_WANDER), max(LONGEST_WANDER, 16 * span))
+    return np.sqrt(noise * _student(rows / stretch) + (chart.square - noise) * _student(rows / slow_stretch))
+
+
+@kernel
+def _student(stretches: float) -> float:
+    """The square of Student's quantile, nearly."""
+    freedom = PRIOR_FREEDOM + stretches
+    return freedom * np.expm1(SIGMAS**2 / freedom)
 
 
 @kernel
@@ -177,7 +199,7 @@ def begin(flag: np.record, episode: np.record, bank: Array) -> None:
     lead = 0
     for i in range(len(SPANS)):
         lead = i if bank[i].excess > bank[lead].excess else lead
-        bank[i].mean_excess = bank[i].largest = 0
+        bank[i].mean_excess = bank[i].largest = bank[i].drift = 0
     flag.since, flag.excess = bank[lead].since, bank[lead].excess
     flag.side = 0.0 if lead == NOISE else np.sign(bank[lead].level - bank[lead].baseline)
     episode.rows, episode.calm = 1, 0
@@ -197,18 +219,20 @@ def proceed(flag: np.record, episode: np.record, bank: Array, patience: float, y
         judge = i if judge < 0 and chart.mean_excess > (1 + NEAR) / 2 else judge
         strongest = i if chart.mean_excess > bank[strongest].mean_excess else strongest
     judge = strongest if judge < 0 else judge
-    back = _is_back(bank[judge]) and (bank[NOISE].mean_excess < 1 or _is_back(bank[NOISE]))
-    episode.rows, episode.calm = episode.rows + 1, episode.calm + 1 if back else 0
-    lasting = not back and episode.rows > min(patience, WEAKEST * max(bank[strongest].mean_excess, 1.0) ** 2)
-    if not lasting and episode.calm < CALM + SPANS[judge]:
+    episode.rows, episode.calm = episode.rows + 1, episode.calm + 1 if _is_back(bank[judge]) else 0
+    back = episode.calm > 0 and (bank[NOISE].mean_excess < 1 or _is_back(bank[NOISE]))
+    patience = min(patience, WARM_UP if episode.woke else WEAKEST * max(bank[strongest].mean_excess, 1.0) ** 2)
+    lasting = not back and episode.rows > patience
+    if not lasting and not (back and episode.calm >= CALM + SPANS[judge]):
         return 0.0
-    woke = young and episode.lowest >= 0 and bank[0].baseline < REST * bank[0].largest  # A machine's first start.
-    return end(flag, episode, bank, lasting, is_habit(flag, episode) or woke)
+    started = young and episode.lowest >= 0 and bank[0].baseline < REST * bank[0].largest  # A machine's first start.
+    return end(flag, episode, bank, lasting, is_habit(flag, episode) or started or episode.woke > 0)
 
 
 @kernel
 def _is_back(chart: np.record) -> bool:
-    return chart.excess < max(NEAR, REMNANT * chart.mean_excess)
+    halved = chart.excess < 1 and abs(chart.level - chart.baseline) < chart.largest / 2
+    return halved or chart.excess < max(NEAR, REMNANT * chart.mean_excess)
 
 
 @kernel
@@ -246,9 +270,10 @@ def end(flag: np.record, episode: np.record, bank: Array, lasting: bool, habit: 
             chart.home, chart.baseline = chart.baseline, level
         if lasting:  # It may behave otherwise at its new level.
             chart.known, chart.weight, chart.threshold = min(chart.known, BLOCK), min(chart.weight, BLOCK), np.inf
+            chart.trend = 0
     discard(bank)
     flag.since, flag.accepted = -1, episode.step if lasting or habit else flag.accepted
-    episode.rows, episode.last_end = 0, episode.step
+    episode.rows, episode.woke, episode.last_end = 0, 0, episode.step
     return bank[0].baseline - before if lasting else 0.0
 
 

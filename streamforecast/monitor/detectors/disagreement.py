@@ -176,6 +176,8 @@ def _judge(
                 alarmed |= stat.excess > 1
                 _score(stat, moment, error, spread)
                 charts.learn(episode, banks[c], judging)
+        elif episode.rows and not stat.missing:  # The time until it is accepted runs while a peer is missing, too.
+            episode.rows += 1
         raised |= episode.rows > 0
     if alarmed:
         _blame(flags, stats, peers, episodes, banks, recent)

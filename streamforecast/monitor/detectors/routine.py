@@ -29,6 +29,7 @@ UNUSUAL_INPUT = 0.15  # Of those limits.
 # How far a slot is from yesterday's, over how far it is from eight hours before. Beyond the first the limits on the
 # level widen; beyond the second a season that the model found is no routine, and beyond the third neither is the day.
 REGULAR, NO_SEASON, NO_ROUTINE, WIDENING = 0.5, 0.6, 0.9, 3.0
+QUIET = 0.3  # Of the limits: a whole working day below it shows that a fault is over.
 ACCEPT_DAYS = 4
 REPEATS, REPEAT_DAYS = 3, 16  # So many like episodes in so many days are a habit.
 LEVEL, MOVES = range(2)
@@ -60,7 +61,18 @@ def _days(size: int) -> Slots:
         "rival_rows",
     )
     stats = records(
-        size, *learned, "wrong", "doubt", "opened", "fault", "calm", "seen", "expected", "unusual", origin=np.nan
+        size,
+        *learned,
+        "wrong",
+        "doubt",
+        "opened",
+        "fault",
+        "calm",
+        "quiet",
+        "seen",
+        "expected",
+        "unusual",
+        origin=np.nan,
     )
     return Slots(stats, np.full((size, KEPT), np.nan, np.float32), np.zeros((size, KEPT), np.int8), np.zeros(DAYS))
 
@@ -271,7 +283,7 @@ def _judge(flag: np.record, days: Slots, c: int, dated: bool, excused: bool, ste
             level, _, usual, _ = _compare(days, c, share, LEVEL, dated)
             stat.seen, stat.expected = level + stat.origin, usual + stat.origin
             stat.fault = _window(days, c, slot, _width(stat, share), MOVES if wrong == STILL else LEVEL, True)
-            stat.wrong, stat.opened, stat.calm, stat.doubt = wrong, slot, 0, 0
+            stat.wrong, stat.opened, stat.calm, stat.quiet, stat.doubt = wrong, slot, 0, 0, 0
             flag.since = max(step - int(_width(stat, share) * stat.cycle / slots / 2), 0)
             flag.excess, flag.side = excess, np.sign(level - usual)
             for back in range(_width(stat, share) + 1):
@@ -286,7 +298,8 @@ def _judge(flag: np.record, days: Slots, c: int, dated: bool, excused: bool, ste
         back = side * (now - edge) <= 0 and abs(now - usual) < abs(now - stat.fault)
         stat.calm = stat.calm + 1 if back or side * (now - usual) < 0 else 0
     lasting = slot - stat.opened > ACCEPT_DAYS * slots
-    if stat.calm < _width(stat, SHORT) and not lasting:
+    stat.quiet = 0 if excess > QUIET else stat.quiet + (not dated or _on_weekdays(slot, 0, slots))
+    if stat.calm < _width(stat, SHORT) and stat.quiet < slots and not lasting:
         return
     repeats = 1
     for at in range(slot - REPEAT_DAYS * slots, int(stat.opened) - slots):

@@ -5,12 +5,15 @@ This looks at the rows, not at the forecast, which would soon adapt to a fault.
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.kernel import Array, entry_kernel
 from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors import charts
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.ledger import Description, Moment
 from streamforecast.monitor.table import ACCEPTED, AGE, EXPLAINED, RESIDUAL, SIGNAL, SUSPECT, WARM_UP
+
+# A young stream has come alive if a third of its channels, and so many, are so many times as restless as they were.
+WAKING_CHANNELS, WAKING = 3, 10.0
 
 
 class ShiftDetector(Detector):
@@ -45,7 +48,7 @@ class ShiftDetector(Detector):
         return Description(message.format(name, *figures(seen, expected)), expected, seen)
 
 
-@kernel
+@entry_kernel
 def _step(
     flags: Array,
     episodes: Array,
@@ -60,7 +63,7 @@ def _step(
     young: bool,
     settling: bool,
 ) -> bool:
-    raised = False
+    raised, restless = False, 0
     for c in range(len(flags)):
         flag, episode, bank, judging = flags[c], episodes[c], banks[c], table[AGE, c] > WARM_UP and not settling
         if judged[c] and table[AGE, c] and not np.isnan(table[RESIDUAL, c]):
@@ -69,9 +72,14 @@ def _step(
             if not episode.rows and judging and excess > 1:
                 charts.begin(flag, episode, bank)
             if episode.rows:
+                noise = bank[charts.NOISE]
+                restless += noise.excess > 1 and noise.level > WAKING * noise.baseline
                 moved[c] += charts.proceed(flag, episode, bank, patience, young)
             else:
                 charts.learn(episode, bank, judging)
         table[SUSPECT, c], table[ACCEPTED, c], moved[c] = episode.rows > 0, moved[c], 0
         raised |= episode.rows > 0
+    if young and restless >= max(WAKING_CHANNELS, len(flags) / 3):
+        for c in range(len(flags)):
+            episodes[c].woke = episodes[c].rows > 0
     return raised

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.signal import lfilter
 
 from benchmarks import alerts as benchmark
 from streamforecast import Forecaster, Monitor
 from streamforecast.monitor.detectors import charts
 from streamforecast.monitor.stages import ACCEPT_ROWS
+from streamforecast.monitor.table import WARM_UP
 from tests.fixtures.monitors import changes, monitor_for, noise, story
 
 FAULT = [("anomaly", "a", None), ("anomaly", "a", "recovered")]
@@ -13,7 +15,7 @@ FAULT = [("anomaly", "a", None), ("anomaly", "a", "recovered")]
 
 def test_a_wandering_channel_with_heavy_tailed_steps_is_seldom_an_anomaly():
     values = np.random.default_rng(0).laplace(size=(20_000, 3)).cumsum(0)
-    assert len(benchmark.watch(values)[0]) <= 4
+    assert len(benchmark.watch(values)[0]) <= 1
 
 
 @pytest.mark.parametrize(
@@ -21,8 +23,12 @@ def test_a_wandering_channel_with_heavy_tailed_steps_is_seldom_an_anomaly():
     [
         ("noisy: Gaussian", 3),
         ("noisy: Gaussian", -1e6),
+        ("noisy: heavy tails", 8),
         ("seasonal: 24 rows", 10),
+        ("seasonal: 288 rows", 5),
+        ("seasonal: 288 rows", 10),
         ("drifting: trend", 6),
+        ("drifting: random walk", 25),
     ],
 )
 def test_a_fault_opens_once_stays_open_and_closes_once(feed, size):
@@ -49,7 +55,7 @@ def test_the_alert_says_what_was_expected_and_seen_and_names_every_channel():
 
 def test_it_names_the_separated_source_that_moved():
     sources = np.random.default_rng(0).uniform(-1, 1, (710, 2))
-    sources[700:, 1] += 30
+    sources[700:, 1] += 30  # Both channels must leave on one row: of one alone, a source tells nothing.
     mixing = np.array([[1, 0.8], [1, -0.6]])
     monitor = Monitor(Forecaster(["a", "b"], horizon=1, experts=["separated_svr"]))
     report = next(report for report in map(monitor.update, sources @ mixing.T) if report.opened)
@@ -61,7 +67,7 @@ def test_a_later_fault_on_another_channel_has_its_own_alert_and_outlasts_the_fir
     values = noise(3500)
     values[:, 1] += 2 * benchmark.sine(np.random.default_rng(0), 3500, 288)
     values[1500:2500, 0] += 10
-    values[2000:3000, 1] += 40
+    values[2000:3000, 1] += 15
     alerts = changes(monitor_for("ab"), values)
     assert [(a.channels, a.until and a.until // 100) for a in alerts] == [
         (("a",), None),
@@ -78,13 +84,28 @@ def test_a_temperature_that_cools_slowly_after_a_fault_raises_no_second_alert(la
     assert story(changes(monitor_for("a"), values)) == FAULT
 
 
-def test_a_clear_jump_does_not_recover_on_a_channel_whose_swings_reach_back_to_normal():
+def test_a_clear_jump_stays_open_on_a_channel_whose_swings_reach_back_to_normal():
     for seed in range(4):
         values = benchmark.autoregressive(np.random.default_rng(seed), 4000, 0.95)
         values[2000:] += 17
-        opened, *later = changes(monitor_for("a"), values[:2600, None])
-        assert opened.since == pytest.approx(2000, abs=20)
-        assert [alert.closed for alert in later] in ([], ["accepted"])
+        alerts = changes(monitor_for("a"), values[: 2000 + int(ACCEPT_ROWS), None])
+        assert story(alerts) == FAULT[:1]
+        assert alerts[0].since == pytest.approx(2000, abs=20)
+
+
+def test_the_sudden_end_of_a_gradual_burst_is_no_anomaly():
+    values = benchmark.autoregressive(np.random.default_rng(0), 3000, 0.95)
+    values[2000:2040] += np.linspace(0, 16, 40)
+    alerts = changes(monitor_for("a"), values[:, None])  # The burst itself is a record.
+    assert story(alerts) == FAULT
+    assert alerts[0].since < 2035 < alerts[1].until < 2060
+
+
+def test_a_fault_is_no_repair_because_a_drifting_channel_once_stood_at_its_level():
+    values = noise(5500, 1) + 0.002 * np.arange(5500)[:, None]
+    values[1000:1200] += 20
+    values[5000:] -= 8
+    assert story(changes(monitor_for("a"), values)) == FAULT + FAULT[:1]
 
 
 @pytest.mark.parametrize("factor", [3, 6])
@@ -145,7 +166,7 @@ def test_accepting_an_episode_that_has_come_before_accepts_the_cycle():
 def test_an_on_off_load_that_grows_noisy_is_an_anomaly():
     values = benchmark.HEALTHY["on-off: 20 to 200 rows"](np.random.default_rng(0), 3000)[:, None]
     values[2000:2600] += 1.5 * noise(600, 1)
-    assert story(alert for alert in changes(monitor_for("a"), values) if alert.since > 600) == FAULT
+    assert story(changes(monitor_for("a"), values)) == FAULT
 
 
 def test_a_start_that_a_state_channel_announces_is_no_surprise():
@@ -182,33 +203,33 @@ def test_units_do_not_matter(scale, offset):
     assert [(a.since, a.until) for a in scaled] == [(a.since, a.until) for a in plain] != []
 
 
-@pytest.fixture(scope="module")
-def healthy_rates():
-    return benchmark.healthy(feeds=1, rows=5000)
-
-
-@pytest.mark.xfail(reason="A young stream takes the largest draws of heavy-tailed noise for spikes", strict=True)
-def test_healthy_feeds_raise_under_one_alert_in_ten_thousand_rows(healthy_rates):
-    assert np.mean(list(healthy_rates.values())) < 1
-
-
-def test_healthy_feeds_but_for_heavy_tails_raise_under_one_alert_in_ten_thousand_rows(healthy_rates):
-    assert np.mean([rate for name, rate in healthy_rates.items() if "heavy tails" not in name]) < 1
+def test_healthy_feeds_raise_under_one_alert_in_ten_thousand_rows():
+    rates = benchmark.healthy(feeds=1, rows=5000)
+    assert np.mean(list(rates.values())) < 1
 
 
 def test_labelled_pump_faults(real_data):
     figures = benchmark.faults().loc["all"]
     assert figures["F1"] >= 0.8
-    assert figures["false alarms"] <= 0.1
+    assert max(figures["false alarms"], figures["healthy rig"]) <= 0.1
 
 
 @pytest.mark.parametrize(("feed", "size"), [("seasonal: 288 rows", 10), ("drifting: random walk", 25)])
-def test_a_jump_among_larger_swings_never_closes_as_recovered_while_it_lasts(feed, size):
-    values = benchmark.HEALTHY[feed](np.random.default_rng(1), 3000)
+def test_a_jump_among_larger_swings_stays_open_until_it_is_accepted(feed, size):
+    values = benchmark.HEALTHY[feed](np.random.default_rng(1), 3600)
     values[2000:] += size
-    opened, *later = changes(monitor_for("a"), values[:, None])
+    opened, closed = changes(monitor_for("a"), values[:, None])
     assert opened.since == pytest.approx(2000, abs=3)
-    assert "recovered" not in [alert.closed for alert in later]
+    assert (closed.closed, closed.until) == ("accepted", pytest.approx(2000 + ACCEPT_ROWS, abs=10))
+
+
+def test_a_still_stream_that_comes_alive_alerts_once_for_the_length_of_a_warm_up():
+    values = noise(4000, 3)
+    values[1000:2000] *= 100
+    values[3000:3500] *= 100
+    opened, closed = changes(monitor_for("abc"), values)
+    assert (opened.since, closed.until) == pytest.approx((1000, 1000 + WARM_UP), abs=20)
+    assert closed.closed == "accepted"
 
 
 def test_a_repair_after_the_fault_was_accepted_raises_nothing_and_a_relapse_does():
@@ -258,3 +279,18 @@ def test_a_chart_learns_the_spread_of_its_own_deviations():
         charts.learn(episode, bank, True)
     assert np.sqrt(bank["square"][0]) == pytest.approx(np.std(deviations), rel=0.06)
     assert 5 <= bank["threshold"][0] / np.std(deviations) <= 9
+
+
+@pytest.mark.parametrize("stretches", [4, 10, 40, 1000])
+def test_the_threshold_is_near_students_quantile(stretches):
+    exact = stats.t.isf(stats.norm.sf(charts.SIGMAS), stretches + charts.PRIOR_FREEDOM)
+    assert np.sqrt(charts._student(stretches)) == pytest.approx(exact, rel=0.3)
+
+
+def test_a_young_channel_that_wanders_a_little_gets_more_room_than_a_steady_one():
+    values = noise(700)
+    values[:, 1] += 0.7 * np.sin(np.arange(700) / 25)
+    values += np.clip(np.arange(700) / 20 - 25, 0, 4)[:, None]
+    monitor = monitor_for("ab")
+    changes(monitor, values)
+    assert [alert.channels for alert in monitor.alerts] == [("a",)]

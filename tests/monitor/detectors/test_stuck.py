@@ -27,7 +27,7 @@ def test_sensors_that_freeze_on_the_same_row_share_an_alert():
 def test_a_sensor_that_often_pauses_is_given_longer():
     values = np.repeat(noise(200, 1), 40, axis=0)
     monitor = monitor_for("a")
-    assert "stuck" not in [alert.kind for alert in changes(monitor, [*values, *[values[-1]] * 80])]
+    assert changes(monitor, [*values, *[values[-1]] * 80]) == []
     assert story(changes(monitor, [values[-1]] * 200)) == [("stuck", "a", None)]
 
 
