@@ -1,11 +1,10 @@
 """What each input gains: the error of a second model that lacks it, beside that of the model with them all."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from datetime import datetime
 from math import isfinite
 from typing import Any
-
-import numpy as np
 
 from streamforecast.model import Forecast, Forecaster
 from streamforecast.report.scores import Scores, measures
@@ -25,6 +24,7 @@ class InputGains:
     def __init__(self, warm_up: int = 0) -> None:
         self._warm_up = warm_up
         self._shape: tuple[int, float | None] | None = None
+        self._next_time: float | None = None  # That which the twins expect.
         self._scores: dict[str | None, Scores] = {}  # By the input that is left out.
         self._twins: dict[str | None, Forecaster] = {}
 
@@ -33,11 +33,13 @@ class InputGains:
         if step.plan is None:
             return
         if self._shape != (shape := (len(step.plan), model.period and step.period)):
-            self._shape = shape
+            self._shape, self._next_time = shape, None
             self._start(step, model)
+        inputs, time = step.inputs, step.forecast.time if step.time != self._next_time else None
+        self._next_time = step.time and step.period and step.time + step.period
         for name, scores in self._scores.items():
-            forecast = _follow(self._twins[name], step, model) if name in self._twins else step.forecast
-            scores.add(row._replace(step=replace(step, report=replace(step.report, forecast=forecast))), model.kinds)
+            twin = self._twins.get(name)
+            scores.add(row, model.kinds, twin and _follow(twin, step, inputs, time, model))
 
     def by_input(self) -> Gains:
         """By input and channel."""
@@ -69,15 +71,17 @@ def gain_rows(gains: Gains) -> Iterator[list[str]]:
         yield [channel, *(share(own[channel]) for own in gains.values())]
 
 
-def _follow(twin: Forecaster, step: Step, model: Forecaster) -> Forecast:
+def _follow(
+    twin: Forecaster, step: Step, inputs: Mapping[str, float], time: datetime | None, model: Forecaster
+) -> Forecast:
     assert step.plan is not None
     if joining := step.channels[len(twin.channels) :]:
         twin.add_channels(joining, **_known_of(model, joining))
     twin.skip(step.row - twin.steps)
-    if time := step.forecast.time:
+    if time:
         twin.set_time(time)
-    kept = [name in twin.inputs for name in step.inputs]
-    return twin.update(np.r_[step.forecast.row, np.compress(kept, list(step.inputs.values()))], step.plan[:, kept])
+    row = [*step.forecast.row.tolist(), *map(inputs.get, twin.inputs)]
+    return twin.update(row, step.plan[:, [name in twin.inputs for name in inputs]])
 
 
 def _known_of(model: Forecaster, channels: tuple[str, ...]) -> dict[str, Any]:

@@ -44,13 +44,13 @@ class Scores:
         self._baselines = Baselines()
         self.channels: tuple[str, ...] = ()
 
-    def add(self, row: ScreenedRow, kinds: Mapping[str, str]) -> None:
-        """Score what was forecast for this row, and keep its forecast."""
+    def add(self, row: ScreenedRow, kinds: Mapping[str, str], other: Forecast | None = None) -> None:
+        """Score what was forecast for this row, and keep its forecast, or an `other` model's."""
         step, values, misled = row
-        forecast, baselines = step.forecast, self._baselines
+        forecast, baselines = other or step.forecast, self._baselines
         if len(forecast.channels) > len(self.channels):
             self._make_room(forecast, kinds)
-        if self._counters.any():
+        if self._has_counters:
             counts, read = baselines.latest[LAST], self._counters & ~np.isnan(values)
             fallen, unscheduled = read & (values >= 0) & (values < RESET * counts), read & forecast.reset
             if (fallen | unscheduled).any():
@@ -65,7 +65,7 @@ class Scores:
             baselines.forecast(kept)
             _keep(forecast.point, forecast.lower, forecast.upper, misled, kept)
             if self._by_expert:
-                kept[EXPERT:, : len(forecast.point)] = [own[: self.horizon] for own in forecast.experts.values()]
+                kept[EXPERT:, : len(forecast.point)] = np.array([*forecast.experts.values()])[:, : self.horizon]
 
     def _make_room(self, forecast: Forecast, kinds: Mapping[str, str]) -> None:
         channels = len(forecast.channels)
@@ -78,7 +78,7 @@ class Scores:
             self.totals = Totals(np.empty(sums), np.empty(errors), np.empty(0, int), np.empty(0, int), np.empty(0))
         self.channels = forecast.channels
         self._kinds = np.array([KINDS.index(kinds.get(name, "gauge")) for name in self.channels])
-        self._counters = self._kinds == COUNTER
+        self._counters, self._has_counters = self._kinds == COUNTER, COUNTER in self._kinds
         self._waiting = widened(self._waiting, channels, np.nan)
         self.totals = Totals(*map(widened, self.totals, [channels] * 5, (0, 0, 0, 1, np.nan)))
         self._baselines.widen(channels)

@@ -30,7 +30,7 @@ class GlitchFilter:
 
     def add(self, step: Step) -> ScreenedRow | None:
         """Returns the earlier row that is now settled, if there is one."""
-        for c in np.flatnonzero(retracted := step.forecast.retracted):
+        for c in (retracted := step.forecast.retracted).nonzero()[0]:
             for earlier in self.held:
                 if earlier.step.forecast.step >= step.forecast.step - retracted[c] and c < len(earlier.values):
                     earlier.values[c], earlier.misled[c] = np.nan, True

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamforecast.core.kernel import Array
+from streamforecast.core.kernel import Array, kernel
 from streamforecast.report.baselines import widened
 from streamforecast.report.screening import ScreenedRow
 from streamforecast.streams import Step, StreamSettings, target_times
@@ -45,12 +45,10 @@ class Trace:
         self._last.append((step.row, time, lines, step.forecast.sources))
         if self._rows == self.width * len(self._buckets):
             self._halve()
-        index, known = self._rows // self.width, np.isfinite(lines)
-        bucket, single = self._buckets[index], np.array([np.where(known, lines, 0), known, lines, lines])
-        if self._rows % self.width:
-            bucket[:] = _merged(bucket, single)
-        else:
-            bucket[:], self._places[index] = single, (step.row, time)
+        index, within = divmod(self._rows, self.width)
+        if not within:
+            self._buckets[index], self._places[index] = np.nan, (step.row, time)
+        _include(lines, self._buckets[index])
         self._rows += 1
 
     def charts(self, settings: StreamSettings) -> dict[str, Any]:
@@ -111,22 +109,40 @@ class Trace:
             if lead <= len(forecast.point):
                 parts = forecast.point, forecast.lower, forecast.upper
                 self._ahead[step.row + lead, line] = np.array([part[lead - 1] for part in parts])
-        lines[READING], lines[WEIGHTS:] = values, np.mean(list(forecast.weights.values()), axis=1)
+        lines[READING] = values
+        if self._rows % (self._rows // SLOW_POINTS + 1) and (last := self._last[-1][2]).shape == lines.shape:
+            lines[HURST:] = last[HURST:]  # The page shows these no oftener.
+            return lines
+        lines[WEIGHTS:] = np.mean(list(forecast.weights.values()), axis=1)
         if forecast.hurst is not None:
             lines[HURST], lines[DELAY] = forecast.hurst, forecast.delay
         return lines
 
     def _halve(self) -> None:
-        half, pairs = len(self._buckets) // 2, self._buckets.swapaxes(0, 1)
-        self._buckets[:half] = _merged(pairs[:, 0::2], pairs[:, 1::2]).swapaxes(0, 1)
+        half = len(self._buckets) // 2
+        first, second = self._buckets[0::2].swapaxes(0, 1), self._buckets[1::2].swapaxes(0, 1)
+        sums = np.nansum([first[:LOWEST], second[:LOWEST]], axis=0)
+        ends = np.fmin(first[LOWEST], second[LOWEST]), np.fmax(first[HIGHEST], second[HIGHEST])
+        self._buckets[:half] = np.stack([*sums, *ends], axis=1)
         self._places[:half] = self._places[0::2]
         self.width *= 2
 
 
-def _merged(first: Array, second: Array) -> Array:
-    merged = np.where(np.isnan(first), 0, first) + second  # NaN where a channel joined within the bucket.
-    merged[LOWEST], merged[HIGHEST] = np.fmin(first[LOWEST], second[LOWEST]), np.fmax(first[HIGHEST], second[HIGHEST])
-    return merged
+@kernel
+def _include(lines: Array, bucket: Array) -> None:
+    """A bucket is NaN where it has had no number."""
+    for line in range(lines.shape[0]):
+        for c in range(lines.shape[1]):
+            value = lines[line, c]
+            if not np.isfinite(value):
+                continue
+            if not bucket[KNOWN, line, c] > 0:
+                bucket[TOTAL, line, c] = bucket[KNOWN, line, c] = 0.0
+                bucket[LOWEST, line, c] = bucket[HIGHEST, line, c] = value
+            bucket[TOTAL, line, c] += value
+            bucket[KNOWN, line, c] += 1
+            bucket[LOWEST, line, c] = min(bucket[LOWEST, line, c], value)
+            bucket[HIGHEST, line, c] = max(bucket[HIGHEST, line, c], value)
 
 
 def _view(places: Array, means: Array, lows: Array, highs: Array, width: int, decimals: list[int]) -> dict[str, Any]:

@@ -62,7 +62,7 @@ def forecast_json(step: Step, spell: Callable[[float], Any] | None = None) -> by
     if report.limits or report.alerts or step.totals:
         _add_extras(channels, step)
     time, times = _times(step, spell)
-    sources = forecast.details.get("sources")
+    sources = forecast.sources
     message = {
         "stream": step.stream,
         "time": time,
@@ -152,5 +152,5 @@ def iso_time(time: float | None) -> str | None:
 
 
 def _mean(values: list[float]) -> float | None:
-    known = list(filter(isfinite, values))
+    known = values if isfinite(sum(values)) else list(filter(isfinite, values))
     return sum(known) / len(known) if known else None
