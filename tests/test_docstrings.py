@@ -16,6 +16,7 @@ NOT_IMPORTED = [
     "streamforecast.model.forecast:Total",
     "streamforecast.model.regressions.base:Regression",
     "streamforecast.streams:Assembler",
+    "streamforecast.model.regressions:Regression",
 ]
 
 

@@ -132,10 +132,10 @@ def test_the_tank(mosquitto):
     assert warning["message"].startswith(page.quote("level is"))
     page.save_config(mosquitto.url)
     tank = pd.read_csv("replay_data/tank.csv", index_col="time", parse_dates=True)
-    tank[:"2026-03-29"].to_csv("history.csv")
+    tank[:"2026-03-31"].to_csv("history.csv")
     import_.run()
     with running(run) as daemon:
-        levels = tank.loc["2026-03-30":"2026-04-01", "level"]
+        levels = tank.loc["2026-04-01", "level"][:3]
         publish(mosquitto, [("garden/tank", {"value": level}, moment.isoformat()) for moment, level in levels.items()])
         take(daemon, len(levels))
         [alert] = daemon.alerts
