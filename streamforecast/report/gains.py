@@ -39,7 +39,7 @@ class InputGains:
         self._next_time = step.time and step.period and step.time + step.period
         for name, scores in self._scores.items():
             twin = self._twins.get(name)
-            scores.add(row, model.kinds, twin and _follow(twin, step, inputs, time, model))
+            scores.add(row, model.kinds, _follow(twin, step, inputs, time, model) if twin else None)
 
     def by_input(self) -> Gains:
         """By input and channel."""

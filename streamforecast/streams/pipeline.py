@@ -318,7 +318,7 @@ class Pipeline:
         assert model
         step = Step(
             self.stream, report.forecast.step, row.time, row.period, model.steps_seen, model.level, report,
-            trainer.eras.learned, settings.timezone, trainer.plan, trainer.times, trainer.waiting,
+            trainer.eras.learned, settings.timezone, trainer.outlook.plan, trainer.outlook.times, trainer.waiting,
         )  # fmt: skip
         if settings.totals:
             units = {settings.rename.get(name, name): unit for name, unit in self._units.items()} | {**settings.units}

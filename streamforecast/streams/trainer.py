@@ -12,7 +12,6 @@ from streamforecast_connectors.payloads.plans import Plan
 from streamforecast_connectors.reading import Reading
 
 from streamforecast.core.error_codes import ERROR_CODES
-from streamforecast.core.kernel import Array
 from streamforecast.core.limits import MAX_HORIZON
 from streamforecast.core.state import State
 from streamforecast.model import Forecaster
@@ -22,12 +21,12 @@ from streamforecast.streams.eras import Eras
 from streamforecast.streams.learner import LONGEST_GAP, Learner
 from streamforecast.streams.past import Block
 from streamforecast.streams.planning.hindsight import LookAhead
-from streamforecast.streams.planning.schedules import Schedules
+from streamforecast.streams.planning.outlook import Outlook
 from streamforecast.streams.settings import StreamSettings, stored_settings
 from streamforecast.streams.timing.assembler import Assembler
 from streamforecast.streams.timing.clock import SHORTEST_PACE
 from streamforecast.streams.timing.grid import Row
-from streamforecast.streams.timing.lattice import Lattice, target_times
+from streamforecast.streams.timing.lattice import Lattice
 from streamforecast.streams.timing.pace import FIRST_FEW, NEW_PACE, SEVERAL
 from streamforecast.streams.timing.timeline import Placed
 
@@ -39,10 +38,7 @@ class Trainer:
         self._given, self._recorded = given, recorded
         self.learner, self.eras = Learner(given, model), Eras(given.rename)
         self.early: set[str] = set()  # Channels that join at once, as they are known to have a value soon.
-        self.schedules = Schedules()
-        self._look_ahead: LookAhead | None = None
-        self.plan: Array | None = None  # That of the last row, with its `times` if they were needed.
-        self.times: list[float] | None = None
+        self.outlook = Outlook(given)
         self.waiting: dict[str, float] = {}  # The last row's values of the channels that have yet to join.
         self._next_number = 0
         self._last_time: float | None = None  # None before the first row; 0 for one with no time.
@@ -83,26 +79,25 @@ class Trainer:
 
     def look_ahead(self, readings: Iterable[Reading]) -> None:
         """Take each row's plan from these, which are all the readings to come."""
-        self._look_ahead = LookAhead(readings, self._new_assembler(), self.learner.inputs)
+        self.outlook.look_ahead = LookAhead(readings, self._new_assembler(), self.learner.inputs)
 
     def revise(self, name: str, plan: Plan) -> None:
         if name not in self.learner.inputs:
             raise ValueError(f"{name!r} is not among its inputs")
-        if not self.schedules.revise(name, plan, self._last_time, self.assembler.methods.get(name) == "state"):
+        is_state = self.assembler.methods.get(name) == "state"
+        if not self.outlook.schedules.revise(name, plan, self._last_time, is_state):
             raise ValueError(f"the plan of {name!r} is stale: it ends before the stream's newest row")
 
     @property
     def unplanned(self) -> list[str]:
         """Says of each input that should have a plan for the next step why it has none."""
-        schedules, notes = self.schedules, []
-        for name in self.learner.inputs if self._last_time else ():
-            if schedules.ends_before(name, (self._last_time or 0) + (self.assembler.period or 0)):
-                notes.append(f"the plan of {name!r} is stale: it has run out")
-            elif name not in schedules and name in self.settings.plans:
-                notes.append(f"no plan of {name!r} has come on {self.settings.plans[name]['topic']!r}")
-            elif name not in schedules and name not in self.assembler.channels and self._next_number > 1:
-                notes.append(f"the input {name!r} has had no reading and no plan")
-        return notes
+        if not (self.learner.inputs and self._last_time):
+            return []
+        time, heard = self._last_time + (self.assembler.period or 0), self.assembler.channels
+        notes = (
+            self.outlook.lack(name, time, name not in heard and self._next_number > 1) for name in self.learner.inputs
+        )
+        return list(filter(None, notes))
 
     @property
     def model(self) -> Forecaster | None:
@@ -130,8 +125,9 @@ class Trainer:
         self._next_number, self._last_time = row.number + 1, row.time or 0.0
         if not learner.inputs:
             return learner.update(row, missed, self._channels, self._dated)
-        planned = self._make_plan(row)
-        return learner.update(row, missed, self._channels, self._dated, self.plan, planned)
+        assert self.model
+        plan = self.outlook.advance(row, learner.inputs, self.model.horizon, assembler)
+        return learner.update(row, missed, self._channels, self._dated, plan, self._planned(row))
 
     def _prepare(self, row: Row) -> int | None:
         """Have a model for this row, if one can be had, and give the steps that it has missed."""
@@ -158,28 +154,8 @@ class Trainer:
             self._join([nan] * len(self.assembler.channels), at_once=True)
             self._fit(self.assembler.period, keep_period=True)
 
-    def _make_plan(self, row: Row) -> dict[str, float]:
-        """Set `plan`, and give what is planned for the row itself."""
-        assert self.model
-        inputs, horizon, self.times = self.learner.inputs, self.model.horizon, None
-        if self._look_ahead:
-            self.plan = self._look_ahead.plan(row.number, horizon)
-        elif row.time is None or not row.period:
-            self.plan = np.full((horizon, len(inputs)), nan)
-        else:
-            self.times = target_times(row.time, row.period, horizon, self.settings.timezone)
-            self.plan = self._scheduled(inputs, self.times, row.period)
-        return self._planned(row)
-
     def _planned(self, row: Row) -> dict[str, float]:
-        """The row's values of the inputs that no reading has had."""
-        if not (names := [name for name in self.learner.inputs if name not in self.assembler.grid.holds.habits]):
-            return {}
-        times = [nan if row.time is None else row.time]
-        return dict(zip(names, self._scheduled(names, times, row.period or 0)[0].tolist(), strict=True))
-
-    def _scheduled(self, names: Sequence[str], times: Sequence[float], period: float) -> Array:
-        return self.schedules.at(names, times, period * self.assembler.grid.summarises, self.assembler.methods)
+        return self.outlook.planned(row, self.learner.inputs, self.assembler)
 
     def amend(self, rows: Sequence[Row], loose: Sequence[float]) -> list[Block]:
         """Take rows for steps that have passed, and give them as they are to be stored."""
@@ -259,7 +235,7 @@ class Trainer:
             "assembler": self.assembler.state(),
             "eras": self.eras.state(),
             "newcomers": self.learner.newcomers.state(),
-            "schedules": self.schedules.state(),
+            "schedules": self.outlook.schedules.state(),
             "next_number": self._next_number,
             "last_time": self._last_time,
             "monitor": self.learner.monitor.state() if self.learner.monitor else None,
@@ -284,7 +260,7 @@ class Trainer:
         self._lattice = self.assembler.grid.lattice
         names = {*grid["holds"]["habits"], *(self.model.channels if self.model and not eras.outdated else ())}
         changed = any(name_now(name) != name or now.kinds.get(name) != before.kinds.get(name) for name in names)
-        self.schedules.restore(state.get("schedules", {}), partial(eras.name_now, era=eras.current))
+        self.outlook.schedules.restore(state.get("schedules", {}), partial(eras.name_now, era=eras.current))
         changed |= self._has_other_inputs and not eras.outdated
         if self.model and (changed or self._has_other_steps(self.assembler.period, before.period != now.period)):
             eras.begin()

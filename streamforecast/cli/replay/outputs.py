@@ -72,7 +72,8 @@ class OutputFiles(ExitStack):
         super().__init__()
         self._recording = recording
         # Each time is first a target, many times over.
-        self._time_cell, self._time_value = map(lru_cache(2 * MAX_HORIZON), (self._as_cell, self._as_value))
+        self._time_cell = lru_cache(2 * MAX_HORIZON)(self._as_cell)
+        self._time_value = lru_cache(2 * MAX_HORIZON)(self._as_value)
         formats = [(format or format_of(path)) if path else None for path in (output, alerts)]
         if "parquet" in formats and not find_spec("pyarrow"):
             raise Mistake("writing Parquet needs PyArrow: pip install pyarrow")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from streamforecast_connectors.payloads.plans import MAX_TIMES, Plan
 
 from streamforecast.core.durations import DAY
@@ -60,7 +60,7 @@ class Schedules:
         self._knots = {name_now(name): state["knots"][str(n)] for n, name in enumerate(state.get("names", ()))}
 
 
-def _course(knots: NDArray, times: ArrayLike) -> NDArray:
+def _course(knots: NDArray, times: Sequence[float] | NDArray) -> NDArray:
     return np.interp(times, knots[0], knots[1], np.nan, np.nan)
 
 

@@ -97,7 +97,7 @@ class Grid(Stateful):
         if not lattice or self.summarises or self.reported or pace.summarises:
             return None
         period = lattice.period
-        on_time = period == pace.period < OWN_TIME_FROM and step_time - ON_TIME * period <= time < self.end
+        on_time = pace.period == period < OWN_TIME_FROM and step_time - ON_TIME * period <= time < self.end
         if not (on_time and self.holds.stays_regular(number, values)):
             return None
         self.summary.latest.update(values)
