@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -25,14 +24,13 @@ from streamforecast.monitor.detectors.base import Detector
 from streamforecast.monitor.ledger import Description, Finding, Ledger, Moment
 from streamforecast.monitor.report import Report
 from streamforecast.monitor.rules import Rules
-from streamforecast.monitor.stages import Stages
+from streamforecast.monitor.stages import FEW_ROWS, Stages
 from streamforecast.monitor.table import READING, WARM_UP
 
 VERSION = 2
 _ALL_KINDS = frozenset({*KINDS, *(detector.kind for detector in DETECTORS.values())})  # A new detector brings its own.
 RULED = ("limit", "alarm", "finished")  # The kinds that the user's rules raise.
 SILENCE = Description("The stream has gone silent: readings were expected, and none has come")
-NO_INPUTS = np.empty(0)
 
 Time = float | datetime | None
 
@@ -121,31 +119,26 @@ class Monitor:
         `held` marks values that are only carried over, and so say nothing of being stuck.
         `time`, as epoch seconds or a datetime, and `period` are needed only where the model has not been told them.
         """
-        model, time = self.model, _epoch(time)
-        if model.settings.columns != self._stages.columns:  # A channel was added to the model itself.
-            self._build(self._stages.state())
-        if held is not None and np.shape(held) not in ((len(model.channels),), (len(self._stages.columns),)):
+        model, stages, time = self.model, self._stages, None if time is None else _epoch(time)
+        if stages.blank or stages.incomplete or model.settings.columns != stages.columns:
+            stages = self._prepared()
+        if held is not None and len(held) not in (len(model.channels), len(stages.columns)):
             raise ValueError(f"held needs {len(model.channels)} booleans, one for each channel")
-        held = self._stages.none if held is None else np.array(held[: len(model.channels)], bool)
-        if self._stages.blank:
-            self._prime()
-
-        step, period, forecast = model.steps, period or model.period, model.update(row, ahead)
-        clock, inputs = (
-            self._clock(step, time, period),
-            np.fromiter(forecast.inputs.values(), float) if model.inputs else NO_INPUTS,
-        )
-        table, raised = self._stages.step(forecast.row, inputs, held, step, clock, period, model.time, forecast)
-        if self._silent_since is not None and not self.awaits_reading and np.isfinite(table[READING, ~held]).any():
-            self._silent_since = None
+        stages.hold(held)
+        period, forecast = period or model.settings.period, model.update(row, ahead)
+        step, ledger, table = forecast.step, self._ledger, stages.row.table
+        if stages.rules:
+            stages.row.clock[()] = self._clock(step, time, period)
+        raised = stages.step(forecast, period, model.time)
+        if self._silent_since is not None and not self.awaits_reading:
+            self._silent_since = None if np.isfinite(table[READING, ~stages.row.held]).any() else self._silent_since
 
         events: tuple[Alert, ...] = ()
-        if (raised or self.alerts) and step >= self._muted_until:
-            values = partial(self._stages.present, table, inputs)
-            events = self._settle(_ALL_KINDS, self._moment(step, time, period), raised, values, forecast)
-        self._orphans.clear()
+        if (raised or ledger.open) and step >= self._muted_until:
+            events = self._settle(_ALL_KINDS, self._moment(step, time, period), raised, stages.present, forecast)
+        self._orphans = ()
         mode = "muted" if step < self._muted_until else "warming_up" if self.warming_up else "watching"
-        return Report(forecast, self.alerts, events, self.limits, mode, table)
+        return Report(forecast, ledger.open, events, self.rules.ranges, mode, table.copy())
 
     def judge(self, values: Mapping[str, float], time: Time = None) -> tuple[Alert, ...]:
         """Judge one reading by the rules as it arrives, between rows. Returns what closed, escalated or opened."""
@@ -256,15 +249,23 @@ class Monitor:
         self._stages = Stages(self.model, self.rules, self.virtual, learned)
         self._note_orphans()
 
+    def _prepared(self) -> Stages:
+        """The stream may have outgrown its first rows, or a channel may have been added to the model itself."""
+        model, stages = self.model, self._stages
+        if model.settings.columns != stages.columns or (stages.incomplete and model.steps_seen >= FEW_ROWS):
+            self._build(stages.state())
+        if self._stages.blank:
+            self._prime()
+        return self._stages
+
     def _prime(self) -> None:
         """Learn what is normal from the rows that the model took before it was watched, to spare a warm-up."""
-        model, stages, count = self.model, self._stages, len(self.model.channels)
-        for step, row in zip(model.row_steps().tolist(), model.rows(), strict=True):
-            stages.step(row[:count], row[count:], stages.none, step, step, model.period, model.time_of(step), None)
+        model, stages = self.model, self._stages
+        stages.learn_past(model)
         for detector in stages.detectors.values():
             if detector.findings() and not any(alert.kind == detector.kind for alert in self.alerts):
                 detector.accept()
-        self._started = min(self._started, model.steps_seen - len(model.row_steps()))
+        self._started = min(self._started, max(model.steps_seen - len(model.row_steps()), 0))
         self._note_orphans()
 
     def _findings(self, detectors: Iterable[Detector]) -> list[Finding]:
@@ -278,7 +279,7 @@ class Monitor:
     def _note_orphans(self) -> None:
         """Alerts that have lost their rule or their detector's flag. Nothing says that they have recovered."""
         found = self._findings(self._stages.detectors.values())
-        self._orphans = {alert.id for alert in self.alerts if not any(each.belongs_to(alert) for each in found)}
+        self._orphans = tuple(alert.id for alert in self.alerts if not any(each.belongs_to(alert) for each in found))
 
     def _settle(
         self,

@@ -3,10 +3,11 @@
 import numpy as np
 
 from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.core.state import Stateful
-from streamforecast.model import Forecast
 from streamforecast.model.prepare.kinds import ANGLE, NEVER, TURN
 from streamforecast.model.rows import LARGEST
+from streamforecast.monitor.detectors.base import Measurement
 from streamforecast.monitor.signals import DOUBTFUL, RETRACTED_FROM, WAS_RESET
 from streamforecast.monitor.table import COVERAGE, OBSERVED, SKILL, records
 
@@ -23,9 +24,8 @@ class RecentScores(Stateful):
         )
         self.undoubted = self.stats.copy()  # The scores before the readings in doubt.
 
-    def step(self, table: Array, forecast: Forecast, step: int) -> None:
-        band = forecast.point, forecast.lower, forecast.upper
-        _step(self.stats, self.undoubted, self._kinds, forecast.verdicts, *band, step, table)
+    def calls(self, row: Measurement, verdicts: Array) -> Steps:
+        yield call(_step, self.stats, self.undoubted, self._kinds, verdicts, *row.band, row.step, row.table)
 
 
 @kernel

@@ -3,9 +3,10 @@
 import numpy as np
 
 from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.program import Cell, Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.prepare.kinds import ANGLE, COUNTER, NEVER, RATE, STATE, Verdicts
-from streamforecast.monitor.table import AGE, EXPLAINED, LINES, OBSERVED, READING, RESIDUAL, SIGNAL, VALUE, records
+from streamforecast.monitor.table import AGE, EXPLAINED, OBSERVED, READING, RESIDUAL, SIGNAL, VALUE, records
 
 WILDEST = 1e30  # Larger readings are clipped, so that sums of their powers stay finite.
 RESET = 0.5  # A counter that falls to less than this share of its count has not run backwards.
@@ -27,11 +28,9 @@ class Conditioner(Stateful):
         self.stats = records(len(kinds), "age", reading=np.nan, step=-1)
         self.rows = 0
 
-    def step(self, readings: Array, verdicts: Array, step: int, young: bool) -> Array:
+    def calls(self, readings: Array, verdicts: Array, step: Cell, young: Cell, table: Array) -> Steps:
         """Start the row's table. In a `young` stream, a channel that has only read 0 has yet to begin its warm-up."""
-        table, self.rows = np.empty((LINES, len(readings))), self.rows + 1
-        _step(self.stats, self._kinds, readings, verdicts, step, young, table)
-        return table
+        yield call(_step, self.stats, self._kinds, readings, verdicts, step, young, table)
 
 
 @kernel

@@ -1,12 +1,15 @@
 """What a row goes through after the model: it becomes signals, inputs explain what they can, and detectors judge."""
 
-from collections.abc import Iterable
-from datetime import datetime
+import math
+from collections.abc import Collection, Iterable, Sequence
+from datetime import date, datetime
+from functools import partial
 
 import numpy as np
 
-from streamforecast.core.durations import DAY
+from streamforecast.core.durations import DAY, HOUR
 from streamforecast.core.kernel import Array
+from streamforecast.core.program import Program, Steps
 from streamforecast.core.state import State, Stateful
 from streamforecast.model import Forecast, Forecaster
 from streamforecast.model.prepare.kinds import KINDS, STATE
@@ -17,88 +20,132 @@ from streamforecast.monitor.estimates.response import InputEffects
 from streamforecast.monitor.rules import Rules
 from streamforecast.monitor.scores import RecentScores
 from streamforecast.monitor.signals import ASLEEP, Conditioner, no_verdicts
-from streamforecast.monitor.table import OBSERVED, READING, SIGNAL
+from streamforecast.monitor.table import LINES, OBSERVED, READING, SIGNAL
 
 # Spans of time, and the rows that stand for them where the period is unknown.
 ACCEPT_AFTER, ACCEPT_ROWS, LEAST_ACCEPT_ROWS = 4 * DAY, 1500.0, 100.0  # Whichever is sooner.
 YOUTH, YOUTH_ROWS = 7 * DAY, 10_000  # In which a machine may yet have to start for the first time.
 FIRST_DAYS, FIRST_DAYS_ROWS = 2 * DAY, 1000  # The warm-up lasts so long, if that takes no more rows than these.
 FROM_FORECASTS = ("scores", "limit", "crossing", "alarm", "finished")  # What stored rows cannot teach again.
+# Many streams never send a second message. So these detectors are made only after a few rows, and then learn from them.
+LEARNING, FEW_ROWS = ("anomaly", "disagreement", "stuck", "silent"), 3
+EPOCH_DAY = date(1970, 1, 1).toordinal()
 
 
 class Stages:
     """Made for a model's present channels and rules, with what an earlier one has `learned`."""
 
     def __init__(self, model: Forecaster, rules: Rules, virtual: str | None, learned: State) -> None:
-        names, inputs = model.channels, model.inputs
-        kinds = np.array([KINDS.index(model.kinds.get(name, "gauge")) for name in names])
-        bounds = np.array([model.bounds.get(name, (None, None)) for name in names], float)
-        bounds = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds)
-        contacts = np.isin(names, list(rules.alarms))
-        context = Context(model, inputs, kinds, (kinds != STATE) & ~contacts, bounds, rules, virtual)
-        self.columns, self.none, self._no_verdicts = (
-            model.settings.columns,
-            np.zeros(len(names), bool),
-            no_verdicts(len(names)),
-        )
-        self._signals, self._scores = Conditioner(kinds), RecentScores(kinds)
-        self._response = InputEffects(kinds, len(inputs), contacts)
-        self.detectors = {name: make(context) for name, make in DETECTORS.items()}
-        self.rules = [each for each in self.detectors.values() if isinstance(each, Rule) and each.in_use]
-        self._active = [each for each in self.detectors.values() if each.in_use]
-        self._peers = {each.kind: self.of_kinds([each.kind]) for each in self._active}
-        if learned.get("response", {}).get("inputs") != self._response.inputs:  # Other inputs leave other residuals.
-            learned = {name: state for name, state in learned.items() if name in FROM_FORECASTS}
+        self.columns, context = model.settings.columns, _context(model, rules, virtual)
+        self._signals, self._scores = Conditioner(context.kinds), RecentScores(context.kinds)
+        self.incomplete = model.steps_seen < FEW_ROWS and "signals" not in learned
+        self._response = None
+        if not self.incomplete:
+            self._response = InputEffects(context.kinds, len(model.inputs), np.isin(model.channels, list(rules.alarms)))
+            if learned.get("response", {}).get("inputs") != self._response.inputs:  # Others leave other residuals.
+                learned = {name: state for name, state in learned.items() if name in FROM_FORECASTS}
+        wanted = {name: make for name, make in DETECTORS.items() if not (self.incomplete and make.kind in LEARNING)}
+        self.detectors = {name: each for name, make in wanted.items() if (each := make(context)).in_use}
+        self.rules = [each for each in self.detectors.values() if isinstance(each, Rule)]
         for name, part in self._parts().items():
-            if name in learned:
+            if name in learned and (name in FROM_FORECASTS or not self.incomplete):
                 part.restore(learned[name])
         self.blank = "signals" not in learned  # Whether it has yet to learn from the model's stored rows.
 
+        size, depth = len(model.channels), model.horizon if "crossing" in self.detectors else 1
+        self._readings, self._verdicts, self._depth = np.zeros(size), no_verdicts(size), slice(depth)
+        point, lower, upper = np.zeros((3, depth, size))
+        self.row = Measurement(
+            np.zeros((LINES, size)), np.zeros(len(model.inputs)), np.zeros(size, bool), self._verdicts[ASLEEP],
+            (point, lower, upper), *(np.zeros((), kind) for kind in (np.int64, float, float, float, bool, bool, float)),
+        )  # fmt: skip
+        self._holding, self._raised = False, list[Detector]()
+        self._set_period(None)
+        self._program: Program | None = None
+
     def state(self) -> State:
-        return {name: part.state() for name, part in self._parts().items() if name != "signals" or not self.blank}
+        untaught = self.blank or self.incomplete
+        return {name: part.state() for name, part in self._parts().items() if name != "signals" or not untaught}
 
     def _parts(self) -> dict[str, Stateful]:
-        return {"signals": self._signals, "scores": self._scores, "response": self._response, **self.detectors}
+        response = {"response": self._response} if self._response else {}
+        return {"signals": self._signals, "scores": self._scores, **response, **self.detectors}
 
     def of_kinds(self, kinds: Iterable[str]) -> list[Detector]:
-        return [detector for detector in self._active if detector.kind in kinds]
+        return [detector for detector in self.detectors.values() if detector.kind in kinds]
 
-    def present(self, table: Array, inputs: Array, alert: Alert) -> float | None:
-        """The value of an alert's channel in a row, in the units in which its kind speaks."""
+    def present(self, alert: Alert) -> float | None:
+        """The value of an alert's channel in the latest row, in the units in which its kind speaks."""
         line = {"anomaly": SIGNAL, "disagreement": SIGNAL, "stuck": READING}.get(alert.kind, OBSERVED)
-        return dict(zip(self.columns, (*table[line], *inputs), strict=True)).get(alert.channel or "")
+        return dict(zip(self.columns, (*self.row.table[line], *self.row.inputs), strict=True)).get(alert.channel or "")
 
-    def step(
-        self,
-        readings: Array,
-        inputs: Array,
-        held: Array,
-        step: int,
-        clock: float,
-        period: float | None,
-        time: datetime | None,
-        forecast: Forecast | None,
-    ) -> tuple[Array, list[Detector]]:
-        """Returns the row's table, and the detectors that have a flag raised."""
-        verdicts = forecast.verdicts if forecast else self._no_verdicts
-        young = self._signals.rows < (YOUTH / period if period else YOUTH_ROWS)
-        settling = self._signals.rows < FIRST_DAYS / period <= FIRST_DAYS_ROWS if period else False
-        patience = min(max(ACCEPT_AFTER / period, LEAST_ACCEPT_ROWS), ACCEPT_ROWS) if period else ACCEPT_ROWS
-        offset = time.utcoffset() if time else None
-        local_time = None if time is None or offset is None else time.timestamp() + offset.total_seconds()
+    def hold(self, held: Sequence[bool] | Array | None) -> None:
+        """Mark the next row's values that are only carried over."""
+        if held is not None or self._holding:
+            self.row.held[:], self._holding = False if held is None else held[: len(self._readings)], held is not None
 
-        table = self._signals.step(readings, verdicts, step, young)
-        self._response.explain(inputs, table)
-        seen = Measurement(
-            table, inputs, held, verdicts[ASLEEP], step, clock, period, local_time, young, settling, patience, forecast
-        )
-        raised = [detector for detector in self._active if detector.step(seen)]
-        self._response.learn(table)
+    def step(self, forecast: Forecast, period: float | None, time: datetime | None) -> list[Detector]:
+        """Fill in the row's table, and return the detectors that have a flag raised."""
+        row, depth, (point, lower, upper) = self.row, self._depth, self.row.band
+        self._readings[:], self._verdicts[:] = forecast.row, forecast.verdicts
+        point[:], lower[:], upper[:] = forecast.point[depth], forecast.lower[depth], forecast.upper[depth]
+        if len(row.inputs):
+            row.inputs[:] = list(forecast.inputs.values())
+        if not self._program:
+            self._program = Program([*self._calls(self.detectors), *self._scores.calls(row, self._verdicts)])
+        return self._run(self._program, forecast.step, period, time)
+
+    def learn_past(self, model: Forecaster) -> None:
+        """Take the model's stored rows."""
+        if steps := model.row_steps().tolist():
+            program, size = Program(self._calls(self.detectors.keys() - FROM_FORECASTS)), len(self._readings)
+            for step, values in zip(steps, model.rows(), strict=True):
+                self._readings[:], self.row.inputs[:] = values[:size], values[size:]
+                self._run(program, step, model.period, model.time_of(step))
+        self.blank = False
+
+    def _calls(self, names: Collection[str]) -> Steps:
+        row, response = self.row, self._response if self._response and self._response.inputs else None
+        yield from self._signals.calls(self._readings, self._verdicts, row.step, row.young, row.table)
+        if response:
+            yield partial(response.explain, row.inputs, row.table)
+        for name, detector in self.detectors.items():
+            if name in names:
+                yield from detector.calls(row, partial(self._raised.append, detector))
+        if response:
+            yield partial(response.learn, row.table)
+
+    def _run(self, program: Program, step: int, period: float | None, time: datetime | None) -> list[Detector]:
+        row, rows, raised = self.row, self._signals.rows, self._raised
+        if period != self._period:
+            self._set_period(period)
+        row.step[()], row.young[()], row.settling[()] = step, rows < self._youth, rows < self._first_days
+        row.local_time[()] = _local_seconds(time) if time else math.nan
+        self._signals.rows = rows + 1
+        raised.clear()
+        program.run()
         for holder in raised:  # A change is not accepted while another detector still sees it.
-            for other in self._peers[holder.kind]:
+            for other in self.of_kinds([holder.kind]):
                 if other is not holder:
                     other.flags["accepted"][holder.flags["since"] >= 0] = -1
-        if forecast:
-            self._scores.step(table, forecast, step)
-        self.blank = False
-        return table, raised
+        return raised
+
+    def _set_period(self, period: float | None) -> None:
+        self._period, self._youth = period, YOUTH / period if period else YOUTH_ROWS
+        self._first_days = FIRST_DAYS / period if period and FIRST_DAYS / period <= FIRST_DAYS_ROWS else 0
+        patience = min(max(ACCEPT_AFTER / period, LEAST_ACCEPT_ROWS), ACCEPT_ROWS) if period else ACCEPT_ROWS
+        self.row.period[()], self.row.patience[()] = period or 0, patience
+
+
+def _context(model: Forecaster, rules: Rules, virtual: str | None) -> Context:
+    names = model.channels
+    kinds = np.array([KINDS.index(model.kinds.get(name, "gauge")) for name in names])
+    bounds = np.array([model.bounds.get(name, (None, None)) for name in names], float)
+    bounds = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds)
+    continuous = (kinds != STATE) & [name not in rules.alarms for name in names]
+    return Context(model, model.inputs, kinds, continuous, bounds, rules, virtual)
+
+
+def _local_seconds(time: datetime) -> float:
+    days = time.toordinal() - EPOCH_DAY
+    return days * DAY + time.hour * HOUR + time.minute * 60 + time.second + time.microsecond / 1e6

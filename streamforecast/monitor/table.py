@@ -1,5 +1,7 @@
 """The table that the parts of a monitor fill in for each row: one column a channel, and NaN where nothing is known."""
 
+from functools import cache
+
 import numpy as np
 
 from streamforecast.core.kernel import Array
@@ -29,4 +31,9 @@ WARM_UP = 400  # Readings of a channel before it is judged by its habits.
 def records(shape: int | tuple[int, ...], *zeros: str, **initial: float) -> Array:
     """An array of records with a float for each name. Kernels read them as `record.name`."""
     initial = dict.fromkeys(zeros, 0) | initial
-    return np.full(shape, np.array(tuple(initial.values()), [(name, float) for name in initial]))
+    return np.full(shape, np.array(tuple(initial.values()), _record_type(tuple(initial))))
+
+
+@cache  # A type takes more memory than its records do.
+def _record_type(names: tuple[str, ...]) -> np.dtype[np.void]:
+    return np.dtype([(name, float) for name in names])

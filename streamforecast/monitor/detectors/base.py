@@ -1,15 +1,16 @@
 """What a detector is given, and what it must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from streamforecast.core.kernel import Array
+from streamforecast.core.program import Cell, Steps
 from streamforecast.core.state import Stateful
-from streamforecast.model import Forecast, Forecaster
+from streamforecast.model import Forecaster
 from streamforecast.monitor.alerts import Alert
 from streamforecast.monitor.ledger import Description, Finding, Moment
 from streamforecast.monitor.rules import Rules
@@ -29,20 +30,20 @@ class Context(NamedTuple):
 
 
 class Measurement(NamedTuple):
-    """One row. One that is learned from the model's past has no forecast."""
+    """The present row. Its arrays are filled in anew for each, and so are its cells: see core/program.py."""
 
     table: Array  # See table.py.
     inputs: Array
     held: Array
     asleep: Array
-    step: int
-    clock: float  # Seconds, or steps if nothing tells the time.
-    period: float | None
-    local_time: float | None  # Seconds since 1970 on the local clock.
-    young: bool  # Whether the stream is in its first week.
-    settling: bool  # Whether it is in its first days, which teach even what is sudden.
-    patience: float  # Rows after which a lasting change is accepted.
-    forecast: Forecast | None
+    band: tuple[Array, Array, Array]  # The forecast's point, lower and upper. Only the first step, if no limit is set.
+    step: Cell
+    clock: Cell  # Seconds, or steps if nothing tells the time. It is kept only for rules.
+    period: Cell  # 0 if it is unknown.
+    local_time: Cell  # Seconds since 1970 on the local clock, or NaN.
+    young: Cell  # Whether the stream is in its first week.
+    settling: Cell  # Whether it is in its first days, which teach even what is sudden.
+    patience: Cell  # Rows after which a lasting change is accepted.
 
 
 class Detector(Stateful, ABC):
@@ -58,17 +59,22 @@ class Detector(Stateful, ABC):
 
     def __init__(self, context: Context) -> None:
         self._names = context.model.channels
-        self._judged = np.array([not context.rules.ignores(self.kind, name) for name in self._names])
+        off = context.rules.ignore_alerts.get(self.kind, False)
+        self._judged = np.full(len(self._names), not off) if isinstance(off, bool) else ~np.isin(self._names, off)
         self.flags = records(len(self._names), since=-1, excess=1, value=np.nan, side=0, accepted=-1)
 
     @property
     def in_use(self) -> bool:
-        """One that has nothing to do on this stream is given no rows."""
+        """One that has nothing to do on this stream is dropped."""
         return self._used
 
-    @abstractmethod
     def step(self, row: Measurement) -> bool:
-        """Take a row, and say whether any flag is raised."""
+        """Take a row, and say whether any flag is raised. A compiled detector has `calls` instead."""
+        raise NotImplementedError
+
+    def calls(self, row: Measurement, raised: Callable[[], object]) -> Steps:
+        """What is done for each row, with a call of `raised` if any flag is."""
+        yield lambda: self.step(row) and raised()
 
     @abstractmethod
     def describe(self, c: int, now: Moment) -> Description:
@@ -118,12 +124,13 @@ class Rule(Detector):
         return self.read(values, clock, step)
 
     def step(self, row: Measurement) -> bool:
-        if row.forecast is None:
-            return False
+        if self.summaries and not self._rates:
+            self.summaries -= 1
+            return self.read({}, row.clock.item(), row.step.item())
         values = row.table[OBSERVED].tolist() + row.inputs.tolist()
         fresh = {name: values[c] for name, c in self._columns if not self.summaries or name in self._rates}
         self.summaries = max(self.summaries - 1, 0)
-        return self.read(fresh, row.clock, row.step)
+        return self.read(fresh, row.clock.item(), row.step.item())
 
     def _watch(self, names: Iterable[str]) -> None:
         order = {name: c for c, name in enumerate(self._names + self._inputs)}

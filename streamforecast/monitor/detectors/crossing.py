@@ -1,11 +1,13 @@
 """A warning that a limit is likely to be crossed within the horizon, with its dates. See estimates/exceedance.py."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, entry_kernel, kernel
+from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.core.state import State
 from streamforecast.model import Forecaster
 from streamforecast.monitor.alerts import figures
@@ -66,11 +68,10 @@ class CrossingDetector(Detector):
                 ):
                     own[end] = state[name][i] if level == limit or name.startswith("odds.") else own[end]
 
-    def step(self, row: Measurement) -> bool:
-        if (forecast := row.forecast) is None:
-            return False
-        band = forecast.point, forecast.lower, forecast.upper
-        return _step(self.warnings, self._rules, self.odds, *band, row.table, row.step, row.period or 1.0)
+    def calls(self, row: Measurement, raised: Callable[[], object]) -> Steps:
+        yield call(_step, self.warnings, self._rules, self.odds, *row.band, row.table, row.step, row.period).then(
+            raised
+        )
 
     def findings(self) -> list[Finding]:
         found = []
@@ -100,7 +101,7 @@ class CrossingDetector(Detector):
         """Limits stay as they were set."""
 
 
-@entry_kernel
+@kernel
 def _step(
     warnings: Array,
     rules: Array,
@@ -122,7 +123,7 @@ def _step(
         past = rule.side * (value - rule.limit) > 0
         if not np.isnan(value):
             warning.age = max(stat.seen, table[AGE, c])
-            _flag(warning, stat, rule, past, table[TRIPPED, c] == rule.side, step, period, len(point))
+            _flag(warning, stat, rule, past, table[TRIPPED, c] == rule.side, step, period or 1.0, len(point))
         if past or not stat.chance <= table[CROSSING, c]:
             table[CROSSING, c], table[CROSSING_STEPS, c] = (1.0, 0.0) if past else (stat.chance, stat.steps)
         raised |= warning.since >= 0

@@ -1,10 +1,13 @@
 """A sensor departs from its virtual sensor: the estimate from the inputs and the other channels."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.core.state import State
 from streamforecast.model.prepare.kinds import GAUGE, RATE
 from streamforecast.monitor.alerts import figures
@@ -53,30 +56,20 @@ class DisagreementDetector(Detector):
         self._used, other = size > 0, size and context.virtual != "linear"
         self.regressed = RegressedEstimates(self._estimated, str(context.virtual)) if other else None
 
-    def step(self, row: Measurement) -> bool:
+    def calls(self, row: Measurement, raised: Callable[[], object]) -> Steps:
         stats, moments, covariance, peers, slopes, episodes, banks, recent = self.sensors
-        _estimate(stats, moments, covariance, peers, slopes, episodes, row.table, row.step)
+        yield call(_estimate, stats, moments, covariance, peers, slopes, episodes, row.table, row.step)
         if self.regressed:
-            doubtful = (stats["judged"] > WARM_UP) & (stats["excess"] > charts.NEAR)
-            sound = (stats["missing"] == 0) & (episodes["rows"] == 0) & ~doubtful
-            self.regressed.step(moments["value"], sound, row.table[ESTIMATE])
-        judged = self._judged & self._estimated
-        raised = _judge(
-            self.flags,
-            stats,
-            moments,
-            covariance,
-            peers,
-            episodes,
-            banks,
-            recent,
-            judged,
-            row.table,
-            row.step,
-            row.patience,
-        )
-        _stand_in(stats, moments, covariance, episodes, self._estimated, row.table)
-        return raised
+            yield partial(self._regress, self.regressed, row.table)
+        learned, judged = (stats, moments, covariance, peers, episodes, banks, recent), self._judged & self._estimated
+        yield call(_judge, self.flags, *learned, judged, row.table, row.step, row.patience).then(raised)
+        yield call(_stand_in, stats, moments, covariance, episodes, self._estimated, row.table)
+
+    def _regress(self, regressed: RegressedEstimates, table: Array) -> None:
+        stats, moments, *_, episodes, _, _ = self.sensors
+        doubtful = (stats["judged"] > WARM_UP) & (stats["excess"] > charts.NEAR)
+        sound = (stats["missing"] == 0) & (episodes["rows"] == 0) & ~doubtful
+        regressed.step(moments["value"], sound, table[ESTIMATE])
 
     def restore(self, state: State) -> None:
         super().restore(state)

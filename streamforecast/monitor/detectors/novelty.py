@@ -5,9 +5,12 @@ by a bounded factor at each alert, so one glitch blinds nothing, and what keeps 
 followed until it is undone, as no chart may see it among the channel's swings.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, entry_kernel, kernel
+from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.detectors.charts import LONG_GAP, REMNANT, gap, median, push, windows
@@ -51,9 +54,11 @@ class NoveltyDetector(Detector):
         blocks = ("rows", "new_high", "new_low", "old_high", "old_low", "lagged", "older")
         self.ranges = records((size, len(SPANS)), "level", "centre", "high", "low", "move", *blocks)
 
-    def step(self, row: Measurement) -> bool:
+    def calls(self, row: Measurement, raised: Callable[[], object]) -> Steps:
         learned = self.events, self.ranges, self.recent
-        return _step(self.flags, *learned, self._judged, row.table, row.step, row.patience, row.settling)
+        yield call(_step, self.flags, *learned, self._judged, row.table, row.step, row.patience, row.settling).then(
+            raised
+        )
 
     def findings(self) -> list[Finding]:
         spikes = {self._names[c] for c in np.flatnonzero(self.events["brief"])}
@@ -74,7 +79,7 @@ class NoveltyDetector(Detector):
         self.events["resumed"][moving] = self.events["seen"][moving]
 
 
-@entry_kernel
+@kernel
 def _step(
     flags: Array,
     events: Array,

@@ -5,12 +5,14 @@ days, and on a weekday with weekdays alone. Where the period is unknown or long,
 day. An input that is out of its own routine excuses the channels.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from streamforecast.core.durations import DAY
-from streamforecast.core.kernel import Array, clip, entry_kernel, kernel
+from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.ledger import Description, Moment
@@ -18,6 +20,7 @@ from streamforecast.monitor.signals import WILDEST
 from streamforecast.monitor.table import SIGNAL, SUSPECT, records
 
 SLOTS, FEWEST_SLOTS, DAYS = 48, 12, 28
+LONGEST_PERIOD = DAY / FEWEST_SLOTS
 KEPT = (DAYS + 1) * SLOTS
 FEWEST_DAYS, FEWEST_ALIKE = 7, 4
 SHORT, LONG, HALF = 1 / 12, 1 / 3, 1 / 2  # Of a day.
@@ -85,25 +88,21 @@ class RoutineDetector(Detector):
         self._model, self._judged = context.model, self._judged & context.continuous
         self.days, self.inputs = _days(len(self._names)), _days(len(context.inputs))
         self.seasons = np.zeros(len(self._names))
-        self.daily = False
 
-    def step(self, row: Measurement) -> bool:
-        period = row.period or np.inf
-        self.daily = period <= DAY / FEWEST_SLOTS
-        if not self.daily and row.step % SEASON_EVERY == 0:
-            self.seasons[:] = self._model.seasons[:, 0]
-        day = DAY / period if self.daily else 0.0
-        dated = self.daily and row.local_time is not None
-        position = row.local_time / period if self.daily and row.local_time is not None else float(row.step)
-        when = position, day, dated, row.step
-        return _step(self.flags, self.days, self.inputs, self.seasons, self._judged, row.table, row.inputs, when)
+    def calls(self, row: Measurement, raised: Callable[[], object]) -> Steps:
+        yield call(_wants_seasons, row.period, row.step).then(self._look_at_seasons)
+        learned, when = (self.days, self.inputs, self.seasons), (row.local_time, row.period, row.step)
+        yield call(_step, self.flags, *learned, self._judged, row.table, row.inputs, when).then(raised)
+
+    def _look_at_seasons(self) -> None:
+        self.seasons[:] = self._model.seasons[:, 0]
 
     def describe(self, c: int, now: Moment) -> Description:
         stat, name = self.days.stats[c], self._names[c]
         seen, expected = float(stat["seen"]), float(stat["expected"])
         how = ("", "high", "low", "hardly moving")[int(stat["wrong"])]
         message = "{} is {} for this {}: it is at {}, where about {} is usual"
-        time = "time of day" if self.daily else "point of its cycle"
+        time = "time of day" if 0 < (now.period or 0) <= LONGEST_PERIOD else "point of its cycle"
         return Description(message.format(name, how, time, *figures(seen, expected)), expected, seen)
 
     def accept(self) -> None:
@@ -113,7 +112,12 @@ class RoutineDetector(Detector):
         super().accept()
 
 
-@entry_kernel
+@kernel
+def _wants_seasons(period: float, step: int) -> bool:
+    return not 0 < period <= LONGEST_PERIOD and step % SEASON_EVERY == 0
+
+
+@kernel
 def _step(
     flags: Array,
     days: Slots,
@@ -122,9 +126,12 @@ def _step(
     judged: Array,
     table: Array,
     values: Array,
-    when: tuple[float, float, bool, int],
+    when: tuple[float, float, int],
 ) -> bool:
-    position, day, dated, step = when
+    local_time, period, step = when
+    day = DAY / period if 0 < period <= LONGEST_PERIOD else 0.0
+    dated = day > 0 and not np.isnan(local_time)
+    position = local_time / period if dated else float(step)
     excused, raised = False, False
     for i in range(len(values)):
         stat = inputs.stats[i]

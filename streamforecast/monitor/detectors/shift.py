@@ -3,9 +3,12 @@
 This looks at the rows, not at the forecast, which would soon adapt to a fault.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from streamforecast.core.kernel import Array, entry_kernel
+from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors import charts
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
@@ -25,9 +28,11 @@ class ShiftDetector(Detector):
         self.episodes, self.banks, self.recent = charts.episodes(size), charts.banks(size), charts.windows(size)
         self.explained, self.moved = np.zeros(size), np.zeros(size)
 
-    def step(self, row: Measurement) -> bool:
+    def calls(self, row: Measurement, raised: Callable[[], object]) -> Steps:
         learned = self.episodes, self.banks, self.recent, self.explained, self.moved
-        return _step(self.flags, *learned, self._judged, row.table, row.step, row.patience, row.young, row.settling)
+        yield call(
+            _step, self.flags, *learned, self._judged, row.table, row.step, row.patience, row.young, row.settling
+        ).then(raised)
 
     def accept(self) -> None:
         """Also where a change has begun that would raise the flag in a few rows. What recurs becomes a habit."""
@@ -48,7 +53,7 @@ class ShiftDetector(Detector):
         return Description(message.format(name, *figures(seen, expected)), expected, seen)
 
 
-@entry_kernel
+@kernel
 def _step(
     flags: Array,
     episodes: Array,

@@ -1,9 +1,12 @@
 """A channel has stopped reporting, for far longer than it ever has, and does not sleep by habit."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from streamforecast.core.durations import DAY
 from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.ledger import Description, Moment
@@ -24,9 +27,10 @@ class SilentDetector(Detector):
         super().__init__(context)
         self.stats = records(len(self._names), "seen", "gap", "since", "longest", "lowest", "highest", "accepted")
 
-    def step(self, row: Measurement) -> bool:
-        day, gone = (DAY / row.period, max(GONE / row.period, 10 * SHORTEST)) if row.period else (0.0, GONE_ROWS)
-        return _step(self.flags, self.stats, self._judged, row.table, row.asleep, row.step, day, float(gone))
+    def calls(self, row: Measurement, raised: Callable[[], object]) -> Steps:
+        yield call(_step, self.flags, self.stats, self._judged, row.table, row.asleep, row.step, row.period).then(
+            raised
+        )
 
     def describe(self, c: int, now: Moment) -> Description:
         gap, longest = float(self.stats["gap"][c]), float(self.stats["longest"][c])
@@ -40,9 +44,8 @@ class SilentDetector(Detector):
 
 
 @kernel
-def _step(
-    flags: Array, stats: Array, judged: Array, table: Array, asleep: Array, step: int, day: float, gone: float
-) -> bool:
+def _step(flags: Array, stats: Array, judged: Array, table: Array, asleep: Array, step: int, period: float) -> bool:
+    day, gone = (DAY / period, max(GONE / period, 10.0 * SHORTEST)) if period else (0.0, 1.0 * GONE_ROWS)
     raised = False
     for c in range(len(flags)):
         flag, stat, value = flags[c], stats[c], table[OBSERVED, c]

@@ -1,8 +1,11 @@
 """A sensor is stuck when it repeats one value for far longer than it ever has."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.ledger import Description, Moment
@@ -27,9 +30,11 @@ class StuckDetector(Detector):
             len(self._names), *run, value=np.nan, longest=1, longest_rest=1, lowest=np.inf, highest=-np.inf
         )
 
-    def step(self, row: Measurement) -> bool:
+    def calls(self, row: Measurement, raised: Callable[[], object]) -> Steps:
         """A stuck channel's signal is blanked, so that the detectors after this one leave it alone."""
-        return _step(self.flags, self.stats, self._judged, self._bounds, row.table, row.held, row.step, row.young)
+        yield call(
+            _step, self.flags, self.stats, self._judged, self._bounds, row.table, row.held, row.step, row.young
+        ).then(raised)
 
     def describe(self, c: int, now: Moment) -> Description:
         """Its numbers are run lengths."""
