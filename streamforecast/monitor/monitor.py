@@ -21,6 +21,7 @@ from streamforecast.model.settings import Bounds, check_choice, check_count
 from streamforecast.monitor.alerts import KINDS, Alert
 from streamforecast.monitor.detectors import DETECTORS
 from streamforecast.monitor.detectors.base import Detector
+from streamforecast.monitor.detectors.rule import clock_of
 from streamforecast.monitor.ledger import Description, Finding, Ledger, Moment
 from streamforecast.monitor.report import Report
 from streamforecast.monitor.rules import Rules
@@ -128,7 +129,7 @@ class Monitor:
         period, forecast = period or model.settings.period, model.update(row, ahead)
         step, ledger, table = forecast.step, self._ledger, stages.row.table
         if stages.rules:
-            stages.row.clock[()] = self._clock(step, time, period)
+            stages.row.time[()] = math.nan if time is None else time
         raised = stages.step(forecast, period, model.time)
         if self._silent_since is not None and not self.awaits_reading:
             self._silent_since = None if np.isfinite(table[READING, ~stages.row.held]).any() else self._silent_since
@@ -145,7 +146,7 @@ class Monitor:
         if not self._stages.rules:
             return ()
         step, time, touched = self.model.steps, _epoch(time), False
-        clock = self._clock(step, time, self.model.period)
+        clock = clock_of(self.model, step, self.model.period) if time is None else time
         for rule in self._stages.rules:
             touched |= rule.judge(values, clock, step)
         if not touched or self.muted:
@@ -303,12 +304,6 @@ class Monitor:
     def _close(self, kinds: Collection[str], ending: str, time: Time) -> tuple[Alert, ...]:
         self._silent_since = None
         return tuple(self._ledger.settle([], kinds, lambda _: (ending, None), self._latest(time)))
-
-    def _clock(self, step: int, time: float | None, period: float | None) -> float:
-        if time is not None:
-            return time
-        latest = self.model.time_of(step) if self._stages.rules else None
-        return step * (period or 1) if latest is None else latest.timestamp()
 
     def _moment(self, step: int, time: float | None, period: float | None = None) -> Moment:
         latest, period = self.model.time, period or self.model.period

@@ -15,7 +15,8 @@ from streamforecast.model import Forecast, Forecaster
 from streamforecast.model.prepare.kinds import KINDS, STATE
 from streamforecast.monitor.alerts import Alert
 from streamforecast.monitor.detectors import DETECTORS
-from streamforecast.monitor.detectors.base import Context, Detector, Measurement, Rule
+from streamforecast.monitor.detectors.base import Context, Detector, Measurement
+from streamforecast.monitor.detectors.rule import Rule
 from streamforecast.monitor.estimates.response import InputEffects
 from streamforecast.monitor.rules import Rules
 from streamforecast.monitor.scores import RecentScores

@@ -1,4 +1,6 @@
+import gc
 import json
+import tracemalloc
 from datetime import UTC, datetime
 
 import numpy as np
@@ -8,6 +10,8 @@ from hypothesis import strategies as st
 
 from streamforecast import Alert, Forecaster, Monitor
 from streamforecast.core import archive
+from streamforecast.monitor import stages
+from streamforecast.monitor.table import CROSSING, ESTIMATE, OBSERVED, SKILL, VALUE
 from tests.fixtures.monitors import changes, monitor_for, noise, related, story
 
 
@@ -202,3 +206,29 @@ def test_adopted_alerts_are_closed_if_nothing_is_wrong():
     monitor.adopt_alerts([alert.as_dict() for alert in alerting()[0].alerts], 7)
     assert story(monitor.update([0, 0]).changes) == [("anomaly", "a", "reset")]
     assert monitor.silence()[0].id == 8
+
+
+def test_the_detectors_that_are_made_late_miss_nothing(monkeypatch):
+    def report():
+        monitor = monitor_for("abc", {"a": (-6, 6)}, kinds={"c": "rate"})
+        for row in related(40).cumsum(0) ** [1, 1, 2]:
+            monitor = Monitor.from_state(archive.loads(archive.dumps(monitor.state())))
+            yield monitor.update(row)._table
+
+    late = list(report())
+    monkeypatch.setattr(stages, "FEW_ROWS", 0)
+    shown = [OBSERVED, VALUE, ESTIMATE, CROSSING, SKILL]
+    np.testing.assert_equal([t[shown] for t in late], [t[shown] for t in report()])
+
+
+def test_a_monitor_of_one_row_is_small():
+    monitor_for("a").update([1])
+    models = [Forecaster(["a"], experts=["last"]) for _ in range(2)]
+    sizes = []
+    for make in (lambda: models[0], lambda: Monitor(models[1])):
+        tracemalloc.start()
+        (learner := make()).update([1])
+        gc.collect()
+        sizes.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    assert learner.alerts == () and sizes[1] - sizes[0] < 12_000

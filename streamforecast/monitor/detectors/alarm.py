@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from functools import partial
 from math import isfinite
 
-from streamforecast.monitor.detectors.base import Context, Rule
+from streamforecast.monitor.detectors.base import Context
+from streamforecast.monitor.detectors.rule import Rule
 from streamforecast.monitor.ledger import Description, Finding, Moment
 
 
@@ -14,7 +15,7 @@ class AlarmDetector(Rule):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._alarms = context.rules.alarms
-        self._watch(self._alarms)
+        self._watch({name: (0, 0) if active else (1, 1) for name, active in self._alarms.items()})
         self.tripped: dict[str, int] = {}  # The step at which each did.
 
     def read(self, values: Mapping[str, float], clock: float, step: int) -> bool:

@@ -1,7 +1,7 @@
 """What a detector is given, and what it must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from streamforecast.model import Forecaster
 from streamforecast.monitor.alerts import Alert
 from streamforecast.monitor.ledger import Description, Finding, Moment
 from streamforecast.monitor.rules import Rules
-from streamforecast.monitor.table import OBSERVED, records
+from streamforecast.monitor.table import records
 
 
 class Context(NamedTuple):
@@ -38,7 +38,7 @@ class Measurement(NamedTuple):
     asleep: Array
     band: tuple[Array, Array, Array]  # The forecast's point, lower and upper. Only the first step, if no limit is set.
     step: Cell
-    clock: Cell  # Seconds, or steps if nothing tells the time. It is kept only for rules.
+    time: Cell  # Epoch seconds, if the caller gave them, or NaN.
     period: Cell  # 0 if it is unknown.
     local_time: Cell  # Seconds since 1970 on the local clock, or NaN.
     young: Cell  # Whether the stream is in its first week.
@@ -96,46 +96,3 @@ class Detector(Stateful, ABC):
     def accept(self) -> None:
         """Take the present as normal."""
         self.flags["since"] = -1
-
-
-class Rule(Detector):
-    """A detector of what the user has asked for. It judges single readings as they arrive, and else rows."""
-
-    SUMMARIES = 2  # Rows after a reading that may still summarise it.
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._rates = {name for name, kind in context.model.kinds.items() if kind == "rate"}  # Known only for a row.
-        self._inputs = context.inputs
-        self.summaries = 0
-
-    @abstractmethod
-    def read(self, values: Mapping[str, float], clock: float, step: int) -> bool:
-        """Take the values that are new, or just the time. Says whether there may be findings."""
-
-    def deadlines(self) -> Iterable[float]:
-        """The clocks at which it will raise a flag unless a reading comes first."""
-        return ()
-
-    def judge(self, values: Mapping[str, float], clock: float, step: int) -> bool:
-        self.summaries = self.SUMMARIES
-        if self._rates:
-            values = {name: value for name, value in values.items() if name not in self._rates}
-        return self.read(values, clock, step)
-
-    def step(self, row: Measurement) -> bool:
-        if self.summaries and not self._rates:
-            self.summaries -= 1
-            return self.read({}, row.clock.item(), row.step.item())
-        values = row.table[OBSERVED].tolist() + row.inputs.tolist()
-        fresh = {name: values[c] for name, c in self._columns if not self.summaries or name in self._rates}
-        self.summaries = max(self.summaries - 1, 0)
-        return self.read(fresh, row.clock.item(), row.step.item())
-
-    def _watch(self, names: Iterable[str]) -> None:
-        order = {name: c for c, name in enumerate(self._names + self._inputs)}
-        self._columns = [(name, order[name]) for name in dict.fromkeys(names)]
-        self._used = bool(self._columns)
-
-    def accept(self) -> None:
-        """Rules stay as they were set."""

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from math import isfinite
+from math import inf, isfinite
 
 from streamforecast.core.state import State
 from streamforecast.monitor.alerts import Alert
-from streamforecast.monitor.detectors.base import Context, Rule
+from streamforecast.monitor.detectors.base import Context
+from streamforecast.monitor.detectors.rule import Rule
 from streamforecast.monitor.ledger import Description, Finding, Moment
 from streamforecast.monitor.sentences import rough_duration
 
@@ -17,7 +18,7 @@ class FinishedDetector(Rule):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._cycles = {name: context.rules.cycle(name) for name in context.rules.cycles}
-        self._watch(self._cycles)
+        self._watch({name: (-inf, cycle.above) for name, cycle in self._cycles.items()})
         # By channel: the clock at its `start` and its `stop`, and the step at which it was `done`.
         self.runs: dict[str, State] = {}
 
@@ -37,7 +38,7 @@ class FinishedDetector(Rule):
                     self.runs.setdefault(name, {"start": clock})["stop"] = None
                 elif name in self.runs and self.runs[name]["stop"] is None:
                     self.runs[name]["stop"] = clock
-        return before
+        return before or bool(self.runs)
 
     def deadlines(self) -> Iterable[float]:
         idle = ((name, run) for name, run in self.runs.items() if run["stop"] is not None and "done" not in run)

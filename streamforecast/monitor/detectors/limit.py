@@ -7,7 +7,8 @@ from math import inf, isfinite
 from streamforecast.core.durations import format_duration
 from streamforecast.core.state import State
 from streamforecast.monitor.alerts import Alert, figures
-from streamforecast.monitor.detectors.base import Context, Measurement, Rule
+from streamforecast.monitor.detectors.base import Context, Measurement
+from streamforecast.monitor.detectors.rule import Rule
 from streamforecast.monitor.ledger import Description, Finding, Moment, Prospect
 from streamforecast.monitor.rules import Limit
 from streamforecast.monitor.table import TRIPPED
@@ -21,10 +22,14 @@ class LimitDetector(Rule):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._model, self._limits = context.model, {end.key: end for end in context.rules.ends}
+        self._limits = {end.key: end for end in context.rules.ends}
         self._ranges = [(key, end.channel, end.side, end.level) for key, end in self._limits.items()]
         self._conditions = {end.when.channel for end in context.rules.ends if end.when}
-        self._watch([*context.rules.limits, *self._conditions])
+        quiet = {
+            name: (-inf if low is None else low, inf if high is None else high)
+            for name, (low, high) in context.rules.ranges.items()
+        }
+        self._watch(quiet | dict.fromkeys(self._conditions, (inf, -inf)))
         self.switches: dict[str, float] = {}  # The latest values of the channels that `when` names.
         # By limit: the step and `clock` at which it was passed, the latest `value`, the `worst`, and readings `inside`.
         self.excursions: dict[str, State] = {}
