@@ -106,15 +106,15 @@ class Stages:
         self.blank = False
 
     def _calls(self, names: Collection[str]) -> Steps:
-        row, response = self.row, self._response if self._response and self._response.inputs else None
+        row, response = self.row, self._response
         yield from self._signals.calls(self._readings, self._verdicts, row.step, row.young, row.table)
         if response:
-            yield partial(response.explain, row.inputs, row.table)
+            yield from response.explaining(row.inputs, row.table)
         for name, detector in self.detectors.items():
             if name in names:
                 yield from detector.calls(row, partial(self._raised.append, detector))
         if response:
-            yield partial(response.learn, row.table)
+            yield from response.learning(row.table)
 
     def _run(self, program: Program, step: int, period: float | None, time: datetime | None) -> list[Detector]:
         row, rows, raised = self.row, self._signals.rows, self._raised

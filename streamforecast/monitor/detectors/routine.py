@@ -22,13 +22,13 @@ from streamforecast.monitor.table import SIGNAL, SUSPECT, records
 SLOTS, FEWEST_SLOTS, DAYS = 48, 12, 28
 LONGEST_PERIOD = DAY / FEWEST_SLOTS
 KEPT = (DAYS + 1) * SLOTS
-FEWEST_DAYS, FEWEST_ALIKE = 7, 4
+FEWEST_DAYS, FEWEST_ALIKE, MANY_ALIKE = 7, 4, 12
 SHORT, LONG, HALF = 1 / 12, 1 / 3, 1 / 2  # Of a day.
 # The distance from the range of earlier days, over that from their median to its end; and the log of a ratio of moves.
-SHORT_LIMIT, LONG_LIMIT, STILL_LIMIT = 3.0, 1.2, 1.0
+SHORT_LIMIT, LONG_LIMIT, STILL_LIMIT = 3.0, 1.2, 1.2
 STILL_SPREAD = 0.6  # Of the first kind of distance, for moves.
 FLOOR, NOISE_FLOOR, STILL_FLOOR = 0.1, 0.7, 0.02  # Of the channel's usual deviation, and of its usual move.
-UNUSUAL_INPUT = 0.15  # Of those limits.
+UNUSUAL_INPUT = 0.2  # Of those limits.
 # How far a slot is from yesterday's, over how far it is from eight hours before. Beyond the first the limits on the
 # level widen; beyond the second a season that the model found is no routine, and beyond the third neither is the day.
 REGULAR, NO_SEASON, NO_ROUTINE, WIDENING = 0.5, 0.6, 0.9, 3.0
@@ -48,35 +48,10 @@ class Slots(NamedTuple):
 
 
 def _days(size: int) -> Slots:
-    learned = (
-        "cycle",
-        "slots",
-        "slot",
-        "filled",
-        "sum",
-        "count",
-        "centre",
-        "deviation",
-        "move",
-        "misfit",
-        "contrast",
-        "rival",
-        "rival_rows",
-    )
-    stats = records(
-        size,
-        *learned,
-        "wrong",
-        "doubt",
-        "opened",
-        "fault",
-        "calm",
-        "quiet",
-        "seen",
-        "expected",
-        "unusual",
-        origin=np.nan,
-    )
+    clock = ("cycle", "slots", "slot", "filled", "sum", "count", "rival", "rival_rows")
+    learned = ("centre", "deviation", "move", "misfit", "contrast")
+    episode = ("wrong", "doubt", "opened", "fault", "calm", "quiet", "seen", "expected", "unusual")
+    stats = records(size, *clock, *learned, *episode, origin=np.nan)
     return Slots(stats, np.full((size, KEPT), np.nan, np.float32), np.zeros((size, KEPT), np.int8), np.zeros(DAYS))
 
 
@@ -246,7 +221,8 @@ def _compare(days: Slots, c: int, share: float, feature: int, dated: bool) -> tu
     if count < FEWEST_ALIKE:
         return now, np.nan, np.nan, np.nan
     widening = (past[count - 1] - past[0]) * 8 / count**2 * (feature == LEVEL)  # Few days understate the range.
-    return now, past[0] - widening, past[count // 2], past[count - 1] + widening
+    lowest = past[1 if feature == MOVES and count > MANY_ALIKE else 0]  # One still day must not excuse the next.
+    return now, lowest - widening, past[count // 2], past[count - 1] + widening
 
 
 @kernel

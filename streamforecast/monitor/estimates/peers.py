@@ -5,7 +5,7 @@ One running covariance matrix serves them all, so a channel can be refitted at a
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, allocating_kernel, clip, kernel
+from streamforecast.core.kernel import Array, clip, kernel, scratch
 from streamforecast.monitor.table import IGNORED, records
 
 PEERS = 4
@@ -21,13 +21,13 @@ def moments(channels: int) -> Array:
     return records(channels, seen=0, rows=0, mean=0, value=np.nan, previous=np.nan, out=0, unexplained=0)
 
 
-@allocating_kernel
+@kernel
 def learn(moments: Array, covariance: Array) -> None:
     """Take the latest values. A stand-in keeps the matrix consistent, and leaves the fit that made it unchanged."""
     size = len(moments)
-    deviations, rates = np.zeros(size), np.zeros(size)
+    deviations, rates = scratch(size, np.float64), scratch(size, np.float64)
     for c in range(size):
-        moment, spread = moments[c], np.sqrt(covariance[c, c])
+        moment, spread, deviations[c], rates[c] = moments[c], np.sqrt(covariance[c, c]), 0, 0
         if moment.seen > IGNORED:
             moment.rows = min(moment.rows + 1, MEMORY)
             deviation, rates[c] = moment.value - moment.mean, 1 / moment.rows
@@ -42,11 +42,11 @@ def learn(moments: Array, covariance: Array) -> None:
             line[other] += max(rate, rates[other]) * (deviation * deviations[other] - line[other])
 
 
-@allocating_kernel
+@kernel
 def fit(c: int, moments: Array, covariance: Array, peers: Array, slopes: Array) -> float:
     """Choose the peers of channel c greedily, by a pivoted Cholesky factor. Return the variance left unexplained."""
     size, chosen = len(moments), 0
-    factor, shared, own = np.empty((PEERS, size)), np.empty(size), np.empty(size)
+    factor, shared, own = scratch((PEERS, size), np.float64), scratch(size, np.float64), scratch(size, np.float64)
     for other in range(size):
         shared[other], own[other] = covariance[c, other], covariance[other, other]
     while chosen < PEERS:

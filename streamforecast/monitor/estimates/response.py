@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, dot, entry_kernel, kernel
+from streamforecast.core.kernel import Array, clip, dot, kernel
+from streamforecast.core.program import Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.prepare.kinds import STATE
 from streamforecast.monitor.signals import WILDEST
@@ -60,25 +61,23 @@ class InputEffects(Stateful):
             ),
         )
 
-    def explain(self, inputs: Array, table: Array) -> None:
+    def explaining(self, inputs: Array, table: Array) -> Steps:
         if self.inputs:
-            _explain(
-                self.fit, self._terms, np.concatenate((inputs, table[SIGNAL, self._states])), self._explained, table
-            )
+            yield call(_explain, self.fit, self._terms, inputs, self._states, self._explained, table)
 
-    def learn(self, table: Array) -> None:
+    def learning(self, table: Array) -> Steps:
         if self.inputs:
-            _learn(self.fit, self._explained, table)
+            yield call(_learn, self.fit, self._explained, table)
 
 
-@entry_kernel
-def _explain(fit: Fit, terms: Array, values: Array, explained: Array, table: Array) -> None:
+@kernel
+def _explain(fit: Fit, terms: Array, inputs: Array, states: Array, explained: Array, table: Array) -> None:
     progress, stale = fit.progress[0], False
     for i in range(len(fit.inputs)):
-        source = fit.inputs[i]
-        if np.isfinite(values[i]):
-            source.origin = clip(values[i], WILDEST) if np.isnan(source.origin) else source.origin
-            source.value, source.missing = clip(values[i], WILDEST) - source.origin, 0
+        source, value = fit.inputs[i], inputs[i] if i < len(inputs) else table[SIGNAL, states[i - len(inputs)]]
+        if np.isfinite(value):
+            source.origin = clip(value, WILDEST) if np.isnan(source.origin) else source.origin
+            source.value, source.missing = clip(value, WILDEST) - source.origin, 0
         elif not np.isnan(source.origin):
             source.missing += 1
         stale |= source.missing > STALE
@@ -110,7 +109,7 @@ def _leverage(fit: Fit) -> float:
     return dot(fit.scratch, fit.scratch)
 
 
-@entry_kernel
+@kernel
 def _learn(fit: Fit, explained: Array, table: Array) -> None:
     """A channel that is missing or suspect is learned as predicted, which leaves its slopes as they are."""
     progress, deviations = fit.progress[0], fit.scratch

@@ -60,3 +60,10 @@ def test_a_holiday_that_is_an_input_explains_an_idle_day():
     values = np.column_stack([office(26), np.arange(26 * DAY) // DAY == 23])
     values[23 * DAY : 24 * DAY, 0] = 10 + noise(DAY, 1, seed=1)[:, 0]
     assert watch(values, inputs=["holiday"]) == []
+
+
+def test_one_still_day_that_was_missed_does_not_excuse_the_next():
+    values = office(32)
+    for day in 2, 29:
+        values[day * DAY : (day + 1) * DAY] = 30 + noise(DAY, 1, seed=day) / 10
+    assert [alert.since // DAY for alert in watch(values) if alert.closed] in ([28], [29])

@@ -1,6 +1,7 @@
 import numpy as np
 from scipy.signal import lfilter
 
+from streamforecast.core.program import Program
 from streamforecast.monitor import table as t
 from streamforecast.monitor.estimates import response
 from tests.fixtures.monitors import changes, monitor_for, noise, story
@@ -14,11 +15,10 @@ def test_the_slopes_match_a_ridge_regression():
     effects, (given, error) = response.InputEffects(np.zeros(1, int), 1, np.zeros(1, bool)), noise(640).T
     given -= given[0]
     values = 3 + 2 * lag(given, 4) + given**2 + 0.1 * error
-    for value, known in zip(values, given, strict=True):
-        table = np.full((t.LINES, 1), np.nan)
-        table[t.SIGNAL] = value
-        effects.explain(np.array([known]), table)
-        effects.learn(table)
+    inputs, table = np.zeros(1), np.full((t.LINES, 1), np.nan)
+    program = Program([*effects.explaining(inputs, table), *effects.learning(table)])
+    for table[t.SIGNAL], inputs[0] in zip(values, given, strict=True):
+        program.run()
     regressors = np.array([lag(term, rows) for term in (given, given**2) for rows in response.LAGS])
     covariance = np.cov(regressors, values, bias=True)
     ridged = covariance[:-1, :-1] * (1 + np.eye(len(regressors)) * response.RIDGE / len(values))
