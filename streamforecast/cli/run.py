@@ -1,6 +1,5 @@
 """`streamforecast run`: the daemon, until it is told to stop."""
 
-import gc
 import logging
 import signal
 import time
@@ -22,7 +21,6 @@ log = logging.getLogger(__name__)
 DRAIN_SECONDS = 20
 _POLL_SECONDS = 0.1
 _WATCHDOG_SECONDS = 1
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # Messages hold no cycles, and a full collection walks every model.
 
 
 @click.command()
@@ -61,8 +59,9 @@ def run(config: Path | None, settings: dict[str, Any], port: int | None, no_page
     loaded.web.enabled = loaded.web.enabled is not False
 
     from streamforecast.daemon import Daemon
+    from streamforecast.daemon.workers.cluster import tune_interpreter
 
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    tune_interpreter()
     daemon = Daemon(loaded)
     daemon.start()
     try:

@@ -3,16 +3,19 @@
 All use of paho's private parts is in this file. pyproject.toml bounds its version, and test_client.py checks each use.
 """
 
+import functools
 import socket
-import struct
 import threading
+from collections import deque
 from typing import Any
 
 import paho.mqtt.client as paho
 from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.reasoncodes import ReasonCode
 
 _READ_BYTES = 1 << 16
-_PUBACK = struct.Struct("!BBH")  # its type, the length of the rest, and the packet id
+_JOINED_BYTES = 1 << 18  # Packets are joined up to this size.
 _NO_PROPERTIES = b"\0"
 
 
@@ -21,12 +24,19 @@ def tcp_socket(stream: Any) -> socket.socket:
     return stream if isinstance(stream, socket.socket) else stream._socket
 
 
+@functools.cache
+def _answer(code: int) -> ReasonCode:
+    return ReasonCode(PacketTypes.PUBACK, identifier=code)
+
+
 class Client(paho.Client):
     """For `manual_ack` only."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.unread = memoryview(b"")
+        self.confirmed: deque[tuple[int, ReasonCode]] = deque()  # the packet id of each `send`, and the answer
+        self._owner = threading.current_thread()  # which calls `loop`
         self._using_socket = threading.RLock()  # Neither TLS nor a half-written packet allows two threads.
         self._writing = threading.RLock()  # The other is held in callbacks, which may be waiting for an `ack`.
 
@@ -38,14 +48,12 @@ class Client(paho.Client):
             finally:
                 self._using_socket.release()
 
-    def ack(self, mid: int, qos: int) -> MQTTErrorCode:
-        """Acknowledgements in a row go out together. paho makes two system calls for each."""
-        with self._writing:
-            if qos == 1 and self._out_packet and (last := self._out_packet[-1])["command"] == paho.PUBACK:
-                last["packet"] += _PUBACK.pack(paho.PUBACK, 2, mid)
-                last["to_process"] += _PUBACK.size
-                return paho.MQTT_ERR_SUCCESS
-            return super().ack(mid, qos)
+    def send(self, topic: str, payload: bytes, qos: int, retain: bool) -> int:
+        """Publish, and return the packet id. At QoS 1 paho keeps no record, since we send again by ourselves."""
+        if not qos:
+            return self.publish(topic, payload, qos, retain).mid
+        self._send_publish(packet_id := self._mid_generate(), topic.encode(), payload, qos, retain)
+        return packet_id
 
     def loop_read(self, max_packets: int = 1) -> MQTTErrorCode:
         with self._using_socket:
@@ -58,6 +66,32 @@ class Client(paho.Client):
     def loop_misc(self) -> MQTTErrorCode:
         with self._using_socket:
             return super().loop_misc()
+
+    def _packet_queue(self, command: int, packet: Any, mid: int, qos: int, info: Any = None) -> MQTTErrorCode:
+        """Publications and acknowledgements in a row go out together. paho makes two system calls for each.
+
+        The whole is queued as an acknowledgement, to which paho does nothing but write it.
+        """
+        with self._writing:
+            if qos != 1 or command not in (paho.PUBLISH, paho.PUBACK):
+                return super()._packet_queue(command, packet, mid, qos, info)
+            last = self._out_packet[-1] if self._out_packet else None
+            if last and last["command"] == paho.PUBACK and len(last["packet"]) < _JOINED_BYTES:
+                last["packet"] += packet
+                last["to_process"] += len(packet)
+            elif threading.current_thread() is self._owner:  # It need not wake itself.
+                queued = {"command": paho.PUBACK, "mid": mid, "qos": 1, "pos": 0, "info": None}
+                self._out_packet.append(queued | {"packet": bytearray(packet), "to_process": len(packet)})  # type: ignore[arg-type]
+            else:
+                super()._packet_queue(paho.PUBACK, bytearray(packet), mid, qos)
+        return paho.MQTT_ERR_SUCCESS
+
+    def _handle_pubackcomp(self, cmd: Any) -> MQTTErrorCode:
+        packet = self._in_packet["packet"]
+        if len(packet) < 2:
+            return paho.MQTT_ERR_PROTOCOL
+        self.confirmed.append((int.from_bytes(packet[:2]), _answer(packet[2] if len(packet) > 2 else 0)))
+        return paho.MQTT_ERR_SUCCESS
 
     def _handle_publish(self) -> MQTTErrorCode:
         """Most messages have no properties, and paho spends half of its time on making an empty set of them."""

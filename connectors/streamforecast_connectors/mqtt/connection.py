@@ -103,6 +103,10 @@ class Connection:
         """Send a state such as a forecast. While the broker is away or far behind, a topic keeps only its newest."""
         return self._sender.post(Outgoing(topic, _as_bytes(payload), qos, retain, replaceable=True))
 
+    def publish_all(self, messages: Iterable[tuple[str, bytes]]) -> bool:
+        """`publish` for each topic and payload, in fewer writes."""
+        return self._sender.post(*(Outgoing(topic, payload, replaceable=True) for topic, payload in messages))
+
     def deliver(
         self,
         topic: str,
@@ -186,7 +190,9 @@ class Connection:
             while not self._stopping.is_set():
                 alive = session.turn()
                 self.last_turn = time.monotonic()
-                self._sender.settle(session)
+                if session.confirmed:
+                    self._sender.settle(session)
+                    session.hurry()
                 if not alive:
                     raise self._lost(session)
                 self._sender.retry_held()
@@ -246,7 +252,7 @@ class Connection:
 
     def _receive(self, message: Message) -> None:
         self.last_turn = time.monotonic()
-        if any(pattern.match(message.topic) for pattern in self._silent.values()):
+        if self._silent and any(pattern.match(message.topic) for pattern in self._silent.values()):
             self._silent = {text: pattern for text, pattern in self._silent.items() if not pattern.match(message.topic)}
         # Were a message that breaks the callback left unacknowledged, enough of them would stall all intake.
         if not self._trouble.call(self._on_message, message) or not self._persistent:

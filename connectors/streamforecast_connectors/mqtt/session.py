@@ -4,7 +4,6 @@ import contextlib
 import socket
 import ssl
 import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -83,7 +82,6 @@ class Session:
         self._wanted: list[str] | None = None  # the filters, if the subscriptions are wider than they
         self.limits: Any = None  # The properties of the broker's CONNACK.
         self.farewell = "the connection was lost"
-        self.confirmed: deque[tuple[int, ReasonCode]] = deque()
         self._answer: ReasonCode | None = None
         self._granted: dict[int, ReasonCode] = {}
         self._latest: tuple[str, bytes] | None = None
@@ -99,7 +97,7 @@ class Session:
             reconnect_on_failure=False,
             manual_ack=True,
         )
-        client.max_inflight_messages = 0
+        self.confirmed = client.confirmed
         if broker.username:
             client.username_pw_set(broker.username, broker.password)  # type: ignore[arg-type]
         if broker.tls:
@@ -167,15 +165,18 @@ class Session:
     def turn(self) -> bool:
         """Send and receive what is ready, waiting a little if nothing is. False once the connection has ended."""
         self.just_received = []
-        alive = self.client.loop(0.2) == paho.MQTT_ERR_SUCCESS
+        alive = not self.client.want_write() or self.client.loop_write() == paho.MQTT_ERR_SUCCESS
+        alive = alive and self.client.loop(0.2) == paho.MQTT_ERR_SUCCESS
         while alive and self.client.unread:
             alive = self.client.loop_read() == paho.MQTT_ERR_SUCCESS
         # A clean session acknowledges each message as it comes, though that is sent only in the next turn.
         self.window = max(self.window, len(self.unacknowledged) if self._persistent else sum(self.just_received))
-        if self.confirmed and hasattr(socket, "TCP_QUICKACK"):
-            # A broker without TCP_NODELAY would hold the next reading until our kernel acknowledged its PUBACK.
-            self._set_option(socket.TCP_QUICKACK)
         return alive
+
+    def hurry(self) -> None:
+        """A broker without TCP_NODELAY would hold the next reading until our kernel acknowledged its PUBACK."""
+        if hasattr(socket, "TCP_QUICKACK") and not self.client.want_write():  # What we write acknowledges it too.
+            self._set_option(socket.TCP_QUICKACK)
 
     def leave(self) -> None:
         """Send what is queued, acknowledgements too, and say goodbye."""

@@ -18,6 +18,7 @@ _ILLEGAL = rf"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef{_NONCHARACTERS}]"
 _NEEDS_ESCAPE = re.compile(rf"[+#]|%(?=[0-9A-Fa-f]{{2}})|{_ILLEGAL}")
 
 
+@functools.lru_cache(maxsize=16_384)
 def escape(name: str) -> str:
     """Percent-encode wildcards and whatever else a broker refuses in a topic. Ordinary names stay as they are."""
     escaped = _NEEDS_ESCAPE.sub(lambda match: quote(match[0], errors="surrogatepass"), name)

@@ -35,9 +35,9 @@ class Sink:
         """Until it is, its messages wait, and `flush` does not wait for it."""
         return True
 
-    def offer(self, stream: str, forecasts: list[bytes]) -> bool:
-        """Whether to queue these for `forecast`. This runs on the models' thread, so it must not wait."""
-        return type(self).forecast is not Sink.forecast
+    def offer(self, forecasts: list[tuple[str, bytes]]) -> list[bytes]:
+        """Each comes with its stream. Returns those to queue for `forecast`, and must not make the models wait."""
+        return [message for _, message in forecasts] if type(self).forecast is not Sink.forecast else []
 
     def forecast(self, message: Json) -> None:
         """Each stream's come in order."""

@@ -19,11 +19,10 @@ class MqttSink(Sink):
     def ready(self) -> bool:
         return self._connection.ready
 
-    def offer(self, stream: str, forecasts: list[bytes]) -> bool:
+    def offer(self, forecasts: list[tuple[str, bytes]]) -> list[bytes]:
         """The connection has a thread and a bounded queue already, so forecasts go straight to it."""
-        for payload in forecasts:
-            self._connection.publish(self._topic("forecast", stream), payload)
-        return False
+        self._connection.publish_all((self._topic("forecast", stream), message) for stream, message in forecasts)
+        return []
 
     def alert(self, message: Json) -> Future[None]:
         confirmed: Future[None] = Future()

@@ -25,7 +25,10 @@ class PlainTopicsSink(Sink):
     def start(self) -> None:
         self._open: defaultdict[str, set[int]] = defaultdict(set)
 
-    def offer(self, stream: str, forecasts: list[bytes]) -> bool:
+    def offer(self, forecasts: list[tuple[str, bytes]]) -> list[bytes]:
+        return [message for stream, message in forecasts if self._is_chosen(stream)]
+
+    def _is_chosen(self, stream: str) -> bool:
         chosen = self.service.config.plain_topics
         return chosen if isinstance(chosen, bool) else stream in chosen
 
@@ -41,7 +44,7 @@ class PlainTopicsSink(Sink):
         self._open.pop(stream, None)
 
     def alert(self, message: Json) -> None:
-        if self.offer(stream := message["stream"], []):
+        if self._is_chosen(stream := message["stream"]):
             (self._open[stream].discard if message["closed"] else self._open[stream].add)(message["id"])
             self._publish(stream, "open_alerts", len(self._open[stream]))
 

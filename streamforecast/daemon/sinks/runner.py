@@ -41,14 +41,14 @@ class SinkRunner:
         self._store.journal.set_fact(f"queue of {self._name}", None)
         self.thread.start()
 
-    def put(self, stream: str, forecasts: list[bytes]) -> None:
-        """Take a stream's forecasts, and look for new alerts."""
-        wanted = forecasts and self.sink.offer(stream, forecasts)
+    def put(self, forecasts: list[tuple[str, bytes]]) -> None:
+        """Take forecasts, each with its stream, and look for new alerts."""
+        wanted = self.sink.offer(forecasts) if forecasts else []
         if not wanted and self._due == self._outbox.newest:
             return
         with self._changed:
             self._due = self._outbox.newest
-            self._append(forecasts if wanted else [])
+            self._append(wanted)
             # A display can wait for its next tick, which spares a change of threads for each forecast.
             if self.sink.durable or self._handed < self._due or len(self._queue) >= _AT_ONCE:
                 self._changed.notify_all()

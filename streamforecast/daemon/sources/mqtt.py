@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 BATCH = 500  # messages in one commit, at most
 QUEUE_MESSAGES, QUEUE_BYTES = 10_000, 32 << 20  # Past either, QoS 0 messages are dropped.
 STALL_SECONDS = 5.0
-BUSY_RATE, LINGER_SECONDS = 400, 0.05  # Above this many messages a second, a commit waits so long for company.
+BUSY_RATE, LINGER_SECONDS = 400, 0.1  # Above this many messages a second, a commit waits so long for company.
 # Below this many, an acknowledgement waits so long, since sending it would take the GIL from the reading's forecast.
 QUIET_RATE, COURTESY_SECONDS = 100, 0.005
 JOIN_SECONDS = 1.0  # for which a part of a joined row waits for the rest, unacknowledged

@@ -26,13 +26,13 @@ class Outbox:
         # So a sink that left the config is owed nothing from then on, unless it was behind already.
         journal.query("DELETE FROM cursors WHERE position >= ?", self.newest)
 
-    def add(self, stream: int, alerts: list[tuple[int, dict[str, Any]]]) -> list[dict[str, Any]]:
-        """Store messages, each with its entry. Return those that are new: recovery repeats some."""
+    def add(self, alerts: list[tuple[int, int, dict[str, Any]]]) -> list[dict[str, Any]]:
+        """Store messages, each with its stream and entry. Return those that are new: recovery repeats some."""
         statement = "INSERT OR IGNORE INTO alerts VALUES (NULL, ?, ?, ?, ?, ?, 1)"
         journal, new = self._journal, {}
         with journal.lock:
             with journal.transaction():
-                for entry, message in alerts:
+                for stream, entry, message in alerts:
                     closes = 1 if message["closed"] else -1 if message.get("escalated") else 0
                     journal.query(statement, stream, message["id"], closes, entry, json.dumps(message))
                     for (number,) in journal.query("SELECT last_insert_rowid() WHERE changes()"):

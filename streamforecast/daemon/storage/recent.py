@@ -1,11 +1,11 @@
 """What can be shown of a stream without its model: its last forecast, its mute, and its newest rows."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from streamforecast.daemon.storage.journal import Journal
-from streamforecast.daemon.storage.rows import Chunk
+from streamforecast.daemon.storage.rows import Chunk, extend_chunks
 from streamforecast.streams import Block
 
 
@@ -43,13 +43,9 @@ class UnsavedRows:
         self._saving: list[Chunk] = []
         self._chunks: list[Chunk] = []
 
-    def extend(self, chunks: Iterable[Chunk]) -> None:
-        for chunk in chunks:
-            if self._chunks and (self._chunks[-1].channels, self._chunks[-1].era) == (chunk.channels, chunk.era):
-                self._chunks[-1].numbers += chunk.numbers
-            else:
-                self._chunks.append(chunk)
-            self.changes += 1
+    def extend(self, chunks: Sequence[Chunk]) -> None:
+        extend_chunks(self._chunks, chunks)
+        self.changes += len(chunks)
 
     def restart(self) -> None:
         """The stream begins again from its snapshot, and makes these rows anew."""

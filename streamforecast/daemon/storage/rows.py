@@ -3,7 +3,7 @@
 import io
 import zipfile
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import starmap
 from typing import NamedTuple
 
@@ -30,8 +30,14 @@ class BlockKey(NamedTuple):
 class Chunk:
     """A block of rows that is still growing."""
 
-    def __init__(self, channels: Sequence[str], era: int) -> None:
-        self.channels, self.era, self.numbers = channels, era, array("d")
+    __slots__ = ("channels", "era", "numbers")
+
+    def __init__(self, channels: Sequence[str], era: int, numbers: bytes = b"") -> None:
+        self.channels, self.era, self.numbers = channels, era, array("d", numbers)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """One goes from a worker with each row, and the default is three times as slow."""
+        return Chunk, (self.channels, self.era, self.numbers.tobytes())
 
     def block(self) -> Block:
         """Of a copy, since an array cannot grow while NumPy reads it on another thread."""
@@ -39,15 +45,22 @@ class Chunk:
 
 
 def append_rows(chunks: list[Chunk], result: Result) -> None:
-    def chunk_for(channels: Sequence[str], era: int) -> Chunk:
-        if not chunks or chunks[-1].channels != channels or chunks[-1].era != era:
-            chunks.append(Chunk(channels, era))
-        return chunks[-1]
-
     for step in result.steps:
-        chunk_for(step.columns, step.era).numbers.fromlist(step.numbers())
+        _open_chunk(chunks, step.columns, step.era).numbers.fromlist(step.numbers())
     for block in result.amended:
-        chunk_for(block.channels, block.era).numbers.fromlist(block.table.ravel().tolist())
+        _open_chunk(chunks, block.channels, block.era).numbers.fromlist(block.table.ravel().tolist())
+
+
+def extend_chunks(chunks: list[Chunk], later: Iterable[Chunk]) -> None:
+    """With copies."""
+    for chunk in later:
+        _open_chunk(chunks, chunk.channels, chunk.era).numbers += chunk.numbers
+
+
+def _open_chunk(chunks: list[Chunk], channels: Sequence[str], era: int) -> Chunk:
+    if not chunks or chunks[-1].channels != channels or chunks[-1].era != era:
+        chunks.append(Chunk(channels, era))
+    return chunks[-1]
 
 
 def pack(block: Block) -> PackedChunk:

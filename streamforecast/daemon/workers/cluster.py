@@ -1,7 +1,9 @@
 """Opens a Dask client, on workers of our own or on somebody's cluster."""
 
+import gc
 import logging
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -9,6 +11,9 @@ from typing import Any
 from streamforecast.extras import require_extra
 
 CONNECT_SECONDS = 10
+OBJECTS_BETWEEN_COLLECTIONS = 50_000  # Messages hold no cycles, and a full collection walks every model.
+# Mosquitto takes 20 messages before it must be heard again, so the connection's thread cannot wait long for the GIL.
+SWITCH_SECONDS = 0.0005
 _LOCAL = "127.0.0.1"
 # By default Dask samples itself 150 times a second in each process, for a dashboard that we do not serve.
 _UNWATCHED = {
@@ -18,9 +23,16 @@ _UNWATCHED = {
 }
 
 
+def tune_interpreter() -> None:
+    """For a process that is ours alone."""
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    sys.setswitchinterval(SWITCH_SECONDS)
+
+
 def dask_setup(worker: object) -> None:
     """Dask calls this in each local worker. Ctrl-C reaches them too, but their streams must be saved first."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tune_interpreter()
 
 
 @contextmanager

@@ -52,17 +52,16 @@ class Dispatcher:
             self._scheduler.leave(self._name, turns)
 
     def _serve(self, turns: list[Turn]) -> None:
-        """Each turn is removed from the list as it ends, so that a failure leaves just the unfinished ones."""
+        """Turns are removed from the list as they end, so that a failure leaves just the unfinished ones."""
         for turn in list(turns):
             try:
                 self._fill(turn, max(self._batching.values // len(turns), _LEAST_VALUES))
             except Exception as error:  # It must stop no other stream.
                 may_pass = isinstance(error, OSError | MemoryError) and not isinstance(error, DamagedJournal)
-                self._finish(turn, Outcome(failure=describe_error(error), may_pass=may_pass))
+                self._finish([turn], [Outcome(failure=describe_error(error), may_pass=may_pass)])
                 turns.remove(turn)
-        for outcome in self._call([turn.job for turn in turns]):
-            self._finish(turns[0], outcome)
-            del turns[0]
+        self._finish(turns, self._call([turn.job for turn in turns]))
+        turns.clear()
 
     def _fill(self, turn: Turn, values: int) -> None:
         stream, job = turn
@@ -90,12 +89,38 @@ class Dispatcher:
         stored = load_state(self._store.folder, self._store.reader, stream.id, stream.saved, stream.snapshot)
         return Start(settings, *stored, announced=announced)
 
-    def _finish(self, turn: Turn, outcome: Outcome) -> None:
-        stream, outbox = turn.stream, self._store.outbox
+    def _finish(self, turns: list[Turn], outcomes: list[Outcome]) -> None:
+        """The turns share a commit for their alerts, and one hand-over to each sink and to the scheduler."""
+        ended = list(zip(turns, outcomes, strict=True))
+        if alerts := [(turn.stream.id, *alert) for turn, outcome in ended for alert in outcome.alerts]:
+            for message in self._store.retry("alerts", partial(self._store.outbox.add, alerts)):
+                self._health.count("alerts")
+                log.info("%r: alert %s: %r", message["stream"], message["state"], message["message"])
+        for turn, outcome in ended:
+            self._note(turn, outcome)
+        forecasts = [(turn.stream.name, message) for turn, outcome in ended for message in outcome.forecasts]
+        if forecasts or alerts:
+            for sink in self._service.sinks:
+                sink.put(forecasts)
+            self._health.count("forecasts", len(forecasts))
+        for turn, outcome in ended:
+            if outcome.snapshot:
+                self._service.checkpointer.put(turn.stream, outcome.snapshot)
+        had_failed = [turn.stream for turn in turns if turn.stream.failed_at]
+        self._scheduler.finish(ended)
+        for stream in had_failed:
+            if not stream.failed_at:
+                self._health.set_problem(f"stream {stream.name}", None)
+        # Dask leaves calls and answers in reference cycles, which would keep whole models until a full collection.
+        for turn, outcome in ended:
+            turn.job.start = turn.job.past = outcome.snapshot = None
+
+    def _note(self, turn: Turn, outcome: Outcome) -> None:
+        stream = turn.stream
         self._report(turn, outcome)
         stream.wants_past = outcome.wants_past
         if outcome.rows:
-            stream.heard = set()
+            stream.heard.clear()
         if outcome.rows and outcome.unheard != stream.unheard:
             stream.unheard, self._service.names.outdated = outcome.unheard, True
         if turn.job.start:
@@ -103,24 +128,8 @@ class Dispatcher:
         stream.unsaved.extend(outcome.chunks)
         if outcome.last_known:
             stream.last_known = outcome.last_known.after(stream.last_known)
-        if outcome.alerts:
-            for message in self._store.retry("alerts", partial(outbox.add, stream.id, outcome.alerts)):
-                self._health.count("alerts")
-                log.info("%r: alert %s: %r", stream.name, message["state"], message["message"])
         if outcome.open_alerts is not None:
             self._store.alert_log.follow(stream.id, outcome.open_alerts)
-        if outcome.forecasts or outcome.alerts:
-            for sink in self._service.sinks:
-                sink.put(stream.name, outcome.forecasts)
-            self._health.count("forecasts", len(outcome.forecasts))
-        if outcome.snapshot:
-            self._service.checkpointer.put(stream, outcome.snapshot)
-        had_failed = stream.failed_at
-        self._scheduler.finish(turn, outcome)
-        if had_failed and not stream.failed_at:
-            self._health.set_problem(f"stream {stream.name}", None)
-        # Dask leaves calls and answers in reference cycles, which would keep whole models until a full collection.
-        turn.job.start = turn.job.past = outcome.snapshot = None
 
     def _report(self, turn: Turn, outcome: Outcome) -> None:
         name, start = turn.stream.name, turn.job.start

@@ -210,25 +210,25 @@ class Scheduler:
             worker.busy_since = time.monotonic()
         return turns
 
-    def finish(self, turn: Turn, outcome: Outcome) -> None:
-        """The turn's results have gone to the sinks, and its snapshot is on its way."""
-        stream, job = turn
+    def finish(self, ended: list[tuple[Turn, Outcome]]) -> None:
+        """The results of these turns have gone to the sinks, and their checkpoints are on their way."""
         with self._changed:
-            if outcome.size is not None:
-                self.loaded_bytes += outcome.size - stream.size
-                stream.size = outcome.size
-            if outcome.failure:
-                self._unload(stream, Phase.SUSPENDED if outcome.may_pass else Phase.REFUSED)
-                stream.failed_at = time.monotonic()
-                if job.save:
-                    self.end_save(stream)
-            elif job.release:
-                self._unload(stream)
-            elif not outcome.ready:
-                stream.phase = Phase.RELEARNING
-            else:
-                self._advance(stream, job, outcome)
-            self._wake([stream])
+            for (stream, job), outcome in ended:
+                if outcome.size is not None:
+                    self.loaded_bytes += outcome.size - stream.size
+                    stream.size = outcome.size
+                if outcome.failure:
+                    self._unload(stream, Phase.SUSPENDED if outcome.may_pass else Phase.REFUSED)
+                    stream.failed_at = time.monotonic()
+                    if job.save:
+                        self.end_save(stream)
+                elif job.release:
+                    self._unload(stream)
+                elif not outcome.ready:
+                    stream.phase = Phase.RELEARNING
+                else:
+                    self._advance(stream, job, outcome)
+            self._wake(turn.stream for turn, _ in ended)
 
     def end_save(self, stream: Stream, entry: int | None = None, size: int = 0, whole: bool = False) -> None:
         """A checkpoint up to `entry` is stored or, with None, was never made."""

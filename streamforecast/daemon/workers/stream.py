@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import Any
@@ -24,6 +24,10 @@ class Phase(Enum):
     ACTIVE = auto()  # in a worker's memory
     SUSPENDED = auto()  # memory or the disk failed it, so its entries wait for another try
     REFUSED = auto()  # it cannot be loaded or saved, so its entries wait for a restart
+
+
+# Looking up an enum's member is slow, and these are asked several times for each reading.
+_LOADED, _STOPPED = (Phase.ACTIVE, Phase.RELEARNING), (Phase.SUSPENDED, Phase.REFUSED)
 
 
 class Request(IntEnum):
@@ -83,7 +87,7 @@ class Stream:
     deadline: float | None = None  # when the pipeline wants a tick
     heard: set[str] = field(default_factory=set)  # the channels of joined topics that have come since its last row
     wants_past: bool = False  # its worker needs the stored rows
-    unheard: list[str] = field(default_factory=list)  # channels of a saved model or an import that no reading has had
+    unheard: Sequence[str] = ()  # channels of a saved model or an import that no reading has had
     unnoted_rows: int = 0  # that have gone out since `told` was last journalled
     unsaved_share: float = 0  # of the rows between two checkpoints
     unsaved_bytes: int = 0  # of the journal, up to `done`
@@ -96,11 +100,11 @@ class Stream:
 
     @property
     def loaded(self) -> bool:
-        return self.phase in (Phase.ACTIVE, Phase.RELEARNING)
+        return self.phase in _LOADED
 
     @property
     def behind(self) -> bool:
-        return self.done < self.newest and self.phase not in (Phase.SUSPENDED, Phase.REFUSED)
+        return self.done < self.newest and self.phase not in _STOPPED
 
     def is_idle(self, now: float) -> bool:
         """Whether no entry is expected soon."""

@@ -8,11 +8,13 @@ import math
 import traceback
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, chain
+from itertools import accumulate, chain, filterfalse
+from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
+import orjson
 from streamforecast_connectors.payloads.plans import Plan
 from streamforecast_connectors.reading import Reading
 
@@ -21,7 +23,7 @@ from streamforecast.daemon.health import describe_error
 from streamforecast.daemon.storage.journal import JournalEntry
 from streamforecast.daemon.storage.outbox import Announced
 from streamforecast.daemon.storage.recent import LastKnown
-from streamforecast.daemon.storage.rows import Chunk, append_rows
+from streamforecast.daemon.storage.rows import Chunk, append_rows, extend_chunks
 from streamforecast.daemon.storage.snapshots import Missed, Snapshot, array_bytes, find_model, take_snapshot
 from streamforecast.model import Forecaster
 from streamforecast.monitor import Alert
@@ -29,6 +31,7 @@ from streamforecast.streams import Block, Pipeline, Result, StreamSettings, aler
 
 WARM_UP_ROWS = 16  # of those that a model has missed, which it takes one by one
 MOST_GROWTH = 4  # A model that has seen so many times the rows of its snapshot gets a new one.
+REVIEW_ROWS = 8  # between two looks for new error values, each of which costs a fifth of a row
 MEASURED_ROWS = 4  # A stream is measured after each of so many rows, and then whenever they have doubled.
 OBJECT_BYTES, SCRATCH_SHARE = 40_000, 0.15  # what a pipeline takes in memory besides the arrays of its state
 
@@ -57,24 +60,25 @@ class Job:
     release: bool = False
 
 
-@dataclass
-class Outcome:
-    forecasts: list[bytes] = field(default_factory=list)  # as JSON, which is cheap to send from a worker
-    alerts: list[tuple[int, dict[str, Any]]] = field(default_factory=list)  # each with the entry that caused it
+class Outcome(SimpleNamespace):
+    """What is not set stays with the class, so that the usual outcome is quick to make and to send."""
+
+    forecasts: Sequence[bytes] = ()  # as JSON, which is cheap to send from a worker
+    alerts: Sequence[tuple[int, dict[str, Any]]] = ()  # each with the entry that caused it
     open_alerts: tuple[Alert, ...] | None = None  # as they stand now, if that is known
     rows: int = 0
-    chunks: list[Chunk] = field(default_factory=list)  # those rows, and late ones
+    chunks: Sequence[Chunk] = ()  # those rows, and late ones
     last_known: LastKnown | None = None  # with no forecast if no row was made
     deadline: float | None = None
-    unused: dict[str, int] = field(default_factory=dict)  # readings that did not simply become rows, by cause
+    unused: Mapping[str, int] = MappingProxyType({})  # readings that did not simply become rows, by cause
     missed_steps: int = 0
-    error_values: list[tuple[str, float]] = field(default_factory=list)  # just recognised, each with its channel
-    unplanned: list[str] = field(default_factory=list)  # what has just gone wrong with its plans
-    errors: list[tuple[str, str]] = field(default_factory=list)  # each with its traceback
+    error_values: Sequence[tuple[str, float]] = ()  # just recognised, each with its channel
+    unplanned: Sequence[str] = ()  # what has just gone wrong with its plans
+    errors: Sequence[tuple[str, str]] = ()  # each with its traceback
     relearned: bool = False  # in this turn, the model learned stored rows again
     ready: bool = True  # False if there are more of those, so that no entry was taken
     wants_past: bool = False  # it cannot go on without the stored rows
-    unheard: list[str] = field(default_factory=list)  # channels of its model that no reading has had
+    unheard: Sequence[str] = ()  # channels of its model that no reading has had
     lengthened: str | None = None  # says so, once, if the period was chosen to fit the horizon
     failure: str | None = None  # why the stream is not in memory
     may_pass: bool = False  # whether trying again may help
@@ -90,6 +94,7 @@ class LoadedStream:
         self.chunks: list[Chunk] = []
         self.relearned = False
         self._error_values: set[tuple[str, float]] = set()
+        self._unreviewed_rows = 0
         self._lengthened: str | None = None
         self._unplanned: list[str] = []
         self._past: list[Block] | None = None
@@ -134,52 +139,62 @@ class LoadedStream:
         yield from (width for _ in self.pipeline.relearn(blocks))
 
     def take(self, entries: list[JournalEntry], told: int) -> Outcome:
-        outcome, ticks_work = Outcome(), True
-        assembler = self.pipeline.assembler
-        last, time = None, None
+        pipeline, ticks_work, rows, last, time = self.pipeline, True, 0, None, None
+        outcome = Outcome(forecasts=(forecasts := list[bytes]()), chunks=(chunks := list[Chunk]()))
+        alerts, errors, unplanned = [], [], list[str]()
+        assembler = pipeline.assembler
         counts, missed = dict(assembler.counts), assembler.missed
         for entry in entries:
             self.position = entry.id
             try:
-                result = self._apply(entry, outcome.unplanned if entry.id > told else [])
-                outcome.rows += len(result.steps)
-                append_rows(self.chunks, result)
+                result = self._apply(entry, unplanned if entry.id > told else [])
+                append_rows(chunks, result)
                 if result.amended:
                     self._in_snapshot = None
-                append_rows(outcome.chunks, result)
-                if not self._announced:
-                    outcome.alerts += [(entry.id, alert_message(event)) for event in result.alerts]
-                if entry.id > told:
-                    outcome.forecasts += map(forecast_json, result.steps)
+                if result.alerts and not self._announced:
+                    alerts += [(entry.id, alert_message(event)) for event in result.alerts]
                 if result.steps:
-                    last, time = result.steps[-1], entry.time
+                    rows, last, time = rows + len(result.steps), result.steps[-1], entry.time
+                    if entry.id > told:
+                        forecasts += map(forecast_json, result.steps)
             except MemoryError:
                 raise
             except Exception as error:  # The same entry fails again after a restart, so recovery stays exact.
-                outcome.errors.append((f"a {entry.kind} could not be taken: {error}", traceback.format_exc()))
+                errors.append((f"a {entry.kind} could not be taken: {error}", traceback.format_exc()))
                 ticks_work = entry.kind != "tick"
             # With other settings or another release, the same entries raise other alerts. What went out stands.
             if self._announced and entry.id >= self._announced.entry:
-                self.pipeline.adopt_alerts(self._announced.open, self._announced.issued)
+                pipeline.adopt_alerts(self._announced.open, self._announced.issued)
                 self._announced = None
-        if self.position > told:
-            outcome.missed_steps = assembler.missed - missed
-            if assembler.counts.items() != counts.items():
-                outcome.unused = assembler.counts - Counter(counts)
-        if outcome.rows:
-            before, self._unplanned = self._unplanned, self.pipeline.unplanned
-            outcome.unplanned += [note for note in self._unplanned if note not in before]
-            outcome.unheard = self.pipeline.unheard
-            if (lengthened := assembler.lengthened) != self._lengthened:
-                outcome.lengthened = self._lengthened = lengthened
-            known = {(channel, value) for channel, values in self.pipeline.error_values.items() for value in values}
-            outcome.error_values, self._error_values = sorted(known - self._error_values), known
+        extend_chunks(self.chunks, chunks)
+        if self.position > told and (assembler.missed != missed or assembler.counts.items() != counts.items()):
+            outcome.missed_steps, outcome.unused = assembler.missed - missed, assembler.counts - Counter(counts)
+        if rows:
+            outcome.rows = rows
+            self._add_notes(outcome, unplanned)
+        if alerts or errors or unplanned:
+            outcome.alerts, outcome.errors, outcome.unplanned = alerts, errors, unplanned
         # One that went out before a crash is made again, for the page.
-        forecast = outcome.forecasts[-1] if outcome.forecasts else forecast_json(last) if last else None
-        outcome.last_known = LastKnown(forecast, time, self.pipeline.muted_until, self.pipeline.renames)
-        outcome.open_alerts = None if self._announced else self.pipeline.alerts
-        outcome.deadline = self.pipeline.deadline if ticks_work else None
+        forecast = forecasts[-1] if forecasts else forecast_json(last) if last else None
+        outcome.last_known = LastKnown(forecast, time, pipeline.muted_until, pipeline.renames)
+        outcome.open_alerts = None if self._announced else pipeline.alerts
+        outcome.deadline = pipeline.deadline if ticks_work else None
         return outcome
+
+    def _add_notes(self, outcome: Outcome, unplanned: list[str]) -> None:
+        """What the new rows have brought to light."""
+        pipeline, before = self.pipeline, self._unplanned
+        self._unplanned = pipeline.unplanned
+        unplanned.extend(filterfalse(before.__contains__, self._unplanned))
+        if unheard := pipeline.unheard:
+            outcome.unheard = unheard
+        if (lengthened := pipeline.assembler.lengthened) != self._lengthened:
+            outcome.lengthened = self._lengthened = lengthened
+        self._unreviewed_rows += outcome.rows
+        if self._unreviewed_rows >= REVIEW_ROWS:
+            known = {(channel, value) for channel, values in pipeline.error_values.items() for value in values}
+            outcome.error_values, self._error_values = sorted(known - self._error_values), known
+            self._unreviewed_rows = 0
 
     def save(self, whole: bool) -> tuple[Snapshot, int]:
         """With its size. A checkpoint alone will do if the snapshot's model can catch up by the stored rows."""
@@ -205,7 +220,11 @@ class LoadedStream:
         self._in_snapshot = (weakref.ref(model), model.settings, model.steps_seen) if model else None
 
     def _apply(self, entry: JournalEntry, unplanned: list[str]) -> Result:
-        pipeline, data = self.pipeline, json.loads(entry.data)
+        pipeline = self.pipeline
+        try:
+            data = orjson.loads(entry.data)
+        except orjson.JSONDecodeError:  # It is the quicker, but takes no NaN.
+            data = json.loads(entry.data)
         match entry.kind:
             case "reading":
                 reading = Reading(pipeline.stream, data.pop("values"), data.pop("time", None))
@@ -284,9 +303,10 @@ class Worker:
             self._streams.pop(job.stream, None)
             return Outcome(failure=describe_error(error))
         outcome = stream.take(job.entries, job.told)
-        outcome.relearned, stream.relearned = stream.relearned, False
+        if stream.relearned:
+            outcome.relearned, stream.relearned = True, False
         if job.save:
             outcome.snapshot, outcome.size = stream.save(job.whole)
-        else:
-            outcome.size = stream.measure()
+        elif size := stream.measure():
+            outcome.size = size
         return outcome

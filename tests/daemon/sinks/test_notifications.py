@@ -156,9 +156,9 @@ def test_by_default_the_only_information_sent_is_a_finished_cycle(make_daemon, w
     server = webhook()
     with make_daemon(notify=[to(server, group="1h", **keys)]) as daemon:
         cycle, spike = alert(kind="finished", severity="info"), alert(id=2, kind="anomaly", severity="info")
-        daemon._running.store.outbox.add(1, [(1, cycle), (2, spike), (3, cycle | {"closed": "ended"})])
+        daemon._running.store.outbox.add([(1, 1, cycle), (1, 2, spike), (1, 3, cycle | {"closed": "ended"})])
         for runner in daemon._running.sinks:
-            runner.put("tank", [])
+            runner.put([])
     assert titles(server) == [f"Info: {sent} on tank"]
 
 

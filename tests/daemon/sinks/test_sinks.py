@@ -156,7 +156,7 @@ def test_an_escalation_is_a_message_of_its_own_and_is_stored_once(make_daemon):
     escalated = opened | {"escalated": True}
     with make_daemon() as daemon:
         log = daemon._running.store.outbox
-        assert log.add(1, [(1, opened), (2, escalated), (2, escalated)]) == [opened, escalated]
+        assert log.add([(1, 1, opened), (1, 2, escalated), (1, 2, escalated)]) == [opened, escalated]
         assert daemon.alerts == [escalated]
-        log.add(1, [(3, escalated | {"closed": "recovered"})])
+        log.add([(1, 3, escalated | {"closed": "recovered"})])
         assert daemon.alerts == []

@@ -27,8 +27,8 @@ class WebSink(Sink):
         if self._server.start([*self._routes.table(), *AlertRoutes(self.service, can_act=bool(self._token)).table()]):
             self.service.page_url = self._server.url
 
-    def offer(self, stream: str, forecasts: list[bytes]) -> bool:
-        return self._trails.wants(stream)
+    def offer(self, forecasts: list[tuple[str, bytes]]) -> list[bytes]:
+        return [message for stream, message in forecasts if self._trails.wants(stream)]
 
     def forecast(self, message: Json) -> None:
         if self._trails.wants(stream := message["stream"]) and stream in self.service.streams:
