@@ -7,7 +7,6 @@ import random
 import shlex
 import socket
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
@@ -16,10 +15,9 @@ from streamforecast_connectors.reading import Reading
 
 from streamforecast.cli import main
 from streamforecast.streams import Pipeline, StreamSettings, forecast_message, learner
-from tests.fixtures.daemons import START, feed, parsed, wave
+from tests.fixtures.daemons import START, feed, wave
+from tests.fixtures.kills import FORECASTS, STATUS, final_forecast, steps_between_kills
 from tests.fixtures.mosquitto import PATIENCE, wait_until
-
-STATUS, FORECASTS = "streamforecast/status", "streamforecast/forecast/#"
 
 
 def command(*arguments):
@@ -38,27 +36,11 @@ def test_twenty_kills_lose_nothing_and_take_nothing_twice(run_daemon, mosquitto,
     kills, rows, chance = 20, 5000, random.Random(1)
     arguments = ["--broker", mosquitto.url, "--topic", "plant/#", "--horizon", "2", "--experts", "last,linear"]
     client = mosquitto.client(STATUS, FORECASTS)
-    for kill in range(kills):
-        process = run_daemon(*arguments)
-        wait_until(lambda: client.payloads(STATUS).count(b"online") > kill)  # noqa: B023
-        steps = range(kill * rows // kills, (kill + 1) * rows // kills)
-        fatal = chance.choice(steps)
-        for step in steps:
-            client.publish("plant/timed", json.dumps(wave(step) | {"time": START + 60 * step}), wait=False)
-            client.publish("plant/untimed", json.dumps(wave(step)), wait=step == fatal or step < 30)
-            if step == fatal:
-                # Some die in the midst of intake, and others while the models work and snapshots are written.
-                if kill % 4 == 3:
-                    client.wait_for("#", len(client.messages) + 20)
-                time.sleep(chance.random() * 0.02)
-                process.kill()
+    for step, fatal in steps_between_kills(lambda: run_daemon(*arguments), client, kills, rows, chance):
+        client.publish("plant/timed", json.dumps(wave(step) | {"time": START + 60 * step}), wait=False)
+        client.publish("plant/untimed", json.dumps(wave(step)), wait=fatal or step < 30)
     process = run_daemon(*arguments)
-
-    def last(stream):
-        messages = parsed(client.payloads(f"streamforecast/forecast/plant/{stream}")[-1:])
-        return messages and messages[0]["channels"]["b"]["reading"] == rows - 1 and messages[0]
-
-    finals = {stream: wait_until(lambda stream=stream: last(stream), 600) for stream in ("timed", "untimed")}
+    finals = {stream: final_forecast(client, f"plant/{stream}", rows - 1) for stream in ("timed", "untimed")}
     assert process.terminate() == 0
     for stream, final in finals.items():
         assert [float(row["b"]) for row in exported(tmp_path / "state", f"plant/{stream}")] == list(range(rows))
