@@ -12,6 +12,7 @@ settings.load_profile("quick")
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with Ctrl-C ignored.
 
+pytest.register_assert_rewrite("tests.fixtures")  # They import each other.
 pytest_plugins = [f"tests.fixtures.{path.stem}" for path in sorted(Path(__file__).parent.glob("fixtures/*.py"))]
 
 DATA = Path(folder) if (folder := os.environ.get("STREAMFORECAST_DATA")) and Path(folder).is_dir() else None

@@ -137,7 +137,7 @@ class Monitor:
         events: tuple[Alert, ...] = ()
         if (raised or ledger.open) and step >= self._muted_until:
             events = self._settle(_ALL_KINDS, self._moment(step, time, period), raised, stages.present, forecast)
-        self._orphans = ()
+        self._orphans: tuple[int, ...] = ()
         mode = "muted" if step < self._muted_until else "warming_up" if self.warming_up else "watching"
         return Report(forecast, ledger.open, events, self.rules.ranges, mode, table.copy())
 

@@ -151,7 +151,7 @@ def test_by_default_300_streams_that_fall_silent_over_a_period_share_a_message(
     assert titles(server) == ["Critical: 301 alerts on 301 streams"]
 
 
-@pytest.mark.parametrize(("keys", "sent"), [({}, "finished alert"), ({"severity": "info"}, "2 alerts")])
+@pytest.mark.parametrize(("keys", "sent"), [({}, "finished cycle"), ({"severity": "info"}, "2 alerts")])
 def test_by_default_the_only_information_sent_is_a_finished_cycle(make_daemon, webhook, keys, sent):
     server = webhook()
     with make_daemon(notify=[to(server, group="1h", **keys)]) as daemon:
