@@ -6,7 +6,7 @@ starts from one snapshot, warmed up until its history is full, and one reading b
 clock starts. Streams are saved at an even pace, so any window has its share of that work and of the writes.
 
 With `--crashed`, the clock starts with the daemon, on what a crash leaves: each snapshot is so old that the model has
-missed all of its stored rows, and the journal has from 0 to 300 readings of each stream since its checkpoint.
+missed all of its stored rows, and the journal has from 0 to 400 readings of each stream since its checkpoint.
 """
 
 import argparse
@@ -24,12 +24,12 @@ from _live import BulkClient, Rig, payload, rig, signals, wait_until
 from streamforecast.daemon.storage import batches
 from streamforecast.daemon.storage.folder import StateFolder
 from streamforecast.daemon.storage.journal import Journal, JournalEntry
-from streamforecast.daemon.storage.rows import deflate, store_chunk
+from streamforecast.daemon.storage.rows import store_chunk
 from streamforecast.daemon.workers.scheduler import CHECKPOINT_ROWS
 from streamforecast.daemon.workers.worker import Job, LoadedStream, Start
 from streamforecast.streams import StreamSettings
 
-WARM_ROWS = 28 * CHECKPOINT_ROWS
+WARM_ROWS = 21 * CHECKPOINT_ROWS
 TICK_SECONDS = 0.02  # How late a reading may be sent. That counts toward its delay.
 KEPT_UP_SECONDS = 1.0  # A forecast that takes longer comes after the next reading.
 
@@ -47,7 +47,7 @@ def prepare(path: Path, streams: int, rows: Rows, crashed: bool) -> None:
         saves.append(stream.save(whole=end == WARM_ROWS)[0])
     folder, channels = StateFolder(path), {name: {"device": None, "unit": None} for name in rows[0]}
     folder.claim()
-    folder.write_snapshot(1, 1, deflate(saves[WARM_ROWS // CHECKPOINT_ROWS - 1].content))
+    folder.write_snapshot(1, 1, saves[WARM_ROWS // CHECKPOINT_ROWS - 1].content)
     with closing(folder), closing(Journal(folder.journal, create=True)) as journal, journal.transaction():
         for name in (f"plant/{number}" for number in range(streams)):
             number = journal.describe(name, {"topic": name, "channels": channels})
@@ -82,8 +82,11 @@ if __name__ == "__main__":
     rows = signals(past + size.settle + size.seconds, 4)
     with rig() as live:
         prepare(live.state, size.streams, rows[:past], size.crashed)
+        (config := live.state.with_name("config.toml")).write_text(
+            'silent_after = "1h"'
+        )  # Some wait while others load.
         began = time.time()
-        live.start(*(["--workers", size.workers] if size.workers else []))
+        live.start(config, *(["--workers", size.workers] if size.workers else []))
         client, arrivals = BulkClient(live.broker, "streamforecast/forecast/#"), []
 
         def listen() -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from streamforecast.core.durations import DAY, HOUR
 from streamforecast.daemon.health import log
 from streamforecast.daemon.storage.removal import remove_streams
-from streamforecast.daemon.workers.stream import Stream
+from streamforecast.daemon.workers.stream import Request, Stream
 
 if TYPE_CHECKING:
     from streamforecast.daemon.service import Service
@@ -40,6 +40,7 @@ class Forgetting:
         named = {table.name for table in self._service.config.streams}
         gone = [one for one in self._scheduler.all() if one.trial and one.trial.arrival < before]
         gone = [stream for stream in gone if stream.name not in named]
+        self._scheduler.request(gone, Request.UNLOAD)  # Those in memory go the next time.
         if gone := self._remove(gone, announce=self._service.config.home_assistant, only_on_trial=True):
             text = f"dropped {_in_short(gone)}, which sent a few messages and never came back"
             self._service.health.warn("dropped_streams", text, key="dropped", amount=len(gone))

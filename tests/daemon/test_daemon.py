@@ -17,6 +17,7 @@ import pytest
 
 from streamforecast import Daemon, Forecaster, Monitor
 from streamforecast.daemon.storage import journal
+from streamforecast.daemon.workers import worker
 from tests.fixtures.daemons import START, feed, wave
 from tests.fixtures.mosquitto import wait_until
 
@@ -28,6 +29,17 @@ def test_forecasts_are_those_of_the_model(make_daemon):
     expected = [model.update(wave(step)).point[:, 0].tolist() for step in range(40)]
     assert [message["channels"]["a"]["point"] for message in daemon.forecasts] == expected
     assert [message["steps_seen"] for message in daemon.forecasts] == list(range(1, 41))
+
+
+def test_with_no_sink_for_them_forecasts_are_counted_but_only_the_last_is_built(make_daemon, tmp_path, monkeypatch):
+    built, build = [], worker.forecast_json
+    monkeypatch.setattr(worker, "forecast_json", lambda step: built.append(step.row) or build(step))
+    with Daemon(state_dir=tmp_path / "state", experts=["last"]) as daemon:
+        feed(daemon, range(10))
+        daemon.flush()
+        assert (daemon.status()["counters"]["forecasts"], built) == (10, [])
+    with make_daemon() as daemon:
+        assert b'"steps_seen":10' in daemon._running.streams["s"].last_known.forecast
 
 
 def test_a_config_file_is_enough(tmp_path):
@@ -98,7 +110,7 @@ def test_a_reading_that_is_kept_as_the_daemon_stops_is_not_refused(make_daemon, 
     monkeypatch.setattr(ingest, "record", record_and_stop)
     monkeypatch.setattr(journal, "_sync", synced.append)
     daemon.feed("s", {"a": 1})
-    assert (len(daemon.forecasts), len(synced)) == (1, 2)  # before the snapshot, and as the journal closes
+    assert (len(daemon.forecasts), len(synced)) == (1, 3)  # before and after the snapshot, and as the journal closes
 
 
 def test_after_a_failed_sync_the_log_is_not_relied_on(make_daemon, monkeypatch):

@@ -35,9 +35,14 @@ class Sink:
         """Until it is, its messages wait, and `flush` does not wait for it."""
         return True
 
+    @property
+    def wants_forecasts(self) -> bool:
+        """While no sink does, no message is built."""
+        return type(self).forecast is not Sink.forecast
+
     def offer(self, forecasts: list[tuple[str, bytes]]) -> list[bytes]:
         """Each comes with its stream. Returns those to queue for `forecast`, and must not make the models wait."""
-        return [message for _, message in forecasts] if type(self).forecast is not Sink.forecast else []
+        return [message for _, message in forecasts] if self.wants_forecasts else []
 
     def forecast(self, message: Json) -> None:
         """Each stream's come in order."""

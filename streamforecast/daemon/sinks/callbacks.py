@@ -95,8 +95,9 @@ class _CallbackSink(Sink):
 class ForecastCallbackSink(_CallbackSink):
     event = "forecast"
 
-    def offer(self, forecasts: list[tuple[str, bytes]]) -> list[bytes]:
-        return super().offer(forecasts) if self.service.callbacks[self.event].registered else []
+    @property
+    def wants_forecasts(self) -> bool:
+        return bool(self.service.callbacks[self.event].registered)
 
     def forecast(self, message: Json) -> None:
         self._callbacks.call(message)

@@ -10,6 +10,8 @@ from streamforecast.daemon.sinks.base import Json, Sink
 
 
 class MqttSink(Sink):
+    wants_forecasts = True
+
     @property
     def _connection(self) -> Connection:
         assert self.service.connection

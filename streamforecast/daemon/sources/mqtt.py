@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 BATCH = 500  # messages in one commit, at most
 QUEUE_MESSAGES, QUEUE_BYTES = 10_000, 32 << 20  # Past either, QoS 0 messages are dropped.
 STALL_SECONDS = 5.0
-BUSY_RATE, LINGER_SECONDS = 400, 0.1  # Above this many messages a second, a commit waits so long for company.
+# Each commit wears the disk. So above this many messages a second, or the lower number with as many streams, a commit
+# waits for company: so long for each message a second, up to a limit.
+BUSY_RATE, FLEET_RATE = 400, 50
+LINGER_SECONDS, MOST_LINGER_SECONDS = 0.00025, 0.1
 # Below this many, an acknowledgement waits so long, since sending it would take the GIL from the reading's forecast.
 QUIET_RATE, COURTESY_SECONDS = 100, 0.005
 JOIN_SECONDS = 1.0  # for which a part of a joined row waits for the rest, unacknowledged
@@ -135,8 +138,8 @@ class MqttSource(Source):
     def batches(self) -> Iterator[list[Delivery]]:
         began, count, retry = time.monotonic(), 0, self.service.store.retry
         while self._await(1):
-            if self._rate > BUSY_RATE and count > 1:
-                self._await(BATCH, LINGER_SECONDS)
+            if (self._rate > BUSY_RATE and count > 1) or min(self._rate, len(self.service.streams)) > FLEET_RATE:
+                self._await(BATCH, min(LINGER_SECONDS * self._rate, MOST_LINGER_SECONDS))
             before, began, count = began, time.monotonic(), 1
             if isinstance(notice := self._queue[0], _Connected):
                 retry("readings", partial(self._connected, notice))

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamforecast_connectors.mqtt import filter_pattern
 from streamforecast_connectors.payloads import Decoded, Decoder
@@ -39,6 +39,7 @@ class RoutedMessage(NamedTuple):
 class StreamSetup(NamedTuple):
     settings: StreamSettings
     model: Path | None
+    stored: Mapping[str, Any]  # the settings, as the journal keeps them
 
 
 class _Target(NamedTuple):
@@ -163,7 +164,8 @@ class Router:
         tables = self._tables(stream, topic)
         if (key := tuple(map(id, tables))) not in self._setups:
             model = next((table.model for table in reversed(tables) if table.model), None)
-            self._setups[key] = StreamSetup(self._config.settings(tables), model)
+            settings = self._config.settings(tables)
+            self._setups[key] = StreamSetup(settings, model, settings.stored())
         return self._setups[key]
 
     def _find_named(self, topic: str, stream: str, label: str, listed: bool) -> frozenset[str]:

@@ -70,6 +70,9 @@ class StateFolder:
         except OSError:
             path.unlink(missing_ok=True)  # On a full disk, the journal needs the room more.
             raise
+
+    def sync_snapshots(self) -> None:
+        """Have the names of those that were written survive a power cut."""
         if os.name == "posix":
             directory = os.open(self.snapshots, os.O_RDONLY)
             try:

@@ -23,7 +23,14 @@ class LastKnown(NamedTuple):
 
 
 def store_last_known(journal: Journal, stream: int, known: LastKnown) -> None:
-    journal.query("REPLACE INTO last_known VALUES (?, ?, ?, ?, ?)", stream, *known[:-1], json.dumps(known.renames))
+    """Without a forecast, the one that is stored stays."""
+    renames = json.dumps(known.renames)
+    if known.forecast:
+        journal.query("REPLACE INTO last_known VALUES (?, ?, ?, ?, ?)", stream, *known[:-1], renames)
+    else:
+        statement = """INSERT INTO last_known VALUES (?1, NULL, NULL, ?2, ?3) ON CONFLICT (stream)
+            DO UPDATE SET muted_until = ?2, renames = ?3 WHERE muted_until IS NOT ?2 OR renames != ?3"""
+        journal.query(statement, stream, known.muted_until, renames)
 
 
 def stored_last_known(journal: Journal) -> dict[int, LastKnown]:

@@ -60,6 +60,9 @@ class Dispatcher:
                 may_pass = isinstance(error, OSError | MemoryError) and not isinstance(error, DamagedJournal)
                 self._finish([turn], [Outcome(failure=describe_error(error), may_pass=may_pass)])
                 turns.remove(turn)
+        if not any(runner.sink.wants_forecasts for runner in self._service.sinks):
+            for turn in turns:
+                turn.job.unwanted = True
         self._finish(turns, self._call([turn.job for turn in turns]))
         turns.clear()
 
@@ -82,7 +85,7 @@ class Dispatcher:
 
     def _load(self, stream: Stream) -> Start:
         """Raises ValueError if the stream cannot start."""
-        settings, model = stream.setup
+        settings, model, _ = stream.setup
         announced = self._store.outbox.announced(stream.id, stream.saved)
         if not stream.saved:
             return Start(settings, model=read_model(model) if model else None, announced=announced)
@@ -102,7 +105,7 @@ class Dispatcher:
         if forecasts or alerts:
             for sink in self._service.sinks:
                 sink.put(forecasts)
-            self._health.count("forecasts", len(forecasts))
+        self._health.count("forecasts", len(forecasts) + sum(outcome.unbuilt for outcome in outcomes))
         for turn, outcome in ended:
             if outcome.snapshot:
                 self._service.checkpointer.put(turn.stream, outcome.snapshot)

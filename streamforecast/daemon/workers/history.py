@@ -68,7 +68,7 @@ def read_history(state_dir: Path, name: str) -> StreamHistory:
         while waiting := waiting or list(itertools.islice(later, _ENTRIES_AT_ONCE)):
             entries = until_import(waiting)
             loaded.load(Job(name, loaded.position, entries=entries, past=stored))
-            loaded.take(entries, told=sys.maxsize)
+            loaded.take(entries, told=sys.maxsize, unwanted=True)
             del waiting[: len(entries)]
         append_rows(loaded.chunks, loaded.pipeline.settle())
         blocks = stored + [chunk.block() for chunk in loaded.chunks]

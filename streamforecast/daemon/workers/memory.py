@@ -20,6 +20,7 @@ STREAM_BYTES = 4000  # what the daemon keeps of a stream that is out of memory, 
 SLACK = 0.05  # of the room, which is freed ahead of need
 TURN_SECONDS = 120  # for which a stream waits for room before a busy one must leave, since each swap wears the disk
 
+_CURE = "narrow the topics, forget streams, or raise capacity.memory_mb"
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
@@ -85,20 +86,17 @@ class MemoryBudget:
         self._health.set_problem("memory", f"{text}, and forecasts are late; {_CURE}" if self._busy > room else None)
 
     def _unload(self, streams: list[Stream], now: float, wanted: float, needed: float) -> None:
-        """Free the `wanted` bytes if idle streams have them, and the `needed` ones in any case."""
+        """Free the `wanted` bytes if idle streams have them, and the `needed` ones if any have."""
 
-        def rank(stream: Stream) -> tuple[bool, bool, float]:
+        def rank(stream: Stream) -> tuple[bool, bool, bool, float]:
             """The longest idle first, and of the busy ones those whose next reading is furthest off."""
-            is_idle = stream.is_idle(now)
-            return stream.request < Request.UNLOAD, not is_idle, stream.active_at if is_idle else -stream.interval
+            is_idle, stays = stream.is_idle(now), stream.request < Request.UNLOAD
+            return stays, stream.behind, not is_idle, stream.active_at if is_idle else -stream.interval
 
         leaving, freed = [], 0
-        for stream in sorted((stream for stream in streams if stream.loaded and not stream.behind), key=rank):
-            if freed >= (wanted if stream.is_idle(now) else needed):
+        for stream in sorted((stream for stream in streams if stream.loaded), key=rank):
+            if stream.request < Request.UNLOAD and freed >= (wanted if stream.is_idle(now) else needed):
                 break
             leaving.append(stream)
             freed += stream.size
         self._scheduler.request(leaving, Request.UNLOAD)
-
-
-_CURE = "narrow the topics, forget streams, or raise capacity.memory_mb"

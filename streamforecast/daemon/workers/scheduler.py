@@ -18,8 +18,8 @@ SNAPSHOT_ROWS = 900  # A stream is saved after this many,
 SNAPSHOT_SECONDS = 5.0  # and no more often than this.
 # With more than this in memory, so many snapshots would wear a disk out, and a recovery would take too long.
 FLEET_BYTES = 256 << 20
-CHECKPOINT_ROWS = 300  # A fleet's streams get a checkpoint after this many,
-SNAPSHOT_RATE = 150_000  # and snapshots in turn, of so many bytes a second in all.
+CHECKPOINT_ROWS = 400  # A fleet's streams get a checkpoint after this many,
+SNAPSHOT_RATE = 100_000  # and snapshots in turn, of so many bytes a second in all.
 FRESH_ENTRIES = 100_000  # that wait in memory as well as in the journal
 SUSPENDED_SECONDS = 5.0
 SAVES_AT_ONCE, SAVING_BYTES = 32, 16 << 20  # Either bounds what is on its way to the disk.
@@ -267,7 +267,7 @@ class Scheduler:
             rows = max(outcome.rows, len(job.entries) / _ENTRIES_PER_ROW)
             stream.unsaved_share += rows / (CHECKPOINT_ROWS if self.is_fleet else SNAPSHOT_ROWS)
             stream.unsaved_bytes += sum(entry.size for entry in job.entries)
-            stream.unnoted_rows += len(outcome.forecasts)
+            stream.unnoted_rows += len(outcome.forecasts) + outcome.unbuilt
             if stream.before_fresh < last.id:
                 taken = bisect_right(stream.fresh, last.id, key=attrgetter("id"))
                 del stream.fresh[:taken]

@@ -9,6 +9,7 @@ import traceback
 import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate, chain, filterfalse
 from types import MappingProxyType, SimpleNamespace
@@ -27,7 +28,7 @@ from streamforecast.daemon.storage.rows import Chunk, append_rows, extend_chunks
 from streamforecast.daemon.storage.snapshots import Missed, Snapshot, array_bytes, find_model, take_snapshot
 from streamforecast.model import Forecaster
 from streamforecast.monitor import Alert
-from streamforecast.streams import Block, Pipeline, Result, StreamSettings, alert_message, forecast_json
+from streamforecast.streams import Block, Pipeline, Result, Step, StreamSettings, alert_message, forecast_json
 
 WARM_UP_ROWS = 16  # of those that a model has missed, which it takes one by one
 MOST_GROWTH = 4  # A model that has seen so many times the rows of its snapshot gets a new one.
@@ -55,6 +56,7 @@ class Job:
     start: Start | None = None
     past: list[Block] | None = None  # the stored and imported rows, if they were asked for
     values: float = math.inf  # that a model may relearn in this turn
+    unwanted: bool = False  # No sink takes forecasts, so no message need be built.
     save: bool = False  # make a checkpoint,
     whole: bool = False  # and with it a snapshot in any case
     release: bool = False
@@ -64,6 +66,7 @@ class Outcome(SimpleNamespace):
     """What is not set stays with the class, so that the usual outcome is quick to make and to send."""
 
     forecasts: Sequence[bytes] = ()  # as JSON, which is cheap to send from a worker
+    unbuilt: int = 0  # forecasts that nobody wanted
     alerts: Sequence[tuple[int, dict[str, Any]]] = ()  # each with the entry that caused it
     open_alerts: tuple[Alert, ...] | None = None  # as they stand now, if that is known
     rows: int = 0
@@ -95,21 +98,24 @@ class LoadedStream:
         self.relearned = False
         self._error_values: set[tuple[str, float]] = set()
         self._unreviewed_rows = 0
+        self._unshown: tuple[Step, float] | None = None  # the last step and its entry's time, until it has a message
         self._lengthened: str | None = None
         self._unplanned: list[str] = []
         self._past: list[Block] | None = None
         self._importing = 0  # the entry
         self._in_snapshot: tuple[weakref.ref[Forecaster], object, int] | None = None  # the model, its settings and rows
         self._measured = (-1, 0)  # the rows and the channels that it had then
-        self._loading = self._load(name, start)
+        self._loading: Iterator[int] | None = self._load(name, start)
         self.wants_past = False
 
     def load(self, job: Job) -> bool:
         """Whether it is ready for the job's entries. A model that must relearn takes about `job.values` of its rows."""
         self._past, first = job.past, job.entries[0] if job.entries else None
         if first and first.kind == "import" and first.id != self._importing:
-            self._importing, self._loading = first.id, chain(self._loading, self._relearn(first.id))
-        return all(taken < job.values and not self.wants_past for taken in accumulate(self._loading))
+            self._importing, self._loading = first.id, chain(self._loading or (), self._relearn(first.id))
+        if self._loading and all(taken < job.values and not self.wants_past for taken in accumulate(self._loading)):
+            self._loading = None
+        return not self._loading
 
     def _load(self, name: str, start: Start) -> Iterator[int]:
         model = None
@@ -138,8 +144,8 @@ class LoadedStream:
         width = max((len(block.channels) for block in blocks), default=1)
         yield from (width for _ in self.pipeline.relearn(blocks))
 
-    def take(self, entries: list[JournalEntry], told: int) -> Outcome:
-        pipeline, ticks_work, rows, last, time = self.pipeline, True, 0, None, None
+    def take(self, entries: list[JournalEntry], told: int, unwanted: bool = False) -> Outcome:
+        pipeline, ticks_work, rows = self.pipeline, True, 0
         outcome = Outcome(forecasts=(forecasts := list[bytes]()), chunks=(chunks := list[Chunk]()))
         alerts, errors, unplanned = [], [], list[str]()
         assembler = pipeline.assembler
@@ -154,8 +160,10 @@ class LoadedStream:
                 if result.alerts and not self._announced:
                     alerts += [(entry.id, alert_message(event)) for event in result.alerts]
                 if result.steps:
-                    rows, last, time = rows + len(result.steps), result.steps[-1], entry.time
-                    if entry.id > told:
+                    rows, self._unshown = rows + len(result.steps), (result.steps[-1], entry.time)
+                    if entry.id > told and unwanted:
+                        outcome.unbuilt += len(result.steps)
+                    elif entry.id > told:
                         forecasts += map(forecast_json, result.steps)
             except MemoryError:
                 raise
@@ -174,8 +182,11 @@ class LoadedStream:
             self._add_notes(outcome, unplanned)
         if alerts or errors or unplanned:
             outcome.alerts, outcome.errors, outcome.unplanned = alerts, errors, unplanned
-        # One that went out before a crash is made again, for the page.
-        forecast = forecasts[-1] if forecasts else forecast_json(last) if last else None
+        forecast, time = None, None
+        if self._unshown and not unwanted:  # The page also gets one that went out before a crash.
+            (step, time), self._unshown = self._unshown, None
+            with suppress(Exception):  # It was reported when it first failed.
+                forecast = forecasts[-1] if forecasts else forecast_json(step)
         outcome.last_known = LastKnown(forecast, time, pipeline.muted_until, pipeline.renames)
         outcome.open_alerts = None if self._announced else pipeline.alerts
         outcome.deadline = pipeline.deadline if ticks_work else None
@@ -249,7 +260,7 @@ class LoadedStream:
 
 def _catch_up(model: Forecaster, missed: Missed) -> None:
     """The model gets the rows into its past, which is quick, but learns only from the last few."""
-    steps, rows = missed.steps[:-WARM_UP_ROWS], missed.rows[:-WARM_UP_ROWS]
+    steps, rows = missed.steps[:-WARM_UP_ROWS], missed.rows[:-WARM_UP_ROWS].astype(float)
     if len(steps):
         model.skip(int(steps.max()) + 1 - model.steps)
         model.amend(steps, rows)
@@ -296,13 +307,14 @@ class Worker:
                 return Outcome()
         try:
             if not stream.load(job):
-                return Outcome(ready=False, relearned=not stream.wants_past, wants_past=stream.wants_past)
+                size = _size(job.start.state) if job.start and job.start.state else None  # It will be much as it was.
+                return Outcome(ready=False, relearned=not stream.wants_past, wants_past=stream.wants_past, size=size)
         except MemoryError:
             raise
         except Exception as error:
             self._streams.pop(job.stream, None)
             return Outcome(failure=describe_error(error))
-        outcome = stream.take(job.entries, job.told)
+        outcome = stream.take(job.entries, job.told, job.unwanted and not job.save)
         if stream.relearned:
             outcome.relearned, stream.relearned = True, False
         if job.save:

@@ -10,7 +10,8 @@ LIMITS = {"value": {"high": 5}}
 
 def test_a_window_of_32_loses_nothing_and_is_never_waited_on(make_daemon, make_strict_broker, monkeypatch):
     monkeypatch.setattr(mqtt, "BUSY_RATE", 0)
-    monkeypatch.setattr(mqtt, "LINGER_SECONDS", 3600)  # So one wait behind a full window would be the end.
+    for name in ("LINGER_SECONDS", "MOST_LINGER_SECONDS"):
+        monkeypatch.setattr(mqtt, name, 3600)  # So one wait behind a full window would be the end.
     broker = make_strict_broker(window=32, room=10_000)
     with make_daemon(broker=broker.url, topics="plant/#") as daemon:
         daemon.wait_ready(60)

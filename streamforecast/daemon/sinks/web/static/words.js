@@ -11,7 +11,7 @@ const formats = new Map();
 export const percent = (share) => `${Math.round(share * 100)}%`;
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 export const phrases = (...parts) => parts.filter(Boolean).join(" · ");
-export const scores = ({ skill, coverage }) => skill != null && `skill ${percent(skill)} · coverage ${percent(coverage)}`;
+export const scores = ({ skill, coverage }) => skill != null && `skill ${percent(skill)} over the last value · coverage ${percent(coverage)}`;
 
 /** Four digits, or more for a large number, which may vary only in its last ones. */
 export function number(value) {
