@@ -1,6 +1,6 @@
 """One step of the method."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,8 @@ from streamforecast.model.combine.ranges import NEAR, Ranges
 from streamforecast.model.combine.shrinkage import MedianShrinkage
 from streamforecast.model.experts import Factory
 from streamforecast.model.experts.base import Expert, Setup
+from streamforecast.model.experts.last import repeat_last
+from streamforecast.model.experts.profile import Profile
 from streamforecast.model.forecast import Forecast
 from streamforecast.model.planning.planner import StackedForecast
 from streamforecast.model.planning.stage import SecondStage
@@ -59,12 +61,13 @@ class Engine(Stateful):
         self.drift = Drift(channels)
         self.intervals = Intervals(channels, horizon, settings.level, deviations)
         self.ranges = Ranges(channels, settings.level) if horizon > NEAR else None
-        self.second_stage = SecondStage(settings, self.history, self.signals.channels.kinds, times, not chosen)
         self.error_paths = ErrorPaths(channels, horizon, settings.level)
         self.expected = np.zeros(channels)  # What stands in for a reading that the next row lacks.
         # What a what-if starts from: the newest row, and the first stage's band and weights.
         self.row, self.mean_weights = np.full(len(settings.columns), np.nan), np.zeros(len(experts))
         self.band, self.weights = np.zeros((3, channels, horizon)), np.zeros(self.forecasts.shape, np.float32)
+        kinds = self.signals.channels.kinds
+        self.second_stage = SecondStage(settings, self.history, self.band, kinds, times, not chosen)
         self._readings = np.zeros((3, horizon, channels))
         self._first_stage = Program(self._calls())
         self._other_band = np.zeros_like(self.band)
@@ -81,10 +84,9 @@ class Engine(Stateful):
         self._noted = [array.data for array in noted.values()]
         self._detailed = [expert for expert in self.experts.values() if type(expert).details is not Expert.details]
 
-    def _calls(self) -> Steps:
-        """The first stage: from `row` to `band`, and to the readings that it stands for."""
+    def _preparing(self) -> Steps:
+        """From `row` into the history."""
         history, settings, signals = self.history, self.settings, self.signals
-        forecasts, weights, band = self.forecasts, self.weights, self.band
         if settings.fill != "forecast":
             yield partial(gaps.fill, settings.fill, history, self.expected)
         date_resets = partial(signals.date_resets, self._times.at, settings.period)
@@ -94,6 +96,10 @@ class Engine(Stateful):
             yield partial(gaps.repair, settings.fill, history)
         yield from self.seasons.calls(history)
 
+    def _calls(self) -> Steps:
+        """The first stage: from `row` to `band`, and to the readings that it stands for."""
+        history, forecasts, weights, band = self.history, self.forecasts, self.weights, self.band
+        yield from self._preparing()
         for expert, out in zip(self.experts.values(), forecasts, strict=True):
             compiled = type(expert).step is Expert.step
             yield from expert.calls(history, out) if compiled else [partial(expert.step, history, out)]
@@ -108,7 +114,7 @@ class Engine(Stateful):
         yield call(_sum_up, band[0], weights, self.expected, self.mean_weights)
         if self.ranges:
             yield from self.ranges.limiting(history, band)
-        yield from signals.decoding(band, history, self._readings)
+        yield from self.signals.decoding(band, history, self._readings)
 
     def step(self, plan: Array | None) -> Forecast:
         """Learn from `row`, the channels and the inputs, and forecast what follows."""
@@ -123,7 +129,7 @@ class Engine(Stateful):
 
     def predict(self, plan: Array | None) -> Forecast:
         """The newest forecast, for another plan or else for the same. Nothing that was learned changes."""
-        stacked = self._limited(self.second_stage.what_if(self.band, plan))
+        stacked = self._limited(self.second_stage.what_if(plan))
         self._decode(self.band if stacked is None else stacked.band)
         return self._forecast(stacked)
 
@@ -137,7 +143,7 @@ class Engine(Stateful):
         self._first_stage.run()
         if not self.second_stage.possible:
             return None
-        stacked = self._limited(self.second_stage.step(self.band, self.row[len(self.expected) :], plan))
+        stacked = self._limited(self.second_stage.step(self.row[len(self.expected) :], plan))
         if stacked:
             self._decode(stacked.band)
         return stacked
@@ -193,9 +199,34 @@ class Engine(Stateful):
             self._both_stages(None)
         if not (steps := end - history.steps):
             return
-        history.skip(steps, gaps.outage(history, steps))
-        gaps.fill("previous", history, self.expected)
-        self.seasons.skip(history, steps)
+        self._cross(steps)
+        self._resume(steps)
+
+    def skim(self, steps: Iterable[int], rows: Array) -> int:
+        """Take old rows quickly, only into the history and the profile of the seasons.
+
+        To all else they are an outage. Returns how many held a reading.
+        """
+        history, start, seen = self.history, self.history.steps, 0
+        profile = own.calls(history, self.forecasts[0]) if type(own := self.experts.get("profile")) is Profile else ()
+        program = Program([*self._preparing(), *profile, call(repeat_last, history.view, self.expected[:, None])])
+        for step, self.row[:] in zip(steps, rows, strict=True):
+            if step > history.steps:
+                self._cross(step - history.steps)
+            program.run()
+            seen += self.signals.any_reading.item()
+        self.signals.mark_reported()
+        self._resume(history.steps - start)
+        return seen
+
+    def _cross(self, steps: int) -> None:
+        self.history.skip(steps, gaps.outage(self.history, steps))
+        gaps.fill("previous", self.history, self.expected)
+        self.seasons.skip(self.history, steps)
+
+    def _resume(self, steps: int) -> None:
+        """After steps that the history has taken alone."""
+        history = self.history
         for expert in self.experts.values():
             expert.skip(history, steps)
         self.blend.skip()

@@ -79,15 +79,16 @@ class Forecast:
     step: int = field(repr=False)
 
     def __getattr__(self, name: str) -> Any:
-        details = self.details if "_workings" in vars(self) else {}  # A copy that is being made has none yet.
-        if name in details or name in _BUILT_IN_DETAILS:
-            return details.get(name)
+        behind = vars(self).get("_workings")  # A copy that is being made has none yet.
+        if behind and name in behind.layout.details:
+            return vars(self).setdefault(name, behind.layout.details[name](behind.read(name).copy()))
+        if behind and (name in behind.details or name in _BUILT_IN_DETAILS):
+            return behind.details.get(name)
         raise AttributeError(f"a Forecast has no {name!r}")
 
     @cached_property
     def details(self) -> dict[str, Array]:
-        behind = self._workings
-        return {name: make(behind.read(name).copy()) for name, make in behind.layout.details.items()} | behind.details
+        return {name: getattr(self, name) for name in self._workings.layout.details} | self._workings.details
 
     @property
     def glitch(self) -> Array:

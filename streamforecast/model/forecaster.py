@@ -14,10 +14,10 @@ from streamforecast.core.state import State
 from streamforecast.model.engine import Engine
 from streamforecast.model.experts import DEFAULTS, EXPERTS, Factory, resolve
 from streamforecast.model.forecast import Forecast
-from streamforecast.model.plans import Plan, PlanLog, parse_plan
+from streamforecast.model.plans import Plan, PlanLog, parse_plan, single_precision
 from streamforecast.model.prepare.history import CAPACITY
 from streamforecast.model.prepare.signals import Signals
-from streamforecast.model.rows import Row, RowBuffer, parse, parse_many
+from streamforecast.model.rows import STORED_ROWS, Row, RowBuffer, parse, parse_many
 from streamforecast.model.settings import Bounds, Settings, check_count
 from streamforecast.model.times import StepTimes
 
@@ -93,7 +93,9 @@ class Forecaster:
         # What outlasts the engine of a model with few rows.
         self._signals = Signals(self.channels, self.kinds, self.bounds)
         self._seasons = np.tile([self.settings.season or 0, 0], (len(self.channels), 1))
-        if not set(self._factories) <= set(EXPERTS):  # An expert of the user's own is made once.
+        if not all(
+            isinstance(expert, str) for expert in self.experts or ()
+        ):  # An expert of the user's own is made once.
             self._keep(self._new_engine())
         if start is not None:
             self.set_time(start)
@@ -235,7 +237,8 @@ class Forecaster:
         """Take the rows of a DataFrame or an array, and return the last one's forecast, whose plan is `ahead`.
 
         A DatetimeIndex gives the times, the gaps and, if it is not known, the period. With `planned`, each row's plan
-        is the inputs of the rows after it, as if they had been known in advance.
+        is the inputs of the rows after it, as if they had been known in advance. Rows before the last 8,192 only go
+        to the seasons, and to what is known of glitches and counters.
         """
         from streamforecast.model import tables  # It brings in pandas.
 
@@ -243,20 +246,34 @@ class Forecaster:
         table = tables.read_rows(
             data, self.settings.columns, self.period, self.time, anchor[1].tzinfo if anchor else None
         )
-        last_time = table.times[-1] if table.times else self.time_of(first + len(table.rows) - 1)
+        steps, last = (first + table.steps).tolist(), len(table.rows) - 1
+        last_time = table.times.get(table.steps[last]) or self.time_of(first + last)
         last_plan = parse_plan(tables.by_step(ahead, last_time, table.period, self.horizon), self.inputs, self.horizon)
-        if table.times:
-            StepTimes().set(0, table.times[0], None)  # A zone that cannot be saved is refused before any change.
-            self.set_period(table.period)
-        for index, (step, row) in enumerate(zip(table.steps.tolist(), table.rows, strict=True)):
-            self.skip(first + step - self.steps)
-            if table.times:
-                self.set_time(table.times[index])
-            plan = last_plan if ahead is not None and index == len(table.rows) - 1 else None
+        if table.times and last_time:
+            StepTimes().set(0, last_time, None)  # A zone that cannot be saved is refused before any change.
+            if table.period != self.period:
+                self.set_period(table.period)
+        for step, time in table.times.items():
+            self._times.set(first + step, time, self.period)
+        if skimmed := max(len(steps) - STORED_ROWS, 0):
+            self._keep(engine := self._running())
+            self.steps_seen += engine.skim(steps[:skimmed], table.rows[:skimmed])
+            self._steps = engine.history.steps
+
+        def plan_of(index: int) -> Array | None:
             if planned and self.inputs:
-                plan = tables.later_inputs(table, index, len(self.inputs), self.horizon, last_plan)
-            forecast = self.update(row, plan)
-        return forecast
+                return single_precision(tables.later_inputs(table, index, len(self.inputs), self.horizon, last_plan))
+            return last_plan if ahead is not None and index == last else None
+
+        for index in range(skimmed, last):
+            if steps[index] > self._steps:
+                self.skip(steps[index] - self._steps)
+            engine = self._engine or self._running()
+            engine.row[:] = table.rows[index]
+            engine.learn(plan := plan_of(index))
+            self._store(engine, plan)
+        self.skip(steps[last] - self._steps)
+        return self.update(table.rows[last], plan_of(last))
 
     def predict(self, ahead: Plan = None) -> Forecast:
         """The newest forecast again, or a what-if for another plan. It learns nothing and takes no step."""

@@ -24,7 +24,7 @@ COLOUR, BAND_COLOUR, PAST_COLOUR = "#1f6feb", "rgba(31, 111, 235, 0.2)", "#57606
 class TimedRows(NamedTuple):
     rows: Array
     steps: Array  # Counted from the model's next step.
-    times: Sequence[datetime] | None
+    times: dict[int, datetime]  # By step: of the first row, the last, and any that may be off the beat.
     period: float | None
 
 
@@ -45,7 +45,7 @@ def read_rows(
     rows = frame.to_numpy(float, na_value=np.nan)
     index = frame.index.to_timestamp() if isinstance(frame.index, pd.PeriodIndex) else frame.index
     if not isinstance(index, pd.DatetimeIndex):
-        return TimedRows(rows, np.arange(len(rows)), None, period)
+        return TimedRows(rows, np.arange(len(rows)), {}, period)
     if index.tz is None:
         index = index.tz_localize(zone or UTC, ambiguous="infer")
     index = index.tz_convert(zone or index.tz)
@@ -57,7 +57,12 @@ def read_rows(
             f"the row of {index[even.argmin()]} does not come a whole number of periods after the one before: "
             "sort and resample the frame, and leave out what the model has learned already"
         )
-    return TimedRows(rows, gaps.round().astype(np.int64).cumsum() - 1, list(index.to_pydatetime()), period)
+    steps = gaps.round().astype(np.int64).cumsum() - 1
+    dated = (np.abs(gaps - gaps.round()) * (period or 0) > 1e-7) | (
+        not period or period % DAY == 0 or period % MONTH == 0
+    )
+    dated[[0, -1]] = True
+    return TimedRows(rows, steps, dict(zip(steps[dated].tolist(), index[dated].to_pydatetime(), strict=True)), period)
 
 
 def by_step(plan: Any, time: datetime | None, period: float | None, horizon: int) -> Any:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from streamforecast.core.angles import TURN
 from streamforecast.core.kernel import Array, clip, kernel
 from streamforecast.core.program import Steps, call
 from streamforecast.core.state import Stateful
-from streamforecast.model.prepare.kinds import ANGLE, NEVER, TURN
+from streamforecast.model.prepare.kinds import ANGLE, NEVER
 from streamforecast.model.rows import LARGEST
 from streamforecast.monitor.detectors.base import Measurement
 from streamforecast.monitor.signals import DOUBTFUL, RETRACTED_FROM, WAS_RESET

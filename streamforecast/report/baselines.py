@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from streamforecast.core.angles import TURN
 from streamforecast.core.durations import DAY, MONTH, YEAR
 from streamforecast.core.kernel import Array, allocating_kernel, kernel
-from streamforecast.model.prepare.kinds import ANGLE, TURN
+from streamforecast.model.prepare.kinds import ANGLE
 
 BASELINES = ("last", "typical", "seasonal")
 LAST, TYPICAL, SEASONAL = range(len(BASELINES))

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamforecast.core.angles import TURN
 from streamforecast.core.kernel import Array, kernel
 from streamforecast.model import Forecast
-from streamforecast.model.prepare.kinds import ANGLE, COUNTER, KINDS, TURN
+from streamforecast.model.prepare.kinds import ANGLE, COUNTER, KINDS
 from streamforecast.report.baselines import BASELINES, LAST, Baselines, widened
 from streamforecast.report.screening import ScreenedRow
 

@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVR
 
 from streamforecast import Forecaster
+from streamforecast.model import forecaster
 
 FEW = ["last", "level"]
 WAVE = np.sin(np.arange(200) / 3) + np.random.default_rng(0).normal(0, 0.02, 200)
@@ -106,3 +107,16 @@ def test_a_regressor_that_needs_more_samples_is_fitted_later():
     with pytest.warns(UserWarning, match="tried again later"):
         forecast = Forecaster(["a"], 2, experts=[KNeighborsRegressor(40)]).learn(WAVE[:70])
     assert forecast.point[0, 0] != WAVE[69]
+
+
+def test_learn_skims_the_old_rows_of_a_long_frame_and_keeps_their_long_season(monkeypatch):
+    monkeypatch.setattr(forecaster, "STORED_ROWS", 600)  # So that a day lies mostly among the skimmed rows.
+    day = np.repeat(np.random.default_rng(0).normal(size=720), 4).cumsum()
+    values = np.tile(day - np.linspace(0, day[-1], len(day)), 4)
+    frame = pd.DataFrame({"a": values}, pd.date_range("2026-03-02", periods=len(values), freq="30s", tz="UTC"))
+    model = Forecaster(["a"], experts=["last", "profile"])
+    forecast = model.learn(frame[:-100].drop(frame.index[1000:1010]))
+    assert (forecast.time, model.steps, model.steps_seen) == (frame.index[-101], len(frame) - 100, len(frame) - 110)
+    assert model.row_steps().tolist() == list(range(model.steps - 600, model.steps))
+    truth = values[-100:-88]
+    assert abs(forecast.point[:, 0] - truth).mean() < 0.5 * abs(values[-101] - truth).mean()

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import TRACE, Array, clip, entry_kernel, kernel
+from streamforecast.core.kernel import TRACE, Array, clip, kernel
+from streamforecast.core.program import Cell, Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.learners.knots import between, place_knots
 from streamforecast.model.planning.scaling import CENTRE, UNIT, measure
-from streamforecast.model.planning.timeline import FIRST_INPUT, WHAT_IF, PlannerTimeline
+from streamforecast.model.planning.timeline import FIRST_INPUT, WHAT_IF, Moment, PlannerTimeline
 
 STUDIED = 2048  # Rows from which an input's habits are judged.
 MEMORY, BENEFIT_OF_DOUBT = 1000, 0.02  # Rows for which a plan's record counts, and how much it may be off for free.
@@ -54,8 +55,6 @@ class Inputs(Stateful):
             np.full((horizon + 1, knots.size, inputs, 2), np.nan, np.float32), np.zeros((knots.size, inputs, 6))
         )
         self.expected = np.full(inputs, np.nan)  # For the next row, should it lack a reading.
-        paths = np.empty((3, horizon, inputs), np.float32)
-        self._work = Completion(knots.ahead, knots.places, *np.empty((2, knots.size)), *paths)
 
     def review(self, timeline: PlannerTimeline, day: int) -> None:
         """Choose for each input between its centre, yesterday and last week, by the error half a horizon ahead."""
@@ -75,26 +74,25 @@ class Inputs(Stateful):
                         habits.lag[i], habits.persistence[i], least = lag, kept ** (1 / ahead), error
                         habits.departure[i] = np.sqrt(power / (values.var() + 1e-6))
 
-    def learn(self, readings: Array, step: int) -> None:
+    def scoring(self, readings: Array, step: Cell) -> Steps:
         """Score the plans for this step, and put what was expected in place of the missing readings."""
-        _score(self.habits, self.record, self._knots.ahead, self.expected, readings, step)
+        yield call(_score, self.habits, self.record, self._knots.ahead, self.expected, readings, step)
 
     def skip(self) -> None:
         self.record.pending[:], self.expected[:] = np.nan, np.nan
 
-    def forecast(self, timeline: PlannerTimeline, plan: Array, step: int) -> tuple[Array, Array]:
-        """Values, and the guessed ones' likely errors in standard deviations: (horizon, inputs), until the next call.
-
-        `step` is the present one, or WHAT_IF to remember nothing.
-        """
-        _complete(self.habits, self.record, self._work, timeline.known[timeline.past()], plan, step, self.expected)
-        return self._work.values, self._work.doubt
+    def forecasting(self, timeline: PlannerTimeline, now: Moment, plan: Array, values: Array, doubt: Array) -> Steps:
+        """Write `values`, and the guessed ones' likely errors in standard deviations, both (horizon, inputs)."""
+        knots = self._knots
+        work = Completion(knots.ahead, knots.places, *np.empty((2, knots.size)), np.empty_like(values), values, doubt)
+        yield call(_complete, self.habits, self.record, work, timeline.known, now, plan, self.expected)
 
 
-@entry_kernel
+@kernel
 def _complete(
-    habits: Habits, record: TrackRecord, work: Completion, past: Array, plan: Array, step: int, expected: Array
+    habits: Habits, record: TrackRecord, work: Completion, known: Array, now: Moment, plan: Array, expected: Array
 ) -> None:
+    past, step = known[now.start : now.end], now.step
     for h in range(len(plan)):
         for i in range(plan.shape[1]):
             work.guess[h, i], work.values[h, i] = np.nan, plan[h, i]
@@ -128,7 +126,7 @@ def _fill(habits: Habits, past: Array, values: Array, doubt: Array) -> None:
                 doubt[h, i] = habits.departure[i] * np.sqrt(1 - kept * kept)
 
 
-@entry_kernel
+@kernel
 def _score(habits: Habits, record: TrackRecord, ahead: Array, expected: Array, readings: Array, step: int) -> None:
     """A plan claims that the input will depart from the guess, and the reading is off the plan."""
     for k in range(len(ahead)):

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import TRACE, Array, dot, entry_kernel, kernel
+from streamforecast.core.kernel import TRACE, Array, allocating_kernel, clear, copy, dot, kernel, scratch
+from streamforecast.core.program import Cell, Program, Steps, call
 from streamforecast.core.state import State, Stateful
 from streamforecast.model.planning.scaling import BINARY, CENTRE, HIGH, LOW, UNIT, Standardisation, measure
 from streamforecast.model.planning.terms import CALENDAR, LAGS, SIZE_LAGS, Priors, TermLayout, design, fill_terms
@@ -54,6 +55,15 @@ class Workspace(NamedTuple):
     parts: Array
 
 
+class ResponseView(NamedTuple):
+    layout: TermLayout
+    priors: Priors
+    filters: Filters
+    workspace: Workspace
+    scalings: Array  # Of the inputs, as are the lags.
+    lags: Array
+
+
 class Response(Stateful):
     def __init__(self, channels: int, inputs: int, span: float, day: int, dated: bool) -> None:
         self._design = span, day, dated
@@ -83,10 +93,19 @@ class Response(Stateful):
     def restore(self, state: State) -> None:
         if len(state["lags"]) == len(self.lags):  # Another input moves the terms, and the next review refits.
             super().restore(state)
-            self._priors = design(*self._design, self.scalings[:, BINARY])[1]
+            self._renew_priors()
 
-    def learn(self, timeline: PlannerTimeline, rows: int = 1) -> None:
-        self._go_through(timeline, timeline.past(rows), self.filters.rows.nonzero()[0].copy())
+    def _renew_priors(self) -> None:
+        for own, new in zip(self._priors, design(*self._design, self.scalings[:, BINARY])[1], strict=True):
+            own[:] = new
+
+    def learning(self, timeline: PlannerTimeline, start: Cell, end: Cell, chosen: Array | None = None) -> Steps:
+        """From some rows of the timeline, for the channels that have begun, or those that are not 0 in `chosen`."""
+        chosen = self.filters.rows if chosen is None else chosen
+        yield call(_go_through, self._view(), chosen, timeline.known, timeline.targets, start, end)
+
+    def _view(self) -> ResponseView:
+        return ResponseView(self._layout, self._priors, self.filters, self._scratch, self.scalings, self.lags)
 
     def review(self, timeline: PlannerTimeline) -> None:
         """Fit again, from the timeline, where a channel or an input has outgrown its scaling."""
@@ -95,16 +114,16 @@ class Response(Stateful):
         rescaled = not all(Standardisation(*old).suits(new) for old, new in zip(self.scalings, inputs, strict=True))
         if rescaled:
             self.scalings[:] = inputs
-            self._priors = design(*self._design, self.scalings[:, BINARY])[1]
-        outdated = []
+            self._renew_priors()
+        outdated = np.zeros(len(filters.rows), np.int64)
         for c, targets in enumerate(timeline.targets[:, past]):
             scaling = measure(targets)
             sound = filters.rows[c] and np.all(filters.covariance[c, self._diagonal] > 0)
             if rescaled or not (sound and Standardisation(*filters.scalings[c, PLAIN]).suits(scaling)):
-                outdated += [c] if self._reset(c, targets, scaling) else []
-        if outdated or rescaled:
+                outdated[c] = self._reset(c, targets, scaling)
+        if outdated.any() or rescaled:
             self.lags[:] = 0
-            self._go_through(timeline, past, np.array(outdated, np.int64))
+            Program(self.learning(timeline, past.start, past.stop, outdated)).run()
 
     def _reset(self, channel: int, targets: Array, scaling: Standardisation) -> bool:
         """Start a channel afresh, unless it has never varied."""
@@ -118,50 +137,38 @@ class Response(Stateful):
             filters.covariance[channel, self._diagonal], filters.error[channel] = self._priors.variance, FIRST_ERROR
         return bool(filters.scalings[channel, LOGARITHMIC, UNIT] > 0)
 
-    def _go_through(self, timeline: PlannerTimeline, rows: slice, channels: Array) -> None:
-        for start in range(rows.start, rows.stop, CHUNK):
-            terms = self._terms(timeline.known[start : min(start + CHUNK, rows.stop)], self.lags)
-            _learn(self._layout, self._priors, self.filters, self._scratch, channels, terms, timeline.targets, start)
-
-    def _terms(self, known: Array, lags: Array) -> Array:
-        terms = np.zeros((len(known), self._layout.size), f32)
-        fill_terms(self._layout, self.scalings, known, lags, terms)
-        return terms
-
-    def forecast(self, known: Array, eager: Array, out: Array) -> Array:
+    def forecasting(self, known: Array, eager: Array, out: Array, parts: Array) -> Steps:
         """Write both forms into `out`, and then their mean as moved to meet the newest row: (3, channels, horizon).
 
-        Returns each owner's part, (owners, channels, horizon). What cannot be forecast yet is NaN, and has no parts.
+        `parts` gets each owner's, (owners, channels, horizon). What cannot be forecast yet is NaN, and has no parts.
         Only `eager` channels are forecast at a time of day that they have not seen.
         """
-        parts = np.zeros((self.filters.influence.shape[1], *out.shape[1:]))
-        _forecast(
-            self._layout,
-            self._priors,
-            self.filters,
-            self._scratch,
-            self._terms(known, self.lags.copy()),
-            eager,
-            out,
-            parts,
-        )
-        return parts
+        yield call(_look_ahead, self._view(), known, eager, out, parts)
 
 
-@entry_kernel
-def _learn(
-    layout: TermLayout,
-    priors: Priors,
-    filters: Filters,
-    scratch: Workspace,
-    channels: Array,
-    terms: Array,
-    targets: Array,
-    first: int,
-) -> None:
-    row, gain, goals, parts = scratch
-    for c in channels:
-        for t in range(len(terms)):
+@allocating_kernel
+def _go_through(view: ResponseView, chosen: Array, known: Array, targets: Array, start: int, end: int) -> None:
+    for first in range(start, end, CHUNK):
+        rows = known[first : min(first + CHUNK, end)]
+        terms = np.empty((len(rows), view.layout.size), f32)
+        fill_terms(view.layout, view.scalings, rows, view.lags, terms)
+        _learn(view, chosen, terms, targets, first)
+
+
+@allocating_kernel
+def _look_ahead(view: ResponseView, known: Array, eager: Array, out: Array, parts: Array) -> None:
+    terms, lags = np.empty((len(known), view.layout.size), f32), scratch(view.lags.shape, np.float64)
+    copy(view.lags, lags)
+    fill_terms(view.layout, view.scalings, known, lags, terms)
+    clear(parts)
+    _forecast(view, terms, eager, out, parts)
+
+
+@kernel
+def _learn(view: ResponseView, chosen: Array, terms: Array, targets: Array, first: int) -> None:
+    layout, priors, filters, (row, gain, goals, parts) = view[:4]
+    for c in range(len(chosen)):
+        for t in range(len(terms) if chosen[c] else 0):
             _drift(layout, priors, filters, c)
             filters.rows[c] += 1
             for form in range(len(FORMS)):
@@ -301,18 +308,10 @@ def _share_out(runs: Array, row: Array, typical: Array, weights: Array, parts: A
         parts[owner] += part
 
 
-@entry_kernel
-def _forecast(
-    layout: TermLayout,
-    priors: Priors,
-    filters: Filters,
-    scratch: Workspace,
-    terms: Array,
-    eager: Array,
-    out: Array,
-    parts: Array,
-) -> None:
-    weights, shares = scratch.row, scratch.parts[0]
+@kernel
+def _forecast(view: ResponseView, terms: Array, eager: Array, out: Array, parts: Array) -> None:
+    layout, priors, filters, workspace = view[:4]
+    weights, shares = workspace.row, workspace.parts[0]
     for c in range(out.shape[1]):
         for form in range(len(FORMS)):
             scaling = filters.scalings[c, form]

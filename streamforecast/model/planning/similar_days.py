@@ -4,7 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, entry_kernel, exp_negative, kernel
+from streamforecast.core.kernel import (
+    Array,
+    exp_negative,
+    kernel,
+)
+from streamforecast.core.program import Cell
 from streamforecast.model.planning.response import PLAIN, TREND_DAYS, Filters
 from streamforecast.model.planning.scaling import UNIT
 from streamforecast.model.planning.terms import CALENDAR
@@ -42,8 +47,8 @@ class TimelineView(NamedTuple):
 
     known: Array
     targets: Array
-    start: int
-    end: int
+    start: Cell
+    end: Cell
     scalings: Array
 
 
@@ -54,7 +59,7 @@ def new_search(day: float, horizon: int, inputs: int) -> DaySearch:
     return DaySearch(day, age, rows, unlike, offset, values, losses, apart, np.empty(inputs))
 
 
-@entry_kernel
+@kernel
 def recall(search: DaySearch, past: TimelineView, filters: Filters, ahead: Array, out: Array, spread: Array) -> None:
     """Write the soft weighted median of past days into `out`, (channels, horizon), or NaN where there are none.
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import TRACE, Array, entry_kernel, kernel
+from streamforecast.core.kernel import TRACE, Array, kernel, scratch
+from streamforecast.core.program import Cell, Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.learners.knots import Knots, between
 from streamforecast.model.planning.scaling import TINY
@@ -59,7 +60,6 @@ class Stacking(Stateful):
         )
         self._priors = np.ascontiguousarray((priors / priors.sum(1, keepdims=True)).swapaxes(1, 2))
         shape, members = (channels, len(KINDS_OF_STEP), knots.size), len(MEMBERS)
-        self._scratch = np.empty((1 + members, members))
         self.stack = Stack(
             pending=np.full((channels, knots.horizon + 1, knots.size, members), np.nan),
             kinds=np.zeros((channels, knots.horizon + 1, knots.size), np.int8),
@@ -72,28 +72,23 @@ class Stacking(Stateful):
             weights=np.tile(self._priors, (channels, 1, 1, 1)),
         )
 
-    def learn(self, truth: Array, step: int) -> None:
-        _learn(self.stack, self._priors, self._knots.ahead, self._memory, self._kept, truth, step, self._scratch)
+    def learning(self, truth: Array, step: Cell) -> Steps:
+        yield call(_learn, self.stack, self._priors, self._knots.ahead, self._memory, self._kept, truth, step)
 
     def skip(self) -> None:
         self.stack.pending[:] = np.nan
 
-    def mix(self, members: Array, calendar: Array, point: Array, step: int) -> Array:
-        """Write the mix of `members`, (members, channels, horizon), into `point`, and return their weights.
+    def mixing(self, members: Array, calendar: Array, step: Cell, point: Array, weights: Array) -> Steps:
+        """Write the mix of `members`, (members, channels, horizon), into `point`, and their weights.
 
         Similar days, or else the blend, stand in for a member that is NaN.
-        `step` is the present one, or WHAT_IF to remember nothing.
         """
-        weights, slot = np.empty_like(members), WHAT_IF if step == WHAT_IF else step % self.stack.kinds.shape[1]
-        _mix(self.stack, self._knots.ahead, self._knots.places, members, calendar, slot, point, weights)
-        return weights
+        yield call(_mix, self.stack, self._knots, members, calendar, step, point, weights)
 
 
-@entry_kernel
-def _learn(
-    stack: Stack, priors: Array, ahead: Array, memory: float, kept: float, truth: Array, step: int, scratch: Array
-) -> None:
-    errors, evidence = scratch[0], scratch[1:]
+@kernel
+def _learn(stack: Stack, priors: Array, ahead: Array, memory: float, kept: float, truth: Array, step: int) -> None:
+    errors, evidence = scratch(len(MEMBERS), np.float64), scratch((len(MEMBERS), len(MEMBERS)), np.float64)
     for c in range(len(truth)):
         for i in range(len(errors)):
             stack.failure[c, i] = kept * stack.failure[c, i] + TRACE
@@ -151,10 +146,9 @@ def descend(moments: Array, prior: Array, penalty: float, weights: Array) -> Non
             weights[i], weights[j] = weights[i] + move, weights[j] - move
 
 
-@entry_kernel
-def _mix(
-    stack: Stack, ahead: Array, places: Array, members: Array, calendar: Array, slot: int, point: Array, weights: Array
-) -> None:
+@kernel
+def _mix(stack: Stack, knots: Knots, members: Array, calendar: Array, step: int, point: Array, weights: Array) -> None:
+    ahead, places, slot = knots.ahead, knots.places, step % stack.kinds.shape[1]
     for c in range(len(point)):
         k = 0
         for h in range(len(places)):
@@ -172,7 +166,7 @@ def _mix(
             for i in range(BLEND + 1, len(members) if others < FAINT else 0):
                 weights[i, c, h] = others = change = 0.0
             point[c, h], weights[BLEND, c, h] = blend + change, 1 - others
-            if slot != WHAT_IF and h + 1 == ahead[k]:
+            if step != WHAT_IF and h + 1 == ahead[k]:
                 stack.kinds[c, slot, k] = kind
                 for i in range(len(members)):
                     stack.pending[c, slot, k, i] = members[i, c, h] if heard else np.nan

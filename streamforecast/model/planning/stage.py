@@ -5,7 +5,7 @@ import numpy as np
 from streamforecast.core.kernel import Array
 from streamforecast.core.state import State, Stateful
 from streamforecast.model.planning.planner import Design, Planner, StackedForecast, choose_design
-from streamforecast.model.planning.timeline import FIRST_INPUT, ROWS, WHAT_IF, PlannerTimeline
+from streamforecast.model.planning.timeline import FIRST_INPUT, ROWS, PlannerTimeline
 from streamforecast.model.plans import single_precision
 from streamforecast.model.prepare.calendar import COLUMNS, Calendar
 from streamforecast.model.prepare.history import History
@@ -18,7 +18,10 @@ FIRST_ROWS = 16  # Until then a live stream may only be guessing its period, and
 class SecondStage(Stateful):
     """`wanted` is False where only inputs call for it, as the user has chosen the experts."""
 
-    def __init__(self, settings: Settings, history: History, kinds: Array, times: StepTimes, wanted: bool) -> None:
+    def __init__(
+        self, settings: Settings, history: History, blend: Array, kinds: Array, times: StepTimes, wanted: bool
+    ) -> None:
+        self._blend = blend
         self._history, self._kinds, self._times, self._wanted = history, kinds, times, wanted
         self._calendar = Calendar(settings.holidays)
         self.timeline: PlannerTimeline | None = None
@@ -36,8 +39,8 @@ class SecondStage(Stateful):
     def possible(self) -> bool:
         return self._designs[True] is not None
 
-    def step(self, blend: Array, readings: Array, plan: Array | None) -> StackedForecast | None:
-        """Take the inputs' `readings` for the history's newest row, and improve on the first stage's band."""
+    def step(self, readings: Array, plan: Array | None) -> StackedForecast | None:
+        """Take the inputs' `readings` for the history's newest row, and improve on the first stage's band, `blend`."""
         history, step = self._history, self._history.steps - 1
         design = self._designs[self._times.anchor(step) is not None] if step >= FIRST_ROWS else None
         if design is None and not len(readings):
@@ -48,25 +51,23 @@ class SecondStage(Stateful):
         timeline, calendar = self.timeline, self._describe(step, 1 + len(self.plan))
         readings = single_precision(readings)
         if self.planner:
-            self.planner.inputs.learn(readings, history.steps)
+            readings = self.planner.complete(readings)
         timeline.extend(np.concatenate([calendar[0, :FIRST_INPUT], readings])[None])
         timeline.copy_targets(history, self._kinds)
         if design is None:
             return None
         if self.planner is None or self.planner.design != design:
-            self.planner = Planner(self._settings, design)
+            self.planner = Planner(self._settings, design, timeline, history, self._blend)
             past = self._describe(step + 1 - timeline.count, timeline.count)
             timeline.known[timeline.past(), :FIRST_INPUT] = past[:, :FIRST_INPUT]
-        self.planner.learn(timeline, history)
-        return self.planner.forecast(timeline, history, blend, calendar[1:], self.plan, history.steps)
+        return self.planner.step(calendar, self.plan)
 
-    def what_if(self, blend: Array, plan: Array | None) -> StackedForecast | None:
+    def what_if(self, plan: Array | None) -> StackedForecast | None:
         """The newest forecast again, for another plan or else for the same."""
-        if self.planner is None or self.timeline is None:
+        if self.planner is None:
             return None
-        plan, history = self.plan if plan is None else plan, self._history
-        calendar = self._describe(history.steps - 1, 1 + len(plan))
-        return self.planner.forecast(self.timeline, history, blend, calendar[1:], plan, WHAT_IF)
+        calendar = self._describe(self._history.steps - 1, 1 + len(self.plan))
+        return self.planner.what_if(calendar, self.plan if plan is None else plan)
 
     def skip(self, steps: int) -> None:
         """Follow the history across an outage. Whole weeks of a long one are left out, so the days before it count."""
@@ -81,7 +82,7 @@ class SecondStage(Stateful):
         timeline.extend(known)
         timeline.unbroken = 0
         if self.planner:
-            self.planner.skip(timeline, rows)
+            self.planner.skip(rows)
 
     def amend(self) -> None:
         if self.timeline:
@@ -107,8 +108,8 @@ class SecondStage(Stateful):
     def restore(self, state: State) -> None:
         if state["timeline"]:
             self.timeline = PlannerTimeline(len(self._kinds), self.plan.shape[1])
-        if state["design"]:
-            self.planner = Planner(self._settings, Design(*state["design"]))
+        if state["design"] and self.timeline:
+            self.planner = Planner(self._settings, Design(*state["design"]), self.timeline, self._history, self._blend)
         if self.planner and not state["planner"]["margins"]:  # A first input calls for them, and they begin afresh.
             state = state | {"planner": {name: part for name, part in state["planner"].items() if name != "margins"}}
         super().restore(state)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, entry_kernel, kernel
+from streamforecast.core.kernel import Array, clear, kernel
 from streamforecast.model.planning.scaling import BINARY, CENTRE, HIGH, LOW, UNIT
 from streamforecast.model.planning.timeline import FIRST_INPUT
 from streamforecast.model.prepare.calendar import DAY_OFF, TIME_OF_DAY, WEEKDAY
@@ -90,9 +90,10 @@ def design(span: float, day: int, dated: bool, binary: Array) -> tuple[TermLayou
     return TermLayout(span, fine, residual, level, len(terms), rates), Priors(variance, drift, keep, owner, runs)
 
 
-@entry_kernel
+@kernel
 def fill_terms(layout: TermLayout, scalings: Array, known: Array, lags: Array, terms: Array) -> None:
-    """Write the terms of consecutive steps into zeros, and carry each input's `lags` on through them."""
+    """Write the terms of consecutive steps, and carry each input's `lags` on through them."""
+    clear(terms[: len(known)])
     for t in range(len(known)):
         row, time, at = terms[t], known[t, TIME_OF_DAY], layout.fading + 1
         row[0] = row[1] = row[layout.fading] = 1

@@ -1,8 +1,11 @@
 """The past as the second stage sees it: each step's calendar, inputs and targets, side by side."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamforecast.core.kernel import Array, kernel
+from streamforecast.core.program import Cell
 from streamforecast.core.state import Stateful
 from streamforecast.model.prepare.calendar import UNUSUAL
 from streamforecast.model.prepare.history import History
@@ -12,6 +15,14 @@ ROWS, SLACK = 4400, 128
 FIRST_INPUT = UNUSUAL  # The calendar's columns before that one come first.
 WHAT_IF = -1  # In place of the step, for a forecast that is not to be remembered.
 REVISED = 40  # The history may yet find that one of so many rows was a glitch.
+
+
+class Moment(NamedTuple):
+    """Where the second stage stands, as cells for its kernels."""
+
+    step: Cell  # The present one, or WHAT_IF to remember nothing.
+    start: Cell  # The timeline's rows in use.
+    end: Cell
 
 
 class PlannerTimeline(Stateful):

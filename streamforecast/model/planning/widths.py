@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, entry_kernel, kernel
+from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.program import Cell, Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.learners.knots import Knots, between
 from streamforecast.model.planning.stacking import BLEND, SIMILAR_DAYS
@@ -93,20 +94,21 @@ class Margins(Stateful):
             profile=np.tile([1.0, 0.0], (channels, BINS, 1)),
         )
 
-    def learn(self, truth: Array, time_of_day: float, step: int) -> None:
-        _learn(self._rules, self.widths, truth, int(time_of_day * BINS) % BINS, step)
+    def learning(self, truth: Array, calendar: Array, step: Cell) -> Steps:
+        """`calendar` describes the present step."""
+        yield call(_learn, self._rules, self.widths, truth, calendar, step)
 
     def skip(self) -> None:
         self.widths.issued[:] = np.nan
 
-    def surround(self, situation: Situation, band: Array, step: int) -> None:
-        """Write the bounds around `band[0]`. `step` is the present one, or WHAT_IF to remember nothing."""
-        slot = WHAT_IF if step == WHAT_IF else step % self.widths.issued.shape[1]
-        _surround(self._rules, self.widths, situation, band, slot)
+    def surrounding(self, situation: Situation, band: Array, step: Cell) -> Steps:
+        """Write the bounds around `band[0]`."""
+        yield call(_surround, self._rules, self.widths, situation, band, step)
 
 
-@entry_kernel
-def _learn(rules: WidthRules, widths: Widths, truth: Array, hour: int, step: int) -> None:
+@kernel
+def _learn(rules: WidthRules, widths: Widths, truth: Array, calendar: Array, step: int) -> None:
+    hour = int(float(calendar[TIME_OF_DAY]) * BINS) % BINS
     boldness = np.sqrt(max(0.05 / rules.miss, 1.0))
     for c in range(len(truth)):
         for k in range(len(rules.ahead)):
@@ -176,16 +178,16 @@ def _note(rules: WidthRules, widths: Widths, now: Situation, band: Array) -> Non
                 means[hint] += rate * (value + 1e-120 - means[hint])
 
 
-@entry_kernel
-def _surround(rules: WidthRules, widths: Widths, now: Situation, band: Array, slot: int) -> None:
-    hints, gains, units = rules.hints, rules.gains, rules.units
-    if slot != WHAT_IF:
+@kernel
+def _surround(rules: WidthRules, widths: Widths, now: Situation, band: Array, step: int) -> None:
+    hints, gains, units, slot = rules.hints, rules.gains, rules.units, step % widths.issued.shape[1]
+    if step != WHAT_IF:
         _note(rules, widths, now, band)
     for c in range(band.shape[1]):
         _gains(rules, widths, c, now.calm[c], gains, units)
         k = 0
         for h in range(len(rules.places)):
-            place, point, issuing = rules.places[h], band[0, c, h], slot != WHAT_IF and h + 1 == rules.ahead[k]
+            place, point, issuing = rules.places[h], band[0, c, h], step != WHAT_IF and h + 1 == rules.ahead[k]
             _hints(widths, now, point, c, h, hints)
             unit, usual_doubt = between(units, place), between(widths.means[c, :, HINTS], place)
             extra = min(_doubt(now, c, h) / (unit + 1e-300), 1e3) ** 2 - min(usual_doubt / (unit + 1e-300), 1e3) ** 2

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamforecast.core.angles import TURN
 from streamforecast.core.kernel import Array, clip, kernel
 from streamforecast.model.prepare.error_values import (
     is_code,
@@ -17,7 +18,7 @@ from streamforecast.model.prepare.error_values import (
     remember,
     sightings,
 )
-from streamforecast.model.prepare.kinds import ANGLE, COUNTER, LONGEST_DOUBT, NEVER, RATE, TURN, Verdicts
+from streamforecast.model.prepare.kinds import ANGLE, COUNTER, LONGEST_DOUBT, NEVER, RATE, Verdicts
 from streamforecast.model.rows import LARGEST
 
 JUMP, KNOWN_JUMP = 20.0, 5.0  # In typical steps: what is far for any value, and for one already under suspicion.

@@ -7,7 +7,6 @@ from streamforecast.core.kernel import Array
 KINDS = ("gauge", "counter", "rate", "angle", "state")
 GAUGE, COUNTER, RATE, ANGLE, STATE = range(len(KINDS))
 
-TURN = 360.0
 LONGEST_DOUBT = 32  # Steps within which a doubtful reading is found to be real or a glitch.
 NEVER = -1  # In place of a step.
 

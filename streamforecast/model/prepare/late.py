@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from streamforecast.core.angles import TURN
 from streamforecast.core.kernel import Array
 from streamforecast.model.prepare.history import CAPACITY, History
-from streamforecast.model.prepare.kinds import ANGLE, COUNTER, RATE, STATE, TURN
+from streamforecast.model.prepare.kinds import ANGLE, COUNTER, RATE, STATE
 
 
 def amend(

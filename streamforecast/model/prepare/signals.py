@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamforecast.core.angles import TURN
 from streamforecast.core.kernel import Array, kernel
 from streamforecast.core.program import Steps, call
 from streamforecast.core.state import Stateful
@@ -14,7 +15,7 @@ from streamforecast.model.prepare import error_values, late, sleep
 from streamforecast.model.prepare.counters import Counters, count, counts_like_one, new_counters
 from streamforecast.model.prepare.glitches import Screen, new_screen, screen_row
 from streamforecast.model.prepare.history import History
-from streamforecast.model.prepare.kinds import ANGLE, COUNTER, GAUGE, KINDS, NEVER, RATE, STATE, TURN, Verdicts
+from streamforecast.model.prepare.kinds import ANGLE, COUNTER, GAUGE, KINDS, NEVER, RATE, STATE, Verdicts
 from streamforecast.model.prepare.resets import follow_calendar
 from streamforecast.model.prepare.sleep import (
     has_habit,
