@@ -2,8 +2,9 @@
 
 import math
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from numbers import Real
+from typing import Any, cast
 
 from dateutil.relativedelta import relativedelta
 
@@ -53,4 +54,5 @@ def advance(start: datetime, period: float, steps: int) -> datetime:
         return start + relativedelta(months=steps * round(period / MONTH), day=month_end)
     if period % DAY == 0:
         return start + timedelta(seconds=steps * period)
-    return (start.astimezone(UTC) + timedelta(seconds=steps * period)).astimezone(start.tzinfo)
+    zone: Any = start.tzinfo
+    return cast(datetime, zone.fromutc(start + (timedelta(seconds=steps * period) - zone.utcoffset(start))))

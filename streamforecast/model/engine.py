@@ -28,7 +28,7 @@ from streamforecast.model.prepare.seasons import Seasons
 from streamforecast.model.prepare.signals import Signals
 from streamforecast.model.settings import Settings
 from streamforecast.model.times import StepTimes
-from streamforecast.model.workings import Layout, Workings, lay_out
+from streamforecast.model.workings import Workings, WorkingsLayout, lay_out
 
 SHORT_OUTAGE = 4  # Crossed row by row, so that a feed that often drops a reading still has its forecasts scored.
 LONGEST_NIGHT = 2048  # So is this much of a night through which a channel rests, so that its dusk is learned.
@@ -80,7 +80,7 @@ class Engine(Stateful):
             "offset": self.signals.channels.offset, "shift": self.signals.channels.shift,
             **{name: array for name, (array, _) in shown.items()}, "weights": self.weights,
         }  # fmt: skip
-        self._layout = Layout(tuple(experts), lay_out(noted), {name: make for name, (_, make) in shown.items()})
+        self._layout = WorkingsLayout(tuple(experts), lay_out(noted), {name: make for name, (_, make) in shown.items()})
         self._noted = [array.data for array in noted.values()]
         self._detailed = [expert for expert in self.experts.values() if type(expert).details is not Expert.details]
 

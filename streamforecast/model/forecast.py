@@ -247,7 +247,7 @@ class Forecast:
         """Each expert's own forecast, (horizon, channels), before bounds and resets are applied."""
         behind, unstarted = self._workings, 0 * self.point  # NaN for a channel that has had no value.
         forecasts, offset = behind.read("forecasts"), behind.read("offset") - behind.read("shift")
-        return {name: forecasts[e].T - offset + unstarted for e, name in enumerate(behind.layout.names)}
+        return dict(zip(behind.layout.names, forecasts.swapaxes(1, 2) - (offset - unstarted), strict=True))
 
     @property
     def mean_weights(self) -> dict[str, float]:

@@ -25,7 +25,7 @@ Period = float | str | timedelta | None
 
 MAX_SKIP = 10**15
 FEW_ROWS = 3  # A model with no more keeps only these, so that streams that never come back take no room.
-LEARNED_VERSION = 6  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
+LEARNED_VERSION = 7  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
 
 
 class Forecaster:
@@ -255,10 +255,8 @@ class Forecaster:
                 self.set_period(table.period)
         for step, time in table.times.items():
             self._times.set(first + step, time, self.period)
-        if skimmed := max(len(steps) - STORED_ROWS, 0):
-            self._keep(engine := self._running())
-            self.steps_seen += engine.skim(steps[:skimmed], table.rows[:skimmed])
-            self._steps = engine.history.steps
+        skimmed = max(len(steps) - STORED_ROWS, 0)
+        self.skim(steps[:skimmed], table.rows[:skimmed])
 
         def plan_of(index: int) -> Array | None:
             if planned and self.inputs:
@@ -274,6 +272,13 @@ class Forecaster:
             self._store(engine, plan)
         self.skip(steps[last] - self._steps)
         return self.update(table.rows[last], plan_of(last))
+
+    def skim(self, steps: Sequence[int], rows: Array) -> None:
+        """Take rows, at their rising steps, as `learn` takes those before the last 8,192. They are not stored."""
+        if len(steps):
+            self._keep(engine := self._running())
+            self.steps_seen += engine.skim(steps, rows)
+            self._steps = engine.history.steps
 
     def predict(self, ahead: Plan = None) -> Forecast:
         """The newest forecast again, or a what-if for another plan. It learns nothing and takes no step."""

@@ -40,7 +40,7 @@ def parse(row: Any, channels: tuple[str, ...]) -> Array:
 
 
 def parse_many(rows: Any, channels: tuple[str, ...]) -> Array:
-    if type(rows) is np.ndarray and rows.dtype is _FLOAT and rows.shape[1:] == (len(channels),):
+    if type(rows) is np.ndarray and rows.dtype == _FLOAT and rows.shape[1:] == (len(channels),):
         return rows
     return np.array([parse(row, channels) for row in rows]).reshape(-1, len(channels))
 

@@ -12,7 +12,7 @@ from streamforecast.model.planning.planner import StackedForecast
 from streamforecast.model.settings import Settings
 
 
-class Layout(NamedTuple):
+class WorkingsLayout(NamedTuple):
     """What all the workings of one model share."""
 
     names: tuple[str, ...]  # Of the experts.
@@ -30,7 +30,7 @@ def lay_out(arrays: Mapping[str, Array]) -> dict[str, tuple[tuple[int, ...], np.
 class Workings(NamedTuple):
     settings: Settings
     anchor: tuple[int, datetime] | None
-    layout: Layout
+    layout: WorkingsLayout
     noted: bytes
     shape: ErrorShape
     stacked: StackedForecast | None

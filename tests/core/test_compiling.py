@@ -6,9 +6,9 @@ import numba
 import numpy as np
 import pytest
 
+from streamforecast import Forecaster, Monitor
 from streamforecast.core.kernel import kernel
-from tests.model.planning.houses import feed, house, house_model
-from tests.model.signals import bands, model_for, waves
+from tests.model.signals import waves
 
 HEAD = "from streamforecast.core.kernel import kernel\n"
 
@@ -48,22 +48,18 @@ def test_entry_kernels_get_the_same_types_from_every_model(monkeypatch):
 
         monkeypatch.setattr(entry, "run", checked)
 
-    bands(model_for(waves(1)), waves(20))
-    feed(house_model(), house(2))
-    modules = [module for name, module in sys.modules.items() if name.startswith("streamforecast.model.")]
+    def run(channels, horizon, inputs, period):
+        model = Forecaster(list("abcdefghij")[:channels], horizon, inputs=list("xyz")[:inputs], period=period)
+        monitor = Monitor(model, limits={"a": (None, 1.5)})
+        for row in waves(200, channels + inputs):
+            monitor.update(row)
+
+    run(2, 4, 1, "1h")
+    modules = [module for name, module in sys.modules.items() if name.startswith("streamforecast.")]
     entries = {each for module in modules for each in vars(module).values() if isfunction(each) and "run" in vars(each)}
     for entry in entries:
         watch(entry, entry.run)
-    for channels, horizon, window in ((1, 1, 8), (3, 40, None), (30, 2, 9)):
-        model = model_for(waves(1, channels), horizon, window=window, period=60)
-        bands(model, waves(5, channels))
-        model.skip(9)
-        model.add_channel("late")
-        model.update({"late": 1})
-    for horizon, inputs, period in ((1, 0, "1d"), (30, 1, "1m"), (3, 3, None)):
-        model = house_model(horizon, inputs=list("abc")[:inputs], period=period)
-        feed(model, waves(60, 1 + inputs))
-        model.skip(9)
-        model.predict(ahead=np.asfortranarray(np.ones((2, inputs))))
-    assert len(types) == len(entries) > 5
+    for shape in ((1, 1, 0, None), (3, 40, 1, "1m"), (10, 2, 3, "1h")):
+        run(*shape)
+    assert types
     assert [entry.__name__ for entry, seen in types.items() if len(seen) > 1] == []

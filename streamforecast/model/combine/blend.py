@@ -73,27 +73,33 @@ def _score(past: HistoryView, state: BlendState, knots: Knots) -> None:
     state.unbroken[0] += 1
     regret, variance, ratio, origins = state.regret, state.variance, state.error_ratio, state.origins
     usual, recent, experts = state.disagreement, state.recent_error, ratio.shape[1]
-    for a in range(len(ahead)):
-        slot = (past.steps - ahead[a]) % origins.shape[1]
-        for c in range(len(origins)):
-            if not past.measured[c, past.end - 1] or ahead[a] > min(unbroken, past.age[c] - 1):
-                continue
+    gains = scratch((len(ahead), experts), np.float64)
+    for c in range(len(origins)):
+        if not past.measured[c, past.end - 1]:
+            continue
+        keep, known = DRIFT_DISCOUNT if past.drifting[c] else DISCOUNT, 0
+        while known < len(ahead) and ahead[known] <= min(unbroken, past.age[c] - 1):
+            a, known = known, known + 1
+            slot = (past.steps - ahead[a]) % origins.shape[1]
             said = state.pending[c, slot, a]
             truth = clip((past.values[c, past.end - 1] - origins[c, slot, 0]) / origins[c, slot, 1], LARGEST_CHANGE)
-            blend, apart, memory = said[experts], 1e-9, min(past.age[c] - ahead[a], DISAGREEMENT_MEMORY)
+            blend, apart, memory = said[experts], f32(0), min(past.age[c] - ahead[a], DISAGREEMENT_MEMORY)
             for e in range(experts):
-                apart += abs(said[e] - blend) / experts
-            usual[c, a] += (min(apart, 10 * usual[c, a] + 0.1) - usual[c, a]) / memory
-            error, slope = abs(blend - truth), np.sign(blend - truth) / max(usual[c, a], apart / LARGEST_GAIN)
+                apart += abs(said[e] - blend)
+            distance = 1e-9 + apart / experts
+            usual[c, a] += (min(distance, 10 * usual[c, a] + 0.1) - usual[c, a]) / memory
+            error, slope = abs(blend - truth), np.sign(blend - truth) / max(usual[c, a], distance / LARGEST_GAIN)
             recent[c, a] += RECENT_RATE * (min(error, 30 * recent[c, a] + 1) + 1e-4 - recent[c, a])
-            keep, per_error = DRIFT_DISCOUNT if past.drifting[c] else DISCOUNT, 2 / (error + recent[c, a])
+            per_error = 2 / (error + recent[c, a])
             for e in range(experts):
-                gain, latest = slope * (blend - said[e]), min(abs(said[e] - truth) * per_error, WORST_RATIO)
-                variance[c, a, e] = keep * variance[c, a, e] + gain * gain + 1e-9
-                regret[c, a, e] = max(keep * regret[c, a, e] + gain, -np.sqrt(variance[c, a, e]))
+                gains[a, e], latest = slope * (blend - said[e]), min(abs(said[e] - truth) * per_error, WORST_RATIO)
                 ratio[c, e] += RECENT_RATE / len(ahead) * (latest + 1e-9 - ratio[c, e])
             state.errors[c, 0] += min(error, LARGEST_SUMMED)
             state.errors[c, 1] += min(abs(truth), LARGEST_SUMMED)
+        gain, regrets, variances = gains.flat, regret[c].flat, variance[c].flat
+        for i in range(known * experts):  # On its own, so that the roots vectorise.
+            variances[i] = keep * variances[i] + gain[i] * gain[i] + 1e-9
+            regrets[i] = max(keep * regrets[i] + gain[i], -np.sqrt(variances[i]))
 
 
 @kernel

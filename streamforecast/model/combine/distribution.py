@@ -23,11 +23,12 @@ SCORES = np.linspace(0, 4.5, 46)  # Where the shape is tabulated, in standard de
 class ErrorShape:
     """Past forecasts' `errors`, each over the width on its side, and those `widths`: (channels, paths, horizon).
 
-    A width is 0 where there was no error. `limits` are each channel's lowest and highest reading. None of them change.
+    Widths are in each path's `units`, and 0 where there was no error. `limits` are each channel's lowest and highest
+    reading. None of them change.
     """
 
-    def __init__(self, errors: Array, widths: Array, limits: Array, level: float) -> None:
-        self._past, self.limits, self.level = (errors, widths), limits, level
+    def __init__(self, errors: Array, widths: Array, units: Array, limits: Array, level: float) -> None:
+        self._past, self.limits, self.level = (errors, widths, units), limits, level
 
     @cached_property
     def errors(self) -> Array:
@@ -35,7 +36,8 @@ class ErrorShape:
 
     @cached_property
     def widths(self) -> Array:
-        return self._past[1].astype(np.float32)
+        _, widths, units = self._past
+        return np.asarray(widths * (units / (units.max(1, keepdims=True) + 1e-300)).astype(np.float32)[..., None])
 
     def values(self, band: Array, scores: Array) -> Array:
         """What normal `scores`, (n, steps, channels), stand for around a point, lower and upper."""
@@ -164,7 +166,7 @@ class ErrorPaths(Stateful):
         self._level, self.stride = level, horizon + 1
         paths = min(max(SAMPLES // horizon, FEWEST_PATHS), MOST_PATHS)
         self.errors, self.widths = np.zeros((2, channels, paths, horizon), np.float16)
-        self.unit, self.limits = np.zeros(channels), np.tile([-np.inf, np.inf], (channels, 1))
+        self.units, self.limits = np.zeros((channels, paths)), np.tile([-np.inf, np.inf], (channels, 1))
         self.followed = np.full((3, channels, horizon), np.nan)  # The point, and the widths below and above it.
         self.due = self.count = 0
         self._publish()
@@ -185,14 +187,11 @@ class ErrorPaths(Stateful):
         known = measured[:, rows] & (widths > 0)
         if known.any():
             widths = np.where(known, widths, 0)
-            unit = np.maximum(self.unit * self.widths.max((1, 2)), widths.max(1)) + 1e-300  # Keeps them within float16.
             place, self.count = self.count % self.errors.shape[1], self.count + 1
-            widths_before = self.widths * np.minimum(self.unit / unit, 1e30)[:, None, None]
-            self.errors, self.widths, self.unit = self.errors.copy(), widths_before.astype(np.float16), unit
-            self.errors[:, place] = np.where(known, np.clip(errors, -FURTHEST * widths, FURTHEST * widths), 0) / (
-                widths + 1e-300
-            )
-            self.widths[:, place] = widths / self.unit[:, None]
+            self.errors, self.widths, self.units = self.errors.copy(), self.widths.copy(), self.units.copy()
+            clipped = np.where(known, np.clip(errors, -FURTHEST * widths, FURTHEST * widths), 0)
+            self.errors[:, place], self.units[:, place] = clipped / (widths + 1e-300), widths.max(1)
+            self.widths[:, place] = widths / (self.units[:, place, None] + 1e-300)  # So they are within float16.
 
     def skip(self) -> None:
         self.followed[:], self.due = np.nan, 0
@@ -202,4 +201,4 @@ class ErrorPaths(Stateful):
         self._publish()
 
     def _publish(self) -> None:
-        self.shape = ErrorShape(self.errors, self.widths, self.limits, self._level)
+        self.shape = ErrorShape(self.errors, self.widths, self.units, self.limits, self._level)

@@ -24,6 +24,7 @@ from streamforecast.model.learners.context_features import UPRIGHT
 from streamforecast.model.learners.knots import Knots, between, place_knots
 from streamforecast.model.learners.perceptron import Perceptron, new_perceptron, predict
 from streamforecast.model.learners.replay_buffer import (
+    BatchRate,
     ReplayBuffer,
     Sample,
     new_replay_buffer,
@@ -42,7 +43,7 @@ NEAREST_HINT, FURTHEST_HINT = -2.0, 30.0
 RANGE_ROWS = (32, 256)  # Rows in the recent ranges.
 EDGE_DEVIATIONS = 4.0  # An expert's edge is this many of its deviations from its forecast.
 VOLATILITY = -4  # Its logarithm's place among the inputs. The recent errors come before it.
-DRAWS = 4
+BATCH_RATE = BatchRate(draws=4, fewest_rows=2)
 HEAVIEST_SAMPLE = 4.0
 PARTS, PART_EDGES = 3, (0, 1, 3, 6)  # The inputs sum up the near, middle and far knots: a sixth, a third and a half.
 
@@ -67,7 +68,7 @@ class Intervals(Stateful):
         count, hints, miss = knots.size, len(deviations) + len(RANGE_ROWS), (1 - level) / 2
         summary = PARTS * (1 + hints)
         self.buffer = new_replay_buffer(channels, knots, summary + 2, summary + len(MEMORIES) + 4, 2 * hints * count)
-        self.network = new_perceptron(channels, self.buffer.inputs, 2 * (CONTROLS + 1 + hints), decay=0.3)
+        self.network = new_perceptron(channels, self.buffer.inputs, 2 * (CONTROLS + 1 + hints), decay=0.4)
         self.calibration = new_calibration(channels, knots)
         self.widths = np.zeros((channels, 2, count))
         controls = np.linspace(0, 1, count, dtype=f32) ** f32(2 / 3) * f32(CONTROLS - 1)
@@ -198,7 +199,7 @@ def _soften(raw: Single) -> tuple[float, float]:
 
 @kernel
 def _train(past: HistoryView, buffer: ReplayBuffer, network: Perceptron, model: WidthModel) -> None:
-    train(past, buffer, network, DRAWS, _slopes, model)
+    train(past, buffer, network, BATCH_RATE, _slopes, model)
 
 
 @kernel

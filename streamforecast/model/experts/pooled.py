@@ -18,6 +18,7 @@ from streamforecast.model.learners.context_features import UPRIGHT
 from streamforecast.model.learners.knots import Knots, between, place_knots
 from streamforecast.model.learners.perceptron import Perceptron, new_perceptron, predict
 from streamforecast.model.learners.replay_buffer import (
+    BatchRate,
     ReplayBuffer,
     Sample,
     new_replay_buffer,
@@ -33,7 +34,7 @@ ADVISERS = len(ADVISER_NAMES)
 SHOWN_AT = (0, 2, 5, 9, 14)  # The network sees advice at these fourteenths of the way through the knots.
 ADVICE_GATE = 0.3  # How far a unit of output moves an adviser's share.
 LOSS_SHARPNESS = 20.0  # The absolute error is rounded off within the inverse of this.
-DRAWS = 8
+BATCH_RATE = BatchRate(draws=8, fewest_rows=1)
 MOST_WEIGHT = 3.0  # Of a sample.
 TARGET_SIZE_MEMORY, LARGEST_OUTCOME = 300, 6.0
 PRIOR_SAMPLES, LEAST_SIZE, MOST_SIZE = 6, 0.01, 1000.0  # What the first guess at a size counts for, and its bounds.
@@ -46,7 +47,7 @@ class Pooled(Expert):
         super().__init__(setup)
         self._knots = knots = place_knots(setup.horizon)
         self.buffer = new_replay_buffer(setup.channels, knots, ADVISERS * len(SHOWN_AT), 0, ADVISERS * knots.size + 1)
-        self.network = new_perceptron(setup.channels, self.buffer.inputs, knots.size + 2 * ADVISERS, decay=0.2)
+        self.network = new_perceptron(setup.channels, self.buffer.inputs, knots.size + 2 * ADVISERS, decay=0.15)
         self.size = np.tile(np.sqrt(knots.ahead / 8), (setup.channels, 1))  # Of a typical change, in swings.
         self._advice = np.zeros((ADVISERS, setup.channels, setup.horizon))
         self._copies: list[tuple[Array, Array]] = []
@@ -109,7 +110,7 @@ def _share(outputs: Array, adviser: int, far: Single) -> Single:
 
 @kernel
 def _train(past: HistoryView, buffer: ReplayBuffer, network: Perceptron, knots: int) -> None:
-    train(past, buffer, network, DRAWS, _slopes, knots)
+    train(past, buffer, network, BATCH_RATE, _slopes, knots)
 
 
 @kernel

@@ -27,9 +27,10 @@ from streamforecast.model.prepare.history import FARTHEST, HistoryView
 
 f32 = np.float32
 # A channel keeps its newest samples, beside those that still wait for targets, and one from each older run of rows.
-NEWEST, RUNS, RUN = 1024, 256, 2
+NEWEST, RUNS, RUN = 96, 288, 4
 REPLAYED_IN_DRIFT = 96
 FLIPPED_SHARE = 0.2
+NOISE = np.random.default_rng(0).normal(0, 0.1, 1024).astype(f32)  # For the inputs, so no sample is learned by heart.
 QUANTA = 16  # A stored number is one byte, finest near zero: its signed square root in sixteenths.
 NO_TARGET = -128
 STILL_ROWS = 512  # A channel that has been still this long has nothing more to teach, and would crowd out what it had.
@@ -46,6 +47,11 @@ class Sample(NamedTuple):
     volatility: Array  # By what factor each channel moves more than usual.
     outcomes: Array  # The earlier samples' targets that this row has settled; NaN for none.
     rows: Array  # The context features, and after `store_sample` all the columns but the targets.
+
+
+class BatchRate(NamedTuple):
+    draws: int  # How often a sample is drawn, on average,
+    fewest_rows: int  # unless a wide stream would then have batches closer together than this.
 
 
 class ReplayBuffer(NamedTuple):
@@ -73,27 +79,37 @@ def new_replay_buffer(channels: int, knots: Knots, odd: int, even: int, extras: 
 
 @kernel
 def train(
-    past: HistoryView, buffer: ReplayBuffer, network: Perceptron, draws: int, loss: Callable[..., None], settings: Any
+    past: HistoryView,
+    buffer: ReplayBuffer,
+    network: Perceptron,
+    rate: BatchRate,
+    loss: Callable[..., None],
+    settings: Any,
 ) -> None:
-    """Train on a batch, if one is due. A sample is drawn `draws` times, or fewer in a wide stream.
+    """Train on a batch, if one is due. Its samples come from all channels.
 
     The kernel `loss(settings, outputs, batch, slopes)` adds its slope in each output to `slopes`, which are zero.
     """
     started = 0
     for c in range(len(past.age)):
         started += past.age[c] > 0
-    every = max(MINI_BATCH // (draws * max(started, 1)), 1)
+    every = max(MINI_BATCH // (rate.draws * max(started, 1)), rate.fewest_rows)
     if buffer.rows[0] % every != every // 2:  # Networks with other intervals then train on other rows.
         return
     batch, channels = scratch((MINI_BATCH, buffer.stored.shape[2]), f32), scratch(MINI_BATCH, np.int64)
-    inputs, hidden = scratch((MINI_BATCH, network.inputs), f32), scratch((2, MINI_BATCH, WIDTH), f32)
+    inputs, squashed = scratch((MINI_BATCH, network.inputs), f32), scratch((MINI_BATCH, network.inputs), f32)
+    hidden = scratch((2, MINI_BATCH, WIDTH), f32)
     outputs, slopes = scratch((MINI_BATCH, network.outputs), f32), scratch((MINI_BATCH, network.outputs), f32)
     gradient = scratch(network.weights.shape, f32)
     draw(past, buffer, batch, channels)
-    forward(network.weights, batch, channels, inputs, hidden, outputs)
+    for b in range(MINI_BATCH):
+        noise = NOISE[int(_uniform(buffer.rows[0] << 32 | b) * (len(NOISE) - network.inputs)) :]
+        for i in range(network.inputs):
+            inputs[b, i] = batch[b, i] + noise[i]
+    forward(network.weights, inputs, channels, squashed, hidden, outputs)
     clear(slopes)
     loss(settings, outputs, batch, slopes)
-    backward(network.weights, inputs, channels, hidden, slopes, gradient)
+    backward(network.weights, squashed, channels, hidden, slopes, gradient)
     descend(network, gradient)
 
 

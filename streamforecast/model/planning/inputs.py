@@ -9,7 +9,7 @@ from streamforecast.core.program import Cell, Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.learners.knots import between, place_knots
 from streamforecast.model.planning.scaling import CENTRE, UNIT, measure
-from streamforecast.model.planning.timeline import FIRST_INPUT, WHAT_IF, Moment, PlannerTimeline
+from streamforecast.model.planning.timeline import FIRST_INPUT, WHAT_IF, PlannerClock, PlannerTimeline
 
 STUDIED = 2048  # Rows from which an input's habits are judged.
 MEMORY, BENEFIT_OF_DOUBT = 1000, 0.02  # Rows for which a plan's record counts, and how much it may be off for free.
@@ -81,16 +81,19 @@ class Inputs(Stateful):
     def skip(self) -> None:
         self.record.pending[:], self.expected[:] = np.nan, np.nan
 
-    def forecasting(self, timeline: PlannerTimeline, now: Moment, plan: Array, values: Array, doubt: Array) -> Steps:
+    def forecasting(
+        self, timeline: PlannerTimeline, now: PlannerClock, plan: Array, values: Array, doubt: Array
+    ) -> Steps:
         """Write `values`, and the guessed ones' likely errors in standard deviations, both (horizon, inputs)."""
         knots = self._knots
-        work = Completion(knots.ahead, knots.places, *np.empty((2, knots.size)), np.empty_like(values), values, doubt)
+        bias, empty = np.empty((2, knots.size))
+        work = Completion(knots.ahead, knots.places, bias, empty, np.empty_like(values), values, doubt)
         yield call(_complete, self.habits, self.record, work, timeline.known, now, plan, self.expected)
 
 
 @kernel
 def _complete(
-    habits: Habits, record: TrackRecord, work: Completion, known: Array, now: Moment, plan: Array, expected: Array
+    habits: Habits, record: TrackRecord, work: Completion, known: Array, now: PlannerClock, plan: Array, expected: Array
 ) -> None:
     past, step = known[now.start : now.end], now.step
     for h in range(len(plan)):

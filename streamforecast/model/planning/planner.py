@@ -15,7 +15,7 @@ from streamforecast.model.planning.scaling import LOW, UNIT
 from streamforecast.model.planning.similar_days import TimelineView, new_search, recall
 from streamforecast.model.planning.stacking import BLEND, MEMBERS, SIMILAR_DAYS, Stacking
 from streamforecast.model.planning.terms import CALENDAR
-from streamforecast.model.planning.timeline import FIRST_INPUT, ROWS, WHAT_IF, Moment, PlannerTimeline
+from streamforecast.model.planning.timeline import FIRST_INPUT, ROWS, WHAT_IF, PlannerClock, PlannerTimeline
 from streamforecast.model.planning.widths import Margins, Situation
 from streamforecast.model.prepare.calendar import COLUMNS
 from streamforecast.model.prepare.history import History, HistoryView
@@ -70,7 +70,7 @@ class Planner(Stateful):
         step, start, end, newest = (self._clock[place, ...] for place in range(len(self._clock)))
         self._scoring = Program(self.inputs.scoring(self._readings, history.view.steps))
         self._responding = Program(self.response.learning(timeline, newest, end))
-        self._forecasting = Program(self._calls(Moment(step, start, end), blend, parts))
+        self._forecasting = Program(self._calls(PlannerClock(step, start, end), blend, parts))
         self._weighing = Program(self._learning())
 
     def _learning(self) -> Steps:
@@ -80,7 +80,7 @@ class Planner(Stateful):
         if self.margins:
             yield from self.margins.learning(truth, self._calendar[0], past.steps)
 
-    def _calls(self, now: Moment, blend: Array, parts: Array) -> Steps:
+    def _calls(self, now: PlannerClock, blend: Array, parts: Array) -> Steps:
         """From the first stage's band, the calendar and the plan, to `_made`."""
         timeline, history, filters, calendar = self._timeline, self._history, self.response.filters, self._calendar[1:]
         (band, weights, _), (channels, horizon), inputs = self._made, blend.shape[1:], len(self._readings)

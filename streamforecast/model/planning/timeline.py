@@ -17,7 +17,7 @@ WHAT_IF = -1  # In place of the step, for a forecast that is not to be remembere
 REVISED = 40  # The history may yet find that one of so many rows was a glitch.
 
 
-class Moment(NamedTuple):
+class PlannerClock(NamedTuple):
     """Where the second stage stands, as cells for its kernels."""
 
     step: Cell  # The present one, or WHAT_IF to remember nothing.

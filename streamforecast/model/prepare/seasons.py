@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import TRACE, Array, clip, kernel, scratch
+from streamforecast.core.kernel import TRACE, Array, clip, copy, kernel, scratch
 from streamforecast.core.program import Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.prepare.history import LONGEST_SEASON, History, HistoryView
@@ -13,8 +13,10 @@ LAGS = 2 * LONGEST_SEASON
 MEMORY = 4000
 BASELINE = 6  # Movements are taken from a level with this memory, which leaves out slow wandering.
 TEETH = 8  # A season is judged at this many of its multiples.
-SEARCH_EVERY, YOUNG_SEARCH_EVERY, YOUNG = 64, 4, 256
-LARGEST_DEVIATION, LARGEST_MOVEMENT, LEAST_MOVEMENT = 8.0, 1.5, 1e-6  # In units of `calm`.
+BATCH = 4  # Rows whose products are added at once. It divides the rows between searches.
+RING = LAGS + BATCH
+YOUNG, YOUNG_SEARCH_EVERY, SEARCH_EVERY, OLD_SEARCH_EVERY = 256, 4, 64, 256
+LARGEST_DEVIATION, LARGEST_MOVEMENT, QUANTUM = 8.0, 1.5, 2**-14  # In units of `calm`.
 FEWEST_LAGS, USABLE_LAGS = 8, 7 / 8  # The second as a share of the channel's age.
 LEAST_VARIANCE = 1e-9
 WEEK = 7
@@ -32,7 +34,7 @@ MULTIPLE = 1.5  # Lengths from this many times another on may be its multiples.
 
 
 class Autocorrelation(NamedTuple):
-    movements: Array  # (channels, LAGS), a ring that runs backward in time.
+    movements: Array  # (channels, RING), in quanta: a ring that runs backward in time.
     products: Array  # (channels, LAGS), by lag.
     deviation: Array  # The newest value's from its baseline,
     mean: Array  # and the mean of those.
@@ -43,7 +45,7 @@ class Seasons(Stateful):
 
     def __init__(self, channels: int, given: int | None) -> None:
         self._given = given or 0
-        movements, products = np.zeros((2, channels, LAGS), np.float32)
+        movements, products = np.zeros((channels, RING), np.int16), np.zeros((channels, LAGS), np.float32)
         self.running = Autocorrelation(movements, products, np.zeros(channels), np.zeros(channels))
 
     def calls(self, history: History) -> Steps:
@@ -51,36 +53,41 @@ class Seasons(Stateful):
         yield call(_review, history.view, self.running.products, bool(self._given))
 
     def skip(self, history: History, steps: int) -> None:
-        self.running.movements[:, (np.arange(min(steps, LAGS)) - history.steps) % LAGS] = 0
+        self.running.movements[:, (np.arange(min(steps, RING)) - history.steps) % RING] = 0
 
 
 @kernel
 def _correlate(running: Autocorrelation, past: HistoryView) -> None:
     movements, products, deviation, mean = running
-    head = -past.steps % LAGS
+    head, lags = -past.steps % RING, min(past.steps, LAGS)  # Longer lags have had no products yet.
+    newest_first = scratch(RING, np.float32)
     for c in range(len(mean)):
         movements[c, head] = 0
         change = (past.values[c, past.end - 1] - past.values[c, past.end - 2]) / past.calm[c]
         deviation[c] = clip((1 - 1 / BASELINE) * deviation[c] + change, LARGEST_DEVIATION)
         if past.measured[c, past.end - 1]:
             mean[c] += (deviation[c] - mean[c]) / min(past.steps, MEMORY)
-            movement = clip(deviation[c] - mean[c], LARGEST_MOVEMENT)
-            movements[c, head] = movement if abs(movement) > LEAST_MOVEMENT else 0.0  # Never subnormal, which is slow.
-            lags = min(past.steps, LAGS)  # Longer ones have had no products yet.
-            _accumulate(products[c, : min(LAGS - head, lags)], movements[c, head:], movements[c, head])
-            _accumulate(products[c, LAGS - head : lags], movements[c, :head], movements[c, head])
+            movements[c, head] = clip(deviation[c] - mean[c], LARGEST_MOVEMENT) / QUANTUM
+        if past.steps % BATCH == c % BATCH and past.gap[c] < BATCH:
+            copy(movements[c, head : head + lags + BATCH], newest_first)
+            copy(movements[c, : max(head + lags + BATCH - RING, 0)], newest_first[RING - head :])
+            _accumulate(products[c, :lags], newest_first)
 
 
 @kernel
-def _accumulate(products: Array, earlier: Array, movement: float) -> None:
+def _accumulate(products: Array, movements: Array) -> None:
+    """Add the products of the BATCH newest movements with those before them."""
     for lag in range(len(products)):
-        products[lag] = np.float32(1 - 1 / MEMORY) * products[lag] + (movement * earlier[lag] + np.float32(TRACE))
+        total = np.float32(1 - BATCH / MEMORY) * products[lag] + np.float32(TRACE)
+        for back in range(BATCH):
+            total += np.float32(QUANTUM**2) * movements[back] * movements[lag + back]
+        products[lag] = total
 
 
 @kernel
 def _review(past: HistoryView, products: Array, given: bool) -> None:
     """Each channel has one search in so many rows, for its first and its second season in turn."""
-    every = SEARCH_EVERY if past.steps > YOUNG else YOUNG_SEARCH_EVERY
+    every = YOUNG_SEARCH_EVERY if past.steps <= YOUNG else SEARCH_EVERY if past.steps <= LAGS else OLD_SEARCH_EVERY
     for c in range(past.steps % every, len(products), every):
         _search(products[c], past.age[c], past.day, 1 if given else past.steps // every % 2, past.seasons[c])
 

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from functools import cache
 
 import numpy as np
 import pytest
@@ -7,23 +8,25 @@ from streamforecast import Forecaster
 from streamforecast.model.combine.distribution import DRAWS, ErrorShape
 from tests.model.planning.houses import START
 
-RANDOM = np.random.default_rng(0)
 ROWS, HORIZON = 3000, 12
-SERIES = {
-    "walk": RANDOM.normal(size=ROWS).cumsum(),
-    "noise": RANDOM.normal(size=ROWS),
-    "peaks": RANDOM.exponential(size=ROWS) ** 2,
-}
-VALUES = np.column_stack(list(SERIES.values()))
 SHARES = np.array([0.02, 0.2, 0.35, 0.65, 0.8, 0.98])
 
 
-@pytest.fixture(scope="module")
-def run():
-    model = Forecaster(SERIES, HORIZON, period="1s", start=START, bounds={"peaks": (0, None)})
-    forecasts = [model.update(row) for row in VALUES[:-HORIZON]]
+@cache
+def forecasts_for(seed):
+    random = np.random.default_rng(seed)
+    series = {"walk": random.normal(size=ROWS).cumsum(), "noise": random.normal(size=ROWS)}
+    series["peaks"] = random.exponential(size=ROWS) ** 2
+    values = np.column_stack(list(series.values()))
+    model = Forecaster(series, HORIZON, period="1s", start=START, bounds={"peaks": (0, None)})
+    forecasts = [model.update(row) for row in values[:-HORIZON]]
     scored = forecasts[1500::7]
-    return model, forecasts[-1], scored, np.array([VALUES[f.step + 1 :][:HORIZON] for f in scored])
+    return model, forecasts[-1], scored, np.array([values[f.step + 1 :][:HORIZON] for f in scored])
+
+
+@pytest.fixture
+def run():
+    return forecasts_for(0)
 
 
 def test_quantiles_agree_with_the_interval_never_cross_and_keep_to_bounds(run):
@@ -35,9 +38,10 @@ def test_quantiles_agree_with_the_interval_never_cross_and_keep_to_bounds(run):
     assert forecast.quantiles(0.3).shape == (HORIZON, 3)
 
 
-def test_quantiles_are_calibrated(run):
-    below = np.mean([outcome <= f.quantiles(SHARES) for f, outcome in zip(*run[2:], strict=True)], (0, 2))
-    np.testing.assert_allclose(below, np.tile(SHARES[:, None], 3), atol=0.06)
+def test_quantiles_are_calibrated():
+    pairs = [pair for seed in range(4) for pair in zip(*forecasts_for(seed)[2:], strict=True)]
+    below = np.mean([outcome <= forecast.quantiles(SHARES) for forecast, outcome in pairs], (0, 2))
+    np.testing.assert_allclose(below, np.tile(SHARES[:, None], 3), atol=0.04)
 
 
 def test_totals_are_calibrated_whether_errors_add_up_or_cancel(run):
@@ -80,7 +84,7 @@ def test_scenarios_agree_with_the_intervals_and_the_total(run):
 @pytest.mark.parametrize("scale", [1e-60, 1, 1e60])
 def test_the_sums_behind_a_total_are_those_of_the_drawn_paths(scale):
     errors, widths = np.random.default_rng(0).normal(size=(2, 2, 40, 9))
-    shape = ErrorShape(errors, abs(widths), np.array([[0, 1.5 * scale], [-np.inf, np.inf]]), 0.9)
+    shape = ErrorShape(errors, abs(widths), np.ones((2, 40)), np.array([[0, 1.5 * scale], [-np.inf, np.inf]]), 0.9)
     band = scale * (1 + np.array([0, -0.9, 0.4])[:, None, None] * np.linspace(0, 1, 18).reshape(9, 2))
     scores = shape.draw(DRAWS, 0)
     paths = shape.values(band, np.concatenate([scores, -scores]))

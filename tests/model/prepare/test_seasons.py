@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamforecast.model.prepare.seasons import LAGS, MEMORY, Seasons
+from streamforecast.model.prepare.seasons import BATCH, LAGS, MEMORY, QUANTUM, Seasons
 from tests.model.signals import points, pushed, relative_error
 
 T = np.arange(4500)
@@ -38,8 +38,8 @@ def test_finds_the_seasons(series, expected):
 
 def test_the_running_products_equal_a_discounted_sum():
     history, seasons = watch(NOISE[:600])
-    newest_first = np.roll(seasons.running.movements[0], history.steps)[:600].astype(float)
-    discounted = newest_first * (1 - 1 / MEMORY) ** np.arange(600)
+    newest_first = np.roll(seasons.running.movements[0], history.steps)[:600] * QUANTUM
+    discounted = newest_first * (1 - BATCH / MEMORY) ** (np.arange(600) // BATCH)
     expected = [discounted[: 600 - lag] @ newest_first[lag:] for lag in range(600)]
     np.testing.assert_allclose(seasons.running.products[0], np.pad(expected, (0, LAGS - 600)), atol=0.01)
 

@@ -101,15 +101,19 @@ def draw(
 def absorb(batch: Patterns, patterns: int, fade: float, curvature: Array, descent: Array) -> None:
     """Fade the quadratic model, and add the batch to it."""
     jacobian, errors, importance = batch.jacobian, batch.errors, batch.importance
-    for row in range(0, 2 * patterns, 2):
-        step, area, keep = jacobian[row], jacobian[row + 1], np.float32(fade if row == 0 else 1.0)
-        fade_and_add(descent, step, importance[row] * errors[row], keep)
-        fade_and_add(descent, area, importance[row + 1] * errors[row + 1], np.float32(1))
+    for row in range(2 * patterns):
+        fade_and_add(descent, jacobian[row], importance[row] * errors[row], np.float32(fade if row == 0 else 1.0))
+    for row in range(0, 2 * patterns, 4):  # Two patterns share a pass. An odd one is paired with itself, for nothing.
+        other, paired = min(row + 2, 2 * patterns - 2), np.float32(row + 2 < 2 * patterns)
+        a, b, c, d = jacobian[row], jacobian[row + 1], jacobian[other], jacobian[other + 1]
+        keep = np.float32(1.0 if row else fade)
         for i in range(PARAMETERS):
-            line, by_step, by_area = curvature[i], importance[row] * step[i], importance[row + 1] * area[i]
+            line, by_a, by_b = curvature[i], importance[row] * a[i], importance[row + 1] * b[i]
+            by_c, by_d = paired * importance[other] * c[i], paired * importance[other + 1] * d[i]
             for j in range(0, PARAMETERS, LANES):
-                store(line, j, keep * load(line, j) + (by_step * load(step, j) + (by_area * load(area, j) + TRACE)))
-            line[i] += np.float32(DIAGONAL_MARGIN) * (by_step * step[i] + by_area * area[i])
+                added = by_a * load(a, j) + (by_b * load(b, j) + (by_c * load(c, j) + (by_d * load(d, j) + TRACE)))
+                store(line, j, keep * load(line, j) + added)
+            line[i] += np.float32(DIAGONAL_MARGIN) * (by_a * a[i] + by_b * b[i] + by_c * c[i] + by_d * d[i])
 
 
 @kernel

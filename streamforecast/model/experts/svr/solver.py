@@ -78,6 +78,7 @@ def _step(state: SvrState, batch: Windows, samples: Samples, drifting: Array, ou
     # For the present and the samples that are visited: their slots, their features, and their rows of K.
     visits, probes = scratch(PROBES, np.int64), scratch((PROBES, COMPONENTS), np.float32)
     rows = scratch((PROBES, inputs.shape[1] * BLOCK), np.float32)
+    fits = scratch((duals.shape[1], PROBES), np.float32)
     slots, vectors, targets, added, window = batch.slots, batch.vectors, samples.changes, samples.added, units.shape[1]
     for s in range(len(slots)):
         _store(state, batch, s)
@@ -99,6 +100,8 @@ def _step(state: SvrState, batch: Windows, samples: Samples, drifting: Array, ou
                 _kernel_rows(inputs[s], probes[v - 2 :], rows[v - 2 :])
 
         # Minimise exactly along each visited sample's coordinate.
+        for a in range(len(fits)):
+            _fit(duals[s, a], rows, fits[a])
         fading = window * (FADING_IN_DRIFT if drifting[s] else FADING)
         for v in range(1, len(visits)):
             slot = visits[v]
@@ -107,21 +110,22 @@ def _step(state: SvrState, batch: Windows, samples: Samples, drifting: Array, ou
             life = window - (added[s] - 1 - slot) % window
             cost = COST * units[s, slot] * min(life / fading, 1.0)
             for a in range(duals.shape[1]):
-                target = targets[s, a, slot] / units[s, slot]
+                target, dual = targets[s, a, slot] / units[s, slot], duals[s, a, slot]
                 if np.isnan(target):
                     duals[s, a, slot] = 0
-                    continue
-                if weight > 0:
+                elif weight > 0:
                     counts[s, a] += weight
                     surprise = min(abs(target), OUTLIER * sizes[s, a] + 1) - sizes[s, a]
                     sizes[s, a] = max(sizes[s, a] + surprise * weight / min(counts[s, a] + 1, SIZE_MEMORY), 1e-6)
-                if sizes[s, a] > 0:
+                if sizes[s, a] > 0 and not np.isnan(target):
                     residual = _detrend(target / sizes[s, a], probes[v], trends[s, a], TREND_RATE * weight)
-                    free = duals[s, a, slot] + residual - dot(duals[s, a], rows[v])
+                    free = dual + residual - fits[a, v]
                     duals[s, a, slot] = clip(free - clip(free, EPSILON), cost)
+                for other in range(PROBES):
+                    fits[a, other] += (duals[s, a, slot] - dual) * rows[other, slot]
 
         for a in range(duals.shape[1]):
-            out[s, a] = (dot(probes[0], trends[s, a]) + dot(duals[s, a], rows[0])) * sizes[s, a] * batch.units[s, 0]
+            out[s, a] = (dot(probes[0], trends[s, a]) + fits[a, 0]) * sizes[s, a] * batch.units[s, 0]
 
 
 @kernel
@@ -156,6 +160,19 @@ def _kernel_rows(inputs: Array, probes: Array, rows: Array) -> None:
     for v in range(3):
         for i in range(0, rows.shape[1], LANES):
             store(rows[v], i, exp_negative(scale * load(rows[v], i)))
+
+
+@kernel
+def _fit(duals: Array, rows: Array, fits: Array) -> None:
+    """rows @ duals. Nine sums at once keep the processor busy."""
+    f0 = f1 = f2 = f3 = f4 = f5 = f6 = f7 = f8 = np.float32(0)
+    for i in range(len(duals)):
+        dual = duals[i]
+        f0, f1, f2 = f0 + dual * rows[0, i], f1 + dual * rows[1, i], f2 + dual * rows[2, i]
+        f3, f4, f5 = f3 + dual * rows[3, i], f4 + dual * rows[4, i], f5 + dual * rows[5, i]
+        f6, f7, f8 = f6 + dual * rows[6, i], f7 + dual * rows[7, i], f8 + dual * rows[8, i]
+    for v, fit in enumerate((f0, f1, f2, f3, f4, f5, f6, f7, f8)):
+        fits[v] = fit
 
 
 @kernel
