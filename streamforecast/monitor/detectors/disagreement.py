@@ -80,7 +80,7 @@ class DisagreementDetector(Detector):
         stats, moments, *_, episodes, banks, _ = self.sensors
         for c in np.flatnonzero(episodes["rows"]):
             charts.end(self.flags[c], episodes[c], banks[c], True, False)
-            _start_again(stats[c], moments[c], episodes[c])
+            _start_again(c, stats, moments, episodes)
 
     def describe(self, c: int, now: Moment) -> Description:
         seen, expected = float(self.flags["value"][c]), float(self.sensors.stats["estimate"][c])
@@ -148,7 +148,7 @@ def _judge(
         flag, stat, moment, episode = flags[c], stats[c], moments[c], episodes[c]
         complete, stat.excess = judged[c] and not stat.missing and not np.isnan(table[ESTIMATE, c]), 0
         for k in range(p.PEERS):
-            peer = peers[c, k]  # One that has just started again makes for a rough fit.
+            peer = peers[c, k]  # One that has just joined makes for a rough fit.
             complete &= peer < 0 or (stats[peer].missing == 0 and moments[peer].rows >= min(moment.rows / 2, WARM_UP))
         lost = moment.unexplained > max(WORSE * stat.unexplained, TRUSTED**2 * covariance[c, c])
         complete &= episode.rows > 0 or stat.judged <= WARM_UP or not lost or stat.misfit > TRUSTED**2 * stat.scatter
@@ -163,7 +163,7 @@ def _judge(
             excess = charts.follow(episode, banks[c], recent[c], scaled, NOTICEABLE * spread, judging, step)
             if episode.rows:
                 if charts.proceed(flag, episode, banks[c], patience, False):
-                    _start_again(stat, moment, episode)
+                    _start_again(c, stats, moments, episodes)
             else:
                 stat.excess = excess * judging
                 alarmed |= stat.excess > 1
@@ -209,10 +209,10 @@ def _blame(flags: Array, stats: Array, peers: Array, episodes: Array, banks: Arr
 
 
 @kernel
-def _start_again(stat: np.record, moment: np.record, episode: np.record) -> None:
+def _start_again(c: int, stats: Array, moments: Array, episodes: Array) -> None:
     """Learn the channel's relation to the others anew."""
-    moment.rows = stat.judged = episode.seen = 0
-    moment.value, episode.era = stat.residual, charts.FIRST_ERA
+    p.relearn(c, moments, stats[c].residual)
+    stats[c].judged, episodes[c].seen, episodes[c].era = 0, 0, charts.FIRST_ERA
 
 
 @kernel

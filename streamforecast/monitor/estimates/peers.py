@@ -12,6 +12,7 @@ PEERS = 4
 MEMORY = 2000.0
 REFIT_EVERY = 32
 LEAST_ROWS = 16
+RELEARNED_ROWS = 128.0  # What all that is known counts for, once a relation has changed.
 LEAST_GAIN = 0.03  # The share of the remaining variance that one more peer must explain.
 WILD = 8.0  # A value is learned as if it were at most this many standard deviations from the mean.
 
@@ -40,6 +41,18 @@ def learn(moments: Array, covariance: Array) -> None:
         line, deviation, rate = covariance[c], deviations[c], rates[c]
         for other in range(size):
             line[other] += max(rate, rates[other]) * (deviation * deviations[other] - line[other])
+
+
+@kernel
+def relearn(c: int, moments: Array, value: float) -> None:
+    """Take channel c's value in place of its stand-in, as normal.
+
+    All channels forget alike. Covariances over unlike spans of time contradict each other, and give wild slopes.
+    """
+    moments[c].mean += value - moments[c].value
+    moments[c].value = value
+    for other in range(len(moments)):
+        moments[other].rows = min(moments[other].rows, RELEARNED_ROWS)
 
 
 @kernel
@@ -79,9 +92,8 @@ def fit(c: int, moments: Array, covariance: Array, peers: Array, slopes: Array) 
 
 @kernel
 def estimate(c: int, moments: Array, peers: Array, slopes: Array) -> float:
-    """While a channel's relation to the others is learned anew, its last value has to do."""
     if moments[c].rows < LEAST_ROWS:
-        return moments[c].previous if moments[c].seen > IGNORED + LEAST_ROWS else np.nan
+        return np.nan
     total = moments[c].mean
     for k in range(PEERS):
         if peers[k] >= 0:

@@ -109,3 +109,20 @@ def test_there_is_no_estimate_without_other_channels_or_when_switched_off():
     for monitor in monitor_for("a"), monitor_for("abc", virtual=None):
         reports = [monitor.update(row) for row in related(100, len(monitor.model.channels))]
         assert np.isnan(reports[-1].estimates).all()
+
+
+def test_accepting_one_sensors_change_leaves_every_estimate_sound():
+    values, monitor = related(2200, 4), monitor_for("abcd")
+    values[1500:, 0] += 8
+    changes(monitor, values[:1550])
+    monitor.accept()
+    estimates = np.array([monitor.update(row).estimates for row in values[1550:]])
+    assert np.abs(estimates - values[1550:]).max() < 1.5
+
+
+def test_a_disagreement_is_accepted_in_time_though_its_peers_come_and_go():
+    values = related(2600)
+    values[1000:, 0] += 8
+    values[1050::2, 1:] = np.nan
+    alerts = [alert for alert in changes(monitor_for("abc"), values) if alert.kind == "disagreement"]
+    assert story(alerts) == [("disagreement", "a", None), ("disagreement", "a", "accepted")]
