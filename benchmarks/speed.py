@@ -1,6 +1,6 @@
 """The default model's speed through the Python API: the figures of docs/speed.md.
 
-python benchmarks/speed.py river|experts|stalls|start
+python benchmarks/speed.py river|experts|learn|memory|stalls|start
 """
 
 import os
@@ -8,12 +8,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from river import linear_model, optim, preprocessing, time_series
 
-from streamforecast import Forecaster
+from streamforecast import Forecaster, Monitor
 from streamforecast.core import archive
 from streamforecast.model.experts import DEFAULTS
 
@@ -90,8 +92,40 @@ def stalls() -> None:
         print(f"{channels} channels: median {median:.0f} µs, 99.9th percentile {rare / median:.1f} times that")
 
 
+def learn() -> None:
+    """`learn` beside a loop of `update`, for a house with a day-ahead plan of one input."""
+    for days in (1, 60, 365, 730):
+        values = feed(48 * days, 2)
+        frame = pd.DataFrame(
+            values, pd.date_range("2026", periods=len(values), freq="30min", tz="UTC"), ["load", "air"]
+        )
+        looped, learning = (Forecaster(["load"], 48, inputs=["air"], period="30m", start=frame.index[0]) for _ in "ab")
+        began = time.process_time()
+        for t, row in enumerate(values):
+            looped.update(row, values[t + 1 : t + 49, 1:])
+        middle = time.process_time()
+        learning.learn(frame)
+        seconds = time.process_time() - middle
+        if days > 1:  # The first loads the compiled code.
+            print(f"{len(frame):,} rows: {seconds:.1f} s, {(middle - began) / seconds:.1f} times as fast")
+
+
+def memory() -> None:
+    """All that a monitored model holds, in kB a channel."""
+    for channels in (1, 4, 8):
+        values, sizes = feed(9000, channels), []
+        list(map(Monitor(Forecaster(map(str, range(channels)))).update, values[:300]))  # What all models share.
+        tracemalloc.start()
+        monitor = Monitor(Forecaster(map(str, range(channels))))
+        for rows in np.split(values, [1, 100]):
+            microseconds(monitor.update, rows)
+            sizes.append(round(tracemalloc.get_traced_memory()[0] / channels / 1000))
+        tracemalloc.stop()
+        print(f"{channels} channels, after 1, 100 and 9,000 rows: {sizes}")
+
+
 def start() -> None:
-    first = "from streamforecast import Forecaster; Forecaster(['a']).update([1.0])"
+    first = "from streamforecast import Forecaster, Monitor; Forecaster(['a']).update([1.0])"
     with tempfile.TemporaryDirectory() as cache:
         commands = {"--help": ["-m", "streamforecast", "--help"], "compiling": ["-c", first], "compiled": ["-c", first]}
         for name, arguments in commands.items():
@@ -102,4 +136,6 @@ def start() -> None:
 
 
 if __name__ == "__main__":
-    {"river": river, "experts": experts, "stalls": stalls, "start": start}[sys.argv[1]]()
+    {"river": river, "experts": experts, "learn": learn, "memory": memory, "stalls": stalls, "start": start}[
+        sys.argv[1]
+    ]()
