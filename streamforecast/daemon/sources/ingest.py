@@ -88,7 +88,7 @@ class Ingest:
         """Store what is known of a stream. The settings are there for `export`, which may have no config."""
         setup = self._router.setup(name, topic)
         model = setup.model and str(setup.model.absolute())
-        about = {"topic": topic, "channels": channels, "settings": setup.stored, "model": model}
+        about: dict[str, Any] = {"topic": topic, "channels": channels, "settings": setup.stored, "model": model}
         if trial:
             about["trial"] = [trial.arrival, trial.stamp]
         number = self._journal.describe(name, about)

@@ -141,9 +141,7 @@ class Scheduler:
     def refuse(self, stream: Stream) -> None:
         """Its snapshot cannot be stored, and the rows in it are gone. They come again from the journal."""
         with self._changed:
-            stream.request = Request.REFUSE
-            if not stream.owner:
-                self._unload(stream)
+            self.abandon([stream])
             self.end_save(stream)
 
     def abandon(self, streams: list[Stream]) -> None:
