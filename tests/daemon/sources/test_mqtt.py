@@ -227,7 +227,8 @@ def test_a_stream_follows_the_config_to_other_topics(subscribed, mosquitto):
 
 
 def test_the_topics_of_a_joined_row_share_a_commit(subscribed, mosquitto, monkeypatch):
-    daemon = subscribed(topics=[], streams=[{"topics": "plant/{stream}/{channel}", "period": "1m"}])
+    table = {"topics": "plant/{stream}/{channel}", "period": "1m", "channels": ["a", "b"]}  # So no first row waits.
+    daemon = subscribed(topics=[], streams=[table])
     client, ingest, commits = mosquitto.client(), daemon._running.ingest, []
 
     def publish(step):
