@@ -6,7 +6,7 @@ from streamforecast.core.kernel import Array, clip, kernel
 from streamforecast.core.program import Cell, Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.prepare.kinds import ANGLE, COUNTER, NEVER, RATE, STATE, Verdicts
-from streamforecast.monitor.table import AGE, EXPLAINED, OBSERVED, READING, RESIDUAL, SIGNAL, VALUE, records
+from streamforecast.monitor.table import AGE, EXPLAINED, OBSERVED, READING, RESIDUAL, SIGNAL, TOLERANCE, VALUE, records
 
 WILDEST = 1e30  # Larger readings are clipped, so that sums of their powers stay finite.
 RESET = 0.5  # A counter that falls to less than this share of its count has not run backwards.
@@ -56,4 +56,4 @@ def _step(stats: Array, kinds: Array, readings: Array, verdicts: Array, step: in
             table[SIGNAL, c] = table[RESIDUAL, c] = signal
             stat.age += stat.age > 0 or abs(signal) > 0 or kind == ANGLE or not young
             stat.reading, stat.step = readings[c], step
-        table[AGE, c], table[EXPLAINED, c] = stat.age, 0
+        table[AGE, c], table[EXPLAINED, c], table[TOLERANCE, c] = stat.age, 0, 0

@@ -12,6 +12,7 @@ from streamforecast.core.kernel import Array
     SIGNAL,  # What should stay level: for a counter, its increase.
     EXPLAINED,  # What the inputs imply for the signal; 0 if there are none.
     RESIDUAL,  # The rest. Unknown while the sensor is stuck, or the inputs are unlike any before.
+    TOLERANCE,  # How far the residual may be off for want of a better fit to the inputs.
     AGE,  # Readings that count towards the warm-up.
     SUSPECT,  # 1 while an anomaly is open, so that nothing learns from it.
     ACCEPTED,  # How far the residual's normal level has just been moved.
@@ -22,7 +23,7 @@ from streamforecast.core.kernel import Array
     CROSSING_STEPS,
     SKILL,
     COVERAGE,
-) = range(LINES := 15)
+) = range(LINES := 16)
 
 IGNORED = 12  # A sensor's first readings are often junk, and teach nothing.
 WARM_UP = 400  # Readings of a channel before it is judged by its habits.

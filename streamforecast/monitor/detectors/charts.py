@@ -85,8 +85,13 @@ def median(a: float, b: float, c: float) -> float:
 
 
 @kernel
-def follow(episode: np.record, bank: Array, r: Array, value: float, floor: float, judging: bool, step: int) -> float:
-    """Take a value, and return the largest excess: a deviation as a multiple of its threshold."""
+def follow(
+    episode: np.record, bank: Array, r: Array, value: float, floors: tuple[float, float], judging: bool, step: int
+) -> float:
+    """Take a value, and return the largest excess: a deviation as a multiple of its threshold.
+
+    `floors` are the least thresholds, for the level and for the noise.
+    """
     usual, resumed = bank[NOISE].baseline, gap(episode, step) > LONG_GAP and not episode.rows
     far = max(GLITCH * usual, GLITCH_SHARE * abs(r[0]))
     wild = not judging and episode.seen > IGNORED and abs(value - r[0]) > far > 0
@@ -113,7 +118,8 @@ def follow(episode: np.record, bank: Array, r: Array, value: float, floor: float
         if episode.rows:  # Normal is anywhere from the baseline to where its trend would have led.
             chart.drift += chart.trend
             deviation -= median(0.0, chart.drift, deviation)
-        threshold = max(chart.threshold, FLOORS[i] * usual, last_digit, floor, 1e-12 * abs(chart.baseline), 1e-300)
+        floor = max(FLOORS[i] * usual, last_digit, floors[1] if i == NOISE else floors[0])
+        threshold = max(chart.threshold, floor, 1e-12 * abs(chart.baseline), 1e-300)
         chart.excess = min((max(deviation, 0.0) if i == NOISE else abs(deviation)) / threshold, 1e6)
         if (
             not episode.rows

@@ -16,7 +16,7 @@ from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.estimates import peers as p
 from streamforecast.monitor.estimates.regressed import RegressedEstimates
 from streamforecast.monitor.ledger import Description, Moment
-from streamforecast.monitor.table import ESTIMATE, EXPLAINED, RESIDUAL, SIGNAL, VALUE, WARM_UP, records
+from streamforecast.monitor.table import ESTIMATE, EXPLAINED, RESIDUAL, SIGNAL, TOLERANCE, VALUE, WARM_UP, records
 
 TRUSTED = 0.5  # An estimate is trusted if its RMS error has been under this share of the plain mean's.
 NOTICEABLE = 0.2  # The share of the channel's spread that an error must reach.
@@ -159,8 +159,10 @@ def _judge(
             worse = moment.unexplained / stat.unexplained if moment.unexplained > WORSE * stat.unexplained > 0 else 1.0
             leeway = 1.0 if episode.rows else max(p.reach(moments, covariance, peers[c]) / FAMILIAR, 1.0)
             judging = stat.judged > WARM_UP and stat.misfit < TRUSTED**2 * stat.scatter
-            scaled = error / leeway / np.sqrt(worse)
-            excess = charts.follow(episode, banks[c], recent[c], scaled, NOTICEABLE * spread, judging, step)
+            scaled, least = error / leeway / np.sqrt(worse), NOTICEABLE * spread
+            excess = charts.follow(
+                episode, banks[c], recent[c], scaled, (max(least, table[TOLERANCE, c]), least), judging, step
+            )
             if episode.rows:
                 if charts.proceed(flag, episode, banks[c], patience, False):
                     _start_again(c, stats, moments, episodes)

@@ -15,7 +15,7 @@ from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.detectors.charts import LONG_GAP, REMNANT, gap, median, push, windows
 from streamforecast.monitor.ledger import Description, Finding, Moment
-from streamforecast.monitor.table import AGE, EXPLAINED, IGNORED, RESIDUAL, SIGNAL, SUSPECT, WARM_UP, records
+from streamforecast.monitor.table import AGE, EXPLAINED, IGNORED, RESIDUAL, SIGNAL, SUSPECT, TOLERANCE, WARM_UP, records
 
 SPANS = (1.0, 4.0, 16.0, 1.0)  # Of the reading, its means, and the size of its jumps.
 JUMP = 3
@@ -47,7 +47,7 @@ class NoveltyDetector(Detector):
         self.recent = windows(size)
         # `up` and `down` are the largest lone spikes. `before` and `peak` are in the channel's units. `start` is the
         # residual from which it made its `jump`, and `back` counts the rows nearer to that again.
-        readings = ("seen", "step", "gap", "resumed", "unbroken", "settling", "changes", "up", "down")
+        readings = ("seen", "step", "gap", "resumed", "unbroken", "settling", "tolerance", "changes", "up", "down")
         event = ("rows", "calm", "brief", "told", "jump", "back", "start", "before", "peak")
         self.events = records(size, *readings, *event, pace=1, quantum=np.inf)
         # `new_` and `old_` are the extremes of the two blocks not yet learned, which began at `lagged` and `older`.
@@ -95,7 +95,7 @@ def _step(
     for c in range(len(flags)):
         flag, event, r, value = flags[c], events[c], recent[c], table[RESIDUAL, c]
         if judged[c] and table[AGE, c] and not np.isnan(value):
-            event.gap, event.settling = gap(event, step), settling
+            event.gap, event.settling, event.tolerance = gap(event, step), settling, table[TOLERANCE, c]
             if event.gap > LONG_GAP:
                 event.resumed = event.seen
             event.unbroken = event.unbroken + 1 if event.gap < 2.5 else 0
@@ -223,7 +223,7 @@ def _excess(known: np.record, i: int, event: np.record, multiplicity: float, tai
     edge, caution = known.high if above else known.low, 1 + YOUTH / ((event.seen - IGNORED) * activity)
     usual = known.move / activity
     last_digit = 1.5 * event.quantum / np.sqrt(SPANS[i]) if event.quantum < np.inf else 0.0
-    margin = max(MARGINS[i] * caution * abs(edge - known.centre), last_digit, 1e-12 * abs(edge))
+    margin = max(MARGINS[i] * caution * abs(edge - known.centre), last_digit, event.tolerance, 1e-12 * abs(edge))
     sudden = SUDDEN[i] * np.sqrt(caution) * multiplicity * usual + (0.0 if i == JUMP else tails / SPANS[i])
     return min(abs(known.level - edge) / margin, _move(known, i) / (sudden + 1e-300), 1e6)
 

@@ -13,7 +13,7 @@ from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors import charts
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.ledger import Description, Moment
-from streamforecast.monitor.table import ACCEPTED, AGE, EXPLAINED, RESIDUAL, SIGNAL, SUSPECT, WARM_UP
+from streamforecast.monitor.table import ACCEPTED, AGE, EXPLAINED, RESIDUAL, SIGNAL, SUSPECT, TOLERANCE, WARM_UP
 
 # A young stream has come alive if a third of its channels, and so many, are so many times as restless as they were.
 WAKING_CHANNELS, WAKING = 3, 10.0
@@ -73,7 +73,9 @@ def _step(
         flag, episode, bank, judging = flags[c], episodes[c], banks[c], table[AGE, c] > WARM_UP and not settling
         if judged[c] and table[AGE, c] and not np.isnan(table[RESIDUAL, c]):
             flag.value, explained[c] = table[SIGNAL, c], table[EXPLAINED, c]
-            excess = charts.follow(episode, bank, recent[c], table[RESIDUAL, c], 0.0, judging, step)
+            excess = charts.follow(
+                episode, bank, recent[c], table[RESIDUAL, c], (table[TOLERANCE, c], 0.0), judging, step
+            )
             if not episode.rows and judging and excess > 1:
                 charts.begin(flag, episode, bank)
             if episode.rows:

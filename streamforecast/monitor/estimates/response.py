@@ -13,7 +13,7 @@ from streamforecast.core.program import Steps, call
 from streamforecast.core.state import Stateful
 from streamforecast.model.prepare.kinds import STATE
 from streamforecast.monitor.signals import WILDEST
-from streamforecast.monitor.table import ACCEPTED, EXPLAINED, RESIDUAL, SIGNAL, SUSPECT, records
+from streamforecast.monitor.table import ACCEPTED, EXPLAINED, RESIDUAL, SIGNAL, SUSPECT, TOLERANCE, records
 
 LAGS = (1.0, 4.0, 16.0, 80.0)  # Time constants, in rows.
 MOST_INPUTS, MOST_IN_PAIRS, MOST_IN_TRIPLES = 32, 4, 3  # A switch times a square is a triple.
@@ -22,6 +22,7 @@ RIDGE = 0.05  # In rows, on standardised regressors.
 REFIT_EVERY = 16
 LEAST_ROWS = 48
 UNFAMILIAR = 0.05  # The leverage, beyond three times the average, at which a prediction is an extrapolation.
+MISFIT = 0.05  # Of the spread that the inputs explain: the error of so simple a model, where they are as usual.
 SETTLING = 16  # Rows after an extrapolation that are not judged either.
 LONGEST_WAIT = 1500  # Rows for which new inputs stay unfamiliar, since a faulty channel cannot show their effect.
 STALE = 12  # Rows for which a missing input's last value will do.
@@ -89,8 +90,8 @@ def _explain(fit: Fit, terms: Array, inputs: Array, states: Array, explained: Ar
             j = t * len(LAGS) + k
             fit.regressors[j] += (term - fit.regressors[j]) / LAGS[k]
 
-    size, rows = len(fit.means), progress.rows
-    unfamiliar = rows < LEAST_ROWS or stale or not _leverage(fit) <= UNFAMILIAR * rows + 3 * size
+    size, rows, leverage = len(fit.means), progress.rows, _leverage(fit)
+    unfamiliar = rows < LEAST_ROWS or stale or not leverage <= UNFAMILIAR * rows + 3 * size
     progress.unsure = SETTLING if unfamiliar else max(progress.unsure - 1, 0)
     for j in range(size):
         fit.scratch[j] = fit.regressors[j] - fit.means[j]
@@ -98,6 +99,7 @@ def _explain(fit: Fit, terms: Array, inputs: Array, states: Array, explained: Ar
         if explained[c]:
             table[EXPLAINED, c] = fit.channels[c].mean + dot(fit.scratch, fit.slopes[c])
             table[RESIDUAL, c] = np.nan if progress.unsure else table[SIGNAL, c] - table[EXPLAINED, c]
+            table[TOLERANCE, c] = MISFIT * np.sqrt(abs(dot(fit.slopes[c], fit.products[c])) * max(leverage / size, 1.0))
 
 
 @kernel

@@ -274,7 +274,7 @@ def test_a_washing_machine_is_news_at_most_twice():
 def test_a_chart_learns_the_spread_of_its_own_deviations():
     episode, bank, recent, deviations = charts.episodes(1)[0], charts.banks(1)[0], charts.windows(1)[0], []
     for step, value in enumerate(noise(6000, 1)[:, 0]):
-        charts.follow(episode, bank, recent, value, 0.0, True, step)
+        charts.follow(episode, bank, recent, value, (0.0, 0.0), True, step)
         deviations.append(bank["level"][0] - bank["baseline"][0])
         charts.learn(episode, bank, True)
     assert np.sqrt(bank["square"][0]) == pytest.approx(np.std(deviations), rel=0.06)

@@ -41,3 +41,9 @@ def test_an_input_raises_nothing_but_limits():
     rows[500:700, 1], rows[700:800, 1] = 50, np.nan
     alerts = changes(monitor_for("a", {"b": (None, 40)}, inputs=["b"]), rows)
     assert story(alerts) == [("limit", "b", None), ("limit", "b", "recovered")]
+
+
+def test_a_curved_response_at_a_new_set_point_is_no_fault():
+    wanted, running = np.repeat([70, 70, 80, 90, 50], 600), np.arange(10).repeat(300) != 4
+    head = 1 + lag(wanted * running, 4.5) ** 2 / 2000 + 0.02 * noise(3000, 1)[:, 0]
+    assert changes(monitor_for("a", inputs=["set_point", "running"]), np.column_stack([head, wanted, running])) == []
