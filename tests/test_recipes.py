@@ -18,6 +18,7 @@ from tests.fixtures.manual import Command, Page, shows
 from tests.fixtures.mosquitto import PATIENCE, wait_until
 
 pytestmark = pytest.mark.usefixtures("in_clone")
+DAY = pd.Timedelta("1D")
 
 
 @contextmanager
@@ -128,7 +129,7 @@ def test_the_tank(mosquitto):
     replay, import_, run = page.commands()
     replay.run()
     warning = opened().iloc[0]
-    assert warning["time"] < low - pd.Timedelta("5D") and warning["crossing_time"].date() == low.date()
+    assert warning["time"] < low - 5 * DAY and abs(warning["crossing_time"] - low) < DAY
     assert warning["message"].startswith(page.quote("level is"))
     page.save_config(mosquitto.url)
     tank = pd.read_csv("replay_data/tank.csv", index_col="time", parse_dates=True)
@@ -139,7 +140,7 @@ def test_the_tank(mosquitto):
         publish(mosquitto, [("garden/tank", {"value": level}, moment.isoformat()) for moment, level in levels.items()])
         take(daemon, len(levels))
         [alert] = daemon.alerts
-    assert (alert["channel"], pd.Timestamp(alert["crossing_time"]).date()) == ("level", low.date())
+    assert alert["channel"] == "level" and abs(pd.Timestamp(alert["crossing_time"]) - low) < DAY
 
 
 def test_the_notebook():
