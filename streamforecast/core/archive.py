@@ -34,25 +34,26 @@ class NewerFormat(ValueError):
 
 def dumps(state: State) -> bytes:
     members = {_RECORDS: bytearray(), LEARNED: bytearray()}
-
-    def pack(value: Any, member: str) -> Any:
-        if isinstance(value, dict):
-            return {key: pack(item, LEARNED if key == LEARNED else member) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [pack(item, member) for item in value]
-        if isinstance(value, np.ndarray):
-            start = len(members[member])
-            members[member] += value.tobytes()
-            return {_ARRAY: [member, start, value.dtype.str, value.shape]}
-        return value.item() if isinstance(value, np.generic) else value
-
-    index = json.dumps({"format": FORMAT, "state": pack(state, _RECORDS)})
+    index = json.dumps({"format": FORMAT, "state": _pack(state, members, _RECORDS)})
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(zipfile.ZipInfo("state.json"), index)
         for name, content in members.items():
             archive.writestr(zipfile.ZipInfo(f"{name}.bin"), content)
     return buffer.getvalue()
+
+
+def _pack(value: Any, members: dict[str, bytearray], member: str) -> Any:
+    """Not a closure: one that calls itself is a cycle, and would keep the members until the next collection."""
+    if isinstance(value, dict):
+        return {key: _pack(item, members, LEARNED if key == LEARNED else member) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_pack(item, members, member) for item in value]
+    if isinstance(value, np.ndarray):
+        start = len(members[member])
+        members[member] += value.tobytes()
+        return {_ARRAY: [member, start, value.dtype.str, value.shape]}
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def loads(data: bytes) -> State:

@@ -77,7 +77,7 @@ class MemoryBudget:
         room = max(self._room - self._kept, self._room / 2)
         waiting = scheduler.set_room(room)
         excess = scheduler.loaded_bytes + sum(stream.size for stream in waiting) - room
-        if excess > -SLACK * room:
+        if excess > -SLACK * room and (waiting or sum(stream.loaded for stream in streams) > 1):  # One alone may stay.
             waited = now - min(waiting.values(), default=math.inf)
             is_overdue = waited >= (TURN_SECONDS if patience is None else patience)
             # Models grow, so the busy ones may come to need more than there is with none waiting.

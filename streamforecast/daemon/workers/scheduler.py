@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from streamforecast.daemon.storage.journal import JournalEntry
-from streamforecast.daemon.workers.stream import Phase, Request, Stream
+from streamforecast.daemon.workers.stream import NEW_BYTES, Phase, Request, Stream
 from streamforecast.daemon.workers.worker import Job, Outcome
 
 SNAPSHOT_ROWS = 900  # A stream is saved after this many,
@@ -24,6 +24,7 @@ FRESH_ENTRIES = 100_000  # that wait in memory as well as in the journal
 SUSPENDED_SECONDS = 5.0
 SAVES_AT_ONCE, SAVING_BYTES = 32, 16 << 20  # Either bounds what is on its way to the disk.
 LOADS_AT_ONCE = 4  # in one call to a worker, which holds several copies of each snapshot
+_YOUNG_LOAD = 1 / 8  # A new model soon grows at one stroke, so a call holds few of those too.
 _MOST_ENTRIES = 4096  # in a turn
 _ENTRIES_PER_ROW = 8  # Replaying this many entries that make no row costs about as much as one that does.
 _GOLDEN = (math.sqrt(5) - 1) / 2  # Its multiples spread evenly, however many there are.
@@ -62,6 +63,7 @@ class Scheduler:
         self._fresh = 0  # entries
         self._loaded: set[Stream] = set()  # with those that are about to be
         self._waiting_for_room: OrderedDict[Stream, float] = OrderedDict()  # each since when
+        self._paused: dict[Stream, None] = {}
         self._saving: dict[Stream, int] = {}  # each with its bytes
         self._waiting_to_save: OrderedDict[Stream, None] = OrderedDict()
         self._past_snapshot: OrderedDict[Stream, None] = OrderedDict()  # those with a newer checkpoint
@@ -199,11 +201,11 @@ class Scheduler:
             worker.busy_since = math.inf
             while worker.open and not turns:
                 worker.has_work.wait_for(lambda: worker.ready or not worker.open)
-                loads = 0
+                loads = 0.0
                 while worker.open and worker.ready and len(turns) < most and loads < LOADS_AT_ONCE:
                     if job := self._job(stream := worker.ready.popitem(last=False)[0]):
                         turns.append(Turn(stream, job))
-                        loads += not stream.loaded
+                        loads += 1 if not stream.loaded else _YOUNG_LOAD * (stream.size <= NEW_BYTES)
                 self._offer_saves()
             worker.busy_since = time.monotonic()
         return turns
@@ -296,11 +298,16 @@ class Scheduler:
         # Storing a checkpoint prunes the entries that a start from the older one would need.
         if not stream.behind or self.closing or (stream.saving and not stream.loaded):
             return None
+        if not stream.loaded and self._is_overfull:  # Others have taken the room that it was given.
+            self._count_out(stream)
         if stream not in self._loaded:
             if self._waiting_for_room or not self._has_room_for(stream):
                 self._waiting_for_room.setdefault(stream, time.monotonic())
                 return None
             self._count_in(stream)
+        elif self._is_overfull:  # Entries make models grow, so they wait until some have left.
+            self._paused[stream] = None
+            return None
         fresh = stream.fresh[:_MOST_ENTRIES] if stream.before_fresh == stream.done else []
         return Job(stream.name, stream.done, stream.told, fresh)
 
@@ -313,10 +320,17 @@ class Scheduler:
             for _ in range(min(SAVES_AT_ONCE - len(self._saving), len(self._waiting_to_save))):
                 self._wake([self._waiting_to_save.popitem(last=False)[0]])
 
+    @property
+    def _is_overfull(self) -> bool:
+        return self.loaded_bytes > self._room and len(self._loaded) > 1
+
     def _has_room_for(self, stream: Stream) -> bool:
         return self.loaded_bytes + stream.size <= self._room or not self._loaded
 
     def _offer_room(self) -> None:
+        if self._paused and not self._is_overfull:
+            paused, self._paused = self._paused, {}
+            self._wake(paused)
         while self._waiting_for_room and self._has_room_for(next(iter(self._waiting_for_room))):
             self._count_in(stream := self._waiting_for_room.popitem(last=False)[0])
             self._wake([stream])
@@ -324,6 +338,11 @@ class Scheduler:
     def _count_in(self, stream: Stream) -> None:
         self._loaded.add(stream)
         self.loaded_bytes += stream.size
+
+    def _count_out(self, stream: Stream) -> None:
+        if stream in self._loaded:
+            self._loaded.remove(stream)
+            self.loaded_bytes -= stream.size
 
     def _drop_fresh(self, stream: Stream) -> None:
         self._fresh -= len(stream.fresh)
@@ -349,9 +368,7 @@ class Scheduler:
             self.workers[stream.owner].ready.pop(stream, None)
         stream.phase = Phase.REFUSED if stream.request is Request.REFUSE else phase
         stream.owner, stream.request = None, Request.NONE
-        for line in (self._waiting_for_room, self._waiting_to_save, self._past_snapshot):
+        for line in (self._waiting_for_room, self._paused, self._waiting_to_save, self._past_snapshot):
             line.pop(stream, None)
-        if stream in self._loaded:
-            self._loaded.remove(stream)
-            self.loaded_bytes -= stream.size
-            self._offer_room()
+        self._count_out(stream)
+        self._offer_room()

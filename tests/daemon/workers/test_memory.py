@@ -1,11 +1,17 @@
 """The memory budget. The smallest, of 1 MB, leaves 262 kB for the streams."""
 
+import gc
+import json
+
 import psutil
 import pytest
 
 from streamforecast.daemon import timers
-from streamforecast.daemon.workers import memory, stream, worker
+from streamforecast.daemon.storage.journal import JournalEntry
+from streamforecast.daemon.storage.snapshots import find_model
+from streamforecast.daemon.workers import memory, pool, stream, worker
 from streamforecast.daemon.workers.scheduler import Scheduler
+from streamforecast.streams import StreamSettings
 from tests.fixtures.daemons import START, feed, wave
 from tests.fixtures.mosquitto import wait_until
 
@@ -73,6 +79,31 @@ def test_past_the_budget_new_streams_are_refused_and_the_others_take_turns(make_
         feed(unbroken, range(5), "u")
     for name in "uvwxyz":
         assert [m | {"stream": "u"} for m in daemon.forecasts if m["stream"] == name] == unbroken.forecasts
+
+
+def test_models_that_all_grow_at_once_wait_for_each_other(make_daemon, monkeypatch):
+    monkeypatch.setattr(worker, "_size", lambda state: 100_000 if find_model(state)["steps"] > 1 else 1000)
+    monkeypatch.setattr(stream, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(pool, "LOCAL", pool.Batching(streams=1, values=128))
+    most, take = [], Scheduler.take
+    monkeypatch.setattr(Scheduler, "take", lambda self, *given: most.append(self.loaded_bytes) or take(self, *given))
+    with make_daemon(capacity=SMALLEST) as daemon:
+        for name in "stuvwxyz":
+            feed(daemon, [0], name)
+            daemon.flush()
+        daemon.feed((name, wave(1), START + 60) for name in "stuvwxyz")
+    assert len(daemon.forecasts) == 16
+    assert 200_000 < max(most) < 310_000
+
+
+def test_a_stream_that_leaves_is_freed_without_a_collection():
+    rows = [JournalEntry(n, "reading", n, json.dumps({"values": wave(n), "time": START + n})) for n in range(1, 9)]
+    host = worker.Worker()
+    for _ in range(2):  # The first round imports and compiles.
+        gc.collect()
+        host.run([worker.Job("s", 0, 0, rows, worker.Start(StreamSettings()))])
+        assert host.run([worker.Job("s", 8, save=True, release=True)])[0].snapshot.content
+    assert gc.collect() == 0
 
 
 def test_a_stop_does_not_wait_for_a_turn(make_daemon):
