@@ -15,6 +15,7 @@ from streamforecast.core.limits import MAX_HORIZON
 from streamforecast.core.state import State
 from streamforecast.model import Forecaster
 from streamforecast.model.plans import Plan
+from streamforecast.model.rows import STORED_ROWS
 from streamforecast.monitor import Alert, Monitor, Report
 from streamforecast.streams.newcomers import Newcomers
 from streamforecast.streams.past import Block
@@ -32,6 +33,7 @@ YOUNG_ROWS = 2 * REVIEW  # Until then the period may be a guess.
 YOUNG_VALUES = 16_384  # Rows times channels that can be learned again in about two seconds.
 RELEARNING_SHARE = 4  # Rows learned again for late ones, at most, for each new row.
 MOST_RELEARNED = 16_384  # Rows of a past. Earlier ones would be forgotten by its end.
+SKIMMED_AT_ONCE = 1024
 LONGEST_GAP = 10**12  # Steps.
 
 
@@ -148,24 +150,30 @@ class Learner:
     def relearn(
         self, past: Block, period: float | None, pace: float | None, dated: bool, name_now: Callable[[str], str]
     ) -> Iterator[float]:
-        """Start again from these rows, and yield the share that is done after each. They raise no alert."""
+        """Start again from these rows, and yield the share that is done. Old ones are skimmed. None alerts."""
         old, model = self.monitor, self._new_model(past.channels, period, pace)
         table = past.select(model.settings.columns).table[-MOST_RELEARNED:]
+        steps = np.minimum(np.diff(table[:, 0], prepend=table[0, 0]), LONGEST_GAP).cumsum().astype(np.int64)
+        steps += max(old.model.steps - 1 - steps[-1], 0) if old else 0  # Row numbers never go back.
+        times, rows, skimmed = table[:, 1].tolist(), table[:, 2:], max(len(table) - STORED_ROWS, 0)
+        for start in range(0, skimmed, SKIMMED_AT_ONCE):
+            part = slice(start, min(start + SKIMMED_AT_ONCE, skimmed))
+            model.skip(int(steps[start]) - model.steps)
+            self._tell_time(model, times[start] if dated else None)
+            model.skim(steps[part].tolist(), rows[part])
+            yield part.stop / len(table)
         plans: Iterator[Plan] = repeat(None)
         if old and old.model.inputs and dated:
-            plans = as_known_then(old.model, list(map(name_now, old.model.inputs)), model, table[:, 1].tolist())
-        limits = self._settings.rules.among(
-            model.settings.columns
-        ).limits  # Warnings learn how forecasts err near them.
+            plans = as_known_then(old.model, list(map(name_now, old.model.inputs)), model, times[skimmed:])
+        limits = self._settings.rules.among(model.settings.columns).limits  # Warnings learn how forecasts err there.
         monitor = Monitor(model, limits, virtual=str(self._settings.virtual) if self._settings.virtual else None)
         monitor.mute()
-        if old and len(table):  # Row numbers never go back.
-            monitor.skip(max(old.model.steps - int(table[-1, 0] - table[0, 0]) - 1, 0))
-        for index, row in enumerate(table):
-            monitor.skip(min(int(row[0] - table[index - 1, 0]) - 1, LONGEST_GAP) if index else 0)
-            if dated:
-                self._tell_time(model, row[1])
-            monitor.update(row[2:], ahead=next(plans))
+        for index, step in enumerate(steps[skimmed:].tolist(), skimmed):
+            if missed := step - model.steps:
+                monitor.skip(missed)
+            if dated and (missed or index == skimmed or times[index] - times[index - 1] != period):
+                self._tell_time(model, times[index])
+            monitor.update(rows[index], next(plans))
             yield (index + 1) / len(table)
         monitor.accept()
         monitor.unmute()

@@ -254,7 +254,7 @@ class Pipeline:
     def relearn(self, stored: Iterable[Block] | None = None) -> Iterator[float]:
         """Have the model and the monitor learn anew from stored and imported rows, or else from the model's own.
 
-        It yields the share that is done after each row. Call nothing else until it ends.
+        It yields the share that is done, after each short stretch of work. Call nothing else until it ends.
         """
         return self._trainer.relearn(stored)
 

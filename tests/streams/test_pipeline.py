@@ -9,7 +9,15 @@ from streamforecast_connectors.reading import Reading
 from streamforecast import Forecaster
 from streamforecast.core import archive
 from streamforecast.model.experts.base import Expert
-from streamforecast.streams import Block, Pipeline, StreamSettings, alert_message, forecast_message, replayable_times
+from streamforecast.streams import (
+    Block,
+    Pipeline,
+    StreamSettings,
+    alert_message,
+    forecast_message,
+    learner,
+    replayable_times,
+)
 from tests.fixtures.timing import EPOCH
 
 
@@ -250,3 +258,20 @@ def test_an_imported_past_lets_the_first_row_warn_of_a_limit():
     assert pipeline.alerts == ()
     (step,) = feed(pipeline, [[5]], names="a")
     assert [(alert.kind, alert.probability > 0.9) for alert in step.report.opened] == [("limit", True)]
+
+
+def test_the_oldest_rows_of_a_long_past_are_skimmed_and_keep_their_steps(monkeypatch):
+    steps, day = np.r_[-900:-750, -743:-400, -395:0], np.abs(np.arange(24) - 12.0)
+
+    def after_import():
+        pipeline = cheap(experts=["profile"], horizon=24, timezone="UTC")
+        done = list(pipeline.relearn([Block(["a"], np.c_[steps, EPOCH + 3600.0 * steps, day[steps % 24]], -1, 1)]))
+        return done, *pipeline.take(Reading("s", {"a": day[0]}, EPOCH), EPOCH).steps
+
+    _, thorough = after_import()
+    monkeypatch.setattr(learner, "STORED_ROWS", 100)
+    monkeypatch.setattr(learner, "SKIMMED_AT_ONCE", 150)
+    done, step = after_import()
+    assert (done == sorted(done), done[-1], len(done)) == (True, 1, 6 + 100)
+    assert (step.row, step.steps_seen, step.forecast.time.timestamp()) == (900, len(steps) + 1, EPOCH)
+    np.testing.assert_allclose(step.forecast.point, thorough.forecast.point, atol=0.1)
