@@ -78,7 +78,7 @@ class DisagreementDetector(Detector):
 
     def accept(self) -> None:
         stats, moments, *_, episodes, banks, _ = self.sensors
-        for c in np.flatnonzero(episodes["rows"]):
+        for c in np.flatnonzero(episodes["rows"]).tolist():
             charts.end(self.flags[c], episodes[c], banks[c], True, False)
             _start_again(c, stats, moments, episodes)
 

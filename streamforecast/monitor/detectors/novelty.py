@@ -66,6 +66,7 @@ class NoveltyDetector(Detector):
 
     def describe(self, c: int, now: Moment) -> Description:
         seen, expected = float(self.events["peak"][c]), float(self.events["before"][c])
+        expected *= abs(expected) > 1e-6 * abs(seen)  # A mean only approaches 0.
         did = "spiked to" if self.events["brief"][c] else "moved to"
         message = "{} has {} {} from about {}, as it never has before"
         return Description(message.format(self._names[c], did, *figures(seen, expected)), expected, seen)

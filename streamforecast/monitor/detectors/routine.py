@@ -244,7 +244,10 @@ def _examine(days: Slots, c: int, dated: bool, widened: bool) -> tuple[float, in
     widening = 1 + WIDENING * max(stat.misfit / (stat.contrast + 1e-300) - REGULAR, 0.0) * widened
     for share, limit in ((SHORT, SHORT_LIMIT * widening), (LONG, LONG_LIMIT)):
         now, low, usual, high = _compare(days, c, share, LEVEL, dated)
-        floor = FLOOR * stat.deviation + NOISE_FLOOR * stat.move / np.sqrt(_width(stat, share)) + 1e-30
+        width = _width(stat, share)
+        move = np.exp(_window(days, c, int(stat.slot), width, MOVES, True))  # A steady excess is no noise.
+        move = move if widened and move < stat.move else stat.move
+        floor = FLOOR * stat.deviation + NOISE_FLOOR * move / np.sqrt(width) + 1e-30
         for wrong, edge, side in ((HIGH, high, 1), (LOW, low, -1)):
             excess = side * (now - edge) / (abs(edge - usual) + floor) / (limit * widening)
             if excess > found[0]:

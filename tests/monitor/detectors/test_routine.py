@@ -67,3 +67,12 @@ def test_one_still_day_that_was_missed_does_not_excuse_the_next():
     for day in 2, 29:
         values[day * DAY : (day + 1) * DAY] = 30 + noise(DAY, 1, seed=day) / 10
     assert [alert.since // DAY for alert in watch(values) if alert.closed] in ([28], [29])
+
+
+def test_a_small_steady_leak_shows_in_the_first_night():
+    rng, hours = np.random.default_rng(0), np.arange(19 * DAY) % DAY / 2
+    use = (hours >= 6) * (hours < 23) * rng.exponential(0.2, len(hours)) + 2.4 * (hours == 7)
+    use[18 * DAY :] += 0.3
+    *_, alert = watch(use[: 18 * DAY + 8, None])
+    assert (alert.closed, alert.since // DAY) == (None, 18)
+    assert alert.message.startswith("a is high for this time of day")
