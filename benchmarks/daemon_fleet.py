@@ -56,10 +56,10 @@ def prepare(path: Path, streams: int, rows: Rows, crashed: bool) -> None:
                 os.link(folder.snapshot(1, 1), folder.snapshot(number, 1))
             for save in saves[-WARM_ROWS // CHECKPOINT_ROWS :] if crashed else ():
                 store_chunk(journal, number, save.chunks[0], WARM_ROWS)
-        first, told = 3, 3 + streams * CHECKPOINT_ROWS
+        first = 3
         for step, entry in enumerate(entries[-CHECKPOINT_ROWS:] if crashed else ()):
-            numbers = [number for number in range(1, streams + 1) if number % CHECKPOINT_ROWS > step]
-            batches.append(journal, [(first + n, number, *entry[1:], told, None) for n, number in enumerate(numbers)])
+            numbers = [number for number in range(1, streams + 1) if 37 * number % CHECKPOINT_ROWS > step]
+            batches.append(journal, [(id, number, *entry[1:], id, None) for id, number in enumerate(numbers, first)])
             first += len(numbers)
 
 
@@ -110,7 +110,7 @@ if __name__ == "__main__":
                 sent = due
             samples.append(usage(live))
         readings = size.streams * (size.settle + size.seconds)
-        wait_until(lambda: len(arrivals) >= readings or time.time() > arrivals[-1][0] + 5, 600)
+        wait_until(lambda: len(arrivals) >= readings or (arrivals and time.time() > arrivals[-1][0] + 10), 600)
         live.stop(signal.SIGKILL)
     seconds = np.array([datetime.fromisoformat(stamp.decode()).timestamp() for _, _, stamp in arrivals]) - start
     due = start + seconds + [int(topic.rpartition(b"/")[2]) / size.streams for _, topic, _ in arrivals]

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from streamforecast.cli import main
 from tests.fixtures.mosquitto import free_port
 
-AT_ONCE = 200
+AT_ONCE, SAMPLE = 200, 4000
 
 
 def metrics(port: int) -> dict[str, float]:
@@ -52,9 +52,11 @@ if __name__ == "__main__":
             most = max(most, live.daemon.memory_info().rss)
             if not first:
                 at_first = report(live, port, "at first")
+            elif first == SAMPLE:
+                each = (report(live, port, "later")["rss"] - at_first["rss"]) / SAMPLE
+                print(f"{each / 1e3:.0f} kB of memory for each stream")
         at_last = report(live, port, f"after {time.time() - began:.0f} s")
-        each = (most - at_first["rss"]) / (at_last["streams_in_memory"] - at_first["streams_in_memory"])
-        print(f"{most >> 20} MB at most, or {each / 1e3:.0f} kB for each stream in memory")
+        print(f"{max(most, at_last['rss']) >> 20:.0f} MB at most")
         print(f"the stop took {live.stop():.0f} s")
         disk = sum(path.stat().st_blocks * 512 for path in live.state.rglob("*"))
         print(f"{disk / at_last['streams'] / 1e3:.0f} kB on the disk for each stream")
