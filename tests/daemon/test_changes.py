@@ -199,8 +199,9 @@ def test_a_value_that_is_declared_missing_is_no_reading(make_daemon, tmp_path):
 def test_a_save_that_falls_due_as_an_import_begins_is_made(make_daemon, import_file, monkeypatch, request_):
     finish, asked = Scheduler.finish, []
 
-    def ask_between_turns(self, turn, outcome):
-        finish(self, turn, outcome)
+    def ask_between_turns(self, ended):
+        finish(self, ended)
+        [(turn, outcome)] = ended
         if outcome.wants_past and not asked:
             asked.append(turn)
             self.request([turn.stream], request_)
