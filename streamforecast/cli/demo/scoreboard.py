@@ -44,7 +44,7 @@ class Scoreboard:
         self.power = ChannelHistory(DAY_AHEAD)
         self.days: list[DailyEnergy] = []
         self.tomorrow: dict[str, Any] | None = None
-        self.outside_tomorrow: float | None = None
+        self.outside_tomorrow = 0.0
 
     def take_forecast(self, message: dict[str, Any]) -> None:
         if any(channel["reading"] is None for channel in message["channels"].values()):
