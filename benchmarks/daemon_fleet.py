@@ -110,7 +110,7 @@ if __name__ == "__main__":
                 sent = due
             samples.append(usage(live))
         readings = size.streams * (size.settle + size.seconds)
-        wait_until(lambda: len(arrivals) >= readings or (arrivals and time.time() > arrivals[-1][0] + 10), 600)
+        wait_until(lambda: len(arrivals) >= readings or (arrivals and time.time() > arrivals[-1][0] + 30), 600)
         live.stop(signal.SIGKILL)
     seconds = np.array([datetime.fromisoformat(stamp.decode()).timestamp() for _, _, stamp in arrivals]) - start
     due = start + seconds + [int(topic.rpartition(b"/")[2]) / size.streams for _, topic, _ in arrivals]
