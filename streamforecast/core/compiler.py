@@ -145,9 +145,7 @@ class _CompilationNotice(event.Listener):
     def on_start(self, compilation: Any) -> None:
         if not self.given and isinstance(compilation.data["dispatcher"], Kernel):
             self.given = True
-            logging.getLogger(__name__).info(
-                "Compiling the model for this machine; this takes about half a minute, once."
-            )
+            logging.getLogger(__name__).info("Compiling the model for this machine; this takes under a minute, once.")
 
     def on_end(self, compilation: Any) -> None:
         pass

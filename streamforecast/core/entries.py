@@ -51,11 +51,11 @@ def addresses(entries: Sequence[Entry]) -> list[int]:
 def _compiling_from_the_end(entries: list[Entry]) -> Iterator[None]:
     """Have a second process fill the cache from the other end of the list. If it fails, we only wait longer."""
     helper = None
-    if len(entries) >= WORTH_A_PROCESS and (os.cpu_count() or 1) > 1 and not hasattr(sys, "frozen"):
+    if len(entries) >= WORTH_A_PROCESS and (os.cpu_count() or 1) > 1 and sys.executable and not hasattr(sys, "frozen"):
         command = [sys.executable, "-P", "-c", f"from {__name__} import _help; _help()"]
         named = [(f"{kernel.py_func.__module__}:{kernel.py_func.__name__}", *rest) for kernel, *rest in entries[::-1]]
         with suppress(OSError):
-            environment, silent = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, subprocess.DEVNULL
+            environment, silent = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}, subprocess.DEVNULL
             helper = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=silent, stderr=silent, env=environment)
             with helper.stdin as pipe:  # type: ignore[union-attr]
                 pickle.dump(named, pipe)

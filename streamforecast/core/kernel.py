@@ -1,10 +1,9 @@
 """The decorators of hot loops, and the few primitives that they share."""
 
 from collections.abc import Callable
-from functools import reduce, wraps
+from functools import reduce
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
@@ -34,26 +33,6 @@ def kernel(function: Function) -> Function:
 def allocating_kernel(function: Function) -> Function:
     """A kernel that may make and return arrays."""
     return cast(Function, Kernel(function, allocates=True))
-
-
-def entry_kernel(function: Function) -> Function:
-    """A kernel that Python calls with named tuples, always of the same types. Other kernels cannot call it.
-
-    Numba takes 2 µs to work out a named tuple's type, so this does it on the first call alone. Every later call must
-    pass arrays of the same dtype and dimensions, all contiguous. Tests set `call.run` to check that.
-    """
-
-    @wraps(function)
-    def call(*args: Any) -> Any:
-        return entry.run(*args)
-
-    def first_run(*args: Any) -> Any:
-        entry.run = compiled.compile(tuple(map(numba.typeof, args)))
-        return entry.run(*args)
-
-    compiled, entry = Kernel(function, allocates=False), cast(Any, call)
-    entry.run = first_run
-    return cast(Function, call)
 
 
 def _scratch(_typing: Any, shape: Any, dtype: Any) -> Any:

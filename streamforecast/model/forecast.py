@@ -10,6 +10,7 @@ import numpy as np
 
 from streamforecast.core.durations import advance
 from streamforecast.core.kernel import Array
+from streamforecast.model.combine.distribution import quantiles
 from streamforecast.model.planning.stacking import BLEND, MEMBERS
 from streamforecast.model.prepare.kinds import NEVER, Verdicts
 from streamforecast.model.settings import CALENDAR, RECENT_PAST, check_count
@@ -176,8 +177,8 @@ class Forecast:
         """Its error is that of the last step, less that of the step before the first."""
         shape = self._workings.shape
         errors = shape.drawn_errors(band, [first - 1, last])[..., counter]
-        shares = [0.5 - shape.level / 2, 0.5 + shape.level / 2]
-        below, above = np.quantile(errors[:, -1] - (errors[:, 0] if first else 0), shares)
+        shares = np.array([0.5 - shape.level / 2, 0.5 + shape.level / 2])
+        below, above = quantiles(errors[:, -1] - (errors[:, 0] if first else 0), shares)
         rise = self._increases(counter)[first : last + 1].sum()
         return rise, max(rise + min(below, 0), 0 if rise >= 0 else -np.inf), rise + max(above, 0)
 

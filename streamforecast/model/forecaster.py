@@ -202,10 +202,10 @@ class Forecaster:
 
     def _store(self, engine: Engine, plan: Array | None) -> None:
         """Note the row that the engine has just taken."""
-        self._rows.append(self._steps, engine.row)
+        self._steps = engine.history.steps  # It may be further on, if an expert has raised an error.
+        self._rows.append(self._steps - 1, engine.row)
         if plan is not None and plan.size:
-            self._plans.append(self._steps, plan, self._rows.first_step())
-        self._steps += 1
+            self._plans.append(self._steps - 1, plan, self._rows.first_step())
         self.steps_seen += engine.signals.any_reading.item()
         if engine is not self._engine:
             self._keep(engine, self._rows.count > FEW_ROWS)

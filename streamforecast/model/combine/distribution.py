@@ -20,6 +20,12 @@ FURTHEST, HEAVIEST = 30.0, 3.0  # The most that an error counts for, in widths, 
 SCORES = np.linspace(0, 4.5, 46)  # Where the shape is tabulated, in standard deviations of a normal variable.
 
 
+def quantiles(values: Array, shares: Array, beyond: int = 0) -> Array:
+    """As `np.quantile`, in a tenth of the time. With `beyond=1` it is its Weibull method, which suits few values."""
+    places = shares * (len(values) - 1 + 2 * beyond) - beyond
+    return np.asarray(np.interp(places, np.arange(len(values)), np.sort(values)))
+
+
 class ErrorShape:
     """Past forecasts' `errors`, each over the width on its side, and those `widths`: (channels, paths, horizon).
 
@@ -86,12 +92,12 @@ class ErrorShape:
         Drawn paths give a steady estimate. The past paths themselves, once there are many, also know how large errors
         come together.
         """
-        band, shares = band[:, steps], [0.5, 0.5 - self.level / 2, 0.5 + self.level / 2]
-        total = np.quantile(list(self._drawn_sums(band, steps)), shares, axis=1)
+        band, shares = band[:, steps], np.array([0.5, 0.5 - self.level / 2, 0.5 + self.level / 2])
+        total = np.array([quantiles(sums, shares) for sums in self._drawn_sums(band, steps)]).T
         sums = self._around(band, self.errors[..., steps].transpose(1, 2, 0)).sum(1)
         for c, whole in enumerate((self.widths[..., steps] > 0).mean(2) > WHOLE):
             if count := whole.sum():
-                seen = np.quantile(sums[whole, c], shares, method="weibull")
+                seen = quantiles(sums[whole, c], shares, beyond=1)
                 total[:, c] += count / (count + DRAWN_PATHS) * (seen - total[:, c])
                 lowest = band[1, :, c].sum()  # It may be common, as no rain at all is, yet no drawn path has it.
                 if seen[1] - lowest <= AT_LOWEST * (seen[2] - seen[1]):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from streamforecast import Forecaster
-from streamforecast.model.combine.distribution import DRAWS, ErrorShape
+from streamforecast.model.combine.distribution import DRAWS, ErrorShape, quantiles
 from tests.model.planning.houses import START
 
 ROWS, HORIZON = 3000, 12
@@ -27,6 +27,13 @@ def forecasts_for(seed):
 @pytest.fixture
 def run():
     return forecasts_for(0)
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 500])
+@pytest.mark.parametrize(("beyond", "method"), [(0, "linear"), (1, "weibull")])
+def test_the_quick_quantiles_are_numpys(count, beyond, method):
+    values = np.random.default_rng(0).normal(size=count)
+    np.testing.assert_allclose(quantiles(values, SHARES, beyond), np.quantile(values, SHARES, method=method))
 
 
 def test_quantiles_agree_with_the_interval_never_cross_and_keep_to_bounds(run):

@@ -62,3 +62,14 @@ def test_it_can_add_details():
     forecast = copy.deepcopy(fed(Counting).update([4]))
     assert (forecast.count, forecast.details["count"], forecast.hurst) == (4, 4, None)
     assert not hasattr(forecast, "other")
+
+
+def test_an_error_in_it_costs_that_row_alone():
+    class Fussy(Counting):
+        def step(self, history, out):
+            out[:] = 1 / int(history.recent(1).item())
+
+    model = fed(Fussy)
+    with pytest.raises(ZeroDivisionError):
+        model.update([0])
+    assert model.update([2]).step == model.steps - 1 == model.row_steps()[-1] == 4
