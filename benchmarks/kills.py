@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from subprocess import run
 
@@ -92,6 +93,13 @@ def unbroken(config, rows):
     return messages
 
 
+def notified(webhook):
+    """How many closed alerts were named, how many a long message only counted, and how many were named again."""
+    text = "\n".join(sent["message"] for sent in list(webhook.taken))
+    named = Counter(re.findall(r"at worst (\d+)", text))
+    return len(named), sum(map(int, re.findall(r"(\d+) closed\. To list", text))), named.total() - len(named)
+
+
 def play(folder, broker, webhook, kills, chance):
     """Returns each stream's last forecast."""
     rows, client, imports = kills * ROWS_A_KILL, broker.client(STATUS, FORECASTS), []
@@ -107,7 +115,7 @@ def play(folder, broker, webhook, kills, chance):
 
     try:
         with ThreadPoolExecutor(1) as importer:
-            for step, fatal in steps_between_kills(start, client, kills, rows, chance):
+            for step, fatal in steps_between_kills(start, client, kills, rows, chance, at_work=(1, 2, 3)):
                 if step % PLAN_EVERY == 0:
                     plan = plan_at(step)
                     client.publish("weather", json.dumps({"time": plan.times, "outside": plan.values}), wait=False)
@@ -123,7 +131,8 @@ def play(folder, broker, webhook, kills, chance):
         webhook.status, last = 200, start()
         ends = {"house": rows - 1, "past": rows - 1, "tank": rows - 1, "summed": rows - 2}  # Its last step is open.
         finals = {f"plant/{name}": final_forecast(client, f"plant/{name}", end) for name, end in ends.items()}
-        wait_until(lambda: f"at worst {1000 + rows - ALERT_EVERY + 7}" in str(webhook.taken[-3:]), 120)
+        with suppress(TimeoutError):  # The check will say what is missing.
+            wait_until(lambda: sum(notified(webhook)[:2]) >= rows // ALERT_EVERY)
         assert last.terminate() == 0
         print(f"{len(processes) - 1} kills in all, and {len(imports)} imports")
         return finals, len(imports)
@@ -153,11 +162,8 @@ def check(folder, finals, imports, webhook, rows):
     with stored_alert_log(folder / "state") as log:
         worst = sorted(entry["worst"] for entry in log.find() if entry["kind"] == "limit" and entry["closed"])
     yield f"{len(worst)} alerts in the log", worst == list(range(1007, 1000 + rows, ALERT_EVERY))
-    text = "\n".join(sent["message"] for sent in webhook.taken)
-    named = Counter(map(int, re.findall(r"at worst (\d+)", text)))
-    counted = sum(map(int, re.findall(r"(\d+) closed\. To list", text)))  # A long message only counts the rest.
-    repeats = named.total() - len(named)
-    yield f"{len(named)} notified, {counted} only counted, {repeats} again", len(named) + counted >= len(worst)
+    named, counted, repeats = notified(webhook)
+    yield f"{named} notified, {counted} only counted, {repeats} again", named + counted >= len(worst)
     yield "no traceback in the log", "Traceback" not in (folder / "daemon.log").read_text()
 
 
