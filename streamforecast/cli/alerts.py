@@ -42,7 +42,7 @@ def _row(entry: dict[str, Any]) -> list[str]:
     if entry.get("value") is not None and not entry["closed"] and entry["kind"] != "alarm":
         text += f" Now {entry['value']:.6g}."
     if warns and entry.get("crossing_time"):
-        text += f" It is {min(entry['probability'], 0.99):.0%} likely, around {_local(entry['crossing_time'])}."
+        text += f" A crossing is {min(entry['probability'], 0.99):.0%} likely, around {_local(entry['crossing_time'])}."
     elif entry.get("worst") is not None and not entry.get("opening"):  # A closing sentence has it.
         text += f" Worst {entry['worst']:.6g}."
     if joined := [name for name in entry["channels"] if name not in entry["message"]]:

@@ -37,11 +37,13 @@ class Forgetting:
         if now < self._reviewed + REVIEW_SECONDS or now < ingest.listening_since + CROWDED_TRIAL_SECONDS:
             return
         self._reviewed, before = now, now - (CROWDED_TRIAL_SECONDS if ingest.is_crowded else TRIAL_SECONDS)
-        named = {table.name for table in self._service.config.streams}
+        config = self._service.config
+        named = {*config.topics, *(text for table in config.streams for text in (table.name, *table.topics))} - {None}
         gone = [one for one in self._scheduler.all() if one.trial and one.trial.arrival < before]
-        gone = [stream for stream in gone if stream.name not in named]
+        eventful = self._service.store.alert_log.eventful() if gone else set()
+        gone = [one for one in gone if one.id not in eventful and named.isdisjoint((one.name, one.topic))]
         self._scheduler.request(gone, Request.UNLOAD)  # Those in memory go the next time.
-        if gone := self._remove(gone, announce=self._service.config.home_assistant, only_on_trial=True):
+        if gone := self._remove(gone, announce=config.home_assistant, only_on_trial=True):
             text = f"dropped {_in_short(gone)}, which sent a few messages and never came back"
             self._service.health.warn("dropped_streams", text, key="dropped", amount=len(gone))
 

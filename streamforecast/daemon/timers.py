@@ -103,7 +103,7 @@ class Timers:
         self._health.summarise()
         self._service.names.check()
         self._health.set_problem("room", self._ingest.refusal)
-        late = self._scheduler.workers and self._service.lag > LATE_SECONDS
+        late = self._scheduler.workers and self._service.lag > LATE_SECONDS and not self._ingest.budget.takes_turns
         text = "readings come faster than the models and on_forecast take them, and wait in the journal; see --workers"
         if late and (count := sum(stream.phase is Phase.RELEARNING for stream in self._scheduler.all())):
             text = f"the models of {count:,} streams are being rebuilt, and their readings wait in the journal"

@@ -161,6 +161,11 @@ class Forecaster:
         return {self.channels[c]: values for c, values in self._signals.error_values().items()}
 
     @property
+    def kind_codes(self) -> bytes:
+        """Each channel's place in KINDS, as int64. A gauge that behaves as a counter is one here."""
+        return bytes(self._signals.channels.kinds.tobytes())
+
+    @property
     def glitch_counts(self) -> dict[str, int]:
         """How many readings were glitches, for each channel that has had any."""
         counts = self._signals.screen.channels["glitches"].tolist()
@@ -273,12 +278,14 @@ class Forecaster:
         self.skip(steps[last] - self._steps)
         return self.update(table.rows[last], plan_of(last))
 
-    def skim(self, steps: Sequence[int], rows: Array) -> None:
-        """Take rows, at their rising steps, as `learn` takes those before the last 8,192. They are not stored."""
+    def skim(self, steps: Sequence[int], rows: Array, store: bool = False) -> None:
+        """Take rows, at their rising steps, as `learn` takes those before the last 8,192. `store` also keeps them."""
         if len(steps):
             self._keep(engine := self._running())
             self.steps_seen += engine.skim(steps, rows)
             self._steps = engine.history.steps
+            if store:
+                self._rows.merge(steps, rows)
 
     def predict(self, ahead: Plan = None) -> Forecast:
         """The newest forecast again, or a what-if for another plan. It learns nothing and takes no step."""

@@ -125,8 +125,12 @@ class Monitor:
             stages = self._prepared()
         if held is not None and len(held) not in (len(model.channels), len(stages.columns)):
             raise ValueError(f"held needs {len(model.channels)} booleans, one for each channel")
-        stages.hold(held)
         period, forecast = period or model.settings.period, model.update(row, ahead)
+        if model.kind_codes != stages.kind_codes:
+            self._build(stages.state())
+            self._prime(end=-1)
+            stages = self._stages
+        stages.hold(held)
         step, ledger, table = forecast.step, self._ledger, stages.row.table
         if stages.rules:
             stages.row.time[()] = math.nan if time is None else time
@@ -259,10 +263,10 @@ class Monitor:
             self._prime()
         return self._stages
 
-    def _prime(self) -> None:
+    def _prime(self, end: int | None = None) -> None:
         """Learn what is normal from the rows that the model took before it was watched, to spare a warm-up."""
         model, stages = self.model, self._stages
-        stages.learn_past(model)
+        stages.learn_past(model, end)
         for detector in stages.detectors.values():
             if detector.findings() and not any(alert.kind == detector.kind for alert in self.alerts):
                 detector.accept()

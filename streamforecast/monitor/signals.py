@@ -24,13 +24,13 @@ def no_verdicts(channels: int) -> Array:
 
 class Conditioner(Stateful):
     def __init__(self, kinds: Array) -> None:
-        self._kinds = kinds
+        self.kinds = kinds
         self.stats = records(len(kinds), "age", reading=np.nan, step=-1)
         self.rows = 0
 
     def calls(self, readings: Array, verdicts: Array, step: Cell, young: Cell, table: Array) -> Steps:
         """Start the row's table. In a `young` stream, a channel that has only read 0 has yet to begin its warm-up."""
-        yield call(_step, self.stats, self._kinds, readings, verdicts, step, young, table)
+        yield call(_step, self.stats, self.kinds, readings, verdicts, step, young, table)
 
 
 @kernel

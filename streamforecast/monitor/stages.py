@@ -12,7 +12,7 @@ from streamforecast.core.kernel import Array
 from streamforecast.core.program import Program, Steps
 from streamforecast.core.state import State, Stateful
 from streamforecast.model import Forecast, Forecaster
-from streamforecast.model.prepare.kinds import KINDS, STATE
+from streamforecast.model.prepare.kinds import STATE
 from streamforecast.monitor.alerts import Alert
 from streamforecast.monitor.detectors import DETECTORS
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
@@ -38,6 +38,9 @@ class Stages:
 
     def __init__(self, model: Forecaster, rules: Rules, virtual: str | None, learned: State) -> None:
         self.columns, context = model.settings.columns, _context(model, rules, virtual)
+        self.kind_codes, earlier = model.kind_codes, learned.get("signals", {}).get("kinds", ())
+        if np.any(earlier != context.kinds[: len(earlier)]):  # A gauge has turned out to be a counter.
+            learned = {name: state for name, state in learned.items() if name in FROM_FORECASTS}
         self._signals, self._scores = Conditioner(context.kinds), RecentScores(context.kinds)
         self.incomplete = model.steps_seen < FEW_ROWS and "signals" not in learned
         self._response = None
@@ -96,11 +99,11 @@ class Stages:
             self._program = Program([*self._calls(self.detectors), *self._scores.calls(row, self._verdicts)])
         return self._run(self._program, forecast.step, period, time)
 
-    def learn_past(self, model: Forecaster) -> None:
-        """Take the model's stored rows."""
-        if steps := model.row_steps().tolist():
+    def learn_past(self, model: Forecaster, end: int | None = None) -> None:
+        """Take the model's stored rows, or those up to the index `end`."""
+        if steps := model.row_steps()[:end].tolist():
             program, size = Program(self._calls(self.detectors.keys() - FROM_FORECASTS)), len(self._readings)
-            for step, values in zip(steps, model.rows(), strict=True):
+            for step, values in zip(steps, model.rows()[:end], strict=True):
                 self._readings[:], self.row.inputs[:] = values[:size], values[size:]
                 self._run(program, step, model.period, model.time_of(step))
         self.blank = False
@@ -140,7 +143,7 @@ class Stages:
 
 def _context(model: Forecaster, rules: Rules, virtual: str | None) -> Context:
     names = model.channels
-    kinds = np.array([KINDS.index(model.kinds.get(name, "gauge")) for name in names])
+    kinds = np.frombuffer(model.kind_codes, np.int64).copy()
     bounds = np.array([model.bounds.get(name, (None, None)) for name in names], float)
     bounds = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds)
     continuous = (kinds != STATE) & [name not in rules.alarms for name in names]

@@ -40,6 +40,7 @@ def test_a_name_comes_before_a_pattern_and_nothing_is_left(make_daemon):
         for name in NAMES:
             feed(daemon, range(3), name)
     assert forget(daemon, "a/[1]").stdout == "Forgot a/[1].\n"
+    assert "none that fits" in forget(daemon, "a/[1]").stderr
     assert "* stands for any text" in forget(daemon, "a/#").stderr
     with make_daemon() as daemon:
         feed(daemon, [3], "a/1")
@@ -100,22 +101,23 @@ def pass_time(daemon, seconds):
 
 
 def test_only_a_stream_with_no_history_is_dropped_in_time(make_daemon, tmp_path):
-    keys = {"capacity": {"idle_after": "1ms"}, "streams": [{"name": "configured"}]}
+    keys = {"capacity": {"idle_after": "1ms"}, "streams": [{"name": "configured"}], "alarms": ["leak"]}
     with make_daemon(**keys) as daemon:
         for name in ("once", "configured", "muted", "monthly"):
             daemon.feed(name, {"a": 1})
+        daemon.feed("flooded", {"leak": True})
         daemon.mute("muted", "1h")
         daemon.feed("many", [{"a": 1}] * 100)
         daemon.feed("dated", [{"a": 1}] * 2, [START, START + HOUR])
         folder = crash_copy(daemon, tmp_path / "crashed")
     with make_daemon(state_dir=folder, **keys) as daemon:
         pass_time(daemon, 31 * DAY)
-        assert len(daemon.streams) == 6
+        assert len(daemon.streams) == 7
         daemon.feed("monthly", {"a": 1})
         pass_time(daemon, 400 * DAY)
         wait_until(lambda: daemon.count("dropped_streams"))
         pass_time(daemon, DAY)
-        assert daemon.streams == ["configured", "muted", "monthly", "many", "dated"]
+        assert daemon.streams == ["configured", "muted", "monthly", "flooded", "many", "dated"]
 
 
 def test_where_room_is_short_it_goes_within_hours(make_daemon):

@@ -232,3 +232,15 @@ def test_a_monitor_of_one_row_is_small():
         sizes.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
     assert learner.alerts == () and sizes[1] - sizes[0] < 12_000
+
+
+def test_a_gauge_that_turns_out_to_be_a_daily_counter_is_judged_by_its_increase():
+    increases = np.random.default_rng(0).uniform(0.5, 1.5, (4, 1440))
+    increases[3, 600:700] *= 4
+    monitor = Monitor(Forecaster(["energy"], experts=["last"], period=60))
+    opened = []
+    for step, value in enumerate(increases.cumsum(1).ravel()):
+        opened += [step for alert in monitor.update([value]).changes if not alert.closed]
+        monitor = Monitor.from_state(monitor.state()) if step == 2000 else monitor
+    assert len(opened) == 1
+    assert 3 * 1440 + 600 <= opened[0] < 3 * 1440 + 620

@@ -95,6 +95,11 @@ class AlertLog:
                 rows += self._reader.query(statement, *values, start, most - len(rows))
         return list(map(self._entry, rows))
 
+    def eventful(self) -> set[int]:
+        """The streams that have had an alert, other than for their silence."""
+        statement = f"SELECT stream FROM alert_log WHERE {_READABLE} AND json_extract(message, '$.kind') != 'silent'"
+        return {stream for (stream,) in self._reader.query(statement)}
+
     def troubles(self, since: float) -> dict[int, Trouble]:
         """For each stream that has open alerts, or some that closed since then and were more than information."""
         statement = """SELECT stream, count(*), sum(acknowledged IS NULL), max(closed) FROM alert_log

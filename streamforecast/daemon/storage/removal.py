@@ -1,5 +1,6 @@
 """Finds the streams that a name or a pattern stands for, and deletes all that is stored of them."""
 
+import re
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 
@@ -12,10 +13,11 @@ _TABLES = ("records", "entries", "chunks", "imports", "alerts", "alert_log", "la
 
 
 def matching(pattern: str, names: Collection[str]) -> list[str]:
-    """A stream of this very name, or else those that fit it as a shell pattern. Raises ValueError if there is none."""
+    """A stream of this very name, or else those that fit it, with * for any text. Raises ValueError if none does."""
     if not isinstance(pattern, str):
         raise TypeError(f"give the name of a stream, or a pattern such as 'plant/*', not {pattern!r:.40}")
-    if found := [pattern] if pattern in names else [name for name in list(names) if fnmatchcase(name, pattern)]:
+    wildcards = re.sub(r"[?[]", r"[\g<0>]", pattern)  # The others are common in names.
+    if found := [pattern] if pattern in names else [name for name in list(names) if fnmatchcase(name, wildcards)]:
         return found
     if not set("+#").isdisjoint(pattern):
         hint = "; in a pattern, * stands for any text"

@@ -60,6 +60,11 @@ class MemoryBudget:
         """Whether it would be even if every idle stream left."""
         return self._kept + max(self._busy, self._room / 2) > self._room
 
+    @property
+    def takes_turns(self) -> bool:
+        """Whether the busy streams do not all fit."""
+        return self._busy > max(self._room - self._kept, self._room / 2)
+
     def admit_stream(self) -> None:
         """Raises ValueError if there is no room for another."""
         if self.is_full:
@@ -83,7 +88,7 @@ class MemoryBudget:
             # Models grow, so the busy ones may come to need more than there is with none waiting.
             self._unload(streams, now, excess + SLACK * room, excess if is_overdue else scheduler.loaded_bytes - room)
         text = f"the busy streams need more than the memory budget of {self.total >> 20:,} MB, so they take turns"
-        self._health.set_problem("memory", f"{text}, and forecasts are late; {_CURE}" if self._busy > room else None)
+        self._health.set_problem("memory", f"{text}, and forecasts are late; {_CURE}" if self.takes_turns else None)
 
     def _unload(self, streams: list[Stream], now: float, wanted: float, needed: float) -> None:
         """Free the `wanted` bytes if idle streams have them, and the `needed` ones if any have."""

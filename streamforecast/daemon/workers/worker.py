@@ -261,9 +261,9 @@ class LoadedStream:
 def _catch_up(model: Forecaster, missed: Missed) -> None:
     """The model gets the rows into its past, which is quick, but learns only from the last few."""
     steps, rows = missed.steps[:-WARM_UP_ROWS], missed.rows[:-WARM_UP_ROWS].astype(float)
-    if len(steps):
-        model.skip(int(steps.max()) + 1 - model.steps)
-        model.amend(steps, rows)
+    if (late := steps < model.steps).any():
+        model.amend(steps[late], rows[late])
+    model.skim(steps[~late].tolist(), rows[~late], store=True)
     for step, row in zip(missed.steps[-WARM_UP_ROWS:].tolist(), missed.rows[-WARM_UP_ROWS:], strict=True):
         if step >= model.steps:
             model.skip(step - model.steps)
