@@ -16,6 +16,7 @@ from streamforecast.core.kernel import Array
     AGE,  # Readings that count towards the warm-up.
     SUSPECT,  # 1 while an anomaly is open, so that nothing learns from it.
     ACCEPTED,  # How far the residual's normal level has just been moved.
+    HABIT,  # 1 if a shift has just been accepted as normal.
     TRIPPED,  # The side of a limit that has been passed.
     VALUE,
     ESTIMATE,
@@ -23,7 +24,7 @@ from streamforecast.core.kernel import Array
     CROSSING_STEPS,
     SKILL,
     COVERAGE,
-) = range(LINES := 16)
+) = range(LINES := 17)
 
 IGNORED = 12  # A sensor's first readings are often junk, and teach nothing.
 WARM_UP = 400  # Readings of a channel before it is judged by its habits.

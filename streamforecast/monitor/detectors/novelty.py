@@ -15,13 +15,24 @@ from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.detectors.charts import LONG_GAP, REMNANT, gap, median, push, windows
 from streamforecast.monitor.ledger import Description, Finding, Moment
-from streamforecast.monitor.table import AGE, EXPLAINED, IGNORED, RESIDUAL, SIGNAL, SUSPECT, TOLERANCE, WARM_UP, records
+from streamforecast.monitor.table import (
+    AGE,
+    EXPLAINED,
+    HABIT,
+    IGNORED,
+    RESIDUAL,
+    SIGNAL,
+    SUSPECT,
+    TOLERANCE,
+    WARM_UP,
+    records,
+)
 
 SPANS = (1.0, 4.0, 16.0, 1.0)  # Of the reading, its means, and the size of its jumps.
 JUMP = 3
 SUDDEN = (7.0, 5.5, 5.0, 7.0)  # In usual moves over two to four spans.
 MARGINS = (0.25, 0.12, 0.12, 0.2)  # Of the known range, by which a record must be broken.
-YOUTH = 60.0  # After so many readings both margins are still twice as wide.
+YOUTH = 60.0  # After so many changes of the reading both margins are still twice as wide.
 MULTIPLICITY = 0.2  # More channels have more chances: SUDDEN grows by this share, times the log of their number.
 GAUSSIAN = 4.0  # In usual moves: as far as Gaussian noise goes.
 HEAVY_TAILS = 4.0  # Noise that spikes further, both up and down, adds so many times the difference to what is sudden.
@@ -46,13 +57,16 @@ class NoveltyDetector(Detector):
         size, self._judged = len(self._names), self._judged & context.continuous
         self.recent = windows(size)
         # `up` and `down` are the largest lone spikes. `before` and `peak` are in the channel's units. `start` is the
-        # residual from which it made its `jump`, and `back` counts the rows nearer to that again.
+        # residual from which it made its `jump`, and `back` counts the rows nearer to that again. The latest event is
+        # `shared` while a shift that overlapped it is open.
         readings = ("seen", "step", "gap", "resumed", "unbroken", "settling", "tolerance", "changes", "up", "down")
-        event = ("rows", "calm", "brief", "told", "jump", "back", "start", "before", "peak")
+        event = ("rows", "calm", "brief", "told", "shared", "jump", "back", "start", "before", "peak")
         self.events = records(size, *readings, *event, pace=1, quantum=np.inf)
         # `new_` and `old_` are the extremes of the two blocks not yet learned, which began at `lagged` and `older`.
         blocks = ("rows", "new_high", "new_low", "old_high", "old_low", "lagged", "older")
-        self.ranges = records((size, len(SPANS)), "level", "centre", "high", "low", "move", *blocks)
+        # `full` is the level with no reading clipped, and `top` and `bottom` are its extremes in the latest event.
+        reach = ("full", "top", "bottom")
+        self.ranges = records((size, len(SPANS)), "level", "centre", "high", "low", "move", *blocks, *reach)
 
     def calls(self, row: Measurement, raised: Callable[[], object]) -> Steps:
         learned = self.events, self.ranges, self.recent
@@ -108,6 +122,10 @@ def _step(
                 _judge(flag, event, ranges[c], r, table[EXPLAINED, c], patience, multiplicity)
         if event.rows and (event.settling or table[SUSPECT, c] == 1):  # A shift has its own alert.
             flag.since, event.told = -1, 1
+        if event.shared and table[HABIT, c] == 1:  # What was accepted as a shift must not come back as a novelty.
+            for known in ranges[c]:
+                known.high, known.low = max(known.high, known.top), min(known.low, known.bottom)
+        event.shared = table[SUSPECT, c] == 1 and (event.shared > 0 or event.rows > 0)
         raised |= flag.since >= 0
     return raised
 
@@ -122,9 +140,10 @@ def _judge(
     tails = HEAVY_TAILS * max(min(event.up, event.down) - GAUSSIAN * ranges[0].move, 0.0)
     for i in range(len(SPANS)):
         known, value = ranges[i], abs(now - before) * (event.unbroken >= len(r)) if i == JUMP else r[0]
+        span = min(SPANS[i], max(SPANS[i] / event.gap, SPANS[1]), age, event.seen - event.resumed)
+        known.full += (value - known.full) / span
         if SPANS[i] > 1 and reach > 0 and event.seen - event.resumed > FIRST_ROWS:
             value = centre + clip(value - centre, reach)
-        span = min(SPANS[i], max(SPANS[i] / event.gap, SPANS[1]), age, event.seen - event.resumed)
         known.level += (value - known.level) / span  # A reading after a gap stands for the rows that it missed.
         known.new_high, known.new_low = max(known.new_high, known.level), min(known.new_low, known.level)
         if age <= FIRST_ROWS:
@@ -143,6 +162,9 @@ def _judge(
         flag.side, flag.excess = np.sign(reached - event.start), excess
         event.before, event.peak, event.calm = event.start + explained, flag.value, 0
     if event.rows or excess > 1:
+        for known in ranges:
+            known.top = max(known.top, known.full) if event.rows else known.full
+            known.bottom = min(known.bottom, known.full) if event.rows else known.full
         flag.excess = max(flag.excess, excess)
         if not event.jump and jump * flag.side > 0 and event.seen - event.rows > WARM_UP and not event.told:
             event.jump, event.start, event.back = jump, before, 0
@@ -200,7 +222,8 @@ def _proceed(flag: np.record, event: np.record, ranges: Array, now: float, patie
         flag.since, event.brief = event.step - event.rows + 1, over and not event.told
     lasting = not event.calm and event.rows > (patience if event.jump else LONGEST)
     if event.calm >= CALM or lasting:
-        for i in range(1, JUMP * lasting):  # The means have seen only a part of it.
+        stayed = abs(now - ranges[2].full) < abs(now - ranges[2].centre) / 2  # Or it is the last of several bursts.
+        for i in range(1, JUMP * (lasting and stayed)):  # The means have seen only a part of it.
             ranges[i].level = now
         _end(flag, event, ranges, lasting or (event.told > 0 and event.rows > LONGEST))
 
@@ -220,9 +243,9 @@ def _excess(known: np.record, i: int, event: np.record, multiplicity: float, tai
     above = known.level > known.high
     if not above and (i == JUMP or known.level >= known.low):
         return 0.0
-    activity = np.sqrt(event.changes + 1 / MEMORY)  # What seldom moves, moves further when it does.
+    activity = event.changes + 1 / MEMORY  # What seldom moves shows its range slowly, and moves further when it does.
     edge, caution = known.high if above else known.low, 1 + YOUTH / ((event.seen - IGNORED) * activity)
-    usual = known.move / activity
+    usual = known.move / np.sqrt(activity)
     last_digit = 1.5 * event.quantum / np.sqrt(SPANS[i]) if event.quantum < np.inf else 0.0
     margin = max(MARGINS[i] * caution * abs(edge - known.centre), last_digit, event.tolerance, 1e-12 * abs(edge))
     sudden = SUDDEN[i] * np.sqrt(caution) * multiplicity * usual + (0.0 if i == JUMP else tails / SPANS[i])
@@ -267,8 +290,9 @@ def _end(flag: np.record, event: np.record, ranges: Array, lasting: bool) -> Non
             known.level = min(max(known.level, (known.low + known.centre) / 2), (known.high + known.centre) / 2)
         _discard(known)
     for i in range(1, JUMP):  # The means took such readings for less than they were.
-        ranges[i].high = max(ranges[i].high, readings.high) if rose else ranges[i].high
-        ranges[i].low = min(ranges[i].low, readings.low) if fell else ranges[i].low
+        mean = ranges[i]
+        mean.high = max(mean.high, min(mean.top, readings.high)) if rose else mean.high
+        mean.low = min(mean.low, max(mean.bottom, readings.low)) if fell else mean.low
     flag.since, flag.accepted = -1, event.step if familiar and flag.since >= 0 else flag.accepted
     event.rows = event.brief = event.told = event.jump = 0
 
@@ -276,3 +300,4 @@ def _end(flag: np.record, event: np.record, ranges: Array, lasting: bool) -> Non
 @kernel
 def _discard(known: np.record) -> None:
     known.new_high = known.new_low = known.old_high = known.old_low = known.lagged = known.older = known.level
+    known.full = known.level

@@ -13,7 +13,7 @@ from streamforecast.monitor.alerts import figures
 from streamforecast.monitor.detectors import charts
 from streamforecast.monitor.detectors.base import Context, Detector, Measurement
 from streamforecast.monitor.ledger import Description, Moment
-from streamforecast.monitor.table import ACCEPTED, AGE, EXPLAINED, RESIDUAL, SIGNAL, SUSPECT, TOLERANCE, WARM_UP
+from streamforecast.monitor.table import ACCEPTED, AGE, EXPLAINED, HABIT, RESIDUAL, SIGNAL, SUSPECT, TOLERANCE, WARM_UP
 
 # A young stream has come alive if a third of its channels, and so many, are so many times as restless as they were.
 WAKING_CHANNELS, WAKING = 3, 10.0
@@ -85,6 +85,7 @@ def _step(
             else:
                 charts.learn(episode, bank, judging)
         table[SUSPECT, c], table[ACCEPTED, c], moved[c] = episode.rows > 0, moved[c], 0
+        table[HABIT, c] = flag.accepted == step
         raised |= episode.rows > 0
     if young and restless >= max(WAKING_CHANNELS, len(flags) / 3):
         for c in range(len(flags)):
