@@ -7,7 +7,7 @@ demo: .venv/has-demo
 	$(BIN)/streamforecast demo $(ARGS)
 
 test: .venv/has-dev
-	$(BIN)/python -c "from streamforecast import Forecaster; Forecaster(['compiled once']).update([0])"
+	$(BIN)/python -m tests.compile_once
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
 lint: .venv/has-dev
