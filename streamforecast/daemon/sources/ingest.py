@@ -29,6 +29,7 @@ from streamforecast.daemon.workers.stream import Phase, Request, Stream, Trial
 
 REFUSAL_SECONDS = 600  # for which health tells of a stream that found no room
 CROWDED = 0.9  # of capacity.streams
+_BARE, _BARE_RECEIPTS = "bare receipts", 200
 _SLOT = 0xFFFF  # the bits of a receipt that hold its delivery's slot
 
 _KEEPING = ("import", "accept", "mute", "reset")  # Somebody cares for a stream that has one of these.
@@ -56,6 +57,9 @@ class Ingest:
         self.lock = threading.RLock()
         self._receipts = OrderedDict(journal.receipts(RECEIPTS))
         self._latest_in_slot = {receipt & _SLOT: receipt for receipt in self._receipts}
+        # Of plans that no stream got and of commands to forget, which no entry holds. Stored with the next message.
+        self._bare_receipts: list[int] = journal.fact(_BARE, [])
+        self._has_new_bare = False
         self.clock = Clock()
         self._recover()
         [(last_stored,)] = journal.query("SELECT ifnull(max(id), 0) FROM entries")
@@ -152,23 +156,29 @@ class Ingest:
             receipt = None
             if delivery.key:
                 receipt, is_known = self._receipt(delivery.key, delivery.slot)
-                if delivery.may_repeat and (is_known or receipt in seen):
+                if delivery.may_repeat and (is_known or receipt in seen or receipt in self._bare_receipts):
                     self._health.count("duplicates")
                     continue
                 seen.add(receipt)
             try:
                 if delivery.forget is not None:
                     self._journal.add_command(matching(delivery.forget, self._streams), "forget")
+                    self._note_bare(receipt)
                 elif found := list(self._events(delivery, receipt)):
                     events += found
                 else:
                     self._health.count("ignored_messages")
+                    self._note_bare(receipt if delivery.plan else None)
             except (OSError, MemoryError):
                 raise
             except Exception as error:
                 text, unforeseen = f"bad message on {delivery.origin!r}: {error}", not isinstance(error, ValueError)
                 self._health.warn("bad_messages", text, key=delivery.origin, exc_info=unforeseen)
         return events
+
+    def _note_bare(self, receipt: int | None) -> None:
+        if receipt is not None:
+            self._bare_receipts, self._has_new_bare = [*self._bare_receipts, receipt][-_BARE_RECEIPTS:], True
 
     def _receipt(self, key: bytes, slot: int | None) -> tuple[int, bool]:
         """A delivery's receipt, and whether the journal has that delivery."""
@@ -343,6 +353,9 @@ class Ingest:
                         self._journal.query("UPDATE imports SET entry = ? WHERE id = ?", entry.id, event.data)
                 for command in answers:
                     self._journal.remove_command(command)
+                if self._has_new_bare and any(event.receipt is not None for event in events):
+                    self._journal.query("REPLACE INTO facts VALUES (?, ?)", _BARE, json.dumps(self._bare_receipts))
+                    self._has_new_bare = False
             self._last_entry += len(entries)
             fresh: dict[Stream, list[JournalEntry]] = {}
             for event, entry in pairs:

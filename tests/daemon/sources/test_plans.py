@@ -7,11 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from streamforecast_connectors.reading import Reading
 
 from streamforecast.daemon.config import load_config
+from streamforecast.daemon.sources.base import Delivery
 from streamforecast.daemon.sources.plans import given_plans
+from streamforecast.daemon.sources.routing import Routed
 from streamforecast.daemon.workers.history import read_history
-from tests.fixtures.daemons import crash_copy, parsed
+from tests.fixtures.daemons import START, crash_copy, parsed
 from tests.fixtures.mosquitto import wait_until
 
 ROOT = Path(__file__).parents[3]
@@ -131,3 +134,17 @@ def test_a_series_is_a_plan_and_row_numbers_are_no_times():
     assert dict(given_plans(series, None, None, None)) == {"outside": (TIMES[:2], [4, 5], None)}
     with pytest.raises(ValueError, match="needs a time for each value"):
         dict(given_plans(pd.DataFrame({"outside": [4, 5]}), None, None, None))
+
+
+def test_a_plan_that_came_before_its_stream_is_not_taken_again_after_a_crash(make_daemon, tmp_path):
+    """It has no entry in the journal, and would otherwise replace the plans that came after it."""
+    keys = {"streams": [{"name": "house", "plans": {"outside": "weather"}}]}
+    text = json.dumps({"time": [START, START + 60], "outside": [1, 2]}).encode()
+    plan = Delivery((), b"1", may_repeat=True, plan=("weather", text))
+    with make_daemon(**keys) as daemon:
+        ingest = daemon._running.ingest
+        ingest.record(ingest.admit([plan, Delivery([Routed(Reading("house", {"a": 1.0}, START))], b"2")]))
+        folder = crash_copy(daemon, tmp_path / "crashed")
+    with make_daemon(state_dir=folder, **keys) as daemon:
+        assert not daemon._running.ingest.admit([plan])
+        assert daemon._running.ingest.admit([plan._replace(key=b"3")])
