@@ -14,6 +14,7 @@ from streamforecast.core import archive
 from streamforecast.core.kernel import Array
 from streamforecast.core.state import State
 from streamforecast.model import Forecast, Forecaster
+from streamforecast.model.forecaster import FEW_ROWS
 from streamforecast.model.plans import Plan
 from streamforecast.model.regressions import REGRESSIONS
 from streamforecast.model.rows import Row
@@ -25,7 +26,7 @@ from streamforecast.monitor.detectors.rule import clock_of
 from streamforecast.monitor.ledger import Description, Finding, Ledger, Moment
 from streamforecast.monitor.report import Report
 from streamforecast.monitor.rules import Rules
-from streamforecast.monitor.stages import FEW_ROWS, Stages
+from streamforecast.monitor.stages import Stages
 from streamforecast.monitor.table import READING, WARM_UP
 
 VERSION = 2

@@ -12,6 +12,7 @@ from streamforecast.core.kernel import Array
 from streamforecast.core.program import Program, Steps
 from streamforecast.core.state import State, Stateful
 from streamforecast.model import Forecast, Forecaster
+from streamforecast.model.forecaster import FEW_ROWS
 from streamforecast.model.prepare.kinds import STATE
 from streamforecast.monitor.alerts import Alert
 from streamforecast.monitor.detectors import DETECTORS
@@ -29,7 +30,7 @@ YOUTH, YOUTH_ROWS = 7 * DAY, 10_000  # In which a machine may yet have to start 
 FIRST_DAYS, FIRST_DAYS_ROWS = 2 * DAY, 1000  # The warm-up lasts so long, if that takes no more rows than these.
 FROM_FORECASTS = ("scores", "limit", "crossing", "alarm", "finished")  # What stored rows cannot teach again.
 # Many streams never send a second message. So these detectors are made only after a few rows, and then learn from them.
-LEARNING, FEW_ROWS = ("anomaly", "disagreement", "stuck", "silent"), 3
+LEARNING = ("anomaly", "disagreement", "stuck", "silent")
 EPOCH_DAY = date(1970, 1, 1).toordinal()
 
 

@@ -63,7 +63,11 @@ class MemoryBudget:
     @property
     def takes_turns(self) -> bool:
         """Whether the busy streams do not all fit."""
-        return self._busy > max(self._room - self._kept, self._room / 2)
+        return self._busy > self._room_for_models
+
+    @property
+    def _room_for_models(self) -> float:
+        return max(self._room - self._kept, self._room / 2)
 
     def admit_stream(self) -> None:
         """Raises ValueError if there is no room for another."""
@@ -79,7 +83,7 @@ class MemoryBudget:
         if not self._holds_models:
             return
         self._busy = sum(stream.size for stream in streams if not stream.is_idle(now))
-        room = max(self._room - self._kept, self._room / 2)
+        room = self._room_for_models
         waiting = scheduler.set_room(room)
         excess = scheduler.loaded_bytes + sum(stream.size for stream in waiting) - room
         if excess > -SLACK * room and (waiting or sum(stream.loaded for stream in streams) > 1):  # One alone may stay.
