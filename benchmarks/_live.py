@@ -7,7 +7,7 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.fixtures.mosquitto import Mosquitto, wait_until
 
 START = 1_780_000_000
+_ADVISED = "max_inflight_messages 100"  # as in docs/durability.md
 _CONNECT, _PUBLISH, _SUBSCRIBE, _QOS_1 = 0x10, 0x30, 0x82, 2
 
 
@@ -46,7 +47,7 @@ class BulkClient:
         self._socket.sendall(_packet(_CONNECT, _text("MQTT") + b"\4\2\0\0" + _text("bulk")))
         self._socket.sendall(_packet(_SUBSCRIBE, b"\0\1" + _text(topic_filter) + b"\0"))
 
-    def publish(self, messages: list[tuple[str, str]]) -> None:
+    def publish(self, messages: Iterable[tuple[str, str]]) -> None:
         bodies = (_text(topic) + next(self._ids).to_bytes(2) + text.encode() for topic, text in messages)
         self._socket.sendall(b"".join(_packet(_PUBLISH | _QOS_1, body) for body in bodies))
 
@@ -104,7 +105,7 @@ class Rig:
 @contextmanager
 def rig() -> Iterator[Rig]:
     """The state folder is under TMPDIR, which should be on a real disk."""
-    with tempfile.TemporaryDirectory() as folder, Mosquitto(Path(folder, "broker")) as broker:
+    with tempfile.TemporaryDirectory() as folder, Mosquitto(Path(folder, "broker"), config=_ADVISED) as broker:
         made = Rig(Path(folder), broker)
         try:
             yield made

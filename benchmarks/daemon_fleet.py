@@ -14,8 +14,10 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -31,18 +33,18 @@ from streamforecast.streams import StreamSettings
 
 WARM_ROWS = 21 * CHECKPOINT_ROWS
 TICK_SECONDS = 0.02  # How late a reading may be sent. That counts toward its delay.
+PATIENCE = 600  # seconds
 KEPT_UP_SECONDS = 1.0  # A forecast that takes longer comes after the next reading.
 
 Rows = list[dict[str, float]]
 
 
-def prepare(path: Path, streams: int, rows: Rows, crashed: bool) -> None:
-    """The last CHECKPOINT_ROWS of the rows are for the journal."""
-    start = int(time.time()) - len(rows)
+def prepare(path: Path, streams: int, rows: Rows, start: int, crashed: bool) -> None:
+    """After a crash, the last CHECKPOINT_ROWS of the rows are for the journal."""
     entries = [JournalEntry(1, "reading", start + n, payload({"values": row}, start + n)) for n, row in enumerate(rows)]
     stream, saves = LoadedStream("", Start(StreamSettings()), 0), []
     stream.load(Job("", 0))
-    for end in range(CHECKPOINT_ROWS, len(rows), CHECKPOINT_ROWS):
+    for end in range(CHECKPOINT_ROWS, len(rows) + 1 - crashed, CHECKPOINT_ROWS):
         stream.take(entries[end - CHECKPOINT_ROWS : end], told=1)
         saves.append(stream.save(whole=end == WARM_ROWS)[0])
     folder, channels = StateFolder(path), {name: {"device": None, "unit": None} for name in rows[0]}
@@ -63,6 +65,13 @@ def prepare(path: Path, streams: int, rows: Rows, crashed: bool) -> None:
             first += len(numbers)
 
 
+def readings(row: dict[str, float], stamp: int, streams: int) -> Iterator[tuple[str, str]]:
+    """Topics and payloads. Each stream has its own noise, since equal readings would compress too well."""
+    template = payload(dict.fromkeys(row, "%.3f"), stamp).replace('"%.3f"', "%.3f")
+    noisy = np.random.default_rng(stamp).normal(list(row.values()), 0.03, (streams, len(row))).tolist()
+    return ((f"plant/{number}", template % tuple(values)) for number, values in enumerate(noisy))
+
+
 def usage(live: Rig) -> np.ndarray:
     """CPU seconds and bytes written so far, and bytes in memory."""
     return np.sum(
@@ -78,13 +87,12 @@ if __name__ == "__main__":
     parser.add_argument("--workers")
     parser.add_argument("--crashed", action="store_true")
     size = parser.parse_args()
-    past, topics = WARM_ROWS * (1 + size.crashed) + CHECKPOINT_ROWS, [f"plant/{n}" for n in range(size.streams)]
-    rows = signals(past + size.settle + size.seconds, 4)
+    past = 2 * WARM_ROWS + CHECKPOINT_ROWS if size.crashed else WARM_ROWS
+    rows, origin = signals(past + PATIENCE + size.settle + size.seconds, 4), int(time.time()) - past
     with rig() as live:
-        prepare(live.state, size.streams, rows[:past], size.crashed)
-        (config := live.state.with_name("config.toml")).write_text(
-            'silent_after = "1h"'
-        )  # Some wait while others load.
+        prepare(live.state, size.streams, rows[:past], origin, size.crashed)
+        config = live.state.with_name("config.toml")
+        config.write_text('silent_after = "1h"')  # Some wait while others load.
         began = time.time()
         live.start(config, *(["--workers", size.workers] if size.workers else []))
         client, arrivals = BulkClient(live.broker, "streamforecast/forecast/#"), []
@@ -96,27 +104,27 @@ if __name__ == "__main__":
 
         threading.Thread(target=listen, daemon=True).start()
         if not size.crashed:
-            client.publish([(topic, payload(rows[past - 1], int(time.time()))) for topic in topics])
-            wait_until(lambda: len(arrivals) >= size.streams, 600)
+            client.publish(readings(rows[int(began) - origin], int(began), size.streams))
+            wait_until(lambda: len(arrivals) >= size.streams, PATIENCE)
             print(f"starting and loading the models took {time.time() - began:.0f} s")
             arrivals.clear()
         start, samples = int(time.time()) + 1, []
-        for second, row in enumerate(rows[past:]):
-            text, sent = payload(row, start + second), 0
+        for second in range(size.settle + size.seconds):
+            waiting, sent = readings(rows[start + second - origin], start + second, size.streams), 0
             while sent < size.streams:
                 time.sleep(TICK_SECONDS)
                 due = max(int((time.time() - start - second) * size.streams), sent)
-                client.publish([(topic, text) for topic in topics[sent:due]])
+                client.publish(islice(waiting, due - sent))
                 sent = due
             samples.append(usage(live))
-        readings = size.streams * (size.settle + size.seconds)
-        wait_until(lambda: len(arrivals) >= readings or (arrivals and time.time() > arrivals[-1][0] + 30), 600)
+        total = size.streams * (size.settle + size.seconds)
+        wait_until(lambda: len(arrivals) >= total or (arrivals and time.time() > arrivals[-1][0] + 30), PATIENCE)
         live.stop(signal.SIGKILL)
     seconds = np.array([datetime.fromisoformat(stamp.decode()).timestamp() for _, _, stamp in arrivals]) - start
     due = start + seconds + [int(topic.rpartition(b"/")[2]) / size.streams for _, topic, _ in arrivals]
     times = np.array([arrival[0] for arrival in arrivals])
     delays = times - due
-    print(f"{len(arrivals):,} forecasts for {readings:,} readings")
+    print(f"{len(arrivals):,} forecasts for {total:,} readings")
     last_late = times[delays > KEPT_UP_SECONDS].max(initial=start) - (began if size.crashed else start)
     print(f"every forecast took under a second from {last_late:.0f} s on")
     print(

@@ -15,7 +15,7 @@ from streamforecast.model.engine import Engine
 from streamforecast.model.experts import DEFAULTS, EXPERTS, Factory, resolve
 from streamforecast.model.forecast import Forecast
 from streamforecast.model.plans import Plan, PlanLog, parse_plan, single_precision
-from streamforecast.model.prepare.history import CAPACITY
+from streamforecast.model.prepare.history import CAPACITY, LONGEST_SEASON
 from streamforecast.model.prepare.signals import Signals
 from streamforecast.model.rows import STORED_ROWS, Row, RowBuffer, parse, parse_many
 from streamforecast.model.settings import Bounds, Settings, check_count
@@ -25,6 +25,7 @@ Period = float | str | timedelta | None
 
 MAX_SKIP = 10**15
 FEW_ROWS = 3  # A model with no more keeps only these, so that streams that never come back take no room.
+CAUGHT_UP_ROWS = LONGEST_SEASON
 LEARNED_VERSION = 7  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
 
 
@@ -278,14 +279,17 @@ class Forecaster:
         self.skip(steps[last] - self._steps)
         return self.update(table.rows[last], plan_of(last))
 
-    def skim(self, steps: Sequence[int], rows: Array, store: bool = False) -> None:
-        """Take rows, at their rising steps, as `learn` takes those before the last 8,192. `store` also keeps them."""
+    def skim(self, steps: Sequence[int], rows: Array) -> None:
+        """Take rows, at their rising steps, as `learn` takes those before the last 8,192."""
         if len(steps):
             self._keep(engine := self._running())
             self.steps_seen += engine.skim(steps, rows)
             self._steps = engine.history.steps
-            if store:
-                self._rows.merge(steps, rows)
+
+    def catch_up(self, steps: Array, rows: Array) -> None:
+        """Store rows that were missed, and skim the last of them. To the experts the others are an outage."""
+        self.skim(steps[-CAUGHT_UP_ROWS:].tolist(), rows[-CAUGHT_UP_ROWS:])
+        self._rows.merge(steps, rows)
 
     def predict(self, ahead: Plan = None) -> Forecast:
         """The newest forecast again, or a what-if for another plan. It learns nothing and takes no step."""

@@ -126,6 +126,6 @@ def test_skimmed_rows_keep_a_counters_schedule_and_can_be_stored():
     counts = np.random.default_rng(0).uniform(0.5, 1.5, (20, 100)).cumsum(1).reshape(-1, 1)
     model = Forecaster(["energy"], kinds={"energy": "counter"})
     model.learn(counts[:650])
-    model.skim(range(650, 1880), counts[650:1880], store=True)
+    model.catch_up(np.arange(650, 1880), counts[650:1880])
     assert abs(model.learn(counts[1880:1895]).point - counts[1895:1907]).max() < 5
     np.testing.assert_array_equal(model.rows(), counts[:1895])

@@ -6,6 +6,7 @@ All use of paho's private parts is in this file. pyproject.toml bounds its versi
 import functools
 import socket
 import threading
+import time
 from collections import deque
 from typing import Any
 
@@ -29,12 +30,24 @@ def _answer(code: int) -> ReasonCode:
     return ReasonCode(PacketTypes.PUBACK, identifier=code)
 
 
+def _first_body(packets: bytearray) -> slice | None:
+    """What follows the first packet's type and length, if all of it has come."""
+    length = 0
+    for place, byte in enumerate(packets[1:5]):
+        length |= (byte & 127) << 7 * place
+        if byte < 128:
+            return slice(place + 2, place + 2 + length) if len(packets) >= place + 2 + length else None
+    if len(packets) > 4:
+        raise ValueError("a packet's length takes more than four bytes")
+    return None
+
+
 class Client(paho.Client):
     """For `manual_ack` only."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.unread = memoryview(b"")
+        self._unread = bytearray()
         self.confirmed: deque[tuple[int, ReasonCode]] = deque()  # the packet id of each `send`, and the answer
         self._owner = threading.current_thread()  # which calls `loop`
         self._using_socket = threading.RLock()  # Neither TLS nor a half-written packet allows two threads.
@@ -100,17 +113,32 @@ class Client(paho.Client):
         id_end = topic_end + 2 * qos
         if self._protocol != paho.MQTTv5 or qos > 1 or packet[id_end : id_end + 1] != _NO_PROPERTIES:
             return super()._handle_publish()
-        message = paho.MQTTMessage(int.from_bytes(packet[topic_end:id_end]), bytes(packet[2:topic_end]))
+        message = object.__new__(paho.MQTTMessage)  # Its `info` is for sending, and is slow to make.
+        message.mid, message.topic = int.from_bytes(packet[topic_end:id_end]), bytes(packet[2:topic_end])
         message.dup, message.qos, message.retain = bool(flags & 8), qos, bool(flags & 1)
-        message.payload = bytes(packet[id_end + 1 :])
-        self._handle_on_message(message)
+        message.payload, message.properties = bytes(packet[id_end + 1 :]), None
+        self._on_message(self, None, message)  # type: ignore[misc]
         return paho.MQTT_ERR_SUCCESS
 
-    def _sock_recv(self, bufsize: int) -> bytes:
-        """Read ahead. paho makes three system calls for each packet, and each hands the GIL to another thread."""
-        unread = self.unread or memoryview(super()._sock_recv(max(bufsize, _READ_BYTES)))
-        self.unread = unread[bufsize:]
-        return bytes(unread[:bufsize])
+    def _packet_read(self) -> MQTTErrorCode:
+        """Handle all that one read brings. paho makes three for each packet, and each hands over the GIL."""
+        try:
+            received = self._sock_recv(_READ_BYTES)
+        except BlockingIOError:
+            return paho.MQTT_ERR_AGAIN
+        except OSError:
+            received = b""
+        if not received:
+            return paho.MQTT_ERR_CONN_LOST
+        self._last_bytes_received, unread = time.monotonic(), self._unread
+        unread += received
+        while self._sock and (body := _first_body(unread)):
+            packet = unread[body]
+            self._in_packet.update({"command": unread[0], "packet": packet, "remaining_length": len(packet)})
+            del unread[: body.stop]
+            if failure := self._packet_handle():
+                return failure
+        return paho.MQTT_ERR_SUCCESS
 
     def _sock_send(self, buf: bytes | bytearray) -> int:
         """A WebSocket answers 0 while a frame is half sent. paho would drop the packet, and garble the next."""

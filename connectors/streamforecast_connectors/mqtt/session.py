@@ -167,8 +167,6 @@ class Session:
         self.just_received = []
         alive = not self.client.want_write() or self.client.loop_write() == paho.MQTT_ERR_SUCCESS
         alive = alive and self.client.loop(0.2) == paho.MQTT_ERR_SUCCESS
-        while alive and self.client.unread:
-            alive = self.client.loop_read() == paho.MQTT_ERR_SUCCESS
         # A clean session acknowledges each message as it comes, though that is sent only in the next turn.
         self.window = max(self.window, len(self.unacknowledged) if self._persistent else sum(self.just_received))
         return alive

@@ -56,6 +56,10 @@ class _Target(NamedTuple):
         return field if not label else label if field in (BARE, label) else f"{label}.{field}"
 
 
+def _renamed(by_field: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    return {names[field]: value for field, value in by_field.items() if field in names}
+
+
 class Router:
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -75,7 +79,7 @@ class Router:
 
     def route(self, topic: str, payload: bytes, retained: bool, arrival: float) -> RoutedMessage:
         reason = "the config takes it as a plan" if topic in self.plan_topics else "the config leaves this topic out"
-        decoded, readings = Decoded(ignored=reason), list[Routed]()
+        decoded, readings = Decoded(ignored=reason), []
         decode = functools.partial(self.decoder.decode, topic, payload, retained, arrival)
         targets = self._targets(topic := data_topic(topic))
         if (sender := address(topic)) and not targets:  # It counts in the node's sequence, and may be its death.
@@ -112,28 +116,24 @@ class Router:
     def _place(self, topic: str, target: _Target, decoded: Decoded) -> Iterator[Routed]:
         present, root = (*decoded.readings, *decoded.missing), stream_of(topic)
         for number, (device, values, time) in enumerate((*present, *decoded.history)):
-            stream, below = target.stream or device, device.removeprefix(root)
-            names = {field: target.channel(field, below) if target.stream else field for field in values}
-            if (chosen := self.setup(stream, topic).settings.channels) is not None:
-                self.note_offered(stream, names.values())
-                names = {field: name for field, name in names.items() if name in chosen}
-            if names:
-                yield Routed(
-                    Reading(stream, {name: values[field] for field, name in names.items()}, time),
-                    topic,
-                    device,
-                    {names[field]: kind for field, kind in decoded.kinds.items() if field in names},
-                    self._units_of(decoded, device, names) if decoded.units or self._units else {},
-                    decoded.on_change,
-                    historical=number >= len(present),
-                )
+            stream = target.stream or device
+            chosen, kinds = self.setup(stream, topic).settings.channels, decoded.kinds
+            units = self._units_of(decoded, device, values) if decoded.units or self._units else {}
+            if target.stream or chosen is not None:
+                names = {field: target.channel(field, device.removeprefix(root)) for field in values}
+                if chosen is not None:
+                    self.note_offered(stream, names.values())
+                    names = {field: name for field, name in names.items() if name in chosen}
+                values, kinds, units = _renamed(values, names), _renamed(kinds, names), _renamed(units, names)
+            elif kinds:
+                kinds = {field: kind for field, kind in kinds.items() if field in values}
+            if values:
+                reading, is_old = Reading(stream, values, time), number >= len(present)
+                yield Routed(reading, topic, device, kinds, units, decoded.on_change, is_old)
 
-    def _units_of(self, decoded: Decoded, device: str, names: Mapping[str, str]) -> dict[str, str]:
-        units = (
-            (name, decoded.units.get((device, field)) or self._units.get((device, field)))
-            for field, name in names.items()
-        )
-        return {name: unit for name, unit in units if unit}
+    def _units_of(self, decoded: Decoded, device: str, fields: Iterable[str]) -> dict[str, str]:
+        units = ((field, decoded.units.get((device, field)) or self._units.get((device, field))) for field in fields)
+        return {field: unit for field, unit in units if unit}
 
     def _find_targets(self, topic: str) -> list[_Target]:
         if topic in self.plan_topics or any(pattern.match(topic) for pattern in self._ignored):

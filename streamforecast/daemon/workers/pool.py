@@ -1,5 +1,6 @@
 """Keeps the workers going: one on this thread, or an actor on each worker of a Dask cluster."""
 
+import pickle
 import threading
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,20 @@ LOCAL = Batching(streams=16, values=128)  # Few, so that results go out soon, bu
 REMOTE = Batching(streams=256, values=4096, spacing=0.2)  # A call costs some milliseconds.
 WATCH_SECONDS = 0.5
 _IN_PROCESS = "the models"
+
+
+class Batch(list[Any]):
+    """It travels in one piece. Dask would send each item and each array apart, which takes several times as long."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from distributed.protocol.pickle import dumps  # It also takes experts that a script has defined.
+
+        return pickle.loads, (dumps(list(self)),)
+
+
+class Actor(Worker):
+    def run(self, jobs: list[Job]) -> list[Outcome]:
+        return Batch(super().run(jobs))
 
 
 class WorkerPool:
@@ -92,12 +107,12 @@ class WorkerPool:
     def _start_actor(self, client: Any, address: str, present: set[str]) -> Call:
         # An actor finds its client by itself, and ours is not the default: that is the embedding program's to set.
         with client.as_current():
-            actor = client.submit(Worker, actor=True, pure=False, workers=[address]).result(timeout=60)
+            actor = client.submit(Actor, actor=True, pure=False, workers=[address]).result(timeout=60)
             actor.run([]).result(timeout=60)
 
         def call(jobs: list[Job]) -> list[Outcome]:
             try:
-                answer = actor.run(jobs)
+                answer = actor.run(Batch(jobs))
                 while address in present and client.status == "running" and not self._stopping.is_set():
                     try:
                         return list(answer.result(timeout=WATCH_SECONDS))

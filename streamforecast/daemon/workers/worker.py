@@ -146,8 +146,11 @@ class LoadedStream:
 
     def take(self, entries: list[JournalEntry], told: int, unwanted: bool = False) -> Outcome:
         pipeline, ticks_work, rows = self.pipeline, True, 0
-        outcome = Outcome(forecasts=(forecasts := list[bytes]()), chunks=(chunks := list[Chunk]()))
-        alerts, errors, unplanned = [], [], list[str]()
+        forecasts: list[bytes] = []
+        chunks: list[Chunk] = []
+        unplanned: list[str] = []
+        outcome = Outcome(forecasts=forecasts, chunks=chunks)
+        alerts, errors = [], []
         assembler = pipeline.assembler
         counts, missed = dict(assembler.counts), assembler.missed
         for entry in entries:
@@ -260,10 +263,7 @@ class LoadedStream:
 
 def _catch_up(model: Forecaster, missed: Missed) -> None:
     """The model gets the rows into its past, which is quick, but learns only from the last few."""
-    steps, rows = missed.steps[:-WARM_UP_ROWS], missed.rows[:-WARM_UP_ROWS].astype(float)
-    if (late := steps < model.steps).any():
-        model.amend(steps[late], rows[late])
-    model.skim(steps[~late].tolist(), rows[~late], store=True)
+    model.catch_up(missed.steps[:-WARM_UP_ROWS], missed.rows[:-WARM_UP_ROWS])
     for step, row in zip(missed.steps[-WARM_UP_ROWS:].tolist(), missed.rows[-WARM_UP_ROWS:], strict=True):
         if step >= model.steps:
             model.skip(step - model.steps)
