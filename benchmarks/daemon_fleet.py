@@ -27,8 +27,9 @@ from streamforecast.daemon.storage import batches
 from streamforecast.daemon.storage.folder import StateFolder
 from streamforecast.daemon.storage.journal import Journal, JournalEntry
 from streamforecast.daemon.storage.rows import store_chunk
+from streamforecast.daemon.workers.jobs import Job, Start
 from streamforecast.daemon.workers.scheduler import CHECKPOINT_ROWS
-from streamforecast.daemon.workers.worker import Job, LoadedStream, Start
+from streamforecast.daemon.workers.worker import Worker
 from streamforecast.streams import StreamSettings
 
 WARM_ROWS = 21 * CHECKPOINT_ROWS
@@ -42,11 +43,11 @@ Rows = list[dict[str, float]]
 def prepare(path: Path, streams: int, rows: Rows, start: int, crashed: bool) -> None:
     """After a crash, the last CHECKPOINT_ROWS of the rows are for the journal."""
     entries = [JournalEntry(1, "reading", start + n, payload({"values": row}, start + n)) for n, row in enumerate(rows)]
-    stream, saves = LoadedStream("", Start(StreamSettings()), 0), []
-    stream.load(Job("", 0))
+    worker, saves = Worker(), []
+    worker.run([Job("", 1, start=Start(StreamSettings()))])
     for end in range(CHECKPOINT_ROWS, len(rows) + 1 - crashed, CHECKPOINT_ROWS):
-        stream.take(entries[end - CHECKPOINT_ROWS : end], told=1)
-        saves.append(stream.save(whole=end == WARM_ROWS)[0])
+        worker.run([Job("", 1, 1, entries[end - CHECKPOINT_ROWS : end])])
+        saves += [outcome.snapshot for outcome in worker.run([Job("", 1, save=True, whole=end == WARM_ROWS)])]
     folder, channels = StateFolder(path), {name: {"device": None, "unit": None} for name in rows[0]}
     folder.claim()
     folder.write_snapshot(1, 1, saves[WARM_ROWS // CHECKPOINT_ROWS - 1].content)

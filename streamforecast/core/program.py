@@ -5,7 +5,7 @@ addresses of all their arrays once, in a table of machine words, and a compiled 
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, ParamSpec
+from typing import Any, NamedTuple, NoReturn, ParamSpec
 
 import numpy as np
 
@@ -52,6 +52,9 @@ class Program:
                 entries[2 * index] = Entry(step.kernel, layout, step.handler is not None)
         self._table = np.array(words, np.intp)
         self._table[list(entries)] = addresses(list(entries.values()))
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a program holds the addresses of arrays, so its owner must be copied by way of its state")
 
     def run(self) -> None:
         handlers, step = self._handlers, 0

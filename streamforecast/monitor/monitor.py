@@ -352,6 +352,10 @@ class Monitor:
         monitor._started = state["started"]
         return monitor
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies go by way of the state, as the model's do."""
+        return self.from_state, (self.state() | {"model": None}, None, self.model)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         archive.save(self.state(), path)
 

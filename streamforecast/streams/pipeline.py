@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, filterfalse, islice, tee
 from math import inf, isfinite
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from streamforecast_connectors.reading import Reading
 
@@ -141,7 +141,12 @@ class Pipeline:
             deadline = min(deadline, self._rules_due())
         return deadline if deadline < inf else None
 
-    def take(
+    def take(self, reading: Reading, arrival: float | None = None, **hints: Any) -> Result:
+        """`hints` are as for `receive`."""
+        self.receive(reading, arrival, **hints)
+        return self.run(live=arrival is not None)
+
+    def receive(
         self,
         reading: Reading,
         arrival: float | None = None,
@@ -149,15 +154,16 @@ class Pipeline:
         on_change: bool = False,
         units: Mapping[str, str] | None = None,
         historical: bool = False,
-    ) -> Result:
-        """`kinds`, `on_change` and `units` are what the payload's format suggests; the settings come first.
+    ) -> None:
+        """The first half of `take`. Call `run` next.
 
-        A `historical` reading can only fill a gap.
+        `kinds`, `on_change` and `units` are what the payload's format suggests; the settings come first. A `historical`
+        reading can only fill a gap.
         """
         trainer = self._trainer
         if historical:
             trainer.assembler.fill(reading, arrival)
-            return self._run()
+            return
         if trainer.inherits:
             trainer.follow_slower_device()
         if units:
@@ -166,12 +172,15 @@ class Pipeline:
             named = {self.settings.rename.get(name, name): kind for name, kind in kinds.items()}
             if new := (named.keys() - self.assembler.channels):
                 self.assembler.use_kinds(trainer.learner.hint({name: named[name] for name in sorted(new)}))
-        events = trainer.assembler.receive(reading, arrival, on_change)
+        trainer.assembler.receive(reading, arrival, on_change)
         if arrival is not None:
             if self.muted_until is not None:
                 self._unmute_by(arrival)
             self._silence.hear(arrival)
-        return self._handle(events, live=arrival is not None)
+
+    def run(self, live: bool = True) -> Result:
+        """Learn and judge what the assembler has just made. A recording is not `live`."""
+        return self._handle(self._trainer.assembler.events, live)
 
     def plan(self, name: str, plan: Plan) -> None:
         """Replace an input's plan, from the new one's first time on. Raises ValueError if it is stale."""
@@ -194,25 +203,25 @@ class Pipeline:
         """Let time pass: rows at their deadline go, and a long silence is reported."""
         self._unmute_by(now)
         self.assembler.tick(now)
-        result = self._run()
+        result = self.run()
         result.alerts.extend(self._check_rules(now) + self._check_silence(now))
         return result
 
     def offline(self, now: float, channels: Iterable[str] | None = None) -> Result:
         """The device has said that it is gone, so what is held of these channels, or of all, no longer stands."""
         self.assembler.offline(now, channels)
-        return self._run()
+        return self.run()
 
     def resume(self, now: float, backlog: bool = True) -> Result:
         """We were not listening until `now`: the stream is not to blame, and a backlog may follow."""
         self._silence.listening_since = now
         self.assembler.resume(now, backlog)
-        return self._run()
+        return self.run()
 
     def settle(self) -> Result:
         """Fill gaps now with the late readings that were waiting for more."""
         self.assembler.settle()
-        return self._run()
+        return self.run()
 
     def command(self, name: str, now: float, seconds: float | None = None) -> Result:
         """Accept, mute or reset. A mute lasts `seconds`, or with None until one of 0 seconds ends it."""
@@ -238,7 +247,7 @@ class Pipeline:
     def flush(self) -> Result:
         """The input has ended for good."""
         self.assembler.flush()
-        result = self._run(live=False)
+        result = self.run(live=False)
         self._trainer.admit_waiting()
         return result
 
@@ -284,9 +293,6 @@ class Pipeline:
         pipeline._mute_until(state["muted_until"])
         pipeline._units = dict(state.get("units", {}))
         return pipeline
-
-    def _run(self, live: bool = True) -> Result:
-        return self._handle(self.assembler.events, live)
 
     def _handle(self, events: Sequence[Event], live: bool) -> Result:
         trainer, result = self._trainer, Result([], [], [])

@@ -37,7 +37,7 @@ def test_a_rebuild_is_logged_and_counted_and_takes_turns(make_daemon, hold_model
     assert "'old' is of another release" in caplog.text
 
 
-@pytest.mark.parametrize(("owner", "name"), [(Pipeline, "take"), (Pipeline, "__init__"), (worker, "take_snapshot")])
+@pytest.mark.parametrize(("owner", "name"), [(Pipeline, "run"), (Pipeline, "__init__"), (worker, "take_snapshot")])
 def test_out_of_memory_readings_wait_and_health_says_why(make_daemon, monkeypatch, tmp_path, owner, name):
     monkeypatch.setattr(scheduler, "SUSPENDED_SECONDS", 0)
     with make_daemon(state_dir=tmp_path / "unbroken") as unbroken:
@@ -75,20 +75,20 @@ def test_a_message_that_cannot_be_decoded_for_lack_of_memory_waits(make_daemon, 
 
 
 def test_a_reading_that_breaks_its_pipeline_is_logged_with_the_traceback(make_daemon, monkeypatch, caplog):
-    def faulty_take(*arguments, **keys):
+    def faulty_run(*arguments, **keys):
         raise ZeroDivisionError("\x1b[2J")
 
-    monkeypatch.setattr(Pipeline, "take", faulty_take)
+    monkeypatch.setattr(Pipeline, "run", faulty_run)
     with make_daemon() as daemon:
         feed(daemon, [0])
-    assert "in faulty_take" in caplog.text
+    assert "in faulty_run" in caplog.text
     assert "\x1b" not in "".join(caplog.messages)
 
 
 @pytest.mark.parametrize("restart", [None, "stop", "crash"])
 def test_setting_the_clock_back_suspends_no_deadline(make_daemon, monkeypatch, tmp_path, restart):
-    arrivals, take, now = [], Pipeline.take, time.time
-    monkeypatch.setattr(Pipeline, "take", lambda *given, **keys: arrivals.append(given[2]) or take(*given, **keys))
+    arrivals, take, now = [], Pipeline.receive, time.time
+    monkeypatch.setattr(Pipeline, "receive", lambda *given, **keys: arrivals.append(given[2]) or take(*given, **keys))
     daemon = make_daemon(silent_after=1)
     daemon.start()
     feed(daemon, range(3))

@@ -1,5 +1,7 @@
+import copy
 import gc
 import json
+import pickle
 import tracemalloc
 from datetime import UTC, datetime
 
@@ -244,3 +246,14 @@ def test_a_gauge_that_turns_out_to_be_a_daily_counter_is_judged_by_its_increase(
         monitor = Monitor.from_state(monitor.state()) if step == 2000 else monitor
     assert len(opened) == 1
     assert 3 * 1440 + 600 <= opened[0] < 3 * 1440 + 620
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda pair: pickle.loads(pickle.dumps(pair))])
+def test_a_copy_goes_on_as_the_original_does(duplicate):
+    values = noise(700)
+    values[600:, 0] += 8
+    monitor = monitor_for("ab")
+    changes(monitor, values[:550])
+    twin, model = duplicate((monitor, monitor.model))
+    assert twin.model is model is not monitor.model
+    assert changes(twin, values[550:]) == changes(monitor, values[550:]) != []

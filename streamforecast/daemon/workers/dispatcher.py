@@ -9,9 +9,9 @@ from streamforecast.daemon.health import describe_error, log
 from streamforecast.daemon.storage.journal import DamagedJournal, JournalEntry
 from streamforecast.daemon.storage.rows import stored_blocks
 from streamforecast.daemon.storage.snapshots import load_state, read_model
+from streamforecast.daemon.workers.jobs import Job, Outcome, Start, until_import
 from streamforecast.daemon.workers.scheduler import Turn
 from streamforecast.daemon.workers.stream import Phase, Stream
-from streamforecast.daemon.workers.worker import Job, Outcome, Start, until_import
 from streamforecast.streams import NOTES
 
 if TYPE_CHECKING:

@@ -17,7 +17,8 @@ from streamforecast.daemon.storage.journal import Journal, JournalEntry
 from streamforecast.daemon.storage.rows import UNTAKEN, append_rows, stored_blocks
 from streamforecast.daemon.storage.schema import history_tables
 from streamforecast.daemon.storage.snapshots import load_state, read_model
-from streamforecast.daemon.workers.worker import Job, LoadedStream, Start, until_import
+from streamforecast.daemon.workers.jobs import Job, Outcome, Start, until_import
+from streamforecast.daemon.workers.worker import LoadedStream
 from streamforecast.streams import Block, Pipeline
 from streamforecast.streams.settings import stored_settings
 
@@ -67,8 +68,8 @@ def read_history(state_dir: Path, name: str) -> StreamHistory:
         waiting, later = list[JournalEntry](), all_entries(journal, stream.id, stream.saved)
         while waiting := waiting or list(itertools.islice(later, _ENTRIES_AT_ONCE)):
             entries = until_import(waiting)
-            loaded.load(Job(name, loaded.position, entries=entries, past=stored))
-            loaded.take(entries, told=sys.maxsize, unwanted=True)
+            loaded.load(job := Job(name, loaded.position, sys.maxsize, entries, past=stored, unwanted=True))
+            deque(loaded.take(job, Outcome()), 0)
             del waiting[: len(entries)]
         append_rows(loaded.chunks, loaded.pipeline.settle())
         blocks = stored + [chunk.block() for chunk in loaded.chunks]

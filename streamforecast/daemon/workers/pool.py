@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from streamforecast.daemon.health import log
 from streamforecast.daemon.workers.cluster import open_client
 from streamforecast.daemon.workers.dispatcher import Batching, Call, Dispatcher
-from streamforecast.daemon.workers.worker import Job, Outcome, Worker
+from streamforecast.daemon.workers.jobs import Job, Outcome
+from streamforecast.daemon.workers.worker import Worker
 from streamforecast.extras import require_extra
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class Batch(list[Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         from distributed.protocol.pickle import dumps  # It also takes experts that a script has defined.
 
-        return pickle.loads, (dumps(list(self)),)
+        return pickle.loads, (pickle.PickleBuffer(dumps(list(self))),)
 
 
 class Actor(Worker):

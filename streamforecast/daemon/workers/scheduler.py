@@ -11,8 +11,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from streamforecast.daemon.storage.journal import JournalEntry
+from streamforecast.daemon.workers.jobs import Job, Outcome
 from streamforecast.daemon.workers.stream import NEW_BYTES, Phase, Request, Stream
-from streamforecast.daemon.workers.worker import Job, Outcome
 
 SNAPSHOT_ROWS = 900  # A stream is saved after this many,
 SNAPSHOT_SECONDS = 5.0  # and no more often than this.

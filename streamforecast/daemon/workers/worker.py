@@ -4,16 +4,11 @@ It touches no clock, disk or network, so it does the same in the daemon's proces
 """
 
 import json
-import math
 import traceback
 import weakref
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import accumulate, chain, filterfalse
-from types import MappingProxyType, SimpleNamespace
-from typing import Any
+from collections import Counter, deque
+from collections.abc import Iterator
+from itertools import accumulate, chain, filterfalse, zip_longest
 
 import orjson
 from streamforecast_connectors.payloads.plans import Plan
@@ -22,13 +17,12 @@ from streamforecast_connectors.reading import Reading
 from streamforecast.core.state import State
 from streamforecast.daemon.health import describe_error
 from streamforecast.daemon.storage.journal import JournalEntry
-from streamforecast.daemon.storage.outbox import Announced
 from streamforecast.daemon.storage.recent import LastKnown
 from streamforecast.daemon.storage.rows import Chunk, append_rows, extend_chunks
 from streamforecast.daemon.storage.snapshots import Missed, Snapshot, array_bytes, find_model, take_snapshot
+from streamforecast.daemon.workers.jobs import Job, Outcome, Start
 from streamforecast.model import Forecaster
-from streamforecast.monitor import Alert
-from streamforecast.streams import Block, Pipeline, Result, Step, StreamSettings, alert_message, forecast_json
+from streamforecast.streams import Block, Pipeline, Result, Step, alert_message, forecast_json
 
 WARM_UP_ROWS = 16  # of those that a model has missed, which it takes one by one
 MOST_GROWTH = 4  # A model that has seen so many times the rows of its snapshot gets a new one.
@@ -36,57 +30,8 @@ REVIEW_ROWS = 8  # between two looks for new error values, each of which costs a
 MEASURED_ROWS = 4  # A stream is measured after each of so many rows, and then whenever they have doubled.
 OBJECT_BYTES, SCRATCH_SHARE = 40_000, 0.15  # what a pipeline takes in memory besides the arrays of its state
 
-
-@dataclass
-class Start:
-    settings: StreamSettings
-    state: State | None = None  # of a pipeline
-    damaged: bool = False  # its snapshot was
-    missed: Missed | None = None
-    model: State | None = None  # of a Forecaster, for a stream that has no state yet
-    announced: Announced | None = None  # by an earlier run, since that state
-
-
-@dataclass
-class Job:
-    stream: str
-    after: int  # the entry that the stream must have reached
-    told: int = 0  # Forecasts up to this entry went out before a restart.
-    entries: list[JournalEntry] = field(default_factory=list)
-    start: Start | None = None
-    past: list[Block] | None = None  # the stored and imported rows, if they were asked for
-    values: float = math.inf  # that a model may relearn in this turn
-    unwanted: bool = False  # No sink takes forecasts, so no message need be built.
-    save: bool = False  # make a checkpoint,
-    whole: bool = False  # and with it a snapshot in any case
-    release: bool = False
-
-
-class Outcome(SimpleNamespace):
-    """What is not set stays with the class, so that the usual outcome is quick to make and to send."""
-
-    forecasts: Sequence[bytes] = ()  # as JSON, which is cheap to send from a worker
-    unbuilt: int = 0  # forecasts that nobody wanted
-    alerts: Sequence[tuple[int, dict[str, Any]]] = ()  # each with the entry that caused it
-    open_alerts: tuple[Alert, ...] | None = None  # as they stand now, if that is known
-    rows: int = 0
-    chunks: Sequence[Chunk] = ()  # those rows, and late ones
-    last_known: LastKnown | None = None  # with no forecast if no row was made
-    deadline: float | None = None
-    unused: Mapping[str, int] = MappingProxyType({})  # readings that did not simply become rows, by cause
-    missed_steps: int = 0
-    error_values: Sequence[tuple[str, float]] = ()  # just recognised, each with its channel
-    unplanned: Sequence[str] = ()  # what has just gone wrong with its plans
-    errors: Sequence[tuple[str, str]] = ()  # each with its traceback
-    relearned: bool = False  # in this turn, the model learned stored rows again
-    ready: bool = True  # False if there are more of those, so that no entry was taken
-    wants_past: bool = False  # it cannot go on without the stored rows
-    unheard: Sequence[str] = ()  # channels of its model that no reading has had
-    lengthened: str | None = None  # says so, once, if the period was chosen to fit the horizon
-    failure: str | None = None  # why the stream is not in memory
-    may_pass: bool = False  # whether trying again may help
-    snapshot: Snapshot | None = None
-    size: int | None = None  # bytes in memory, if that has just been measured
+# Work that pauses after each stage. A stage is done for all of a call's streams, while its code is in the caches.
+Staged = Iterator[None]
 
 
 class LoadedStream:
@@ -144,19 +89,20 @@ class LoadedStream:
         width = max((len(block.channels) for block in blocks), default=1)
         yield from (width for _ in self.pipeline.relearn(blocks))
 
-    def take(self, entries: list[JournalEntry], told: int, unwanted: bool = False) -> Outcome:
-        pipeline, ticks_work, rows = self.pipeline, True, 0
-        forecasts: list[bytes] = []
+    def take(self, job: Job, outcome: Outcome) -> Staged:
+        pipeline, told, unwanted, ticks_work = self.pipeline, job.told, job.unwanted and not job.save, True
         chunks: list[Chunk] = []
+        steps: list[Step] = []
         unplanned: list[str] = []
-        outcome = Outcome(forecasts=forecasts, chunks=chunks)
-        alerts, errors = [], []
-        assembler = pipeline.assembler
+        assembler, alerts, errors, rows = pipeline.assembler, [], [], 0
         counts, missed = dict(assembler.counts), assembler.missed
-        for entry in entries:
+        for entry in job.entries:
             self.position = entry.id
             try:
                 result = self._apply(entry, unplanned if entry.id > told else [])
+                if entry is job.entries[0]:  # Later ones find the model in the caches, which is worth more.
+                    yield
+                result = result or pipeline.run()
                 append_rows(chunks, result)
                 if result.amended:
                     self._in_snapshot = None
@@ -164,10 +110,7 @@ class LoadedStream:
                     alerts += [(entry.id, alert_message(event)) for event in result.alerts]
                 if result.steps:
                     rows, self._unshown = rows + len(result.steps), (result.steps[-1], entry.time)
-                    if entry.id > told and unwanted:
-                        outcome.unbuilt += len(result.steps)
-                    elif entry.id > told:
-                        forecasts += map(forecast_json, result.steps)
+                    steps += result.steps if entry.id > told else ()
             except MemoryError:
                 raise
             except Exception as error:  # The same entry fails again after a restart, so recovery stays exact.
@@ -177,6 +120,15 @@ class LoadedStream:
             if self._announced and entry.id >= self._announced.entry:
                 pipeline.adopt_alerts(self._announced.open, self._announced.issued)
                 self._announced = None
+        yield
+        forecast, time = None, None
+        if unwanted:
+            outcome.unbuilt = len(steps)
+        elif self._unshown:  # The page also gets one that went out before a crash.
+            (last, time), self._unshown = self._unshown, None
+            messages = _messages(steps or [last], errors if steps else [])
+            outcome.forecasts, forecast = messages if steps else (), messages[-1] if messages else None
+        yield
         extend_chunks(self.chunks, chunks)
         if self.position > told and (assembler.missed != missed or assembler.counts.items() != counts.items()):
             outcome.missed_steps, outcome.unused = assembler.missed - missed, assembler.counts - Counter(counts)
@@ -185,15 +137,9 @@ class LoadedStream:
             self._add_notes(outcome, unplanned)
         if alerts or errors or unplanned:
             outcome.alerts, outcome.errors, outcome.unplanned = alerts, errors, unplanned
-        forecast, time = None, None
-        if self._unshown and not unwanted:  # The page also gets one that went out before a crash.
-            (step, time), self._unshown = self._unshown, None
-            with suppress(Exception):  # It was reported when it first failed.
-                forecast = forecasts[-1] if forecasts else forecast_json(step)
-        outcome.last_known = LastKnown(forecast, time, pipeline.muted_until, pipeline.renames)
+        outcome.chunks, outcome.last_known = chunks, LastKnown(forecast, time, pipeline.muted_until, pipeline.renames)
         outcome.open_alerts = None if self._announced else pipeline.alerts
         outcome.deadline = pipeline.deadline if ticks_work else None
-        return outcome
 
     def _add_notes(self, outcome: Outcome, unplanned: list[str]) -> None:
         """What the new rows have brought to light."""
@@ -233,7 +179,8 @@ class LoadedStream:
     def _note_snapshot(self, model: Forecaster | None) -> None:
         self._in_snapshot = (weakref.ref(model), model.settings, model.steps_seen) if model else None
 
-    def _apply(self, entry: JournalEntry, unplanned: list[str]) -> Result:
+    def _apply(self, entry: JournalEntry, unplanned: list[str]) -> Result | None:
+        """None for a reading, which is only received."""
         pipeline = self.pipeline
         try:
             data = orjson.loads(entry.data)
@@ -242,7 +189,8 @@ class LoadedStream:
         match entry.kind:
             case "reading":
                 reading = Reading(pipeline.stream, data.pop("values"), data.pop("time", None))
-                return pipeline.take(reading, entry.time, **data)
+                pipeline.receive(reading, entry.time, **data)
+                return None
             case "plan":
                 try:
                     pipeline.plan(data.pop("name"), Plan(**data))
@@ -261,6 +209,18 @@ class LoadedStream:
                 return pipeline.command(action, entry.time, data)
 
 
+def _messages(steps: list[Step], errors: list[tuple[str, str]]) -> list[bytes]:
+    messages = []
+    for step in steps:
+        try:
+            messages.append(forecast_json(step))
+        except MemoryError:
+            raise
+        except Exception as error:
+            errors.append((f"a forecast could not be written: {error}", traceback.format_exc()))
+    return messages
+
+
 def _catch_up(model: Forecaster, missed: Missed) -> None:
     """The model gets the rows into its past, which is quick, but learns only from the last few."""
     model.catch_up(missed.steps[:-WARM_UP_ROWS], missed.rows[:-WARM_UP_ROWS])
@@ -276,26 +236,32 @@ def _size(state: State) -> int:
     return OBJECT_BYTES + round((1 + SCRATCH_SHARE) * array_bytes(state))
 
 
-def until_import(entries: list[JournalEntry]) -> list[JournalEntry]:
-    """As many of these as make a job. An import takes many turns, and so comes first in one."""
-    return next((entries[:index] for index, entry in enumerate(entries) if index and entry.kind == "import"), entries)
-
-
 class Worker:
     def __init__(self) -> None:
         self._streams: dict[str, LoadedStream] = {}
 
     def run(self, jobs: list[Job]) -> list[Outcome]:
-        return [self._run(job) for job in jobs]
+        outcomes = [Outcome() for _ in jobs]
+        deque(zip_longest(*map(self._run, jobs, outcomes)), 0)
+        return outcomes
 
-    def _run(self, job: Job) -> Outcome:
+    def _run(self, job: Job, outcome: Outcome) -> Staged:
         try:
-            return self._work(job)
+            if (stream := self._find(job)) and self._load(stream, job, outcome):
+                yield from stream.take(job, outcome)
+                if stream.relearned:
+                    outcome.relearned, stream.relearned = True, False
+                if job.save:
+                    outcome.snapshot, outcome.size = stream.save(job.whole)
+                elif size := stream.measure():
+                    outcome.size = size
         except MemoryError as error:  # The pipeline may have stopped half-way through a row.
             self._streams.pop(job.stream, None)
-            return Outcome(failure=describe_error(error), may_pass=True)
+            vars(outcome).clear()
+            outcome.failure, outcome.may_pass = describe_error(error), True
 
-    def _work(self, job: Job) -> Outcome:
+    def _find(self, job: Job) -> LoadedStream | None:
+        """None if it is only to be dropped."""
         if job.start:
             self._streams[job.stream] = LoadedStream(job.stream, job.start, job.after)
         stream = self._streams[job.stream]
@@ -303,22 +269,18 @@ class Worker:
             raise RuntimeError(f"{job.stream} is at entry {stream.position}, not {job.after}")
         if job.release:
             del self._streams[job.stream]
-            if not job.save:
-                return Outcome()
+        return stream if job.save or not job.release else None
+
+    def _load(self, stream: LoadedStream, job: Job, outcome: Outcome) -> bool:
         try:
-            if not stream.load(job):
-                size = _size(job.start.state) if job.start and job.start.state else None  # It will be much as it was.
-                return Outcome(ready=False, relearned=not stream.wants_past, wants_past=stream.wants_past, size=size)
+            if stream.load(job):
+                return True
+            outcome.ready, outcome.relearned, outcome.wants_past = False, not stream.wants_past, stream.wants_past
+            if job.start and job.start.state:
+                outcome.size = _size(job.start.state)  # It will be much as it was.
         except MemoryError:
             raise
         except Exception as error:
             self._streams.pop(job.stream, None)
-            return Outcome(failure=describe_error(error))
-        outcome = stream.take(job.entries, job.told, job.unwanted and not job.save)
-        if stream.relearned:
-            outcome.relearned, stream.relearned = True, False
-        if job.save:
-            outcome.snapshot, outcome.size = stream.save(job.whole)
-        elif size := stream.measure():
-            outcome.size = size
-        return outcome
+            outcome.failure = describe_error(error)
+        return False

@@ -43,7 +43,7 @@ NEAREST_HINT, FURTHEST_HINT = -2.0, 30.0
 RANGE_ROWS = (32, 256)  # Rows in the recent ranges.
 EDGE_DEVIATIONS = 4.0  # An expert's edge is this many of its deviations from its forecast.
 VOLATILITY = -4  # Its logarithm's place among the inputs. The recent errors come before it.
-BATCH_RATE = BatchRate(draws=4, fewest_rows=2)
+BATCH_RATE = BatchRate(draws=4, fewest_rows=2, slowdown=2)
 HEAVIEST_SAMPLE = 4.0
 PARTS, PART_EDGES = 3, (0, 1, 3, 6)  # The inputs sum up the near, middle and far knots: a sixth, a third and a half.
 

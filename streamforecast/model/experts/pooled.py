@@ -34,7 +34,7 @@ ADVISERS = len(ADVISER_NAMES)
 SHOWN_AT = (0, 2, 5, 9, 14)  # The network sees advice at these fourteenths of the way through the knots.
 ADVICE_GATE = 0.3  # How far a unit of output moves an adviser's share.
 LOSS_SHARPNESS = 20.0  # The absolute error is rounded off within the inverse of this.
-BATCH_RATE = BatchRate(draws=8, fewest_rows=1)
+BATCH_RATE = BatchRate(draws=8, fewest_rows=1, slowdown=4)
 MOST_WEIGHT = 3.0  # Of a sample.
 TARGET_SIZE_MEMORY, LARGEST_OUTCOME = 300, 6.0
 PRIOR_SAMPLES, LEAST_SIZE, MOST_SIZE = 6, 0.01, 1000.0  # What the first guess at a size counts for, and its bounds.

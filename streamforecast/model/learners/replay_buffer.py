@@ -23,7 +23,7 @@ from streamforecast.model.learners.context_features import EVEN_CONTEXT, ODD_CON
 from streamforecast.model.learners.knots import Knots
 from streamforecast.model.learners.matmul import WIDTH
 from streamforecast.model.learners.perceptron import MINI_BATCH, Perceptron, backward, descend, forward
-from streamforecast.model.prepare.history import FARTHEST, HistoryView
+from streamforecast.model.prepare.history import FARTHEST, HistoryView, have_settled
 
 f32 = np.float32
 # A channel keeps its newest samples, beside those that still wait for targets, and one from each older run of rows.
@@ -52,6 +52,7 @@ class Sample(NamedTuple):
 class BatchRate(NamedTuple):
     draws: int  # How often a sample is drawn, on average,
     fewest_rows: int  # unless a wide stream would then have batches closer together than this.
+    slowdown: int  # Batches are so many times rarer once every channel has settled.
 
 
 class ReplayBuffer(NamedTuple):
@@ -94,6 +95,7 @@ def train(
     for c in range(len(past.age)):
         started += past.age[c] > 0
     every = max(MINI_BATCH // (rate.draws * max(started, 1)), rate.fewest_rows)
+    every *= rate.slowdown if have_settled(past, 0, len(past.age)) else 1
     if buffer.rows[0] % every != every // 2:  # Networks with other intervals then train on other rows.
         return
     batch, channels = scratch((MINI_BATCH, buffer.stored.shape[2]), f32), scratch(MINI_BATCH, np.int64)

@@ -18,6 +18,7 @@ SLACK = 256  # Rows appended between two moves of the buffer to its front.
 EDGES = np.array([1, 2, 3, 4, 6, 8, 11, 14, 18, 22, 26, 36, 48, 96, 256])
 BOXES = len(EDGES) - 1
 FARTHEST = 60.0  # In swings. Inputs and targets are clipped to this.
+SETTLED_AGE = 8192
 BURST_ROWS, BURST = 12, 10.0
 END, STEPS, DAY = range(3)
 GROUP = 24  # Channels inform each other in groups, so that the cost of one does not grow with their number.
@@ -139,6 +140,15 @@ class History(Stateful):
     def restart(self, channel: int) -> None:
         """Forget a young channel's values. Its next one is its first."""
         self.measured[channel], self.age[channel], self.move[channel], self.jump[channel] = False, 0, 0, 0
+
+
+@kernel
+def have_settled(past: HistoryView, first: int, count: int) -> bool:
+    """Whether these channels are old and err as usual. Experts then forecast them as well with less work."""
+    for c in range(first, first + count):
+        if 0 < past.age[c] <= SETTLED_AGE or past.drifting[c]:
+            return False
+    return past.steps > SETTLED_AGE
 
 
 @kernel

@@ -106,10 +106,13 @@ def follow(
     level = middle + clip(r[2] - middle, SPIKE * usual)
     roughness = median(abs(r[0] - r[1]), abs(r[2] - r[3]), abs(r[4] - r[5]))
     last_digit, worst = 1.5 * episode.quantum if episode.quantum < np.inf else 0.0, 0.0
+    # After an outage, what wanders may be anywhere. But a value within its usual swings says nothing of their middle.
+    wandered = resumed and _slowness(bank[0], SPANS[0]) > WANDERING
+    wandered &= abs(level - bank[0].baseline) > NEAR * bank[0].threshold
     for i in range(len(SPANS)):
         chart, value = bank[i], roughness if i == NOISE else level
-        if episode.seen <= IGNORED or (resumed and i != NOISE and _slowness(bank[0], SPANS[0]) > WANDERING):
-            chart.inner = chart.level = chart.baseline = value  # After an outage, what wanders may be anywhere.
+        if episode.seen <= IGNORED or (wandered and i != NOISE):
+            chart.inner = chart.level = chart.baseline = value
         rate = max(1 / SPANS[i], 2 / max(episode.seen - IGNORED + 1, 2))
         chart.inner += rate * (value - chart.inner)
         chart.change = rate * (chart.inner - chart.level)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from streamforecast.daemon.workers import scheduler
-from streamforecast.daemon.workers.worker import Start
+from streamforecast.daemon.workers.jobs import Start
 from tests.fixtures.daemons import feed
 from tests.fixtures.mosquitto import PATIENCE, free_port, wait_until
 

@@ -186,6 +186,15 @@ def test_an_outage_excuses_a_wandering_channel_but_not_a_steady_one():
     assert [alert.channels for alert in monitor.alerts] == [("a",)]
 
 
+def test_an_outage_that_ends_at_the_top_of_a_swing_is_no_shift():
+    steps = np.arange(7000)[:, None]
+    values = np.sin(steps / 4) + np.sin(steps / 14) + 0.1 * noise(7000, 1)
+    monitor, top = monitor_for("a"), 6100 + int(values[6100:6500].argmax())
+    changes(monitor, values[:6000])
+    monitor.skip(top - 6000)
+    assert not changes(monitor, values[top:])
+
+
 def test_a_counter_is_judged_by_its_increase_and_may_be_reset():
     increase = 10 + noise(1500, 1)
     increase[1200:] += 8

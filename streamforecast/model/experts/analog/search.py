@@ -9,7 +9,7 @@ from streamforecast.core.kernel import Array, Single, clear, kernel, scratch
 from streamforecast.core.program import Steps, call
 from streamforecast.core.simd import LANES, filled, load, store, tagged
 from streamforecast.core.state import Stateful
-from streamforecast.model.prepare.history import FARTHEST, GROUP, History, HistoryView
+from streamforecast.model.prepare.history import FARTHEST, GROUP, History, HistoryView, have_settled
 
 f32 = np.float32
 # Candidates are dealt into buckets, and only the best of each compete, which vectorises. The number of buckets has no
@@ -46,6 +46,9 @@ def _search(past: HistoryView, unit: Array, offsets: Array, shapes: Array, lags:
     shared, best = scratch(SEARCHED + LANES, f32), scratch(BUCKETS, np.int32)
     for first in range(0, len(age), GROUP):
         members, started, reach = min(GROUP, len(age) - first), 0, 0
+        # Neighbours then keep their lags on three rows in seven. On every other row, a season of two would fool them.
+        if past.steps % 7 % 2 and have_settled(past, first, members):
+            continue
         for c in range(first, first + members):
             started, reach = started + (age[c] > 0), max(reach, age[c])
         start = max(SEARCHED - reach - BUCKETS, 0) // BUCKETS * BUCKETS  # Older moments lie well before the first row.

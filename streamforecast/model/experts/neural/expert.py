@@ -21,13 +21,14 @@ from streamforecast.model.experts.neural.network import (
     run,
 )
 from streamforecast.model.experts.neural.scenarios import departures, shocks
-from streamforecast.model.prepare.history import History, HistoryView
+from streamforecast.model.prepare.history import History, HistoryView, have_settled
 
 SHORTEST_DELAY = 2
 HOME_DELAY = 8
 THETA = 0.01
 TRAINING_SPAN = 2048  # Rows that patterns are drawn from. The quadratic model remembers half as many.
 DRIFTING_SPAN = 512
+SETTLED_EVERY = 3  # Rows between two trainings of a channel that has settled.
 BEND = 0.5  # The forecast lies this far from the direct path toward the one that the area forecast implies.
 ROUGH_H = 0.4
 PERSISTENT_H = 0.8
@@ -107,6 +108,8 @@ def _measured(exponents: Array) -> Array:
 @kernel
 def _train(past: HistoryView, state: NeuralState, energy: bool, start: Array, batch: Patterns) -> None:
     for c in range(len(state.weights)):
+        if have_settled(past, c, 1) and (past.steps + c) % SETTLED_EVERY:
+            continue
         scaling = Scaling(past.centre[c], past.spread[c], past.scale[c], state.delay[c], energy)
         series, weights, curvature = past.values[c, : past.end], state.weights[c], state.curvature[c]
         span = min(past.age[c], DRIFTING_SPAN if past.drifting[c] else TRAINING_SPAN)
