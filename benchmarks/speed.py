@@ -3,6 +3,7 @@
 python benchmarks/speed.py river|experts|learn|memory|stalls|start
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -119,6 +120,7 @@ def memory() -> None:
         monitor = Monitor(Forecaster(map(str, range(channels))))
         for rows in np.split(values, [1, 100]):
             microseconds(monitor.update, rows)
+            gc.collect()  # It empties the lists of free objects.
             sizes.append(round(tracemalloc.get_traced_memory()[0] / channels / 1000))
         tracemalloc.stop()
         print(f"{channels} channels, after 1, 100 and 9,000 rows: {sizes}")

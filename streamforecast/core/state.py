@@ -6,6 +6,7 @@ from types import NoneType
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 State = dict[str, Any]
 
@@ -59,6 +60,11 @@ class Stateful:
                 setattr(self, name, deque(deepcopy(value), own.maxlen))
             elif name in vars(self):
                 setattr(self, name, deepcopy(value))
+
+
+def pad_left(saved: NDArray[Any], own: NDArray[Any], mode: Any = "constant") -> NDArray[Any]:
+    """Make rows that end with their newest values as long as `own`'s, which `restore` would fill from the left."""
+    return saved if (short := own.shape[1] - saved.shape[1]) == 0 else np.pad(saved, ((0, 0), (short, 0)), mode)
 
 
 def _arrays(values: State, prefix: str = "") -> State:

@@ -22,7 +22,7 @@ from streamforecast.model.forecast import Forecast
 from streamforecast.model.planning.planner import StackedForecast
 from streamforecast.model.planning.stage import SecondStage
 from streamforecast.model.prepare import gaps
-from streamforecast.model.prepare.history import History
+from streamforecast.model.prepare.history import CAPACITY, History
 from streamforecast.model.prepare.kinds import ANGLE, COUNTER
 from streamforecast.model.prepare.seasons import Seasons
 from streamforecast.model.prepare.signals import Signals
@@ -32,6 +32,9 @@ from streamforecast.model.workings import Workings, WorkingsLayout, lay_out
 
 SHORT_OUTAGE = 4  # Crossed row by row, so that a feed that often drops a reading still has its forecasts scored.
 LONGEST_NIGHT = 2048  # So is this much of a night through which a channel rests, so that its dusk is learned.
+# The steps that a young engine has room for, so that its memory grows with them. Its forecasts are the same.
+ROOMS, UNLIMITED = (128, 512, 2048), 2**62
+LEAST_LEAD = 384  # Rows before the first that the default experts may look at.
 WIDENING = np.array([0, -1e200, 1e200])[:, None, None]  # Makes a band as wide as its channel allows.
 
 
@@ -40,15 +43,20 @@ class Engine(Stateful):
 
     _containers = ()  # The experts are saved apart, as some cannot resume.
 
-    def __init__(self, settings: Settings, experts: Mapping[str, Factory], times: StepTimes, chosen: bool) -> None:
-        """`chosen` says that the experts are the user's own choice."""
+    def __init__(
+        self, settings: Settings, experts: Mapping[str, Factory], times: StepTimes, chosen: bool, steps: int
+    ) -> None:
+        """`chosen` says that the experts are the user's own choice. Otherwise it may have room for few more `steps`."""
         channels, horizon = len(settings.channels), settings.horizon
         self.settings, self._times = settings, times
+        self._room = next((room for room in ROOMS if steps <= room and not chosen), UNLIMITED)
+        room = min(self._room, CAPACITY)
         self.signals = Signals(settings.channels, settings.kinds, settings.bounds)
-        self.history = History(channels)
+        self.history = History(channels, min(room + max(room, LEAST_LEAD) + horizon, CAPACITY))
         self.history.seasons[:, 0], self.history.day = settings.season or 0, settings.day
-        self.seasons = Seasons(channels, settings.season)
-        self.experts = {name: make(Setup(channels, horizon, settings.window)) for name, make in experts.items()}
+        self.seasons = Seasons(channels, settings.season, room)
+        setup = Setup(channels, horizon, settings.window, room)
+        self.experts = {name: make(setup) for name, make in experts.items()}
         self.forecasts = np.zeros((len(experts), channels, horizon))
         for e, expert in enumerate(self.experts.values()):
             expert.consult(dict(zip(experts, self.forecasts[:e], strict=False)))
@@ -59,7 +67,7 @@ class Engine(Stateful):
         median = list(experts).index("long_level") if "long_level" in experts else None
         self.shrinkage = None if median is None else MedianShrinkage(median, channels, horizon)
         self.drift = Drift(channels)
-        self.intervals = Intervals(channels, horizon, settings.level, deviations)
+        self.intervals = Intervals(channels, horizon, settings.level, deviations, room)
         self.ranges = Ranges(channels, settings.level) if horizon > NEAR else None
         self.error_paths = ErrorPaths(channels, horizon, settings.level)
         self.expected = np.zeros(channels)  # What stands in for a reading that the next row lacks.
@@ -83,6 +91,11 @@ class Engine(Stateful):
         self._layout = WorkingsLayout(tuple(experts), lay_out(noted), {name: make for name, (_, make) in shown.items()})
         self._noted = [array.data for array in noted.values()]
         self._detailed = [expert for expert in self.experts.values() if type(expert).details is not Expert.details]
+
+    @property
+    def room(self) -> int:
+        """The steps in all after which a larger engine must take over its state."""
+        return self._room
 
     def _preparing(self) -> Steps:
         """From `row` into the history."""
@@ -244,7 +257,7 @@ class Engine(Stateful):
 
     def state(self) -> State:
         experts = {name: expert.state() if expert.resumable else None for name, expert in self.experts.items()}
-        return {"parts": super().state(), "experts": experts}
+        return {"room": self._room, "parts": super().state(), "experts": experts}
 
     def restore(self, state: State) -> None:
         super().restore(state["parts"])

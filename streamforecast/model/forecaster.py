@@ -26,7 +26,7 @@ Period = float | str | timedelta | None
 MAX_SKIP = 10**15
 FEW_ROWS = 3  # A model with no more keeps only these, so that streams that never come back take no room.
 CAUGHT_UP_ROWS = LONGEST_SEASON
-LEARNED_VERSION = 7  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
+LEARNED_VERSION = 8  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
 
 
 class Forecaster:
@@ -97,7 +97,7 @@ class Forecaster:
         if not all(
             isinstance(expert, str) for expert in self.experts or ()
         ):  # An expert of the user's own is made once.
-            self._keep(self._new_engine())
+            self._keep(self._new_engine(0))
         if start is not None:
             self.set_time(start)
 
@@ -138,6 +138,11 @@ class Forecaster:
         return self._steps
 
     @property
+    def room(self) -> int:
+        """Its memory takes a step up when it passes so many steps."""
+        return self._engine.room if self._engine else 0
+
+    @property
     def time(self) -> datetime | None:
         """The time of the last step. None before the first, and while the start or the period is unknown."""
         return self._times.at(self.steps - 1, self.period) if self.steps else None
@@ -164,7 +169,7 @@ class Forecaster:
     @property
     def kind_codes(self) -> bytes:
         """Each channel's place in KINDS, as int64. A gauge that behaves as a counter is one here."""
-        return bytes(self._signals.channels.kinds.tobytes())
+        return self._signals.channels.kinds.tobytes()
 
     @property
     def glitch_counts(self) -> dict[str, int]:
@@ -200,7 +205,7 @@ class Forecaster:
         """
         values = parse(row, self.settings.columns)
         plan = None if ahead is None else self._plan_after(self._steps, ahead)
-        engine = self._engine or self._running()
+        engine = self._running(self._steps + 1)
         engine.row[:] = values
         forecast = engine.step(plan)
         self._store(engine, plan)
@@ -216,17 +221,21 @@ class Forecaster:
         if engine is not self._engine:
             self._keep(engine, self._rows.count > FEW_ROWS)
 
-    def _new_engine(self) -> Engine:
-        return Engine(self.settings, self._factories, self._times, chosen=self.experts is not None)
+    def _new_engine(self, steps: int) -> Engine:
+        return Engine(self.settings, self._factories, self._times, self.experts is not None, steps)
 
     def _keep(self, engine: Engine, whole: bool = True) -> None:
         self._engine, self._signals, self._seasons = engine if whole else None, engine.signals, engine.history.seasons
 
-    def _running(self) -> Engine:
-        """The engine or, for a model that keeps none yet, a new one that has taken its rows."""
+    def _running(self, steps: int = 0) -> Engine:
+        """The engine, with room for so many steps in all. A model that keeps none yet gets one that has its rows."""
         if not (engine := self._engine):
-            for _ in self._replay(engine := self._new_engine(), self._steps):
+            for _ in self._replay(engine := self._new_engine(max(steps, self._steps)), self._steps):
                 pass
+        elif steps > engine.room:
+            learned, engine = engine.state(), self._new_engine(steps)
+            engine.restore(learned)
+            self._keep(engine)
         return engine
 
     def _replay(self, engine: Engine, end: int) -> Iterator[int]:
@@ -272,7 +281,7 @@ class Forecaster:
         for index in range(skimmed, last):
             if steps[index] > self._steps:
                 self.skip(steps[index] - self._steps)
-            engine = self._engine or self._running()
+            engine = self._running(self._steps + 1)
             engine.row[:] = table.rows[index]
             engine.learn(plan := plan_of(index))
             self._store(engine, plan)
@@ -282,7 +291,7 @@ class Forecaster:
     def skim(self, steps: Sequence[int], rows: Array) -> None:
         """Take rows, at their rising steps, as `learn` takes those before the last 8,192."""
         if len(steps):
-            self._keep(engine := self._running())
+            self._keep(engine := self._running(steps[-1] + 1))
             self.steps_seen += engine.skim(steps, rows)
             self._steps = engine.history.steps
 
@@ -306,7 +315,7 @@ class Forecaster:
         """Cross an outage at once, keeping the phase of the seasons."""
         check_count("steps", steps, 0, MAX_SKIP)
         if self._engine:
-            self._engine.skip(int(steps))
+            self._running(self._steps + steps).skip(int(steps))
         self._steps += int(steps)
 
     def amend(self, steps: Iterable[int], rows: Iterable[Row]) -> None:
@@ -431,7 +440,8 @@ class Forecaster:
         learned = _learned(state)
         if learned and tuple(learned["experts"]) != model.expert_names:
             learned = None
-        engine, lean = model._engine or model._new_engine(), model._rows.count <= FEW_ROWS and not model._engine
+        room = max(state["steps"], learned["room"] if learned else 0)
+        engine, lean = model._engine or model._new_engine(room), model._rows.count <= FEW_ROWS and not model._engine
         if learned is None or None in learned["experts"].values():
             for taken in model._replay(engine, state["steps"]):
                 model._steps = taken

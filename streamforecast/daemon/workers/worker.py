@@ -49,7 +49,7 @@ class LoadedStream:
         self._past: list[Block] | None = None
         self._importing = 0  # the entry
         self._in_snapshot: tuple[weakref.ref[Forecaster], object, int] | None = None  # the model, its settings and rows
-        self._measured = (-1, 0)  # the rows and the channels that it had then
+        self._measured = (-1, (0, 0))  # the rows that its model had then, and its channels and room
         self._loading: Iterator[int] | None = self._load(name, start)
         self.wants_past = False
 
@@ -169,9 +169,9 @@ class LoadedStream:
 
     def measure(self) -> int | None:
         """Its size, if that may have changed much."""
-        model, (rows, channels) = self.pipeline.model, self._measured
-        now = (model.steps_seen, len(model.channels)) if model else (0, 0)
-        if now[1] == channels and (now[0] == rows or MEASURED_ROWS <= rows < now[0] < 2 * rows):
+        model, (rows, shape) = self.pipeline.model, self._measured
+        now = (model.steps_seen, (len(model.channels), model.room)) if model else (0, (0, 0))
+        if now[1] == shape and (now[0] == rows or MEASURED_ROWS <= rows < now[0] < 2 * rows):
             return None
         self._measured = now
         return _size(self.pipeline.state())

@@ -60,14 +60,14 @@ class WidthModel(NamedTuple):
 class Intervals(Stateful):
     """`deviations` maps the index of each expert that has them to its array of deviations."""
 
-    def __init__(self, channels: int, horizon: int, level: float, deviations: dict[int, Array]) -> None:
+    def __init__(self, channels: int, horizon: int, level: float, deviations: dict[int, Array], room: int) -> None:
         self._knots = knots = place_knots(horizon)
         self._hinting = np.array(list(deviations), np.int64)
         self._deviations = np.zeros((len(deviations), channels, 2, horizon))
         self._copies = list(zip(self._deviations, deviations.values(), strict=True))
         count, hints, miss = knots.size, len(deviations) + len(RANGE_ROWS), (1 - level) / 2
-        summary = PARTS * (1 + hints)
-        self.buffer = new_replay_buffer(channels, knots, summary + 2, summary + len(MEMORIES) + 4, 2 * hints * count)
+        odd, even = PARTS * (1 + hints) + 2, PARTS * (1 + hints) + len(MEMORIES) + 4
+        self.buffer = new_replay_buffer(channels, knots, odd, even, 2 * hints * count, room)
         self.network = new_perceptron(channels, self.buffer.inputs, 2 * (CONTROLS + 1 + hints), decay=0.4)
         self.calibration = new_calibration(channels, knots)
         self.widths = np.zeros((channels, 2, count))

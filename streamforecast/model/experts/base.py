@@ -6,13 +6,14 @@ from typing import NamedTuple
 from streamforecast.core.kernel import Array
 from streamforecast.core.program import Program, Steps
 from streamforecast.core.state import State, Stateful
-from streamforecast.model.prepare.history import History
+from streamforecast.model.prepare.history import CAPACITY, History
 
 
 class Setup(NamedTuple):
     channels: int
     horizon: int
     window: int | None = None  # Samples that an SVR holds; None for its default.
+    room: int = CAPACITY  # If less, it will see no more steps than this, and a larger twin then takes over its state.
 
 
 class Expert(Stateful):

@@ -46,7 +46,8 @@ class Pooled(Expert):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._knots = knots = place_knots(setup.horizon)
-        self.buffer = new_replay_buffer(setup.channels, knots, ADVISERS * len(SHOWN_AT), 0, ADVISERS * knots.size + 1)
+        shown, extras = ADVISERS * len(SHOWN_AT), ADVISERS * knots.size + 1
+        self.buffer = new_replay_buffer(setup.channels, knots, shown, 0, extras, setup.room)
         self.network = new_perceptron(setup.channels, self.buffer.inputs, knots.size + 2 * ADVISERS, decay=0.15)
         self.size = np.tile(np.sqrt(knots.ahead / 8), (setup.channels, 1))  # Of a typical change, in swings.
         self._advice = np.zeros((ADVISERS, setup.channels, setup.horizon))

@@ -60,13 +60,14 @@ class ReplayBuffer(NamedTuple):
 
     sample: Sample
     pending: Array  # Past centres, and units or 0.
-    stored: Array
+    stored: Array  # A ring of the newest samples, and then one of the runs.
     rows: Array  # How many have been stored.
+    ring: int  # The slots of the first.
     odd: int  # The number of inputs that change sign with the signal,
     inputs: int  # and of all.
 
 
-def new_replay_buffer(channels: int, knots: Knots, odd: int, even: int, extras: int) -> ReplayBuffer:
+def new_replay_buffer(channels: int, knots: Knots, odd: int, even: int, extras: int, room: int) -> ReplayBuffer:
     inputs = ODD_CONTEXT + odd + EVEN_CONTEXT + even
     own = (np.zeros((channels, columns), f32) for columns in (odd, even, extras))
     centres, units, outcomes = np.zeros((3, channels, knots.size))
@@ -74,8 +75,10 @@ def new_replay_buffer(channels: int, knots: Knots, odd: int, even: int, extras: 
         (*own, centres, units, np.ones(channels), outcomes, np.zeros((channels, inputs + extras), f32))
     )
     pending = np.zeros((channels, knots.horizon + 1, 2, knots.size))
-    stored = np.zeros((channels, RUNS + knots.horizon + NEWEST, inputs + extras + knots.size), np.int8)
-    return ReplayBuffer(sample, pending, stored, np.zeros(1, np.int64), ODD_CONTEXT + odd, inputs)
+    ring = knots.horizon + NEWEST
+    slots = min(room, ring + min(RUNS, max(room - ring, 0) // RUN + 1))
+    stored = np.zeros((channels, slots, inputs + extras + knots.size), np.int8)
+    return ReplayBuffer(sample, pending, stored, np.zeros(1, np.int64), ring, ODD_CONTEXT + odd, inputs)
 
 
 @kernel
@@ -126,7 +129,7 @@ def settle(past: HistoryView, buffer: ReplayBuffer, knots: Knots) -> None:
     sample, pending, stored, count = buffer.sample, buffer.pending, buffer.stored, buffer.rows[0]
     ahead = knots.settled[past.steps % len(knots.settled)]
     for a in range(len(ahead)):
-        slot, earlier = (count - ahead[a]) % pending.shape[1], RUNS + (count - ahead[a]) % (stored.shape[1] - RUNS)
+        slot, earlier = (count - ahead[a]) % pending.shape[1], (count - ahead[a]) % buffer.ring
         for c in range(len(stored)):
             sample.outcomes[c, a], centre, unit = np.nan, pending[c, slot, 0, a], pending[c, slot, 1, a]
             if past.measured[c, past.end - 1] and unit > 0:
@@ -141,13 +144,12 @@ def settle(past: HistoryView, buffer: ReplayBuffer, knots: Knots) -> None:
 def store_sample(past: HistoryView, buffer: ReplayBuffer) -> None:
     sample, pending, stored, count = buffer.sample, buffer.pending, buffer.stored, buffer.rows[0]
     buffer.rows[0] += 1
-    slot, knots = count % pending.shape[1], pending.shape[3]
-    ring = stored.shape[1] - RUNS
+    slot, knots, ring = count % pending.shape[1], pending.shape[3], buffer.ring
     retained = count >= ring and count - ring == _chosen((count - ring) // RUN)
     for c in range(len(stored)):
-        packed, row, column = stored[c, RUNS + count % ring], sample.rows[c], 0
+        packed, row, column = stored[c, count % ring], sample.rows[c], 0
         if retained:
-            copy(packed, stored[c, (count - ring) // RUN % RUNS])
+            copy(packed, stored[c, ring + (count - ring) // RUN % RUNS])
         for context, own in ((ODD_CONTEXT, sample.odd[c]), (EVEN_CONTEXT, sample.even[c]), (0, sample.extras[c])):
             place, column = row[column + context :], column + context + len(own)
             for i in range(len(own)):
@@ -186,14 +188,14 @@ def draw(past: HistoryView, buffer: ReplayBuffer, batch: Array, channels: Array)
     for c in range(len(age)):
         started[total] = c
         total += age[c] > 0
-    slots, ring = scratch(MINI_BATCH, np.int64), stored.shape[1] - RUNS
+    slots, ring = scratch(MINI_BATCH, np.int64), buffer.ring
     for b in range(MINI_BATCH):
         seed = 3 * (count * MINI_BATCH + b)
         channels[b] = c = started[int(_uniform(seed) * total)]
         span = min(count, age[c], REPLAYED_IN_DRIFT if drifting[c] else ring + (RUNS - 1) * RUN) - 1
         moment = count - 1 - (span > 0) - int(max(span, 0) * _uniform(seed + 1) ** 2)
         moment = moment if count - moment <= ring else _chosen(moment // RUN)
-        slots[b] = RUNS + moment % ring if count - moment <= ring else moment // RUN % RUNS
+        slots[b] = moment % ring if count - moment <= ring else ring + moment // RUN % RUNS
     _unpack(stored, channels, slots, 3 * count * MINI_BATCH + 2, buffer.odd, buffer.pending.shape[3], batch)
 
 

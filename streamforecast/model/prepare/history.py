@@ -7,7 +7,7 @@ import numpy as np
 
 from streamforecast.core.kernel import Array, clip, kernel
 from streamforecast.core.program import Cell, Steps, call
-from streamforecast.core.state import Stateful
+from streamforecast.core.state import State, Stateful, pad_left
 from streamforecast.model.prepare.saturation import track_saturation
 from streamforecast.model.prepare.scales import Scales, new_scales, note_jump, rescale
 
@@ -71,10 +71,11 @@ class History(Stateful):
     drifting  True for a while after the errors have changed: forget faster.
     """
 
-    def __init__(self, channels: int) -> None:
-        self.values = np.zeros((channels, CAPACITY + SLACK))
-        self.measured = np.zeros((channels, CAPACITY + SLACK), np.bool_)
-        self.clock = np.array([CAPACITY, 0, 0])
+    def __init__(self, channels: int, capacity: int = CAPACITY) -> None:
+        """A young model of the default experts has less `capacity`, as they look little further back than its start."""
+        self.values = np.zeros((channels, capacity + SLACK))
+        self.measured = np.zeros((channels, capacity + SLACK), np.bool_)
+        self.clock = np.array([capacity, 0, 0])
         self.age = np.zeros(channels, np.int64)
         self.gap = np.zeros(channels, np.int64)
         self.still = np.zeros(channels, np.int64)
@@ -116,6 +117,8 @@ class History(Stateful):
 
     def recent(self, rows: int) -> Array:
         """A view of the last values, (channels, rows), oldest first."""
+        if rows > self.end:
+            return np.pad(self.values[:, : self.end], ((0, 0), (rows - self.end, 0)), "edge")
         return self.values[:, self.end - rows : self.end]
 
     def calls(self, row: Array, fills: Array) -> Steps:
@@ -137,6 +140,11 @@ class History(Stateful):
                 self.age[c] += len(fill)
                 self.gap[c] += steps
 
+    def restore(self, state: State) -> None:
+        values, measured = pad_left(state["values"], self.values, "edge"), pad_left(state["measured"], self.measured)
+        super().restore(state | {"values": values, "measured": measured})
+        self.clock[END] += values.shape[1] - state["values"].shape[1]
+
     def restart(self, channel: int) -> None:
         """Forget a young channel's values. Its next one is its first."""
         self.measured[channel], self.age[channel], self.move[channel], self.jump[channel] = False, 0, 0, 0
@@ -153,13 +161,14 @@ def have_settled(past: HistoryView, first: int, count: int) -> bool:
 
 @kernel
 def _advance(clock: Array, values: Array, measured: Array) -> None:
-    if clock[END] == CAPACITY + SLACK:
+    capacity = values.shape[1] - SLACK
+    if clock[END] == capacity + SLACK:
         for c in range(len(values)):
-            for t in range(CAPACITY):
+            for t in range(capacity):
                 values[c, t] = values[c, t + SLACK]
-            for t in range(CAPACITY):
+            for t in range(capacity):
                 measured[c, t] = measured[c, t + SLACK]
-        clock[END] = CAPACITY
+        clock[END] = capacity
     clock[END] += 1
     clock[STEPS] += 1
 

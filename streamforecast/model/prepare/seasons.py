@@ -6,7 +6,7 @@ import numpy as np
 
 from streamforecast.core.kernel import TRACE, Array, clip, copy, kernel, scratch
 from streamforecast.core.program import Steps, call
-from streamforecast.core.state import Stateful
+from streamforecast.core.state import State, Stateful, pad_left
 from streamforecast.model.prepare.history import LONGEST_SEASON, History, HistoryView
 
 LAGS = 2 * LONGEST_SEASON
@@ -14,7 +14,6 @@ MEMORY = 4000
 BASELINE = 6  # Movements are taken from a level with this memory, which leaves out slow wandering.
 TEETH = 8  # A season is judged at this many of its multiples.
 BATCH = 4  # Rows whose products are added at once. It divides the rows between searches.
-RING = LAGS + BATCH
 YOUNG, YOUNG_SEARCH_EVERY, SEARCH_EVERY, OLD_SEARCH_EVERY = 256, 4, 64, 256
 LARGEST_DEVIATION, LARGEST_MOVEMENT, QUANTUM = 8.0, 1.5, 2**-14  # In units of `calm`.
 FEWEST_LAGS, USABLE_LAGS = 8, 7 / 8  # The second as a share of the channel's age.
@@ -34,8 +33,8 @@ MULTIPLE = 1.5  # Lengths from this many times another on may be its multiples.
 
 
 class Autocorrelation(NamedTuple):
-    movements: Array  # (channels, RING), in quanta: a ring that runs backward in time.
-    products: Array  # (channels, LAGS), by lag.
+    movements: Array  # (channels, lags + BATCH), in quanta: a ring that runs backward in time.
+    products: Array  # (channels, lags).
     deviation: Array  # The newest value's from its baseline,
     mean: Array  # and the mean of those.
 
@@ -43,9 +42,9 @@ class Autocorrelation(NamedTuple):
 class Seasons(Stateful):
     """Writes `history.seasons`. A season that the user has given stays the first."""
 
-    def __init__(self, channels: int, given: int | None) -> None:
-        self._given = given or 0
-        movements, products = np.zeros((channels, RING), np.int16), np.zeros((channels, LAGS), np.float32)
+    def __init__(self, channels: int, given: int | None, room: int = LAGS) -> None:
+        self._given, lags = given or 0, min(room, LAGS)
+        movements, products = np.zeros((channels, lags + BATCH), np.int16), np.zeros((channels, lags), np.float32)
         self.running = Autocorrelation(movements, products, np.zeros(channels), np.zeros(channels))
 
     def calls(self, history: History) -> Steps:
@@ -53,14 +52,19 @@ class Seasons(Stateful):
         yield call(_review, history.view, self.running.products, bool(self._given))
 
     def skip(self, history: History, steps: int) -> None:
-        self.running.movements[:, (np.arange(min(steps, RING)) - history.steps) % RING] = 0
+        ring = self.running.movements.shape[1]
+        self.running.movements[:, (np.arange(min(steps, ring)) - history.steps) % ring] = 0
+
+    def restore(self, state: State) -> None:
+        super().restore(state | {"running.movements": pad_left(state["running.movements"], self.running.movements)})
 
 
 @kernel
 def _correlate(running: Autocorrelation, past: HistoryView) -> None:
     movements, products, deviation, mean = running
-    head, lags = -past.steps % RING, min(past.steps, LAGS)  # Longer lags have had no products yet.
-    newest_first = scratch(RING, np.float32)
+    ring = movements.shape[1]
+    head, lags = -past.steps % ring, min(past.steps, LAGS)  # Longer lags have had no products yet.
+    newest_first = scratch(ring, np.float32)
     for c in range(len(mean)):
         movements[c, head] = 0
         change = (past.values[c, past.end - 1] - past.values[c, past.end - 2]) / past.calm[c]
@@ -70,7 +74,7 @@ def _correlate(running: Autocorrelation, past: HistoryView) -> None:
             movements[c, head] = clip(deviation[c] - mean[c], LARGEST_MOVEMENT) / QUANTUM
         if past.steps % BATCH == c % BATCH and past.gap[c] < BATCH:
             copy(movements[c, head : head + lags + BATCH], newest_first)
-            copy(movements[c, : max(head + lags + BATCH - RING, 0)], newest_first[RING - head :])
+            copy(movements[c, : max(head + lags + BATCH - ring, 0)], newest_first[ring - head :])
             _accumulate(products[c, :lags], newest_first)
 
 

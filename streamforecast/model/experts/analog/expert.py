@@ -20,7 +20,7 @@ class Analog(Expert):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.search = NeighbourSearch(setup.channels)
+        self.search = NeighbourSearch(setup.channels, setup.room)
         self.ridge = Ridge(setup.channels, setup.horizon, CORRECTORS, memory=1000, penalty=20.0)
         self._deviations = np.zeros((setup.channels, 2, setup.horizon))
 

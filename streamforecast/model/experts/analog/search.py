@@ -8,7 +8,7 @@ import numpy as np
 from streamforecast.core.kernel import Array, Single, clear, kernel, scratch
 from streamforecast.core.program import Steps, call
 from streamforecast.core.simd import LANES, filled, load, store, tagged
-from streamforecast.core.state import Stateful
+from streamforecast.core.state import State, Stateful, pad_left
 from streamforecast.model.prepare.history import FARTHEST, GROUP, History, HistoryView, have_settled
 
 f32 = np.float32
@@ -28,11 +28,15 @@ UNMEASURED = 1e30  # The distance of a candidate that is a fill.
 
 
 class NeighbourSearch(Stateful):
-    def __init__(self, channels: int) -> None:
-        self.offsets = np.zeros((channels, SEARCHED), f32)  # The running mean of the present less each candidate,
-        self.shapes = np.zeros((channels, SEARCHED), f32)  # and the running deviation from it, both in `unit`.
+    def __init__(self, channels: int, room: int = SEARCHED) -> None:
+        shape = channels, min(room + 2 * BUCKETS, SEARCHED)  # The newest candidates.
+        self.offsets = np.zeros(shape, f32)  # The running mean of the present less each candidate,
+        self.shapes = np.zeros(shape, f32)  # and the running deviation from it, both in `unit`.
         self.unit = np.ones(channels)
         self.lags, self.weights = np.zeros((channels, ANALOGS), np.int64), np.zeros((channels, ANALOGS), f32)
+
+    def restore(self, state: State) -> None:
+        super().restore(state | {name: pad_left(state[name], self.offsets) for name in ("offsets", "shapes")})
 
     def calls(self, history: History) -> Steps:
         """Write how many rows ago each neighbour was, and weights that sum to one or zero."""
@@ -57,7 +61,9 @@ def _search(past: HistoryView, unit: Array, offsets: Array, shapes: Array, lags:
             c, own = first + m, distances[m, start:]
             rescale, unit[c] = f32(min(unit[c] / calm[c], 2.0)), calm[c]
             series = past.values[c, oldest + start : past.end]
-            total = _compare(series, calm[c], rescale, offsets[c, start:], shapes[c, start:], own)
+            total = _compare(
+                series, calm[c], rescale, offsets[c, start - SEARCHED :], shapes[c, start - SEARCHED :], own
+            )
             means[m] = total / (SEARCHED - start) + 1e-3
             _pool(own, f32(1) / means[m], past.measured[c, oldest + start :], shared[start:SEARCHED])
         for m in range(members):

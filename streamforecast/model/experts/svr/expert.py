@@ -43,9 +43,9 @@ class Svr(Expert):
             setup.horizon, per_octave=1, furthest=window // 2
         )  # Half the samples have targets.
         self.separation = self.separator(channels)
-        self.samples = new_samples(channels, window, knots.size)
+        self.samples = new_samples(channels, min(window, setup.room), knots.size)
         self.features = Features(channels)
-        self.svr = SlidingSvr(channels, window, knots.size)
+        self.svr = SlidingSvr(channels, min(window, setup.room), knots.size, window)
         shape = channels, knots.size
         pending = np.zeros((*shape, knots.ahead[-1]), np.float32)
         self.shrinkage = Shrinkage(np.full(shape, SHRINK_CEILING), np.zeros(shape), pending)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, dot, exp_negative, kernel, scratch
+from streamforecast.core.kernel import CACHE_LINE, Array, clip, dot, exp_negative, kernel, scratch
 from streamforecast.core.program import Steps, call
 from streamforecast.core.simd import LANES, load, store
 from streamforecast.core.state import Stateful
@@ -33,8 +33,8 @@ GOLDEN = (5**0.5 - 1) / 2
 def aligned(shape: tuple[int, ...]) -> Array:
     """Float32 zeros that start on a cache line. Loads that straddle two lines slow a kernel row by a quarter."""
     count = math.prod(shape)
-    spare = np.zeros(count + 16, np.float32)
-    start = -spare.ctypes.data % 64 // 4
+    spare = np.zeros(count + CACHE_LINE // 4, np.float32)
+    start = -spare.ctypes.data % CACHE_LINE // 4
     return spare[start : start + count].reshape(shape)
 
 
@@ -46,6 +46,7 @@ class SvrState(NamedTuple):
     sizes: Array  # The typical size of each output's targets, over `counts` of them.
     counts: Array
     swept: Array
+    window: int
 
 
 class SlidingSvr(Stateful):
@@ -56,7 +57,8 @@ class SlidingSvr(Stateful):
     memory, serves every output, and leaves nothing to go stale or to gather rounding errors.
     """
 
-    def __init__(self, sources: int, slots: int, outputs: int) -> None:
+    def __init__(self, sources: int, slots: int, outputs: int, window: int) -> None:
+        """There are as many `slots` as the `window` has, unless they will never all be filled."""
         self.arrays = SvrState(
             inputs=aligned((sources, -(-slots // BLOCK), COMPONENTS + 1, BLOCK)),
             units=np.ones((sources, slots), np.float32),
@@ -65,6 +67,7 @@ class SlidingSvr(Stateful):
             sizes=np.zeros((sources, outputs)),
             counts=np.zeros((sources, outputs)),
             swept=np.zeros(sources, np.int64),
+            window=window,
         )
 
     def calls(self, batch: Windows, samples: Samples, drifting: Array, out: Array) -> Steps:
@@ -74,12 +77,12 @@ class SlidingSvr(Stateful):
 
 @kernel
 def _step(state: SvrState, batch: Windows, samples: Samples, drifting: Array, out: Array) -> None:
-    inputs, units, duals, trends, sizes, counts, swept = state
+    inputs, units, duals, trends, sizes, counts, swept, window = state
     # For the present and the samples that are visited: their slots, their features, and their rows of K.
     visits, probes = scratch(PROBES, np.int64), scratch((PROBES, COMPONENTS), np.float32)
     rows = scratch((PROBES, inputs.shape[1] * BLOCK), np.float32)
     fits = scratch((duals.shape[1], PROBES), np.float32)
-    slots, vectors, targets, added, window = batch.slots, batch.vectors, samples.changes, samples.added, units.shape[1]
+    slots, vectors, targets, added = batch.slots, batch.vectors, samples.changes, samples.added
     for s in range(len(slots)):
         _store(state, batch, s)
         held = min(added[s], window)

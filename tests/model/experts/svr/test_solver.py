@@ -21,7 +21,7 @@ class Slider:
         self.truth = np.column_stack([np.cos(2 * self.vectors[:, :3].sum(1)), self.vectors[:, 5] * 4])
         self.outputs = (self.truth + 0.1 * rng.normal(size=self.truth.shape)) * self.units[:, None]
         self.outputs[::9, 1] = np.nan
-        self.svr, self.drifting = SlidingSvr(1, WINDOW, 2), np.array([drifting])
+        self.svr, self.drifting = SlidingSvr(1, WINDOW, 2, WINDOW), np.array([drifting])
         self.samples, self.batch = new_samples(1, WINDOW, 2), new_windows(1, 1)
         self.out = np.zeros((1, 2))
         self.program = Program(self.svr.calls(self.batch, self.samples, self.drifting, self.out))
