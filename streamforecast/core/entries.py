@@ -19,12 +19,11 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from streamforecast.core.compiler import Kernel
+from streamforecast.core.simd import primitive
 
 WORTH_A_PROCESS = 8  # So many entries to compile.
-_primitive: Any = intrinsic  # Callers leave out the first argument, which a type checker cannot tell.
 
 
 class Entry(NamedTuple):
@@ -101,7 +100,7 @@ def _ask(table: Any, place: int) -> bool:
     return _kernel(*_unpack(table, place))  # noqa: F821
 
 
-@_primitive
+@primitive
 def _unpack(_typing: Any, table: Any, place: Any) -> Any:
     """The value at a place in the table. The table's type says what it is."""
 
@@ -134,7 +133,7 @@ def contiguous_array(context: Any, builder: Any, kind: Any, data: Any, shape: li
     return array._getvalue()
 
 
-@_primitive
+@primitive
 def enter(_typing: Any, address: Any, table: Any, place: Any) -> Any:
     """In a kernel, call the entry at an address. True if it asks for a pause."""
 

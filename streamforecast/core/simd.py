@@ -28,7 +28,7 @@ _VECTOR = _VectorType("vector")
 register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _LLVM_VECTOR))
 
 
-_primitive: Any = intrinsic  # Callers leave out the first argument, which a type checker cannot tell.
+primitive: Any = intrinsic  # Callers leave out the first argument, which a type checker cannot tell.
 
 
 def padded(length: int) -> int:
@@ -36,7 +36,7 @@ def padded(length: int) -> int:
     return -(-length // LANES) * LANES
 
 
-@_primitive
+@primitive
 def load(_typing: Any, row: Any, start: Any) -> Any:
     """row[start : start + LANES] of a contiguous float32 row. Like any index in a kernel, it is not checked."""
 
@@ -46,7 +46,7 @@ def load(_typing: Any, row: Any, start: Any) -> Any:
     return (_VECTOR(row, types.intp), generate) if _is_row(row) else None
 
 
-@_primitive
+@primitive
 def store(_typing: Any, row: Any, start: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         builder.store(values[2], _address(context, builder, row, *values[:2]), align=4)
@@ -55,12 +55,12 @@ def store(_typing: Any, row: Any, start: Any, value: Any) -> Any:
     return (types.void(row, types.intp, _VECTOR), generate) if _is_row(row) else None
 
 
-@_primitive
+@primitive
 def filled(_typing: Any, number: Any) -> Any:
     return _VECTOR(number), lambda context, builder, _signature, values: _widen(context, builder, number, values[0])
 
 
-@_primitive
+@primitive
 def total(_typing: Any, value: Any) -> Any:
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         sums = values[0]
@@ -72,7 +72,7 @@ def total(_typing: Any, value: Any) -> Any:
     return types.float32(_VECTOR), generate
 
 
-@_primitive
+@primitive
 def tagged(_typing: Any, value: Any, tag: Any, bits: Any) -> Any:
     """With a small number in place of the last `bits` of each lane, so that a minimum also says which it was."""
 

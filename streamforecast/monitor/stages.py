@@ -40,15 +40,15 @@ class Stages:
     def __init__(self, model: Forecaster, rules: Rules, virtual: str | None, learned: State) -> None:
         self.columns, context = model.settings.columns, _context(model, rules, virtual)
         self.kind_codes, earlier = model.kind_codes, learned.get("signals", {}).get("kinds", ())
-        if np.any(earlier != context.kinds[: len(earlier)]):  # A gauge has turned out to be a counter.
-            learned = {name: state for name, state in learned.items() if name in FROM_FORECASTS}
+        is_outdated = np.any(earlier != context.kinds[: len(earlier)])  # A gauge has turned out to be a counter.
         self._signals, self._scores = Conditioner(context.kinds), RecentScores(context.kinds)
-        self.incomplete = model.steps_seen < FEW_ROWS and "signals" not in learned
+        self.incomplete = model.steps_seen < FEW_ROWS and (is_outdated or "signals" not in learned)
         self._response = None
         if not self.incomplete:
             self._response = InputEffects(context.kinds, len(model.inputs), np.isin(model.channels, list(rules.alarms)))
-            if learned.get("response", {}).get("inputs") != self._response.inputs:  # Others leave other residuals.
-                learned = {name: state for name, state in learned.items() if name in FROM_FORECASTS}
+            is_outdated |= learned.get("response", {}).get("inputs") != self._response.inputs  # So are the residuals.
+        if is_outdated:
+            learned = {name: state for name, state in learned.items() if name in FROM_FORECASTS}
         wanted = {name: make for name, make in DETECTORS.items() if not (self.incomplete and make.kind in LEARNING)}
         self.detectors = {name: each for name, make in wanted.items() if (each := make(context)).in_use}
         self.rules = [each for each in self.detectors.values() if isinstance(each, Rule)]

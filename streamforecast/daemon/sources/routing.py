@@ -79,7 +79,7 @@ class Router:
 
     def route(self, topic: str, payload: bytes, retained: bool, arrival: float) -> RoutedMessage:
         reason = "the config takes it as a plan" if topic in self.plan_topics else "the config leaves this topic out"
-        decoded, readings = Decoded(ignored=reason), []
+        decoded, readings = Decoded(ignored=reason), list[Routed]()
         decode = functools.partial(self.decoder.decode, topic, payload, retained, arrival)
         targets = self._targets(topic := data_topic(topic))
         if (sender := address(topic)) and not targets:  # It counts in the node's sequence, and may be its death.
