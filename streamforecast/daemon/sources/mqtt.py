@@ -26,7 +26,7 @@ STALL_SECONDS = 5.0
 # Each commit wears the disk. So above this many messages a second, or the lower number with as many streams, a commit
 # waits for company: so long for each message a second, up to a limit.
 BUSY_RATE, FLEET_RATE = 400, 50
-LINGER_SECONDS, MOST_LINGER_SECONDS = 0.00025, 0.1
+LINGER_SECONDS, MOST_LINGER_SECONDS = 0.00025, 0.15
 # Below this many, an acknowledgement waits so long, since sending it would take the GIL from the reading's forecast.
 QUIET_RATE, COURTESY_SECONDS = 100, 0.005
 JOIN_SECONDS = 1.0  # for which a part of a joined row waits for the rest, unacknowledged

@@ -27,7 +27,11 @@ def append(journal: Journal, rows: list[EntryRow]) -> None:
         return
     for start in range(0, len(rows), MOST_ENTRIES):
         columns = list(zip(*rows[start : start + MOST_ENTRIES], strict=True))
-        journal.query("INSERT INTO batches VALUES (?, ?)", columns[0][0], zlib.compress(orjson.dumps(columns), 1))
+        content = zlib.compress(orjson.dumps(columns))
+        size = 1 << len(content).bit_length()
+        [(slot,)] = journal.query("SELECT min(slot) FROM batches WHERE first IS NULL AND size = ?", size)
+        journal.query("REPLACE INTO batches VALUES (?, ?, ?)", slot, columns[0][0], size)
+        journal.overwrite("slots", slot or journal.query("SELECT last_insert_rowid()")[0][0], content, size)
 
 
 def unpack(journal: Journal, up_to: float, keep_from: float) -> None:
@@ -39,17 +43,21 @@ def unpack(journal: Journal, up_to: float, keep_from: float) -> None:
         for (first,) in journal.query("SELECT first FROM batches WHERE first <= ? ORDER BY first", up_to):
             known = (row for row in _rows(journal, first) if row[1] in saved)
             journal.append([row for row in known if row[0] > saved[row[1]] or row[0] >= keep_from])
-        journal.query("DELETE FROM batches WHERE first <= ?", up_to)
+        journal.query("UPDATE batches SET first = NULL WHERE first <= ?", up_to)
 
 
 def unpack_all(journal: Journal, receipts: int) -> None:
     """Keep the entries of so many of the last messages, by which a redelivery is known."""
     found, keep_from = set(), 0
-    for (keep_from,) in journal.query("SELECT first FROM batches ORDER BY first DESC"):
+    for (keep_from,) in journal.query("SELECT first FROM batches WHERE first NOT NULL ORDER BY first DESC"):
         found |= {row[-1] for row in _rows(journal, keep_from)}
         if len(found) > receipts:
             break
     unpack(journal, float("inf"), keep_from if found != {None} else float("inf"))
+    if journal.query("SELECT 1 FROM slots LIMIT 1"):
+        with journal.transaction(sync=False):
+            journal.query("DELETE FROM batches")
+            journal.query("DELETE FROM slots")
 
 
 def all_entries(journal: Journal, stream: int, after: int) -> Iterator[JournalEntry]:
@@ -66,9 +74,9 @@ def all_entries(journal: Journal, stream: int, after: int) -> Iterator[JournalEn
 
 
 def _rows(journal: Journal, first: int) -> list[EntryRow]:
-    [(content,)] = journal.query("SELECT content FROM batches WHERE first = ?", first)
+    [(content,)] = journal.query("SELECT content FROM batches LEFT JOIN slots ON id = slot WHERE first = ?", first)
     try:
-        return list(zip(*orjson.loads(zlib.decompress(content)), strict=True))
+        return list(zip(*orjson.loads(zlib.decompress(bytes(content).lstrip(b"\0"))), strict=True))
     except (zlib.error, TypeError) as error:
         log.warning("some readings in the journal are damaged, and are left out: %s", error)
         return []

@@ -246,7 +246,18 @@ class Journal:
     def mark_saved(self, stream: int, entry: int, deadline: float | None, records: bytes, snapshot: int) -> None:
         statement = "UPDATE streams SET saved = ?1, deadline = ?2, snapshot = nullif(?3, ?1) WHERE id = ?4"
         self.query(statement, entry, deadline, snapshot, stream)
-        self.query("REPLACE INTO records VALUES (?, ?)", stream, records)
+        [(size,)] = self.query("SELECT ifnull(max(length(content)), 0) FROM records WHERE stream = ?", stream)
+        self.overwrite("records", stream, records, size if size / 2 < len(records) <= size else len(records) * 9 // 8)
+
+    def overwrite(self, table: str, id: int, content: bytes, size: int) -> None:
+        """Store content after enough zeros to make `size`. With the size that it had, a row keeps its pages.
+
+        Pages that are freed and taken again get ever more scattered, and each then costs the disk a whole block.
+        """
+        padded = content.rjust(size, b"\0")
+        self.query(f"UPDATE {table} SET content = ? WHERE rowid = ?", padded, id)
+        if self.query("SELECT changes()") == [(0,)]:
+            self.query(f"INSERT INTO {table} VALUES (?, ?)", id, padded)
 
     def note_time(self, now: float) -> None:
         """The daemon's clock, for a start after the entries that show it have been pruned."""

@@ -77,8 +77,11 @@ CREATE {kind} TABLE imports (
     id INTEGER PRIMARY KEY AUTOINCREMENT, stream INTEGER NOT NULL, total INTEGER NOT NULL, entry INTEGER,
     content BLOB NOT NULL
 );
--- Entries of many streams, from the id `first` on: the columns of `entries` as JSON, compressed with zlib.
-CREATE {kind} TABLE batches (first INTEGER PRIMARY KEY, content BLOB NOT NULL);
+-- Entries of many streams, from the id `first` on. It is null once they are unpacked, and the slot is used again.
+CREATE {kind} TABLE batches (slot INTEGER PRIMARY KEY, first INTEGER, size INTEGER NOT NULL);
+CREATE INDEX batches_in_order ON batches (first, size);
+-- Zeros, and then the columns of `entries` as JSON, compressed with zlib.
+CREATE {kind} TABLE slots (id INTEGER PRIMARY KEY, content BLOB NOT NULL);
 """
 
 

@@ -19,7 +19,7 @@ SNAPSHOT_SECONDS = 5.0  # and no more often than this.
 # With more than this in memory, so many snapshots would wear a disk out, and a recovery would take too long.
 FLEET_BYTES = 256 << 20
 CHECKPOINT_ROWS = 400  # A fleet's streams get a checkpoint after this many,
-SNAPSHOT_RATE = 100_000  # and snapshots in turn, of so many bytes a second in all.
+SNAPSHOT_RATE = 50_000  # and snapshots in turn, of so many bytes a second in all.
 FRESH_ENTRIES = 100_000  # that wait in memory as well as in the journal
 SUSPENDED_SECONDS = 5.0
 SAVES_AT_ONCE, SAVING_BYTES = 32, 16 << 20  # Either bounds what is on its way to the disk.

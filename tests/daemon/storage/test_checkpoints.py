@@ -1,6 +1,7 @@
 """What a fleet does to write less: batches of entries, and checkpoints without a snapshot."""
 
 import json
+import math
 import sqlite3
 from contextlib import closing
 
@@ -8,8 +9,11 @@ import numpy as np
 import pytest
 from streamforecast_connectors.mqtt import Message
 
+from streamforecast.core import archive
 from streamforecast.daemon import timers
 from streamforecast.daemon.sources import ingest
+from streamforecast.daemon.storage import batches
+from streamforecast.daemon.storage.journal import Journal
 from streamforecast.daemon.workers import scheduler
 from streamforecast.daemon.workers.history import read_history
 from tests.fixtures.daemons import START, crash_copy, feed, wave
@@ -60,9 +64,28 @@ def test_an_old_batch_leaves_only_what_is_in_no_checkpoint(make_daemon, monkeypa
         owner.request(owner.all()[1:], scheduler.Request.CHECKPOINT)
         wait_until(lambda: all(stream.saved for stream in owner.all()[1:]))
         monkeypatch.setattr(scheduler.Scheduler, "unsaved_entries", 0)
-        wait_until(lambda: not count(tmp_path / "state", "batches"))
+        wait_until(lambda: not count(tmp_path / "state", "batches WHERE first"))
         assert count(tmp_path / "state", "entries WHERE kind = 'reading'") == 5
         assert all(len(read_history(tmp_path / "state", name).past.table) == 5 for name in "ab")
+
+
+def test_batches_and_records_keep_their_pages(tmp_path):
+    (tmp_path / "journal").touch()
+    random, rounds = np.random.default_rng(0), []
+    with closing(Journal(tmp_path / "journal", create=True)) as journal:
+        for name in NAMES:
+            journal.describe(name, {})
+        for first in range(1, 400, 8):
+            texts = [random.bytes(random.integers(550, 700)).hex() for _ in NAMES]
+            with journal.transaction(sync=False):
+                batches.append(journal, [(first + n, n + 1, "reading", 0, texts[n], 0, None) for n in range(8)])
+                journal.mark_saved(1, first, None, archive.dumps({"text": "".join(texts)}), first)
+            assert [entry.data for entry in batches.all_entries(journal, 8, first)] == texts[-1:]
+            assert archive.loads(journal.records(1)) == {"text": "".join(texts)}
+            journal.query("UPDATE streams SET saved = ?", first + 8)
+            batches.unpack(journal, first, math.inf)
+            rounds.append(journal.query("SELECT * FROM pragma_page_count, pragma_freelist_count"))
+    assert rounds[-1] == rounds[10] == [(rounds[10][0][0], 0)]
 
 
 def test_a_redelivery_is_known_from_its_batch(make_daemon, mosquitto, monkeypatch, tmp_path):
@@ -73,7 +96,7 @@ def test_a_redelivery_is_known_from_its_batch(make_daemon, mosquitto, monkeypatc
         client.publish(f"t/{name}", json.dumps(wave(0)))
     with monkeypatch.context() as patch:
         patch.setattr(Message, "ack", lambda message: None)
-        patch.setattr(ingest.batches, "LEAST_STREAMS", 1)
+        patch.setattr(batches, "LEAST_STREAMS", 1)
         with make_daemon(**keys) as daemon:
             wait_until(lambda: daemon.count("readings") == 40)
     assert count(tmp_path / "state", "batches")
