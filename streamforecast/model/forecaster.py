@@ -291,12 +291,14 @@ class Forecaster:
     def skim(self, steps: Sequence[int], rows: Array) -> None:
         """Take rows, at their rising steps, as `learn` takes those before the last 8,192."""
         if len(steps):
+            if steps[0] < self._steps:
+                raise ValueError(f"step {steps[0]} has passed: give late rows to amend")
             self._keep(engine := self._running(steps[-1] + 1))
             self.steps_seen += engine.skim(steps, rows)
             self._steps = engine.history.steps
 
     def catch_up(self, steps: Array, rows: Array) -> None:
-        """Store rows that were missed, and skim the last of them. To the experts the others are an outage."""
+        """Store the rows since the last step, and skim the last of them. To the experts the others are an outage."""
         self.skim(steps[-CAUGHT_UP_ROWS:].tolist(), rows[-CAUGHT_UP_ROWS:])
         self._rows.merge(steps, rows)
 

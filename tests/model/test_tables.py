@@ -128,4 +128,15 @@ def test_skimmed_rows_keep_a_counters_schedule_and_can_be_stored():
     model.learn(counts[:650])
     model.catch_up(np.arange(650, 1880), counts[650:1880])
     assert abs(model.learn(counts[1880:1895]).point - counts[1895:1907]).max() < 5
+    with pytest.raises(ValueError, match="step 3 has passed"):
+        model.catch_up(np.arange(3, 5), counts[:2])
     np.testing.assert_array_equal(model.rows(), counts[:1895])
+
+
+def test_a_model_that_has_missed_more_than_it_skims_stores_all_and_keeps_the_phase():
+    values = np.sin(np.arange(6000) * 2 * np.pi / 50)[:, None]
+    model = Forecaster(["a"], experts=["last", "seasonal"])
+    model.learn(values[:400])
+    model.catch_up(np.arange(400, 5980), values[400:5980])
+    assert abs(model.learn(values[5980:5988]).point - values[5988:]).max() < 0.05
+    np.testing.assert_array_equal(model.rows(), values[:5988])

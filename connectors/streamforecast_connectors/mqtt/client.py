@@ -13,6 +13,7 @@ from typing import Any
 import paho.mqtt.client as paho
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import MalformedPacket
 from paho.mqtt.reasoncodes import ReasonCode
 
 _READ_BYTES = 1 << 16
@@ -136,8 +137,11 @@ class Client(paho.Client):
             packet = unread[body]
             self._in_packet.update({"command": unread[0], "packet": packet, "remaining_length": len(packet)})
             del unread[: body.stop]
-            if failure := self._packet_handle():
-                return failure
+            try:
+                if failure := self._packet_handle():
+                    return failure
+            except MalformedPacket:
+                return paho.MQTT_ERR_PROTOCOL
         return paho.MQTT_ERR_SUCCESS
 
     def _sock_send(self, buf: bytes | bytearray) -> int:

@@ -76,7 +76,7 @@ def all_entries(journal: Journal, stream: int, after: int) -> Iterator[JournalEn
 def _rows(journal: Journal, first: int) -> list[EntryRow]:
     [(content,)] = journal.query("SELECT content FROM batches LEFT JOIN slots ON id = slot WHERE first = ?", first)
     try:
-        return list(zip(*orjson.loads(zlib.decompress(bytes(content).lstrip(b"\0"))), strict=True))
+        return list(zip(*orjson.loads(zlib.decompress((content or b"").lstrip(b"\0"))), strict=True))
     except (zlib.error, TypeError) as error:
         log.warning("some readings in the journal are damaged, and are left out: %s", error)
         return []

@@ -1,9 +1,12 @@
 """Each use of paho's private parts. Run these before allowing a newer paho."""
 
 import socket
+from itertools import pairwise
 
 import paho.mqtt.client as paho
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from streamforecast_connectors.mqtt import Broker, Connection
 from streamforecast_connectors.mqtt.client import Client
 
@@ -73,3 +76,25 @@ def test_a_message_is_read_as_paho_reads_it(flags, rest):
         return message.topic, message.payload, message.mid, message.qos, message.dup, message.retain, number
 
     assert read(Client) == read(paho.Client)
+
+
+def reading_from(*pieces):
+    """What a client makes of these reads: its last result, and the payloads."""
+    client, got = Client(paho.CallbackAPIVersion.VERSION2, protocol=paho.MQTTv5, manual_ack=True), []
+    client.on_message = lambda _client, _data, message: got.append(message.payload)
+    client._sock, sender = socket.socketpair()
+    with client._sock, sender:
+        results = [sender.sendall(piece) or client._packet_read() for piece in pieces]
+    return results[-1], got
+
+
+@given(st.lists(st.integers(1, 412), unique=True).map(sorted))
+def test_packets_may_be_cut_anywhere(cuts):
+    payloads = [b"", b"x" * 200, b"y" * 195]
+    data = b"\x30\4\0\1t\0" + b"\x30\xcc\1\0\1t\0" + payloads[1] + b"\x30\xc7\1\0\1t\0" + payloads[2]
+    pieces = [data[start:stop] for start, stop in pairwise([0, *cuts, len(data)])]
+    assert reading_from(*pieces) == (paho.MQTT_ERR_SUCCESS, payloads)
+
+
+def test_a_malformed_greeting_is_an_error_of_the_protocol():
+    assert reading_from(b"\x20\7\0\0\4\x24\1\x24\1") == (paho.MQTT_ERR_PROTOCOL, [])
