@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from streamforecast.daemon.service import Service
 
 LOCAL = Batching(streams=16, values=128)  # Few, so that results go out soon, but enough to keep the caches warm.
-REMOTE = Batching(streams=256, values=4096, spacing=0.2)  # A call costs some milliseconds.
+REMOTE = Batching(streams=512, values=4096, spacing=0.2)  # A call costs some milliseconds.
 WATCH_SECONDS = 0.5
 _IN_PROCESS = "the models"
 
