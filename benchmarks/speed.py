@@ -11,6 +11,8 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -111,19 +113,27 @@ def learn() -> None:
             print(f"{len(frame):,} rows: {seconds:.1f} s, {(middle - began) / seconds:.1f} times as fast")
 
 
+def held(values: np.ndarray, **settings: Any) -> int:
+    """The kB a channel that are freed when a monitored model is dropped."""
+    tracemalloc.start()
+    monitor = Monitor(Forecaster(map(str, range(values.shape[1])), **settings))
+    microseconds(monitor.update, values)
+    gc.collect()
+    before = tracemalloc.get_traced_memory()[0]
+    del monitor
+    gc.collect()
+    freed = before - tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    return round(freed / values.shape[1] / 1000)
+
+
 def memory() -> None:
-    """All that a monitored model holds, in kB a channel."""
-    for channels in (1, 4, 8):
-        values, sizes = feed(9000, channels), []
-        list(map(Monitor(Forecaster(map(str, range(channels)))).update, values[:300]))  # What all models share.
-        tracemalloc.start()
-        monitor = Monitor(Forecaster(map(str, range(channels))))
-        for rows in np.split(values, [1, 100]):
-            microseconds(monitor.update, rows)
-            gc.collect()  # It empties the lists of free objects.
-            sizes.append(round(tracemalloc.get_traced_memory()[0] / channels / 1000))
-        tracemalloc.stop()
-        print(f"{channels} channels, after 1, 100 and 9,000 rows: {sizes}")
+    for channels in (1, 2, 4, 8):
+        values = feed(9000, channels)
+        warmed(values)  # Compiling is slow while memory is traced.
+        sizes = [held(values[:rows]) for rows in (1, 100, 1000, 9000)]
+        dated = held(values, period="30m", start=datetime(2026, 1, 1, tzinfo=UTC))
+        print(f"{channels} channels, after 1, 100, 1,000 and 9,000 rows: {sizes}; with a calendar: {dated}")
 
 
 def start() -> None:

@@ -2,7 +2,7 @@
 
 import pickle
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from streamforecast.daemon.health import log
 from streamforecast.daemon.workers.cluster import open_client
@@ -23,10 +23,12 @@ _IN_PROCESS = "the models"
 class Batch(list[Any]):
     """It travels in one piece. Dask would send each item and each array apart, which takes several times as long."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         from distributed.protocol.pickle import dumps  # It also takes experts that a script has defined.
 
-        return pickle.loads, (pickle.PickleBuffer(dumps(list(self))),)
+        whole = dumps(list(self))
+        # A buffer saves copies, but what passes through a scheduler is held to protocol 4, which has none.
+        return pickle.loads, (pickle.PickleBuffer(whole) if int(protocol) >= 5 else whole,)
 
 
 class Actor(Worker):

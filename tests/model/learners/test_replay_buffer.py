@@ -11,7 +11,7 @@ from tests.model.signals import pushed
 def drawn(values):
     """For each sample of a batch on each row: that row, the sample's own, and its targets one and three steps on."""
     knots = place_knots(3)
-    buffer = new_replay_buffer(1, knots, 2, 0, 0)
+    buffer = new_replay_buffer(1, knots, 2, 0, 0, room=len(values))
     batch, channels = np.empty((MINI_BATCH, buffer.stored.shape[2]), np.float32), np.empty(MINI_BATCH, np.int64)
 
     def calls(history):

@@ -29,7 +29,7 @@ def test_every_stage_moves_on_every_row_under_the_defaults():
     values = waves(700, 3)
     model = model_for(values, 12)
     bands(model, values[:100])
-    expert = model._engine.experts["separated_svr"]
+    expert = model._running(len(values)).experts["separated_svr"]  # Grown at once, so that these arrays last.
     svr = expert.svr.arrays
     stages = expert.separation.ica.rotation, expert.features.pca.components, svr.trends, svr.duals
     for row in values[100:]:
