@@ -105,6 +105,22 @@ def test_local_workers_hand_their_state_to_one_process(make_daemon):
     assert [message["steps_seen"] for message in single.forecasts] == [21] * len(NAMES)
 
 
+def test_workers_run_an_expert_that_a_script_has_defined(tmp_path):
+    program = f"""
+from streamforecast import Daemon, Expert
+
+class Seven(Expert):
+    def step(self, history, out):
+        out[:] = 7
+
+with Daemon(state_dir={str(tmp_path)!r}, workers=1, experts=[Seven], horizon=1) as daemon:
+    daemon.on_forecast(lambda message: print(message["channels"]["a"]["point"]))
+    daemon.feed("s", {{"a": 1.0}})
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert result.stdout == "[7.0]\n"
+
+
 def test_a_state_that_a_worker_has_loaded_is_freed_without_a_collection(make_daemon):
     gc.collect()
     gc.disable()
