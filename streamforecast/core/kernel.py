@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 
 from streamforecast.core.compiler import Kernel
 from streamforecast.core.entries import contiguous_array
-from streamforecast.core.simd import LANES, filled, load, store, total
+from streamforecast.core.simd import CACHE_LINE, HALF, LANES, filled, load, load_half, store, total
 
 Array = NDArray[Any]
 Single = Any  # A float32. Type checkers do not take one for a float.
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 TRACE = 1e-20  # Added to what fades, which would otherwise become subnormal, and slow.
-CACHE_LINE = 64
 
 
 def kernel(function: Function) -> Function:
@@ -80,18 +79,22 @@ def dot(left: Array, right: Array) -> float:
 
 @kernel
 def short_dot(left: Array, right: Array) -> Single:
-    """The same, and quicker, for short float32 rows of whole vectors."""
-    products = filled(0)
-    for i in range(0, len(left), LANES):
+    """The same, and quicker, for short float32 rows of whole or half vectors."""
+    products, last = filled(0), len(left) - HALF
+    for i in range(0, last, LANES):
         products += load(left, i) * load(right, i)
-    return total(products)
+    rest = total(load_half(left, last) * load_half(right, last)) if len(left) % LANES else np.float32(0)
+    return total(products) + rest
 
 
 @kernel
 def fade_and_add(sums: Array, row: Array, factor: Single, keep: Single) -> None:
-    """On rows of whole vectors."""
-    for i in range(0, len(sums), LANES):
+    """On rows of whole or half vectors."""
+    for i in range(0, len(sums) - HALF, LANES):
         store(sums, i, keep * load(sums, i) + (factor * load(row, i) + TRACE))
+    if len(sums) % LANES:
+        i = len(sums) - HALF
+        store(sums, i, keep * load_half(sums, i) + (factor * load_half(row, i) + TRACE))
 
 
 @kernel
@@ -102,9 +105,9 @@ def clip(value: float, limit: float) -> float:
 @kernel
 def exp_negative(x: Single) -> Single:
     """exp(-x) for a float32 or vector x >= 0, to within 1e-5, in arithmetic that vectorises. It is never zero."""
-    y: Single = min(x, np.float32(32)) * np.float32(1 / 16)
-    series = np.float32(1 / 6) + y * (np.float32(1 / 24) + y * np.float32(1 / 120))
-    root = np.float32(1) / (np.float32(1) + y * (np.float32(1) + y * (np.float32(1 / 2) + y * series)))
-    for _ in range(4):
+    y: Single = min(x, np.float32(32)) * np.float32(-1 / 32)
+    series = np.float32(1 / 2) + y * (np.float32(1 / 6) + y * np.float32(1 / 24))
+    root = np.float32(1) + y * (np.float32(1) + y * series)
+    for _ in range(5):
         root = root * root
     return root

@@ -26,7 +26,7 @@ Period = float | str | timedelta | None
 MAX_SKIP = 10**15
 FEW_ROWS = 3  # A model with no more keeps only these, so that streams that never come back take no room.
 CAUGHT_UP_ROWS = LONGEST_SEASON
-LEARNED_VERSION = 8  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
+LEARNED_VERSION = 9  # Raise this when learned arrays change their layout or meaning. Stored models then relearn.
 
 
 class Forecaster:

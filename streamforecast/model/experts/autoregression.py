@@ -2,7 +2,7 @@
 
 from streamforecast.core.kernel import Array, kernel
 from streamforecast.core.program import Steps, call
-from streamforecast.core.simd import padded
+from streamforecast.core.simd import HALF, padded
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.learners.ridge import Ridge
 from streamforecast.model.prepare.history import BOXES, GROUP, History
@@ -18,7 +18,7 @@ class Autoregression(Expert):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         inputs = self.own + len(PEER_BOXES) * min(self.peers, setup.channels - 1)
-        self.ridge = Ridge(setup.channels, setup.horizon, padded(inputs), self.memory, self.penalty)
+        self.ridge = Ridge(setup.channels, setup.horizon, padded(inputs, HALF), self.memory, self.penalty)
 
     def calls(self, history: History, out: Array) -> Steps:
         yield call(_describe, history.values, history.view.end, history.boxes, self.own, self.ridge.inputs, out)

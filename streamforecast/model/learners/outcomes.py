@@ -30,7 +30,7 @@ def median_outcome(past: HistoryView, c: int, lags: Array, weights: Array, devia
         for k in range(count):
             then = now - lags[k]
             _read_outcome(series[then : now + 1], measured[then:], first, per_unit, weights[k], changes[k], shares[k])
-        limit = FARTHEST * (2 + first / LANES)
+        limit = FARTHEST * (2 + 2 * first / LANES)
         for k in range(count):
             store(changes[k], 0, max(min(load(changes[k], 0), limit), -limit))
         slope = _height_slope(heights, changes, shares)
@@ -49,15 +49,17 @@ def _read_outcome(
 ) -> None:
     """A moment whose sequel catches up with the present goes round again, from the height that it has reached."""
     lag, origin = len(since) - 1, since[0]
-    if first + LANES <= lag:
-        for lane in range(LANES):
-            t = np.uint64(first + lane + 1)
-            changes[lane], shares[lane] = (since[t] - origin) * per_unit, weight if measured[t] else 0
-    else:
-        for lane in range(LANES):
-            laps, rest = divmod(first + lane, lag)
+    direct, later, known = min(max(lag - first, 0), LANES), since[first + 1 :], measured[first + 1 :]
+    for lane in range(direct):
+        changes[lane] = (later[lane] - origin) * per_unit
+    for lane in range(direct):  # Apart, as a loop with both does not vectorise.
+        shares[lane] = weight * np.float32(np.int32(known[lane]))
+    if direct < LANES:
+        laps, rest = divmod(first + direct, lag)
+        for lane in range(direct, LANES):
             changes[lane] = (since[rest + 1] - origin + laps * (since[lag] - origin)) * per_unit
             shares[lane] = weight * measured[rest + 1]
+            laps, rest = (laps + 1, 0) if rest + 1 == lag else (laps, rest + 1)
 
 
 @kernel

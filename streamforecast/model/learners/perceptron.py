@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamforecast.core.kernel import Array, Single, clear, fade_and_add, kernel, scratch
-from streamforecast.core.simd import LANES, load, store
+from streamforecast.core.simd import LANES, aligned, load, store
 from streamforecast.model.learners.matmul import WIDTH, multiply, multiply_transposed
 
 f32 = np.float32
@@ -35,7 +35,8 @@ class Perceptron(NamedTuple):
 
 def new_perceptron(channels: int, inputs: int, outputs: int, decay: float) -> Perceptron:
     weights = np.concatenate([_initial_weights(inputs), np.zeros((outputs + channels, WIDTH), f32)])
-    return Perceptron(weights, weights.copy(), np.zeros_like(weights), np.zeros(1, np.int64), inputs, outputs, decay)
+    trained, average, mean_squares = aligned((3, *weights.shape), [weights, weights, 0 * weights])
+    return Perceptron(trained, average, mean_squares, np.zeros(1, np.int64), inputs, outputs, decay)
 
 
 @cache

@@ -10,15 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import (
-    CACHE_LINE,
-    Array,
-    clear,
-    clip,
-    copy,
-    kernel,
-    scratch,
-)
+from streamforecast.core.kernel import Array, clear, clip, copy, kernel, scratch
+from streamforecast.core.simd import CACHE_LINE
 from streamforecast.model.learners.context_features import EVEN_CONTEXT, ODD_CONTEXT, describe_context
 from streamforecast.model.learners.knots import Knots
 from streamforecast.model.learners.matmul import WIDTH

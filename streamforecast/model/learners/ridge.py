@@ -6,7 +6,7 @@ import numpy as np
 
 from streamforecast.core.kernel import Array, clip, fade_and_add, kernel, scratch
 from streamforecast.core.program import Steps, call
-from streamforecast.core.simd import LANES, Vector, filled, load, padded, store
+from streamforecast.core.simd import LANES, Vector, aligned, filled, load, padded, store
 from streamforecast.core.state import Stateful
 from streamforecast.model.learners.knots import Knots, between, place_knots
 from streamforecast.model.prepare.history import FARTHEST, History, HistoryView
@@ -34,20 +34,20 @@ class RidgeState(NamedTuple):
 class Ridge(Stateful):
     """Corrects a forecast by a linear function of `inputs`, which the caller fills before each step.
 
-    Their number is a multiple of LANES. Samples are weighted by the inverse of their error, which approximates least
+    Their number is a multiple of eight. Samples are weighted by the inverse of their error, which approximates least
     absolute error. The penalty is relative to each input's own size, and counts as that many samples.
     """
 
     def __init__(self, channels: int, horizon: int, inputs: int, memory: int, penalty: float) -> None:
         self._knots = knots = place_knots(horizon)
         self._memory, self._penalty = int(memory), float(penalty)
-        self.inputs = np.zeros((channels, inputs), f32)
+        self.inputs = aligned((channels, inputs))
         self.arrays = RidgeState(
-            past_inputs=np.zeros((channels, horizon, inputs), f32),
+            past_inputs=aligned((channels, horizon, inputs)),
             past_forecasts=np.zeros((channels, horizon, knots.size + 1)),
-            gram=np.zeros((channels, inputs, inputs), f32),
-            moments=np.zeros((channels, inputs, padded(knots.size)), f32),
-            weights=np.zeros((channels, inputs, padded(knots.size)), f32),
+            gram=aligned((channels, inputs, inputs)),
+            moments=aligned((channels, inputs, padded(knots.size))),
+            weights=aligned((channels, inputs, padded(knots.size))),
             typical_error=np.zeros((channels, knots.size)),
             mass=np.zeros(channels),
             samples=np.zeros(channels),
@@ -102,23 +102,28 @@ def _learn(past: HistoryView, state: RidgeState, memory: int, ahead: Array, targ
 
 @kernel
 def _apply(weights: Array, inputs: Array, first: int) -> Vector:
-    """`inputs @ weights` for LANES knots. Two sums halve the wait for each addition."""
-    even = odd = filled(0)
-    for i in range(0, len(inputs), 2):
-        even, odd = even + inputs[i] * load(weights[i], first), odd + inputs[i + 1] * load(weights[i + 1], first)
-    return even + odd
+    """`inputs @ weights` for LANES knots. Four sums shorten the wait for each addition."""
+    a = b = c = d = filled(0)
+    for quad in range(np.uint64(len(inputs) // 4)):
+        i, j, k, n = 4 * quad, 4 * quad + 1, 4 * quad + 2, 4 * quad + 3
+        a, b = a + inputs[i] * load(weights[i], first), b + inputs[j] * load(weights[j], first)
+        c, d = c + inputs[k] * load(weights[k], first), d + inputs[n] * load(weights[n], first)
+    return (a + b) + (c + d)
 
 
 @kernel
 def _solve(state: RidgeState, penalty: float, turn: int) -> None:
     """Continue Gauss-Seidel on the normal equations from the last solution."""
     gram, moments, weights = state.gram, state.moments, state.weights
+    floors, shares = scratch(len(gram), np.float64), scratch(len(gram), np.float64)
+    for c in range(len(gram)):
+        age = state.samples[c] + PRIOR_SAMPLES
+        floors[c] = (LEAST_SQUARE + PRIOR_SAMPLES / (age * np.sqrt(age))) * state.mass[c]
+        shares[c] = penalty / (state.samples[c] + 1e-9)
     for k in range(COORDINATES):
         i = (turn + k) % gram.shape[1]
         for c in range(len(gram)):  # Innermost, so that no turn has to wait for the one before.
-            age = state.samples[c] + PRIOR_SAMPLES
-            least = LEAST_SQUARE + PRIOR_SAMPLES / (age * np.sqrt(age))
-            damping = penalty * (gram[c, i, i] + least * state.mass[c]) / (state.samples[c] + 1e-9) + 1e-6
+            damping = shares[c] * (gram[c, i, i] + floors[c]) + 1e-6
             for a in range(0, moments.shape[2], LANES):
                 weight = load(weights[c, i], a)
                 slope = load(moments[c, i], a) - _apply(weights[c], gram[c, i], a) - damping * weight

@@ -105,7 +105,8 @@ def best_of_buckets(own: Array, own_share: Single, shared: Array, group_share: S
         nearest = filled(np.inf)
         for depth in range(start // BUCKETS, 2**DEPTH_BITS):
             j = depth * BUCKETS + first
-            nearest = min(tagged(own_share * load(own, j) + group_share * load(shared, j), depth, DEPTH_BITS), nearest)
+            distances = own_share * load(own, j) + group_share * load(shared, j)
+            nearest = min(tagged(distances, depth, DEPTH_BITS), nearest)
         store(least, first, nearest)
     for bucket in range(BUCKETS):
         distance = EXCLUDED if least[bucket] > f32(1e10) else np.int32(min(RESOLUTION * least[bucket], EXCLUDED - 1))
@@ -114,17 +115,30 @@ def best_of_buckets(own: Array, own_share: Single, shared: Array, group_share: S
 
 
 @kernel
+def _threshold(best: Array) -> int:
+    """A score that exactly ANALOGS are below, by bisection. There is one, as no two buckets have the same."""
+    low, high, below = -(2**31), 2**31, 0
+    while below != ANALOGS:
+        middle, count = (low + high) // 2, np.int32(0)
+        for bucket in range(BUCKETS):
+            count = np.int32(count + np.int32(best[bucket] < np.int32(middle)))
+        below = int(count)
+        low, high = (middle, high) if below < ANALOGS else (low, middle)
+    return middle
+
+
+@kernel
 def choose(best: Array, lags: Array, weights: Array) -> None:
     """Keep the nearest of the buckets' best, and weigh them by how far they are inside the furthest."""
-    edge, total = 0.0, 1e-30
+    chosen, count, limit = scratch(ANALOGS + 1, np.int32), 0, _threshold(best)
     for bucket in range(BUCKETS):
-        place = np.int32(0)
-        for other in range(BUCKETS):
-            place = np.int32(place + np.int32(best[other] < best[bucket]))
-        if place < ANALOGS:
-            distance = best[bucket] >> INDEX_BITS
-            lags[place], weights[place] = OLDEST - best[bucket] % 2**INDEX_BITS, distance
-            edge = max(edge, min(EDGE_FACTOR * distance + EDGE_MARGIN, EXCLUDED)) if distance < EXCLUDED else edge
+        chosen[np.uint64(count)] = best[bucket]
+        count += best[bucket] < limit
+    edge, total = 0.0, 1e-30
+    for k in range(ANALOGS):
+        distance = chosen[k] >> INDEX_BITS
+        lags[k], weights[k] = OLDEST - chosen[k] % 2**INDEX_BITS, distance
+        edge = max(edge, min(EDGE_FACTOR * distance + EDGE_MARGIN, EXCLUDED)) if distance < EXCLUDED else edge
     for k in range(ANALOGS):
         weights[k] = max(edge - weights[k], 0.0) ** 2
         total += weights[k]

@@ -7,9 +7,10 @@ import numpy as np
 
 from streamforecast.core.kernel import Array, copy, kernel
 from streamforecast.core.program import Steps, call
+from streamforecast.core.simd import aligned
 from streamforecast.model.experts.base import Expert, Setup
 from streamforecast.model.experts.neural import hurst
-from streamforecast.model.experts.neural.marquardt import Patterns, absorb, draw, improve, new_patterns
+from streamforecast.model.experts.neural.marquardt import CURVATURE_SIZE, Patterns, absorb, draw, improve, new_patterns
 from streamforecast.model.experts.neural.network import (
     AREA_ROWS,
     LEAD_IN,
@@ -67,9 +68,9 @@ class Neural(Expert):
         channels, steps = setup.channels, max(setup.horizon, AREA_ROWS)
         start = initial_weights()
         self.arrays = NeuralState(
-            weights=np.tile(start, (channels, 1)),
-            curvature=np.zeros((channels, PARAMETERS, PARAMETERS), np.float32),
-            descent=np.zeros((channels, PARAMETERS), np.float32),
+            weights=aligned((channels, PARAMETERS), start),
+            curvature=aligned((channels, CURVATURE_SIZE)),
+            descent=aligned((channels, PARAMETERS)),
             damping=np.ones(channels),
             usual_errors=np.ones((channels, 2)),
             delay=np.full(channels, HOME_DELAY),

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.kernel import Array, clear, clip, copy, kernel
+from streamforecast.core.simd import LANES, aligned, load, store
 
 HURST_ROWS = 128
 FREQUENCIES = HURST_ROWS // 2
@@ -23,10 +24,12 @@ def _spectrum(hurst: Array) -> Array:
 
 
 _exponents = np.linspace(LEAST_H, MOST_H, GRID_POINTS)
-_angles = 2 * np.pi * np.outer(np.arange(HURST_ROWS), np.arange(1, FREQUENCIES + 1)) / HURST_ROWS
+_angles = 2 * np.pi * np.outer(np.arange(FREQUENCIES + 1), np.arange(1, FREQUENCIES + 1)) / HURST_ROWS
 # Whittle's estimate minimises sum(periodogram / density). Row g of SLOPES gives that sum's slope at grid point g.
-SLOPES = ((1 / _spectrum(_exponents + 1e-4) - 1 / _spectrum(_exponents - 1e-4)) / 2e-4).astype(np.float32)
-FOURIER = np.hstack((np.cos(_angles), np.sin(_angles))).astype(np.float32)
+SLOPES = aligned(
+    (GRID_POINTS, FREQUENCIES), (1 / _spectrum(_exponents + 1e-4) - 1 / _spectrum(_exponents - 1e-4)) / 2e-4
+)
+FOURIER = aligned((2, *_angles.shape), [np.cos(_angles), np.sin(_angles)])
 
 
 class Spectra(NamedTuple):
@@ -38,7 +41,7 @@ class Spectra(NamedTuple):
 
 
 def new_spectra() -> Spectra:
-    return Spectra(FOURIER, SLOPES, np.zeros((5, HURST_ROWS), np.float32))
+    return Spectra(FOURIER, SLOPES, aligned((6, HURST_ROWS)))
 
 
 def hurst(series: Array) -> float:
@@ -62,20 +65,22 @@ def measure(recent: Array, unit: float, paths: Array, spectra: Spectra, estimate
             estimates[k] = 0.5
         return
     fourier, slopes, scratch = spectra
-    noise, ending, shared, whole, power = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    noise, ending, shared, whole, power, folded = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4], scratch[5]
     smooth, mean = _as_noise(recent, unit, noise)
-    for i in range(HURST_ROWS):
-        shared[i] = 0
-    _transform(noise, ahead, HURST_ROWS, fourier, shared)
+    for t in range(ahead):
+        ending[t], noise[t] = noise[t], 0
+    clear(shared)
+    for part in range(2):  # The cosines are the same at t and -t, and the sines opposite.
+        folded[0], folded[FREQUENCIES] = noise[0], noise[FREQUENCIES]
+        for t in range(1, FREQUENCIES):
+            folded[t] = noise[t] + np.float32(1 - 2 * part) * noise[HURST_ROWS - t]
+        _transform(folded[: FREQUENCIES + 1], fourier[part], shared[part * FREQUENCIES :])
     for k in range(3):
-        for t in range(ahead):
-            if k == 0:
-                ending[t] = noise[t]
-            else:
-                ending[t] = paths[k - 1, t] - (paths[k - 1, t - 1] if smooth and t else 0.0) - mean
-        for i in range(HURST_ROWS):
-            whole[i] = shared[i]
-        _transform(ending, 0, ahead, fourier, whole)
+        for t in range(ahead if k else 0):
+            ending[t] = paths[k - 1, t] - (paths[k - 1, t - 1] if smooth and t else 0.0) - mean
+        copy(shared, whole)
+        for part in range(2):
+            _transform(ending[:ahead], fourier[part], whole[part * FREQUENCIES :])
         for i in range(FREQUENCIES):
             power[i] = whole[i] ** 2 + whole[FREQUENCIES + i] ** 2
         estimates[k] = _whittle(power, slopes)
@@ -102,13 +107,15 @@ def _as_noise(recent: Array, unit: float, noise: Array) -> tuple[bool, float]:
 
 
 @kernel
-def _transform(series: Array, start: int, stop: int, fourier: Array, sums: Array) -> None:
-    """Add the Fourier terms of series[start:stop], whose length is a multiple of 4: four rows share each store."""
-    for quad in range(np.uint64(start // 4), np.uint64(stop // 4)):
-        t = 4 * quad
-        a, b, c, d = series[t], series[t + 1], series[t + 2], series[t + 3]
-        for i in range(len(sums)):
-            sums[i] += a * fourier[t, i] + b * fourier[t + 1, i] + c * fourier[t + 2, i] + d * fourier[t + 3, i]
+def _transform(series: Array, waves: Array, sums: Array) -> None:
+    """Add series @ waves to the first FREQUENCIES sums."""
+    a, b, c, d = load(sums, 0), load(sums, LANES), load(sums, 2 * LANES), load(sums, 3 * LANES)
+    for t in range(len(series)):
+        value, wave = series[t], waves[t]
+        a, b = a + value * load(wave, 0), b + value * load(wave, LANES)
+        c, d = c + value * load(wave, 2 * LANES), d + value * load(wave, 3 * LANES)
+    for quarter, part in enumerate((a, b, c, d)):
+        store(sums, quarter * LANES, part)
 
 
 @kernel

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import TRACE, Array, clip, fade_and_add, kernel
-from streamforecast.core.simd import LANES, load, store
+from streamforecast.core.kernel import TRACE, Array, Single, clip, fade_and_add, kernel, scratch, short_dot
+from streamforecast.core.simd import HALF, aligned, load_half, store
 from streamforecast.model.experts.neural.network import (
     AREA_ROWS,
     INPUTS,
@@ -32,6 +32,10 @@ AREA_WEIGHT = 0.5
 TARGET_LIMIT = 1e3
 PATTERN_STRIDE = 0.6180339887  # The golden ratio, whose multiples spread evenly.
 DIAGONAL_MARGIN = 1e-4  # Added to the curvature's diagonal, relatively, so that rounding cannot make it indefinite.
+# The curvature is symmetric, so a row is stored only from the half vector that holds its diagonal on.
+# Element (i, j) is at ROW_ORIGINS[i] + j.
+_lengths = PARAMETERS - np.arange(PARAMETERS) // HALF * HALF
+ROW_ORIGINS, CURVATURE_SIZE = _lengths.cumsum() - PARAMETERS, int(_lengths.sum())
 
 
 class Patterns(NamedTuple):
@@ -50,8 +54,9 @@ class Patterns(NamedTuple):
 
 def new_patterns() -> Patterns:
     rows = 2 * MOST_PATTERNS
-    shapes = (rows, INPUTS), (rows, PARAMETERS), rows, rows, rows, PARAMETERS, PARAMETERS, PARAMETERS, rows
-    return Patterns(*(np.zeros(shape, np.float32) for shape in shapes))
+    by_row, by_weight = (rows,), (PARAMETERS,)
+    shapes = (rows, INPUTS), (rows, PARAMETERS), by_row, by_row, by_row, by_weight, by_weight, by_weight, by_row
+    return Patterns(*map(aligned, shapes))
 
 
 @kernel
@@ -108,12 +113,33 @@ def absorb(batch: Patterns, patterns: int, fade: float, curvature: Array, descen
         a, b, c, d = jacobian[row], jacobian[row + 1], jacobian[other], jacobian[other + 1]
         keep = np.float32(1.0 if row else fade)
         for i in range(PARAMETERS):
-            line, by_a, by_b = curvature[i], importance[row] * a[i], importance[row + 1] * b[i]
+            line, by_a, by_b = curvature[ROW_ORIGINS[i] :], importance[row] * a[i], importance[row + 1] * b[i]
             by_c, by_d = paired * importance[other] * c[i], paired * importance[other + 1] * d[i]
-            for j in range(0, PARAMETERS, LANES):
-                added = by_a * load(a, j) + (by_b * load(b, j) + (by_c * load(c, j) + (by_d * load(d, j) + TRACE)))
-                store(line, j, keep * load(line, j) + added)
+            for j in range(i // HALF * HALF, PARAMETERS, HALF):
+                added = by_c * load_half(c, j) + (by_d * load_half(d, j) + TRACE)
+                added = by_a * load_half(a, j) + (by_b * load_half(b, j) + added)
+                store(line, j, keep * load_half(line, j) + added)
             line[i] += np.float32(DIAGONAL_MARGIN) * (by_a * a[i] + by_b * b[i] + by_c * c[i] + by_d * d[i])
+
+
+@kernel
+def _sweep(
+    curvature: Array, descent: Array, start: Array, weights: Array, stiffness: Single, step: Array, rest: Array
+) -> None:
+    """Solve for each weight's `step` in turn. `rest` gets descent - curvature @ step."""
+    decay, gains = np.float32(WEIGHT_DECAY), scratch(PARAMETERS, np.float32)
+    for i in range(PARAMETERS):
+        gains[i], rest[i] = np.float32(1) / (stiffness * (curvature[ROW_ORIGINS[i] + i] + decay)), descent[i]
+        step[i] = decay * (weights[i] - start[i])
+    for first in range(0, PARAMETERS, HALF):
+        for i in range(first, first + HALF):
+            line = curvature[ROW_ORIGINS[i] :]
+            step[i] = move = (rest[i] - step[i]) * gains[i]
+            for j in range(first, PARAMETERS, HALF):
+                store(rest, j, load_half(rest, j) - move * load_half(line, j))
+    for first in range(HALF, PARAMETERS, HALF):  # What is not stored, from its mirror image.
+        for i in range(first - HALF, first):
+            rest[i] -= short_dot(step[first:], curvature[ROW_ORIGINS[i] + first :])
 
 
 @kernel
@@ -125,13 +151,8 @@ def improve(
     The step is one Gauss-Seidel sweep over the normal equations. What that leaves unsolved stays in `descent`.
     """
     inputs, jacobian, targets, errors, importance, step, rest, trial, linear = batch
-    decay, stiffness = np.float32(WEIGHT_DECAY), np.float32(1 + damping)
-    for i in range(PARAMETERS):
-        rest[i] = descent[i]
-    for i in range(PARAMETERS):
-        move = (rest[i] - decay * (weights[i] - start[i])) / (stiffness * (curvature[i, i] + decay))
-        step[i] = move
-        fade_and_add(rest, curvature[i], -move, 1)
+    decay = np.float32(WEIGHT_DECAY)
+    _sweep(curvature, descent, start, weights, np.float32(1 + damping), step, rest)
     promised = np.float32(0)
     for i in range(PARAMETERS):
         trial[i] = weights[i] + step[i]

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamforecast.core.kernel import Array, clip, kernel
+from streamforecast.core.simd import LANES, load, store, total
 
 AREA_ROWS = 12
 HIDDEN = 4
-INPUTS = 16
+INPUTS = LANES
 BIAS, OFFSET, ENERGY, TAPS = range(4)  # Places among the inputs. The taps are the latest changes, newest first.
 NEXT_STEP, AREA = range(2)  # The outputs.
 FIRST_LAYER = HIDDEN * INPUTS
@@ -71,11 +72,9 @@ def read_inputs(series: Array, origin: int, scaling: Scaling, inputs: Array, row
 
 @kernel
 def _activation(weights: Array, inputs: Array, row: int, unit: int) -> Any:
-    total = np.float32(0)
-    for i in range(INPUTS):
-        total += weights[np.uint64(unit * INPUTS + i)] * inputs[row, i]
+    drive = total(load(weights, unit * INPUTS) * load(inputs[row], 0))
     # The (7, 6) Padé approximant, which is within 1e-4 of tanh.
-    x: Any = min(max(total, np.float32(-4.9)), np.float32(4.9))
+    x: Any = min(max(drive, np.float32(-4.9)), np.float32(4.9))
     s = x * x
     numerator = np.float32(135135) + s * (np.float32(17325) + s * (np.float32(378) + s))
     return x * numerator / (np.float32(135135) + s * (np.float32(62370) + s * (np.float32(3150) + s * np.float32(28))))
@@ -83,27 +82,26 @@ def _activation(weights: Array, inputs: Array, row: int, unit: int) -> Any:
 
 @kernel
 def respond(weights: Array, inputs: Array, row: int, output: int) -> float:
-    total = np.float32(0)
+    response = np.float32(0)
     for unit in range(HIDDEN):
-        total += weights[np.uint64(FIRST_LAYER + output * HIDDEN + unit)] * _activation(weights, inputs, row, unit)
-    return float(total)
+        response += weights[np.uint64(FIRST_LAYER + output * HIDDEN + unit)] * _activation(weights, inputs, row, unit)
+    return float(response)
 
 
 @kernel
 def differentiate(weights: Array, inputs: Array, row: int, output: int, jacobian: Array) -> float:
     """As `respond`, and fill jacobian[row] with the output's derivative by each weight."""
-    total = np.float32(0)
+    response = np.float32(0)
     for i in range(FIRST_LAYER, PARAMETERS):
         jacobian[row, i] = 0
     for unit in range(HIDDEN):
         place = np.uint64(FIRST_LAYER + output * HIDDEN + unit)
         hidden = _activation(weights, inputs, row, unit)
-        total += weights[place] * hidden
+        response += weights[place] * hidden
         jacobian[row, place] = hidden
         slope = weights[place] * (np.float32(1) - hidden * hidden)
-        for i in range(INPUTS):
-            jacobian[row, np.uint64(unit * INPUTS + i)] = slope * inputs[row, i]
-    return float(total)
+        store(jacobian[row], unit * INPUTS, slope * load(inputs[row], 0))
+    return float(response)
 
 
 @kernel

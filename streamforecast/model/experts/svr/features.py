@@ -8,10 +8,12 @@ import pywt
 
 from streamforecast.core.kernel import Array, fade_and_add, kernel, scratch, short_dot
 from streamforecast.core.program import Steps, call
+from streamforecast.core.simd import LANES, aligned
 from streamforecast.core.state import Stateful
+from streamforecast.model.learners.matmul import WIDTH, multiply, multiply_transposed
 
-WINDOW_ROWS = 32
-COMPONENTS = 16
+WINDOW_ROWS = WIDTH
+COMPONENTS = LANES
 CUTS = 4  # Windows cut on each row: the newest, and old ones again, as the separation and the features move.
 AGE_DECAY, OCTAVE_DECAY = 0.87, 0.9  # A coefficient's weight falls by these for each place back, and each octave up.
 PRESENT_WEIGHT = 1.5  # A factor for the level, and for the newest detail of each octave.
@@ -24,7 +26,7 @@ LULL = 4.0  # A window's unit is at most this many of its own steps, so that for
 
 @cache
 def wavelet_basis() -> tuple[Array, Array]:
-    """The matrix that takes a window to its details, one fewer than its rows, and their weights, with the level's last.
+    """The matrix whose columns take a window to its details, and their weights. The last place is left for the level.
 
     The weights leave PCA the fine details of the newest values, and only the coarse details of the older ones.
     Haar's wavelet is the one that neither wraps a window's ends together nor invents values beyond them.
@@ -35,8 +37,9 @@ def wavelet_basis() -> tuple[Array, Array]:
         for age, row in enumerate(level[::-1]):
             rows.append(row)
             weights.append(AGE_DECAY**age * OCTAVE_DECAY**octave * (1 if age else PRESENT_WEIGHT))
+    basis = aligned((WINDOW_ROWS, WINDOW_ROWS), np.column_stack([*rows, np.zeros(WINDOW_ROWS)]))
     emphasis = np.array([*weights, PRESENT_WEIGHT])
-    return np.array(rows, np.float32), (emphasis / np.linalg.norm(emphasis)).astype(np.float32)
+    return basis, (emphasis / np.linalg.norm(emphasis)).astype(np.float32)
 
 
 class Windows(NamedTuple):
@@ -50,7 +53,7 @@ class Windows(NamedTuple):
 
 
 def new_windows(sources: int, batch: int = CUTS) -> Windows:
-    shapes, vectors = (np.zeros((sources, batch, length), np.float32) for length in (WINDOW_ROWS, COMPONENTS))
+    shapes, vectors = (aligned((sources, batch, length)) for length in (WINDOW_ROWS, COMPONENTS))
     levels, units = np.zeros((2, sources, batch), np.float32)
     return Windows(np.zeros((sources, batch), np.int64), shapes, levels, vectors, units)
 
@@ -66,11 +69,8 @@ class Features(Stateful):
     def __init__(self, sources: int) -> None:
         weights = wavelet_basis()[1]
         heaviest = np.eye(WINDOW_ROWS, dtype=np.float32)[np.argsort(-weights, kind="stable")[:COMPONENTS]]
-        sizes, moments = (
-            np.zeros((sources, WINDOW_ROWS), np.float32),
-            np.zeros((sources, WINDOW_ROWS, WINDOW_ROWS), np.float32),
-        )
-        self.pca = Pca(np.zeros(sources, np.int64), sizes, moments, np.tile(heaviest, (sources, 1, 1)))
+        sizes, moments = aligned((sources, WINDOW_ROWS)), aligned((sources, WINDOW_ROWS, WINDOW_ROWS))
+        self.pca = Pca(np.zeros(sources, np.int64), sizes, moments, aligned((sources, *heaviest.shape), heaviest))
 
     def calls(self, batch: Windows) -> Steps:
         """Write the batch's vectors and units, after learning from each source's first window if it has a slot."""
@@ -79,10 +79,13 @@ class Features(Stateful):
 
 @kernel
 def _extract(batch: Windows, pca: Pca, basis: Array, weights: Array) -> None:
-    windows, coefficients, moved = batch.shapes, scratch(WINDOW_ROWS, np.float32), scratch(WINDOW_ROWS, np.float32)
+    windows, moved = batch.shapes, scratch(WINDOW_ROWS, np.float32)
+    transformed = scratch((windows.shape[1], WINDOW_ROWS), np.float32)
     for s in range(len(windows)):
+        multiply(windows[s], basis, transformed)
         for b in range(windows.shape[1]):
-            batch.units[s, b] = _transform(windows[s, b], batch.levels[s, b], basis, coefficients)
+            coefficients = transformed[b]
+            batch.units[s, b] = _rescale(windows[s, b], batch.levels[s, b], coefficients)
             # A flat window teaches nothing, and a long run of them would decay the moments into slow subnormals.
             learning = b == 0 and batch.slots[s, 0] >= 0 and short_dot(windows[s, 0], windows[s, 0]) > 0
             pca.seen[s] += learning
@@ -90,20 +93,19 @@ def _extract(batch: Windows, pca: Pca, basis: Array, weights: Array) -> None:
             _standardise(coefficients, weights, pca.sizes[s], rate)
             if learning:
                 _track(coefficients, rate, pca.moments[s], pca.components[s], pca.seen[s] % COMPONENTS, moved)
-            for k in range(COMPONENTS):
-                batch.vectors[s, b, k] = short_dot(coefficients, pca.components[s, k])
+        multiply_transposed(transformed, pca.components[s], batch.vectors[s])
 
 
 @kernel
-def _transform(window: Array, level: float, basis: Array, coefficients: Array) -> float:
-    """Write a window's coefficients, and return its unit: halfway from a typical step, 1, to its own recent steps."""
+def _rescale(window: Array, level: float, coefficients: Array) -> float:
+    """Put a window's details into its unit, and return that: halfway from a typical step, 1, to its recent steps."""
     steps = np.float32(0)
     for t in range(WINDOW_ROWS - UNIT_STEPS, WINDOW_ROWS):
         steps += min(abs(window[t] - window[t - 1]), np.float32(SOFT_LIMIT))
     recent = steps / UNIT_STEPS
     unit = min((1 + recent) / 2, LULL * recent + 1e-4)
-    for j in range(WINDOW_ROWS - 1):
-        coefficients[j] = short_dot(window, basis[j]) * np.float32(1 / unit)
+    for j in range(len(coefficients)):
+        coefficients[j] *= np.float32(1 / unit)
     coefficients[WINDOW_ROWS - 1] = level
     return float(unit)
 

@@ -1,13 +1,12 @@
 """Epsilon-SVR on a sliding window of samples, continued from its last solution on every row."""
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from streamforecast.core.kernel import CACHE_LINE, Array, clip, dot, exp_negative, kernel, scratch
+from streamforecast.core.kernel import Array, clear, clip, dot, exp_negative, kernel, scratch
 from streamforecast.core.program import Steps, call
-from streamforecast.core.simd import LANES, load, store
+from streamforecast.core.simd import LANES, aligned, load, store, total
 from streamforecast.core.state import Stateful
 from streamforecast.model.experts.svr.features import COMPONENTS, Windows
 from streamforecast.model.experts.svr.samples import Samples
@@ -21,21 +20,13 @@ FADING, FADING_IN_DRIFT = 0.05, 1.0  # The oldest share of the window, over whic
 # the present's own row goes with the first kind.
 SWEPT, NEAREST = 5, 3
 PROBES = 1 + SWEPT + NEAREST
-BLOCK = 2 * LANES  # Samples whose features lie side by side.
+BLOCK = LANES  # Samples whose features lie side by side.
 TREND_RATE = 0.02
 TREND_CLIP = 0.7
 SIZE_MEMORY = 4096
 OUTLIER = 10.0
 LIKENESS_BITS, SLOT_BITS = 18, 12  # Of a score in the search for the nearest sample.
 GOLDEN = (5**0.5 - 1) / 2
-
-
-def aligned(shape: tuple[int, ...]) -> Array:
-    """Float32 zeros that start on a cache line. Loads that straddle two lines slow a kernel row by a quarter."""
-    count = math.prod(shape)
-    spare = np.zeros(count + CACHE_LINE // 4, np.float32)
-    start = -spare.ctypes.data % CACHE_LINE // 4
-    return spare[start : start + count].reshape(shape)
 
 
 class SvrState(NamedTuple):
@@ -63,7 +54,7 @@ class SlidingSvr(Stateful):
             inputs=aligned((sources, -(-slots // BLOCK), COMPONENTS + 1, BLOCK)),
             units=np.ones((sources, slots), np.float32),
             duals=aligned((sources, outputs, slots)),
-            trends=np.zeros((sources, outputs, COMPONENTS), np.float32),
+            trends=aligned((sources, outputs, COMPONENTS)),
             sizes=np.zeros((sources, outputs)),
             counts=np.zeros((sources, outputs)),
             swept=np.zeros(sources, np.int64),
@@ -81,7 +72,9 @@ def _step(state: SvrState, batch: Windows, samples: Samples, drifting: Array, ou
     # For the present and the samples that are visited: their slots, their features, and their rows of K.
     visits, probes = scratch(PROBES, np.int64), scratch((PROBES, COMPONENTS), np.float32)
     rows = scratch((PROBES, inputs.shape[1] * BLOCK), np.float32)
-    fits = scratch((duals.shape[1], PROBES), np.float32)
+    fits, column = scratch((duals.shape[1], LANES), np.float32), scratch(LANES, np.float32)  # A lane for each probe.
+    clear(fits)
+    clear(column)
     slots, vectors, targets, added = batch.slots, batch.vectors, samples.changes, samples.added
     for s in range(len(slots)):
         _store(state, batch, s)
@@ -108,6 +101,8 @@ def _step(state: SvrState, batch: Windows, samples: Samples, drifting: Array, ou
         fading = window * (FADING_IN_DRIFT if drifting[s] else FADING)
         for v in range(1, len(visits)):
             slot = visits[v]
+            for other in range(PROBES):
+                column[other] = rows[other, slot]
             # Averages would be biased by the nearest samples, by an idle window, and by the tiny units of a lull.
             weight = min(2 * units[s, slot], 1.0) if v <= SWEPT and slots[s, 0] >= 0 else 0.0
             life = window - (added[s] - 1 - slot) % window
@@ -124,8 +119,7 @@ def _step(state: SvrState, batch: Windows, samples: Samples, drifting: Array, ou
                     residual = _detrend(target / sizes[s, a], probes[v], trends[s, a], TREND_RATE * weight)
                     free = dual + residual - fits[a, v]
                     duals[s, a, slot] = clip(free - clip(free, EPSILON), cost)
-                for other in range(PROBES):
-                    fits[a, other] += (duals[s, a, slot] - dual) * rows[other, slot]
+                store(fits[a], 0, load(fits[a], 0) + (duals[s, a, slot] - dual) * load(column, 0))
 
         for a in range(duals.shape[1]):
             out[s, a] = (dot(probes[0], trends[s, a]) + fits[a, 0]) * sizes[s, a] * batch.units[s, 0]
@@ -151,15 +145,13 @@ def _kernel_rows(inputs: Array, probes: Array, rows: Array) -> None:
     own_a, own_b, own_c = half * dot(a, a), half * dot(b, b), half * dot(c, c)
     for i in range(len(inputs)):
         block = inputs[i]
-        left, right = load(block[COMPONENTS], 0), load(block[COMPONENTS], LANES)
-        a0, a1, b0, b1, c0, c1 = left + own_a, right + own_a, left + own_b, right + own_b, left + own_c, right + own_c
+        lengths = load(block[COMPONENTS], 0)
+        to_a, to_b, to_c = lengths + own_a, lengths + own_b, lengths + own_c
         for k in range(COMPONENTS):
-            left, right = load(block[k], 0), load(block[k], LANES)
-            a0, b0, c0 = a0 - a[k] * left, b0 - b[k] * left, c0 - c[k] * left
-            a1, b1, c1 = a1 - a[k] * right, b1 - b[k] * right, c1 - c[k] * right
-        for v, first, second in ((0, a0, a1), (1, b0, b1), (2, c0, c1)):
-            store(rows[v], i * BLOCK, first)
-            store(rows[v], i * BLOCK + LANES, second)
+            feature = load(block[k], 0)
+            to_a, to_b, to_c = to_a - a[k] * feature, to_b - b[k] * feature, to_c - c[k] * feature
+        for v, distances in enumerate((to_a, to_b, to_c)):
+            store(rows[v], i * BLOCK, distances)
     for v in range(3):
         for i in range(0, rows.shape[1], LANES):
             store(rows[v], i, exp_negative(scale * load(rows[v], i)))
@@ -192,10 +184,7 @@ def _nearest(likeness: Array, targets: Array, start: int, stop: int) -> int:
 @kernel
 def _detrend(target: float, vector: Array, trend: Array, rate: float) -> float:
     """Return what the trend leaves of a target, and move the trend down the gradient of Huber's loss."""
-    fitted: Any = np.float32(0)
-    for k in range(COMPONENTS):
-        fitted += trend[k] * vector[k]
-    step = np.float32(rate * clip(target - fitted, TREND_CLIP))
-    for k in range(COMPONENTS):
-        trend[k] += step * vector[k]
-    return target - fitted
+    features, slopes = load(vector, 0), load(trend, 0)
+    residual = target - total(slopes * features)
+    store(trend, 0, slopes + rate * clip(residual, TREND_CLIP) * features)
+    return residual

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from streamforecast.core.simd import HALF
 from streamforecast.model.experts.neural import marquardt, network
 from streamforecast.model.experts.neural.network import (
     AREA,
@@ -94,6 +95,10 @@ def test_a_filled_value_is_no_target(rng, weights):
     assert not drawn(series, np.zeros(200, bool), weights).importance.any()
 
 
+def packed(matrix):
+    return np.concatenate([row[i // HALF * HALF :] for i, row in enumerate(matrix)], dtype=np.float32)
+
+
 def test_steps_converge_on_the_solution_of_the_normal_equations(rng, weights):
     """An empty batch leaves the quadratic model alone, whose minimum is known."""
     root = rng.normal(size=(200, PARAMETERS))
@@ -102,23 +107,24 @@ def test_steps_converge_on_the_solution_of_the_normal_equations(rng, weights):
     system = curvature + marquardt.WEIGHT_DECAY * np.eye(PARAMETERS)
     expected = weights + np.linalg.solve(system, descent - marquardt.WEIGHT_DECAY * (weights - start))
     for _ in range(100):
-        damping = marquardt.improve(marquardt.new_patterns(), 1, curvature, descent, start, weights, damping)
+        damping = marquardt.improve(marquardt.new_patterns(), 1, packed(curvature), descent, start, weights, damping)
     np.testing.assert_allclose(weights, expected, atol=1e-4)
     assert damping == marquardt.LEAST_DAMPING
 
 
 def test_a_batch_adds_its_normal_equations_to_the_faded_ones(rng, weights):
     batch = drawn(rng.normal(0, 0.3, 200), np.ones(200, bool), weights)
-    curvature, descent = np.eye(PARAMETERS, dtype=np.float32), np.ones(PARAMETERS, np.float32)
+    curvature, descent = packed(np.eye(PARAMETERS)), np.ones(PARAMETERS, np.float32)
     marquardt.absorb(batch, 3, 0.5, curvature, descent)
     weighted = batch.jacobian.T * batch.importance
-    np.testing.assert_allclose(curvature, 0.5 * np.eye(PARAMETERS) + weighted @ batch.jacobian, rtol=2e-4, atol=1e-6)
+    expected = packed(0.5 * np.eye(PARAMETERS) + weighted @ batch.jacobian)
+    np.testing.assert_allclose(curvature, expected, rtol=2e-4, atol=1e-6)
     np.testing.assert_allclose(descent, 0.5 + weighted @ batch.errors, atol=1e-5)
 
 
 def test_a_step_that_raises_the_true_loss_is_refused_and_damped(rng, weights):
     batch = drawn(rng.normal(0, 0.3, 200), np.ones(200, bool), weights)
-    curvature, descent = np.zeros((PARAMETERS, PARAMETERS), np.float32), np.zeros(PARAMETERS, np.float32)
+    curvature, descent = np.zeros(marquardt.CURVATURE_SIZE, np.float32), np.zeros(PARAMETERS, np.float32)
     marquardt.absorb(batch, 3, 1.0, curvature, descent)
     start = weights.copy()
     batch.targets[:] += 100  # The linearised errors no longer tell the truth.
