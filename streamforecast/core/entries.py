@@ -8,6 +8,7 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -33,16 +34,18 @@ class Entry(NamedTuple):
 
 
 _addresses: dict[Entry, int] = {}
+_loading = threading.Lock()
 
 
 def addresses(entries: Sequence[Entry]) -> list[int]:
     """Where the machine code of each entry is. It is loaded or compiled if need be."""
     with suppress(KeyError):
         return [_addresses[entry] for entry in entries]
-    new = [entry for entry in dict.fromkeys(entries) if entry not in _addresses]
-    with _compiling_from_the_end([entry for entry in new if _wrapper(entry).awaits_caching]):
-        for entry in new:
-            _addresses[entry] = _wrapper(entry).address((types.CPointer(_type(entry.layout)), types.intp))
+    with _loading:
+        new = [entry for entry in dict.fromkeys(entries) if entry not in _addresses]
+        with _compiling_from_the_end([entry for entry in new if _wrapper(entry).awaits_caching]):
+            for entry in new:
+                _addresses[entry] = _wrapper(entry).address((types.CPointer(_type(entry.layout)), types.intp))
     return addresses(entries)
 
 

@@ -104,12 +104,12 @@ class RowBuffer:
     def merge(self, steps: Sequence[int] | Array, rows: Array) -> int:
         """Put rows in at their steps, in any order, and count the steps that thereby get their first reading."""
         old_steps, old_rows = self.latest()
-        merged_steps = np.union1d(old_steps, np.array(steps, np.int64))
+        merged_steps, places = np.unique(np.concatenate([old_steps, np.array(steps, np.int64)]), return_inverse=True)
         merged = np.full((len(merged_steps), old_rows.shape[1]), np.nan)
-        merged[np.searchsorted(merged_steps, old_steps)] = old_rows
+        merged[places[: len(old_steps)]] = old_rows
         empty = np.isnan(merged).all(axis=1).sum()
         given, columns = np.isfinite(rows).nonzero()
-        merged[np.searchsorted(merged_steps, steps)[given], columns] = rows[given, columns]  # The last one stands.
+        merged[places[len(old_steps) + given], columns] = rows[given, columns]  # The last one stands.
         self.restore(merged_steps[-STORED_ROWS:], merged[-STORED_ROWS:])
         return int(empty - np.isnan(merged).all(axis=1).sum())
 

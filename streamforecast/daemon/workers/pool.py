@@ -2,12 +2,14 @@
 
 import pickle
 import threading
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from streamforecast.daemon.health import log
 from streamforecast.daemon.workers.cluster import open_client
 from streamforecast.daemon.workers.dispatcher import Batching, Call, Dispatcher
 from streamforecast.daemon.workers.jobs import Job, Outcome
+from streamforecast.daemon.workers.paired import PairedWorker
 from streamforecast.daemon.workers.worker import Worker
 from streamforecast.extras import require_extra
 
@@ -61,8 +63,12 @@ class WorkerPool:
             self._scheduler.join([_IN_PROCESS])
             self._tried.set()
             if not self._stopping.is_set():
-                Dispatcher(self._service, _IN_PROCESS, Worker().run, LOCAL).run()
+                self._dispatch_here()
             self._stopping.wait(WATCH_SECONDS)
+
+    def _dispatch_here(self) -> None:
+        with closing(PairedWorker()) as worker:
+            Dispatcher(self._service, _IN_PROCESS, worker.run, LOCAL).run()
 
     def _run_cluster(self) -> None:
         while not self._stopping.is_set():
