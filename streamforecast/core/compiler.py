@@ -138,14 +138,14 @@ def _imports(source: bytes) -> list[str]:
 
 
 class _CompilationNotice(event.Listener):
-    """Explains the one long wait that a new installation has."""
+    """Explains the long waits that a new installation has."""
 
     given = False
 
     def on_start(self, compilation: Any) -> None:
         if not self.given and isinstance(compilation.data["dispatcher"], Kernel):
             self.given = True
-            logging.getLogger(__name__).info("Compiling the model for this machine; this takes under a minute, once.")
+            logging.getLogger(__name__).info("Compiling what is used for the first time; this takes under a minute.")
 
     def on_end(self, compilation: Any) -> None:
         pass

@@ -70,6 +70,7 @@ class Finding(NamedTuple):
     limit: float | None = None
     prospect: Prospect | None = None
     worst: float | None = None  # If that may lie before the flag was raised.
+    opens: bool = True  # Otherwise it only keeps an alert open.
 
     def belongs_to(self, alert: Alert) -> bool:
         named = self.channel in alert.channels or self.channel == alert.channel
@@ -105,7 +106,8 @@ class Ledger:
         strangers: list[Finding] = []
         for finding in findings:
             owner = next((alert for alert in self.open if finding.belongs_to(alert)), None)
-            (shares[owner.id] if owner else strangers).append(finding)
+            if owner or finding.opens:
+                (shares[owner.id] if owner else strangers).append(finding)
         groups: list[list[Finding]] = []
         for finding in sorted(strangers, key=lambda finding: -finding.score):
             if owner := next((alert for alert in self.open if shares[alert.id] and finding.began_with(alert)), None):

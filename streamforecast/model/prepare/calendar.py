@@ -1,5 +1,6 @@
 """What the local calendar says of each step: the time of day, the weekday, and whether it is a day off."""
 
+import threading
 from datetime import date, datetime, timedelta
 from functools import cache, lru_cache
 from typing import Any
@@ -15,6 +16,7 @@ COLUMNS = 4
 WEEKEND = (5, 6)
 ADJUSTMENT = timedelta(days=4)  # How long the recent past misleads after the clocks have changed.
 BLOCK = 64  # Steps worked out beyond those that were asked for.
+_looking_up = threading.Lock()  # Streams share a region's holidays, which fill in a year when it is first asked for.
 
 
 class Calendar:
@@ -56,7 +58,8 @@ class Calendar:
 @lru_cache(4096)
 def _kind_of_day(day: date, region: str | None) -> tuple[int, bool, bool]:
     weekend = WEEKEND if region is None else public_holidays(region).weekend
-    holiday = region is not None and day.weekday() not in weekend and day in public_holidays(region)
+    with _looking_up:
+        holiday = region is not None and day.weekday() not in weekend and day in public_holidays(region)
     return max(weekend) if holiday else day.weekday(), holiday or day.weekday() in weekend, holiday
 
 

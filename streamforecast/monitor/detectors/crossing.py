@@ -81,7 +81,8 @@ class CrossingDetector(Detector):
             prospect = Prospect(chance, int(stat["steps"]), int(stat["earliest"]), latest)
             severity = "info" if end.severity == "info" else "warning"
             facts = min(chance, 0.99), float(stat["value"]), end.side, severity, end.level, prospect
-            found.append(Finding(self.kind, end.channel, since, partial(self.describe, i), *facts))
+            inside = not end.side * (stat["value"] - end.level) > 0  # Once past, it is for the limit to open an alert.
+            found.append(Finding(self.kind, end.channel, since, partial(self.describe, i), *facts, opens=inside))
         return found
 
     def describe(self, c: int, now: Moment) -> Description:

@@ -88,7 +88,7 @@ class LimitDetector(Rule):
         for c, (key, each) in enumerate(self.excursions.items()):
             if each["tripped"]:
                 end, describe = self._limits[key], partial(self.describe, c)
-                facts = each["value"], end.side, end.severity, end.level, PAST, each.get("worst")
+                facts = each["value"], end.side, end.severity, end.level, PAST, each.get("worst"), not each["inside"]
                 found.append(Finding(self.kind, end.channel, each["since"], describe, 1.0, *facts))
         return found
 

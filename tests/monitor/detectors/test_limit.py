@@ -106,6 +106,15 @@ def test_a_muted_monitor_judges_in_silence():
     assert story(monitor.update([1]).changes) == [("limit", "a", None)]
 
 
+def test_a_breach_that_passed_while_muted_opens_nothing_until_it_returns():
+    monitor = Monitor(Forecaster(["a"], experts=["last"]), {"a": (None, 5)})
+    monitor.mute()
+    monitor.update([9.0])
+    monitor.unmute()
+    assert monitor.judge({"a": 1.0}) == ()
+    assert [alert.value for alert in monitor.judge({"a": 8.0})] == [8.0]
+
+
 def test_a_long_horizon_is_judged_well_before_it_has_taught_much():
     """Wide intervals at each of 400 steps do not make a crossing likely, where the readings have never come near."""
     values = np.random.default_rng(0).uniform(-1, 1, (900, 1))
