@@ -35,7 +35,7 @@ class Perceptron(NamedTuple):
 
 def new_perceptron(channels: int, inputs: int, outputs: int, decay: float) -> Perceptron:
     weights = np.concatenate([_initial_weights(inputs), np.zeros((outputs + channels, WIDTH), f32)])
-    trained, average, mean_squares = aligned((3, *weights.shape), [weights, weights, 0 * weights])
+    trained, average, mean_squares = (aligned(weights.shape, values) for values in (weights, weights, 0))
     return Perceptron(trained, average, mean_squares, np.zeros(1, np.int64), inputs, outputs, decay)
 
 

@@ -88,8 +88,9 @@ class LimitDetector(Rule):
         for c, (key, each) in enumerate(self.excursions.items()):
             if each["tripped"]:
                 end, describe = self._limits[key], partial(self.describe, c)
-                facts = each["value"], end.side, end.severity, end.level, PAST, each.get("worst"), not each["inside"]
-                found.append(Finding(self.kind, end.channel, each["since"], describe, 1.0, *facts))
+                facts = each["value"], end.side, end.severity, end.level, PAST, each.get("worst")
+                outside = not each["inside"]
+                found.append(Finding(self.kind, end.channel, each["since"], describe, 1.0, *facts, opens=outside))
         return found
 
     def describe(self, c: int, now: Moment) -> Description:
